@@ -1,0 +1,193 @@
+//! Scores as Redis reads and prints them.
+
+use std::ops::Deref;
+
+use rustc_apfloat::{Float, ieee::Double};
+
+use super::integer::parse_integer;
+
+/// Redis prints whole numbers up to this size as integers.
+const LARGEST_PLAIN_INTEGER: f64 = (i64::MAX / 2) as f64;
+
+/// Reads a score. NaN, spaces, and numbers too large or too small for a double are refused.
+#[inline]
+pub fn parse_double(text: &[u8]) -> Option<f64> {
+    if let Some(integer) = parse_integer(text) {
+        return Some(integer as f64);
+    }
+    let value = parse_literal(text)?;
+    let exponent_marks: &[u8] = if is_hex(text) { b"pP" } else { b"eE" };
+    let mut mantissa = text
+        .iter()
+        .take_while(|byte| !exponent_marks.contains(byte));
+    let out_of_range =
+        (value.is_infinite() || value == 0.0) && mantissa.any(|byte| (b'1'..=b'9').contains(byte));
+    (!out_of_range).then_some(value)
+}
+
+/// Reads the bound of a score range, where Redis is as lenient as C's `strtod`.
+pub fn parse_range_double(text: &[u8]) -> Option<f64> {
+    if text.is_empty() {
+        return Some(0.0);
+    }
+    parse_literal(text.trim_ascii_start())
+}
+
+fn is_hex(text: &[u8]) -> bool {
+    matches!(
+        text,
+        [b'0', b'x' | b'X', ..] | [b'+' | b'-', b'0', b'x' | b'X', ..]
+    )
+}
+
+/// Reads a C hexadecimal literal, whose binary exponent is optional. `None` for other text.
+pub(super) fn parse_hex<F: Float>(text: &str) -> Option<F> {
+    if !is_hex(text.as_bytes()) {
+        return None;
+    }
+    let exponent = if text.contains(['p', 'P']) { "" } else { "p0" };
+    format!("{text}{exponent}").parse().ok()
+}
+
+fn parse_literal(text: &[u8]) -> Option<f64> {
+    let text = str::from_utf8(text).ok()?;
+    let hex = || parse_hex::<Double>(text).map(|value| f64::from_bits(value.to_bits() as u64));
+    text.parse()
+        .ok()
+        .or_else(hex)
+        .filter(|value| !value.is_nan())
+}
+
+/// The text of a double, on the stack.
+pub struct DoubleText {
+    bytes: [u8; 32],
+    len: usize,
+}
+
+impl DoubleText {
+    /// The integer that Redis would print for `value`, if it prints one.
+    #[inline]
+    pub fn as_integer(value: f64) -> Option<i64> {
+        let integer = value as i64;
+        let exact = (integer as f64).to_bits() == value.to_bits();
+        (exact && value.abs() <= LARGEST_PLAIN_INTEGER).then_some(integer)
+    }
+
+    pub fn new(value: f64) -> Self {
+        let mut text = Self {
+            bytes: [0; 32],
+            len: 0,
+        };
+        if let Some(integer) = Self::as_integer(value) {
+            text.push(itoa::Buffer::new().format(integer).as_bytes());
+            return text;
+        }
+        if value.is_nan() {
+            text.push(b"nan");
+            return text;
+        }
+        if value.is_sign_negative() {
+            text.push(b"-");
+        }
+        match value.abs() {
+            0.0 => text.push(b"0"),
+            f64::INFINITY => text.push(b"inf"),
+            magnitude => text.push_magnitude(magnitude),
+        }
+        text
+    }
+
+    /// Takes the shortest digits and lays them out by Redis's choice of plain or scientific form.
+    fn push_magnitude(&mut self, value: f64) {
+        let mut buffer = ryu::Buffer::new();
+        let printed = buffer.format_finite(value);
+        let (mantissa, exponent) = printed.split_once('e').unwrap_or((printed, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let mut all = Self {
+            bytes: [0; 32],
+            len: 0,
+        };
+        all.push(whole.as_bytes());
+        all.push(fraction.as_bytes());
+        let first = all.iter().position(|&digit| digit != b'0').unwrap_or(0);
+        let last = all.iter().rposition(|&digit| digit != b'0').unwrap_or(0);
+        let digits = &all[first..=last];
+
+        // The value is 0.digits × 10^point, and its last digit is worth 10^unit.
+        let count = digits.len() as i32;
+        let point = exponent.parse().unwrap_or(0) + whole.len() as i32 - first as i32;
+        let unit = point - count;
+        let scientific_exponent = point - 1;
+        if unit >= 0 && scientific_exponent < count + 7 {
+            self.push(digits);
+            self.push_zeros(unit);
+        } else if unit < 0 && (unit > -7 || scientific_exponent.abs() < 4) {
+            let (whole, fraction) = digits.split_at(point.max(0) as usize);
+            self.push(if whole.is_empty() { b"0" } else { whole });
+            self.push(b".");
+            self.push_zeros(-point);
+            self.push(fraction);
+        } else {
+            self.push(&digits[..1]);
+            if count > 1 {
+                self.push(b".");
+                self.push(&digits[1..]);
+            }
+            self.push(if scientific_exponent < 0 { b"e" } else { b"e+" });
+            self.push(itoa::Buffer::new().format(scientific_exponent).as_bytes());
+        }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    fn push_zeros(&mut self, count: i32) {
+        (0..count).for_each(|_| self.push(b"0"));
+    }
+}
+
+impl Deref for DoubleText {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doubles_are_spelled_as_redis_spells_them() {
+        let spellings = "0 -0 1.5 -inf 5e+18 9.3e+18 123456789012345680000 1e+21 0.00001 0.000001 \
+            1e-7 1.234567e-5 1.23456789012345e-4 1234567.125 0.30000000000000004 5e-324";
+        for text in spellings.split_whitespace() {
+            let value = parse_double(text.as_bytes()).unwrap();
+            assert_eq!(&*DoubleText::new(value), text.as_bytes());
+        }
+    }
+
+    #[test]
+    fn every_double_reads_back_as_itself() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for value in (0..50_000)
+            .map(|_| f64::from_bits(rng.u64(..)))
+            .filter(|v| !v.is_nan())
+        {
+            assert_eq!(parse_double(&DoubleText::new(value)), Some(value));
+        }
+    }
+
+    #[test]
+    fn scores_are_stricter_than_range_bounds() {
+        for text in ["1e400", "1e-400", " 1", ""] {
+            assert_eq!(parse_double(text.as_bytes()), None, "{text:?}");
+            assert!(parse_range_double(text.as_bytes()).is_some(), "{text:?}");
+        }
+        assert_eq!(parse_double(b"0x10"), Some(16.0));
+        assert_eq!(parse_range_double(b"nan"), None);
+    }
+}

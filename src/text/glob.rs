@@ -1,0 +1,144 @@
+//! Redis's glob patterns: `*`, `?`, `[a-z]`, `[^x]` and backslash escapes.
+//!
+//! Matching never recurses and spends from a budget, so no pattern can hold a thread for long.
+
+use std::cell::Cell;
+
+/// Steps that a pattern may take however little text it is shown: some milliseconds of work.
+const BASE_STEPS: usize = 2_000_000;
+/// Further steps for each byte of text. Ordinary patterns take one or two.
+const STEPS_PER_BYTE: usize = 64;
+/// Redis gives up, without a match, on a pattern with more runs of stars.
+const MAX_STARS: usize = 1000;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("ERR pattern takes too much work to match")]
+pub struct PatternTooCostly;
+
+pub struct Pattern<'a> {
+    text: &'a [u8],
+    steps_left: Cell<usize>,
+}
+
+impl<'a> Pattern<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self {
+            text,
+            steps_left: Cell::new(BASE_STEPS),
+        }
+    }
+
+    pub fn matches(&self, subject: &[u8]) -> Result<bool, PatternTooCostly> {
+        let pattern = self.text;
+        if subject.is_empty() {
+            return Ok(pattern.is_empty() || pattern == b"*");
+        }
+        self.steps_left
+            .update(|steps| steps + subject.len() * STEPS_PER_BYTE);
+        let (mut at, mut matched, mut stars) = (0, 0, 0);
+        // Where to try again if the latest star has to take one more byte.
+        let mut retry = None;
+        loop {
+            if pattern.get(at) == Some(&b'*') {
+                let run = pattern[at..]
+                    .iter()
+                    .take_while(|&&byte| byte == b'*')
+                    .count();
+                self.spend(run)?;
+                at += run;
+                stars += 1;
+                if at == pattern.len() || stars > MAX_STARS {
+                    return Ok(at == pattern.len());
+                }
+                retry = Some((at, matched));
+            }
+            let Some(&byte) = subject.get(matched) else {
+                return Ok(at == pattern.len());
+            };
+            let (accepted, width) = match_byte(&pattern[at..], byte);
+            self.spend(width)?;
+            if accepted {
+                (at, matched) = (at + width, matched + 1);
+            } else if let Some((after_star, taken)) = &mut retry {
+                *taken += 1;
+                (at, matched) = (*after_star, *taken);
+            } else {
+                return Ok(false);
+            }
+        }
+    }
+
+    fn spend(&self, steps: usize) -> Result<(), PatternTooCostly> {
+        let left = self
+            .steps_left
+            .get()
+            .checked_sub(steps)
+            .ok_or(PatternTooCostly)?;
+        self.steps_left.set(left);
+        Ok(())
+    }
+}
+
+/// Whether the first element of `pattern` accepts `byte`, and that element's length.
+fn match_byte(pattern: &[u8], byte: u8) -> (bool, usize) {
+    match pattern {
+        [] => (false, 1),
+        [b'?', ..] => (true, 1),
+        [b'[', b'^', class @ ..] => {
+            let (found, rest) = match_class(class, byte);
+            (!found, pattern.len() - rest)
+        }
+        [b'[', class @ ..] => {
+            let (found, rest) = match_class(class, byte);
+            (found, pattern.len() - rest)
+        }
+        [b'\\', literal, ..] => (*literal == byte, 2),
+        [literal, ..] => (*literal == byte, 1),
+    }
+}
+
+/// Whether the class holds `byte`, and how much of the pattern follows the class.
+fn match_class(mut class: &[u8], byte: u8) -> (bool, usize) {
+    let mut found = false;
+    loop {
+        let (low, high, rest) = match class {
+            [] => return (found, 0),
+            [b'\\', literal, rest @ ..] => (literal, literal, rest),
+            [b']', rest @ ..] => return (found, rest.len()),
+            [from, b'-', to, rest @ ..] => (from.min(to), from.max(to), rest),
+            [literal, rest @ ..] => (literal, literal, rest),
+        };
+        found |= (low..=high).contains(&&byte);
+        class = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_classes_and_escapes_match() {
+        for (pattern, subject, expected) in [
+            ("h?llo", "hello", true),
+            ("h*l*o", "helicoptero", true),
+            ("h*l*o", "hellos", false),
+            ("h[ae]llo", "hillo", false),
+            ("h[^e]llo", "hallo", true),
+            ("h[b-a]llo", "hallo", true),
+            ("a\\*", "ab", false),
+            ("a**", "a", true),
+            ("[abc", "b", true),
+        ] {
+            let found = Pattern::new(pattern.as_bytes()).matches(subject.as_bytes());
+            assert_eq!(found, Ok(expected), "{pattern} on {subject}");
+        }
+    }
+
+    #[test]
+    fn quadratic_work_is_refused() {
+        let pattern = format!("*{}b", "a".repeat(10_000));
+        let found = Pattern::new(pattern.as_bytes()).matches(&[b'a'; 100_000]);
+        assert_eq!(found, Err(PatternTooCostly));
+    }
+}

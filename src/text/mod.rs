@@ -1,0 +1,13 @@
+//! Redis's spelling of numbers, glob patterns and quoted words.
+
+mod double;
+mod glob;
+mod integer;
+mod long_double;
+mod words;
+
+pub use double::{DoubleText, parse_double, parse_range_double};
+pub use glob::{Pattern, PatternTooCostly};
+pub use integer::{parse_digits, parse_integer};
+pub use long_double::LongDouble;
+pub use words::{UnbalancedQuotes, quoted, split_words};
