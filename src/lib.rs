@@ -1,2 +1,4 @@
 #![allow(dead_code, unused_imports)]
 mod text;
+mod memory;
+mod table;

@@ -1,0 +1,12 @@
+//! Where memory comes from and how it goes back: the allocator, the pool of bitmap frames, and
+//! the thread that frees large values.
+
+mod allocator;
+mod frames;
+mod prefetch;
+mod reclaim;
+
+pub use allocator::{AllocatorStats, good_size, start_background_purge, used};
+pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
+pub use prefetch::{prefetch, prefetch_all};
+pub use reclaim::{drop_in_background, reclaim_counts};

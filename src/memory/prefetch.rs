@@ -1,0 +1,24 @@
+//! Asking the CPU for a cache line before it is needed.
+#![allow(unsafe_code)]
+
+const CACHE_LINE: usize = 64;
+
+/// Any address will do: a prefetch never faults.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can observe, and x86-64 always has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+#[inline]
+pub fn prefetch_all(bytes: &[u8]) {
+    for byte in bytes.iter().step_by(CACHE_LINE).chain(bytes.last()) {
+        prefetch(byte);
+    }
+}
