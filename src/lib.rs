@@ -2,3 +2,4 @@
 mod text;
 mod memory;
 mod table;
+mod value;

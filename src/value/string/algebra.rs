@@ -1,0 +1,149 @@
+//! `BITOP` and its kin over whole bitmaps, one group of pages at a time.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use super::Str;
+use super::combine::Combiner;
+use super::page::{PAGE_BYTES, Page};
+use super::paged::{GROUP_PAGES, Group, Paged};
+
+/// A second thread pays for its start once it has about this many bytes to read.
+const BYTES_PER_THREAD: usize = 8 << 20;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum BitOp {
+    And,
+    Or,
+    Xor,
+    Not,
+    /// In the first source and no other.
+    Diff,
+    /// In some other source but not the first.
+    Diff1,
+    /// In the first source and some other.
+    AndOr,
+    /// In exactly one source.
+    One,
+    AtLeast(usize),
+}
+
+/// The operands of one operation, at least one, as they were when it began.
+pub struct Sources(Vec<Arc<Paged>>);
+
+impl Sources {
+    pub fn new(sources: &[Str]) -> Self {
+        Self(sources.iter().map(Str::to_paged).collect())
+    }
+
+    /// The length of any result.
+    fn len(&self) -> usize {
+        self.0.iter().map(|source| source.len()).max().unwrap_or(0)
+    }
+
+    pub fn combine(&self, operator: BitOp, threads: usize) -> Str {
+        let groups = self.map_groups(operator, threads, |pages| Group::new(pages.collect()));
+        Paged::from_groups(self.len(), groups).into()
+    }
+
+    /// The set bits of the result, which is never stored.
+    pub fn count(&self, operator: BitOp, threads: usize) -> u64 {
+        let count = |pages: &mut dyn Iterator<Item = Page>| {
+            pages.map(|page| page.ones() as u64).sum::<u64>()
+        };
+        self.map_groups(operator, threads, count).into_iter().sum()
+    }
+
+    /// Gives `finish` the result's pages for each group, on up to `threads` threads.
+    fn map_groups<T: Send>(
+        &self,
+        operator: BitOp,
+        threads: usize,
+        finish: impl Fn(&mut dyn Iterator<Item = Page>) -> T + Sync,
+    ) -> Vec<T> {
+        let groups = self.len().div_ceil(GROUP_PAGES * PAGE_BYTES);
+        let bytes: usize = self.0.iter().map(|source| source.heap_bytes()).sum();
+        let threads = threads.min(bytes / BYTES_PER_THREAD).min(groups).max(1);
+        let run = |part: usize| {
+            self.map_range(
+                operator,
+                groups * part / threads..groups * (part + 1) / threads,
+                &finish,
+            )
+        };
+        std::thread::scope(|scope| {
+            let spawn = |part| {
+                (
+                    part,
+                    std::thread::Builder::new().spawn_scoped(scope, move || run(part)),
+                )
+            };
+            let helpers: Vec<_> = (1..threads).map(spawn).collect();
+            let mut results = run(0);
+            for (part, helper) in helpers {
+                results.extend(helper.map_or_else(
+                    |_| run(part),
+                    |helper| helper.join().expect("a panic aborts"),
+                ));
+            }
+            results
+        })
+    }
+
+    fn map_range<T>(
+        &self,
+        operator: BitOp,
+        range: Range<usize>,
+        finish: impl Fn(&mut dyn Iterator<Item = Page>) -> T,
+    ) -> Vec<T> {
+        let len = self.len();
+        let (mut combiner, mut pages) = (Combiner::default(), Vec::with_capacity(self.0.len()));
+        let map_group = |group: usize| {
+            let stored = self
+                .0
+                .iter()
+                .filter_map(|source| source.group(group))
+                .map(|group| group.pages().len());
+            let extent = if operator == BitOp::Not {
+                GROUP_PAGES
+            } else {
+                stored.max().unwrap_or(0)
+            };
+            let first = group * GROUP_PAGES;
+            finish(
+                &mut (first..len.div_ceil(PAGE_BYTES).min(first + extent)).map(|index| {
+                    pages.clear();
+                    pages.extend(self.0.iter().map(|source| source.page(index)));
+                    apply(operator, &mut combiner, &pages, len - index * PAGE_BYTES)
+                }),
+            )
+        };
+        range.map(map_group).collect()
+    }
+}
+
+/// One page of the result, of which `bytes_left` remain from this page on.
+fn apply<'a>(
+    operator: BitOp,
+    combiner: &mut Combiner<'a>,
+    pages: &[&'a Page],
+    bytes_left: usize,
+) -> Page {
+    let (first, others) = (pages[0], &pages[1..]);
+    match operator {
+        BitOp::And => combiner.and(pages),
+        BitOp::Or => combiner.or(pages),
+        BitOp::Xor => combiner.xor(pages),
+        BitOp::Not if bytes_left >= PAGE_BYTES => combiner.and_not(&Page::FULL, first),
+        BitOp::Not => combiner.and_not(&Page::from_bytes(&vec![0xff; bytes_left]), first),
+        BitOp::Diff => combiner.subtract(first, others),
+        BitOp::Diff1 => {
+            let union = combiner.or(others);
+            combiner.and_not(&union, first)
+        }
+        BitOp::AndOr => combiner.and_or(first, others),
+        BitOp::One => combiner.exactly_one(pages),
+        BitOp::AtLeast(wanted) => combiner.at_least(wanted, pages),
+    }
+}

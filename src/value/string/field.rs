@@ -1,0 +1,76 @@
+//! Integers of any width at any bit offset, for `BITFIELD`.
+
+use super::Str;
+
+/// What to do with a value that does not fit its field.
+#[derive(Clone, Copy)]
+pub enum Overflow {
+    Wrap,
+    Saturate,
+    Fail,
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub offset: u64,
+    /// From 1 to 64 if signed, and to 63 if not.
+    pub width: u32,
+    pub signed: bool,
+}
+
+impl Field {
+    /// The length of a string that just holds the field.
+    pub fn end_byte(self) -> usize {
+        (self.offset + u64::from(self.width)).div_ceil(8) as usize
+    }
+
+    /// The bytes that the field touches, at the top of a word, and the field's distance from the
+    /// word's low end.
+    #[inline]
+    fn window(self, string: &Str) -> (u128, u32) {
+        let (mut bytes, start) = ([0; 16], (self.offset / 8) as usize);
+        string.read(start, &mut bytes[..self.end_byte() - start]);
+        (
+            u128::from_be_bytes(bytes),
+            128 - (self.offset % 8) as u32 - self.width,
+        )
+    }
+
+    /// The field's reading of the low bits of `value`.
+    #[inline]
+    fn wrap(self, value: u64) -> i64 {
+        let spare = 64 - self.width;
+        if self.signed {
+            (value << spare).cast_signed() >> spare
+        } else {
+            ((value << spare) >> spare).cast_signed()
+        }
+    }
+
+    #[inline]
+    pub fn get(self, string: &Str) -> i64 {
+        let (window, shift) = self.window(string);
+        self.wrap((window >> shift) as u64)
+    }
+
+    #[inline]
+    pub fn set(self, string: &mut Str, value: i64) {
+        let (window, shift) = self.window(string);
+        let mask = ((1 << self.width) - 1) << shift;
+        let bytes = (window & !mask | (value as u128) << shift & mask).to_be_bytes();
+        let start = (self.offset / 8) as usize;
+        string.write(start, &bytes[..self.end_byte() - start]);
+    }
+
+    /// What the field would store for `value`, or `None` if the operation fails.
+    #[inline]
+    pub fn fit(self, value: i128, overflow: Overflow) -> Option<i64> {
+        let magnitude = 1i128 << (self.width - u32::from(self.signed));
+        let fitted = value.clamp(if self.signed { -magnitude } else { 0 }, magnitude - 1);
+        match overflow {
+            Overflow::Wrap => Some(self.wrap(value as u64)),
+            Overflow::Saturate => Some(fitted as i64),
+            Overflow::Fail => (fitted == value).then_some(fitted as i64),
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! A large set: the skiplist, and a hash table that says which node holds each member.
+//!
+//! The table stores no members and no scores, so each is stored once. In return, whatever moves
+//! entries between nodes must tell the table.
+
+use std::ops::Range;
+
+use super::block::Block;
+use super::entry::{Cut, Entry, Member};
+use super::skiplist::{Path, Skiplist};
+use crate::memory::prefetch;
+use crate::table::{Hash, Table};
+
+/// A fuller block splits. Its slots then fill six cache lines.
+pub const BLOCK_ENTRIES: usize = 96;
+/// So does a block with more text, to bound the bytes that one insertion moves.
+const BLOCK_TEXT: usize = 4096;
+/// Entries that arrive in order land among this many at one end, ties being in any order.
+const FRONTIER: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Indexed {
+    list: Skiplist,
+    index: Table,
+}
+
+/// Where an entry lies.
+#[derive(Clone, Copy)]
+struct Place {
+    node: u32,
+    index: usize,
+}
+
+impl Indexed {
+    pub fn from_sorted(mut entries: &[Entry]) -> Self {
+        let mut set = Self {
+            list: Skiplist::default(),
+            index: Table::with_capacity(entries.len()),
+        };
+        while !entries.is_empty() {
+            let mut text = 0;
+            let has_room = |entry: &&Entry| {
+                let earlier = text;
+                text += entry.member.text_len();
+                earlier < BLOCK_TEXT
+            };
+            let (batch, rest) = entries.split_at(
+                entries
+                    .iter()
+                    .take(BLOCK_ENTRIES - FRONTIER)
+                    .take_while(has_room)
+                    .count(),
+            );
+            batch
+                .iter()
+                .for_each(|entry| set.index.prefetch(entry.member.hash()));
+            let node = set
+                .list
+                .insert_after(&set.list.seek_rank(usize::MAX), Block::from_sorted(batch));
+            batch
+                .iter()
+                .for_each(|entry| set.index.insert(entry.member.hash(), node));
+            entries = rest;
+        }
+        set
+    }
+
+    #[inline]
+    pub fn list(&self) -> &Skiplist {
+        &self.list
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.list.heap_bytes() + self.index.heap_bytes()
+    }
+
+    #[inline]
+    fn find(&self, hash: Hash, member: Member) -> Option<Place> {
+        self.index.find(hash).find_map(|node| {
+            Some(Place {
+                node,
+                index: self.list.block(node).find(member)?,
+            })
+        })
+    }
+
+    #[inline]
+    fn score_at(&self, place: Place) -> f64 {
+        self.list.block(place.node).score(place.index)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, member: Member, step: usize) {
+        let hash = member.hash();
+        match step {
+            0 => self.index.prefetch(hash),
+            1 => self
+                .index
+                .find(hash)
+                .for_each(|node| prefetch(self.list.block(node))),
+            _ => self
+                .index
+                .find(hash)
+                .for_each(|node| self.list.block(node).prefetch()),
+        }
+    }
+
+    #[inline]
+    pub fn score(&self, member: Member) -> Option<f64> {
+        self.find(member.hash(), member)
+            .map(|place| self.score_at(place))
+    }
+
+    pub fn rank(&self, member: Member) -> Option<(usize, f64)> {
+        let place = self.find(member.hash(), member)?;
+        Some((
+            self.list.seek_node(place.node).rank() + place.index,
+            self.score_at(place),
+        ))
+    }
+
+    pub fn count_before(&self, cut: &impl Cut) -> usize {
+        let path = self.list.seek(cut);
+        path.rank() + self.list.block(path.node()).count_before(cut)
+    }
+
+    #[inline]
+    pub fn upsert(&mut self, member: Member, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
+        let hash = member.hash();
+        let found = self.find(hash, member);
+        let Some(score) = decide(found.map(|place| self.score_at(place))) else {
+            return;
+        };
+        if let Some(place) = found {
+            self.cut_out(
+                self.list.seek_node(place.node),
+                place.index..place.index + 1,
+            );
+        }
+        self.insert(hash, Entry { score, member }, found.map(|place| place.node));
+    }
+
+    /// Adds an entry to the list. The table already lists it under `indexed_at`, if given.
+    fn insert(&mut self, hash: Hash, entry: Entry, indexed_at: Option<u32>) {
+        let path = self.list.seek(&entry);
+        let (mut node, mut index) = (path.node(), 0);
+        if self.list.len() == 0 {
+            node = self.list.insert_after(&path, Block::from_sorted(&[entry]));
+        } else {
+            self.list.edit(&path, |block| {
+                block.prefetch();
+                index = block.count_before(&entry);
+                block.insert(index, entry);
+            });
+        }
+        match indexed_at {
+            None => self.index.insert(hash, node),
+            Some(old) if old != node => self.index.relocate(hash, old, node),
+            Some(_) => {}
+        }
+        let block = self.list.block(node);
+        if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
+            self.split(&path, index);
+        }
+    }
+
+    /// Splits a block after an insertion at `inserted`. At either end of the set the split is
+    /// uneven, so that entries arriving in order leave full blocks behind.
+    #[cold]
+    fn split(&mut self, path: &Path, inserted: usize) {
+        let (node, block) = (path.node(), self.list.block(path.node()));
+        let (len, edge) = (block.len(), FRONTIER.min(block.len() / 2));
+        let at = match (self.list.previous(node), self.list.next(node)) {
+            (_, None) if inserted >= len - edge => len - edge,
+            (None, _) if inserted < edge => edge,
+            _ => len / 2,
+        };
+        let entries: Vec<Entry> = block.entries(0..len).collect();
+        let (low, high) = (
+            Block::from_sorted(&entries[..at]),
+            Block::from_sorted(&entries[at..]),
+        );
+        self.list.edit(path, |block| *block = low);
+        let new = self.list.insert_after(path, high);
+        relocate(&mut self.index, self.list.block(new), node, new);
+    }
+
+    pub fn remove(&mut self, member: Member) -> bool {
+        let hash = member.hash();
+        let Some(place) = self.find(hash, member) else {
+            return false;
+        };
+        self.index.remove(hash, place.node);
+        self.cut_out(
+            self.list.seek_node(place.node),
+            place.index..place.index + 1,
+        );
+        true
+    }
+
+    pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        // One pass over the table costs about as much as looking up an eighth of it.
+        let sweep = ranks.len() > self.list.len() / 8;
+        let mut dropped = vec![false; if sweep { self.list.arena_len() } else { 0 }];
+        let mut left = ranks.len();
+        while left > 0 {
+            let path = self.list.seek_rank(ranks.start);
+            let (node, block) = (path.node(), self.list.block(path.node()));
+            let first = ranks.start - path.rank();
+            let part = first..block.len().min(first + left);
+            left -= part.len();
+            if sweep && part.len() == block.len() {
+                dropped[node as usize] = true;
+            } else {
+                part.clone()
+                    .for_each(|index| self.index.prefetch(block.member(index).hash()));
+                part.clone()
+                    .for_each(|index| self.index.remove(block.member(index).hash(), node));
+            }
+            self.cut_out(path, part);
+        }
+        if sweep {
+            self.index
+                .retain(|node| dropped.get(node as usize) != Some(&true));
+        }
+    }
+
+    /// Takes entries out of the list, and merges what little may remain with a neighbour.
+    fn cut_out(&mut self, path: Path, range: Range<usize>) {
+        let node = path.node();
+        if range.len() == self.list.block(node).len() {
+            self.list.remove_after(&self.list.seek_before(path.rank()));
+            return;
+        }
+        self.list.edit(&path, |block| block.remove(range));
+        let block = self.list.block(node);
+        let has_room = |&other: &u32| {
+            let other = self.list.block(other);
+            block.len() + other.len() <= BLOCK_ENTRIES * 3 / 4
+                && block.text_len() + other.text_len() <= BLOCK_TEXT * 3 / 4
+        };
+        if block.len() >= BLOCK_ENTRIES / 3 {
+            return;
+        }
+        if self.list.previous(node).filter(has_room).is_some() {
+            self.absorb_next(&self.list.seek_before(path.rank()));
+        } else if self.list.next(node).filter(has_room).is_some() {
+            self.absorb_next(&path);
+        }
+    }
+
+    #[cold]
+    fn absorb_next(&mut self, path: &Path) {
+        let Some(next) = self.list.next(path.node()) else {
+            return;
+        };
+        let high = self.list.remove_after(path);
+        relocate(&mut self.index, &high, next, path.node());
+        self.list.edit(path, |low| {
+            let entries: Vec<Entry> = low
+                .entries(0..low.len())
+                .chain(high.entries(0..high.len()))
+                .collect();
+            *low = Block::from_sorted(&entries);
+        });
+    }
+
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u32,
+        count: usize,
+        mut visit: impl FnMut(Entry<'a>),
+    ) -> Option<u32> {
+        let mut last = None;
+        self.index.scan(cursor, count, |position, node| {
+            if last.replace((position, node)) != Some((position, node)) {
+                let block = self.list.block(node);
+                let is_here =
+                    |&index: &usize| self.index.position(block.member(index).hash()) == position;
+                (0..block.len())
+                    .filter(is_here)
+                    .for_each(|index| visit(block.entry(index)));
+            }
+        })
+    }
+}
+
+fn relocate(index: &mut Table, block: &Block, from: u32, to: u32) {
+    let hashes = || (0..block.len()).map(|index| block.member(index).hash());
+    hashes().for_each(|hash| index.prefetch(hash));
+    hashes().for_each(|hash| index.relocate(hash, from, to));
+}

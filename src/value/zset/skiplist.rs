@@ -1,0 +1,241 @@
+//! A skiplist whose nodes are blocks, with spans so that ranks are as cheap as searches.
+//!
+//! Towers lie in one arena: a node's number is the index of its lowest link, and its higher links
+//! follow. A node keeps its number for life, so the member index can refer to it. Node 0 is the
+//! head, has no entries, and also stands for "no next node". Every other node has an entry.
+
+use std::ops::Range;
+
+use super::block::Block;
+use super::entry::Cut;
+
+/// One node in four reaches each next level, so this serves 16 million blocks.
+const MAX_HEIGHT: usize = 12;
+const HEAD: u32 = 0;
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    /// The first score of this link's own block, so that a search seldom opens a block.
+    score: f64,
+    next: u32,
+    /// The entries from the start of this node to the start of the next, or to the end.
+    span: u32,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    block: Block,
+    previous: u32,
+    height: u32,
+}
+
+/// The way to a node: at each level, the last node not after it, and that node's first rank.
+#[derive(Default)]
+pub struct Path {
+    nodes: [u32; MAX_HEIGHT],
+    ranks: [u32; MAX_HEIGHT],
+}
+
+impl Path {
+    pub fn node(&self) -> u32 {
+        self.nodes[0]
+    }
+
+    /// The rank of the node's first entry.
+    pub fn rank(&self) -> usize {
+        self.ranks[0] as usize
+    }
+}
+
+#[derive(Clone)]
+pub struct Skiplist {
+    links: Vec<Link>,
+    /// Runs beside `links`; only a tower's lowest place is used.
+    nodes: Vec<Node>,
+    /// For each height, the first of a chain of unused towers.
+    unused: [u32; MAX_HEIGHT],
+    levels: usize,
+    len: usize,
+}
+
+impl Default for Skiplist {
+    fn default() -> Self {
+        let (links, nodes) = (
+            vec![Link::default(); MAX_HEIGHT],
+            vec![Node::default(); MAX_HEIGHT],
+        );
+        Self {
+            links,
+            nodes,
+            unused: [HEAD; MAX_HEIGHT],
+            levels: 1,
+            len: 0,
+        }
+    }
+}
+
+impl Skiplist {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Every node's number is below this.
+    pub fn arena_len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.nodes.capacity() * (size_of::<Node>() + size_of::<Link>())
+            + self
+                .nodes
+                .iter()
+                .map(|node| node.block.heap_bytes())
+                .sum::<usize>()
+    }
+
+    #[inline]
+    pub fn block(&self, node: u32) -> &Block {
+        &self.nodes[node as usize].block
+    }
+
+    #[inline]
+    pub fn next(&self, node: u32) -> Option<u32> {
+        Some(self.links[node as usize].next).filter(|&next| next != HEAD)
+    }
+
+    #[inline]
+    pub fn previous(&self, node: u32) -> Option<u32> {
+        Some(self.nodes[node as usize].previous).filter(|&previous| previous != HEAD)
+    }
+
+    /// Descends to the last node that `enter` accepts by its number, first score and first rank.
+    #[inline]
+    fn descend(&self, enter: impl Fn(u32, f64, usize) -> bool) -> Path {
+        let (mut path, mut node, mut rank) = (Path::default(), HEAD, 0);
+        for level in (0..self.levels).rev() {
+            let mut link = self.links[node as usize + level];
+            while link.next != HEAD {
+                let next = self.links[link.next as usize + level];
+                if !enter(link.next, next.score, (rank + link.span) as usize) {
+                    break;
+                }
+                (node, rank, link) = (link.next, rank + link.span, next);
+            }
+            (path.nodes[level], path.ranks[level]) = (node, rank);
+        }
+        path
+    }
+
+    /// The last node that starts before the cut, or else the first node.
+    #[inline]
+    pub fn seek(&self, cut: &impl Cut) -> Path {
+        self.descend(|node, score, rank| {
+            cut.follows(score, || self.block(node).member(0)) || rank == 0
+        })
+    }
+
+    #[inline]
+    pub fn seek_node(&self, target: u32) -> Path {
+        let own = self.links[target as usize].score;
+        let not_after =
+            |node| node == target || self.block(node).member(0) < self.block(target).member(0);
+        self.descend(|node, score, _| score < own || (score == own && not_after(node)))
+    }
+
+    /// The node that holds this rank, or else the last node.
+    #[inline]
+    pub fn seek_rank(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first <= rank)
+    }
+
+    /// The node before the one that starts at this rank, which may be the head.
+    pub fn seek_before(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first < rank)
+    }
+
+    /// Changes a node's block, which must keep its place in the order and at least one entry.
+    #[inline]
+    pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut Block)) {
+        let node = &mut self.nodes[path.node() as usize];
+        let before = node.block.len();
+        edit(&mut node.block);
+        let (growth, score) = (node.block.len().wrapping_sub(before), node.block.score(0));
+        for link in &mut self.links[path.node() as usize..][..node.height as usize] {
+            link.score = score;
+        }
+        self.widen(path, 0..self.levels, growth);
+    }
+
+    /// Accounts for `growth` more entries, which wraps for fewer, under these levels of the path.
+    #[inline]
+    fn widen(&mut self, path: &Path, levels: Range<usize>, growth: usize) {
+        for level in levels {
+            let span = &mut self.links[path.nodes[level] as usize + level].span;
+            *span = span.wrapping_add(growth as u32);
+        }
+        self.len = self.len.wrapping_add(growth);
+    }
+
+    /// Adds a node right after the path's, and returns its number.
+    pub fn insert_after(&mut self, path: &Path, block: Block) -> u32 {
+        let height = (fastrand::u32(..).trailing_zeros() as usize / 2 + 1).min(MAX_HEIGHT);
+        for level in self.levels..height {
+            self.links[level].span = self.len as u32;
+        }
+        self.levels = self.levels.max(height);
+
+        let node = self.take_tower(height);
+        let (rank, len) = (
+            path.ranks[0] + self.block(path.node()).len() as u32,
+            block.len(),
+        );
+        for level in 0..height {
+            let before = &mut self.links[path.nodes[level] as usize + level];
+            let reach = rank - path.ranks[level];
+            let link = Link {
+                score: block.score(0),
+                next: before.next,
+                span: before.span - reach + len as u32,
+            };
+            (before.next, before.span) = (node, reach);
+            self.links[node as usize + level] = link;
+        }
+        self.widen(path, height..self.levels, len);
+        self.nodes[node as usize] = Node {
+            block,
+            previous: path.node(),
+            height: height as u32,
+        };
+        self.nodes[self.links[node as usize].next as usize].previous = node;
+        node
+    }
+
+    /// Takes out the node right after the path's.
+    pub fn remove_after(&mut self, path: &Path) -> Block {
+        let node = self.links[path.node() as usize].next;
+        let Node { block, height, .. } = std::mem::take(&mut self.nodes[node as usize]);
+        let height = height as usize;
+        for level in 0..height {
+            let link = self.links[node as usize + level];
+            let before = &mut self.links[path.nodes[level] as usize + level];
+            (before.next, before.span) = (link.next, before.span + link.span - block.len() as u32);
+        }
+        self.widen(path, height..self.levels, block.len().wrapping_neg());
+        self.nodes[self.links[node as usize].next as usize].previous = path.node();
+        self.links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);
+        block
+    }
+
+    fn take_tower(&mut self, height: usize) -> u32 {
+        let node = self.unused[height - 1];
+        if node != HEAD {
+            self.unused[height - 1] = self.links[node as usize].next;
+            return node;
+        }
+        let node = self.links.len();
+        self.links.resize(node + height, Link::default());
+        self.nodes.resize(node + height, Node::default());
+        node as u32
+    }
+}
