@@ -3,3 +3,4 @@ mod text;
 mod memory;
 mod table;
 mod value;
+mod resp;

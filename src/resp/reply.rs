@@ -1,0 +1,346 @@
+//! Replies, written straight into the bytes that the socket will take.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::io::Write;
+
+use crate::text::DoubleText;
+
+/// How much of a streamed string exists in memory at a time.
+const STREAM_CHUNK: usize = 256 * 1024;
+
+#[derive(Clone, Copy, PartialEq, Default, Debug)]
+pub enum Protocol {
+    #[default]
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// Fills a buffer with a string's bytes from the given position on.
+type Source = Box<dyn Fn(usize, &mut [u8]) + Send>;
+
+/// Output that comes before the open buffer: some bytes, then the rest of a streamed string.
+struct Part {
+    bytes: Vec<u8>,
+    source: Source,
+    rest: std::ops::Range<usize>,
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub protocol: Protocol,
+    parts: VecDeque<Part>,
+    buffer: Vec<u8>,
+    /// What the socket has taken of the first part's bytes, or else of the buffer.
+    sent: usize,
+    /// The unsent bytes of all parts.
+    in_parts: usize,
+}
+
+#[inline]
+fn header(out: &mut Vec<u8>, kind: u8, number: usize) {
+    let digit = |value: usize| b'0' + value as u8;
+    match number {
+        0..10 => out.extend_from_slice(&[kind, digit(number), b'\r', b'\n']),
+        10..100 => {
+            out.extend_from_slice(&[kind, digit(number / 10), digit(number % 10), b'\r', b'\n'])
+        }
+        _ => line(out, kind, itoa::Buffer::new().format(number).as_bytes()),
+    }
+}
+
+#[inline]
+fn line(out: &mut Vec<u8>, kind: u8, text: &[u8]) {
+    out.push(kind);
+    out.extend_from_slice(text);
+    out.extend_from_slice(b"\r\n");
+}
+
+#[inline]
+fn bulk(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.reserve(bytes.len() + 16);
+    header(out, b'$', bytes.len());
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(b"\r\n");
+}
+
+/// Appends a command as a client would send it.
+#[inline]
+pub fn encode_command<T: AsRef<[u8]>>(
+    out: &mut Vec<u8>,
+    words: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+) {
+    let words = words.into_iter();
+    header(out, b'*', words.len());
+    words.for_each(|word| bulk(out, word.as_ref()));
+}
+
+impl Reply {
+    pub fn new(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    /// Bytes that are already RESP.
+    #[inline]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: impl Display) {
+        self.one_line(b'+', text);
+    }
+
+    /// `text` starts with the error's code.
+    pub fn error(&mut self, text: impl Display) {
+        self.one_line(b'-', text);
+    }
+
+    /// Line breaks become spaces, so that a user's text cannot start a reply of its own.
+    fn one_line(&mut self, kind: u8, text: impl Display) {
+        self.buffer.push(kind);
+        let start = self.buffer.len();
+        write!(self.buffer, "{text}").expect("a vector takes any write");
+        for byte in self.buffer[start..]
+            .iter_mut()
+            .filter(|byte| matches!(byte, b'\r' | b'\n'))
+        {
+            *byte = b' ';
+        }
+        self.raw(b"\r\n");
+    }
+
+    /// Numbers above `i64::MAX` are sent as that.
+    #[inline]
+    pub fn integer(&mut self, number: impl TryInto<i64>) {
+        match number.try_into().unwrap_or(i64::MAX) {
+            number @ 0..100 => header(&mut self.buffer, b':', number as usize),
+            number => line(
+                &mut self.buffer,
+                b':',
+                itoa::Buffer::new().format(number).as_bytes(),
+            ),
+        }
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        bulk(&mut self.buffer, bytes.as_ref());
+    }
+
+    /// A bulk string whose bytes are made only as the socket takes them.
+    pub fn stream(
+        &mut self,
+        range: std::ops::Range<usize>,
+        source: impl Fn(usize, &mut [u8]) + Send + 'static,
+    ) {
+        header(&mut self.buffer, b'$', range.len());
+        if range.len() <= STREAM_CHUNK {
+            let start = self.buffer.len();
+            self.buffer.resize(start + range.len(), 0);
+            source(range.start, &mut self.buffer[start..]);
+        } else {
+            self.in_parts = self.len() + range.len();
+            let bytes = std::mem::take(&mut self.buffer);
+            self.parts.push_back(Part {
+                bytes,
+                source: Box::new(source),
+                rest: range,
+            });
+        }
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.raw(if self.is_resp3() {
+            b"_\r\n"
+        } else {
+            b"$-1\r\n"
+        });
+    }
+
+    pub fn null_array(&mut self) {
+        self.raw(if self.is_resp3() {
+            b"_\r\n"
+        } else {
+            b"*-1\r\n"
+        });
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(value),
+            Protocol::Resp3 => self.raw(if value { b"#t\r\n" } else { b"#f\r\n" }),
+        }
+    }
+
+    #[inline]
+    pub fn double(&mut self, value: f64) {
+        match DoubleText::as_integer(value) {
+            Some(integer) => self.double_text(itoa::Buffer::new().format(integer).as_bytes()),
+            None => self.double_text(&DoubleText::new(value)),
+        }
+    }
+
+    #[inline]
+    pub fn double_text(&mut self, text: &[u8]) {
+        if self.is_resp3() {
+            line(&mut self.buffer, b',', text)
+        } else {
+            self.bulk(text)
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &str) {
+        if self.is_resp3() {
+            self.one_line(b'(', digits)
+        } else {
+            self.bulk(digits.replace(['\r', '\n'], " "))
+        }
+    }
+
+    /// Text for people, in a three-letter format.
+    pub fn verbatim(&mut self, format: [u8; 3], text: &[u8]) {
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        header(&mut self.buffer, b'=', text.len() + 4);
+        [&format[..], b":", text, b"\r\n"]
+            .into_iter()
+            .for_each(|piece| self.raw(piece));
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        header(&mut self.buffer, b'*', len);
+    }
+
+    pub fn bulks<T: AsRef<[u8]>>(
+        &mut self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) {
+        encode_command(&mut self.buffer, items);
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        if self.is_resp3() {
+            header(&mut self.buffer, b'%', pairs)
+        } else {
+            self.array(2 * pairs)
+        }
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.aggregate(b'~', len);
+    }
+
+    pub fn push(&mut self, len: usize) {
+        self.aggregate(b'>', len);
+    }
+
+    fn aggregate(&mut self, resp3_kind: u8, len: usize) {
+        let kind = if self.is_resp3() { resp3_kind } else { b'*' };
+        header(&mut self.buffer, kind, len);
+    }
+
+    /// The bytes not yet sent, those of streamed strings included.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.in_parts + self.buffer.len() - if self.parts.is_empty() { self.sent } else { 0 }
+    }
+
+    /// The next bytes to send. Empty only when everything has been sent.
+    #[inline]
+    pub fn pending(&mut self) -> &[u8] {
+        let Some(part) = self.parts.front_mut() else {
+            return &self.buffer[self.sent..];
+        };
+        if self.sent == part.bytes.len() {
+            part.bytes.resize(part.rest.len().min(STREAM_CHUNK), 0);
+            (part.source)(part.rest.start, &mut part.bytes);
+            part.rest.start += part.bytes.len();
+            self.sent = 0;
+        }
+        &part.bytes[self.sent..]
+    }
+
+    /// Records that the socket took `count` of the pending bytes.
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        self.sent += count;
+        if let Some(part) = self.parts.front() {
+            self.in_parts -= count;
+            if self.sent == part.bytes.len() && part.rest.is_empty() {
+                self.parts.pop_front();
+                self.sent = 0;
+            }
+        } else if self.sent >= self.buffer.len() / 2 {
+            self.buffer.drain(..std::mem::take(&mut self.sent));
+        }
+    }
+
+    /// The buffer of a reply that has been sent in full, to be lent out or replaced.
+    pub fn spare_buffer(&mut self) -> Option<&mut Vec<u8>> {
+        (self.len() == 0).then_some(&mut self.buffer)
+    }
+
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        while !self.parts.is_empty() {
+            let before = bytes.len();
+            bytes.extend_from_slice(self.pending());
+            self.consume(bytes.len() - before);
+        }
+        if bytes.is_empty() {
+            return self.buffer;
+        }
+        bytes.extend_from_slice(self.pending());
+        bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streamed_strings_keep_their_place_however_the_socket_takes_them() {
+        let text: Vec<u8> = (0..STREAM_CHUNK * 2 + 5).map(|at| at as u8).collect();
+        let (mut reply, mut plain, mut received) = (Reply::default(), Reply::default(), Vec::new());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut receive = |reply: &mut Reply| {
+            let pending = reply.pending();
+            let count = rng.usize(1..=pending.len());
+            received.extend_from_slice(&pending[..count]);
+            reply.consume(count);
+        };
+        for round in 0..5 {
+            reply.status("a line long enough to be sent in part");
+            receive(&mut reply);
+            reply.stream(0..text.len(), |start, out| {
+                (start..).zip(out).for_each(|(at, byte)| *byte = at as u8)
+            });
+            reply.integer(round);
+            plain.status("a line long enough to be sent in part");
+            plain.bulk(&text);
+            plain.integer(round);
+        }
+        while reply.len() > 0 {
+            receive(&mut reply);
+        }
+        assert!(received == plain.into_bytes());
+    }
+}

@@ -1,0 +1,332 @@
+//! A flat, incremental parser for requests: arrays of bulk strings, or inline commands.
+//!
+//! It records where arguments lie and copies nothing. A request may arrive split anywhere, and a
+//! declared length reserves no memory.
+
+use bytes::{Buf, BytesMut};
+
+use super::args::{Args, Span};
+use crate::text::{parse_integer, split_words};
+
+/// The longest inline command, and the longest line that declares a length.
+const MAX_LINE: usize = 64 * 1024;
+const MAX_ARGUMENTS: i64 = i32::MAX as i64;
+const UNAUTHENTICATED_ARGUMENTS: i64 = 10;
+const UNAUTHENTICATED_BULK: usize = 16 * 1024;
+/// Enough requests at a time for their cache misses to overlap.
+const BATCH: usize = 32;
+const BLOATED: usize = 512 * 1024;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub max_bulk: usize,
+    pub authenticated: bool,
+}
+
+impl Limits {
+    /// For a stream that a server wrote.
+    pub const TRUSTED: Self = Self {
+        max_bulk: usize::MAX / 2,
+        authenticated: true,
+    };
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("ERR Protocol error: invalid multibulk length")]
+    ArrayLength,
+    #[error("ERR Protocol error: invalid bulk length")]
+    BulkLength,
+    #[error("ERR Protocol error: too big mbulk count string")]
+    LongArrayLine,
+    #[error("ERR Protocol error: too big bulk count string")]
+    LongBulkLine,
+    #[error("ERR Protocol error: too big inline request")]
+    LongInline,
+    #[error("ERR Protocol error: unbalanced quotes in request")]
+    Quotes,
+    #[error("ERR Protocol error: expected '$', got '{}'", char::from(*.0))]
+    NotBulk(u8),
+    #[error("ERR Protocol error: invalid CRLF in request")]
+    Terminator,
+    #[error("ERR Protocol error: unauthenticated multibulk length")]
+    UnauthenticatedArray,
+    #[error("ERR Protocol error: unauthenticated bulk length")]
+    UnauthenticatedBulk,
+}
+
+/// Where a request ends.
+#[derive(Clone, Copy, Default)]
+struct Boundary {
+    span: usize,
+    byte: usize,
+}
+
+/// Received bytes, and the whole requests found in them that have not yet been taken.
+#[derive(Default)]
+pub struct Requests {
+    buffer: BytesMut,
+    /// The bytes that have been parsed.
+    at: usize,
+    spans: Vec<Span>,
+    /// The arguments still to come in the request that `at` is inside.
+    missing: usize,
+    ends: Vec<Boundary>,
+    taken: usize,
+}
+
+impl Requests {
+    /// New bytes go on the end of this.
+    pub fn buffer(&mut self) -> &mut BytesMut {
+        &mut self.buffer
+    }
+
+    /// Whether nothing at all is waiting, not even part of a request.
+    pub fn is_idle(&self) -> bool {
+        self.taken == self.ends.len() && self.missing == 0 && self.at == self.buffer.len()
+    }
+
+    /// Empties an idle parser for another connection, unless a large request has bloated it.
+    pub fn recycle(&mut self) -> bool {
+        self.buffer.clear();
+        self.spans.clear();
+        self.ends.clear();
+        (self.at, self.taken) = (0, 0);
+        !self.buffer.try_reclaim(BLOATED) && self.spans.capacity() * size_of::<Span>() < BLOATED
+    }
+
+    pub fn memory(&self) -> usize {
+        self.buffer.len() + self.spans.len() * size_of::<Span>()
+    }
+
+    /// The requests that are ready. None of them is empty.
+    #[inline]
+    pub fn ready(&self) -> impl ExactSizeIterator<Item = Args<'_>> + Clone {
+        (self.taken..self.ends.len()).map(|index| Args {
+            buffer: &self.buffer,
+            spans: &self.spans[self.start_of(index).span..self.ends[index].span],
+        })
+    }
+
+    /// The bytes that the next ready request arrived as.
+    pub fn next_raw(&self) -> &[u8] {
+        &self.buffer[self.start_of(self.taken).byte..self.ends[self.taken].byte]
+    }
+
+    #[inline]
+    pub fn take(&mut self, count: usize) {
+        self.taken += count;
+    }
+
+    #[inline]
+    fn start_of(&self, index: usize) -> Boundary {
+        index
+            .checked_sub(1)
+            .map_or_else(Boundary::default, |previous| self.ends[previous])
+    }
+
+    /// Makes requests ready, and says whether any is. An error waits for those before it.
+    pub fn parse(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        if self.taken < self.ends.len() {
+            return Ok(true);
+        }
+        self.discard_taken();
+        // What follows `AUTH` is parsed under other limits.
+        let batch = if limits.authenticated { BATCH } else { 1 };
+        while self.ends.len() < batch {
+            match self.parse_request(limits) {
+                Ok(Some(())) if self.spans.len() > self.start_of(self.ends.len()).span => {
+                    self.ends.push(Boundary {
+                        span: self.spans.len(),
+                        byte: self.at,
+                    });
+                }
+                Ok(Some(())) if self.ends.is_empty() => {
+                    self.buffer.advance(std::mem::take(&mut self.at))
+                }
+                Ok(Some(())) => {}
+                Err(error) if self.ends.is_empty() => return Err(error),
+                Ok(None) | Err(_) => break,
+            }
+        }
+        Ok(!self.ends.is_empty())
+    }
+
+    fn discard_taken(&mut self) {
+        let Some(done) = self.ends.pop() else { return };
+        self.buffer.advance(done.byte);
+        self.at -= done.byte;
+        self.spans.drain(..done.span);
+        for span in &mut self.spans {
+            (span.start, span.end) = (span.start - done.byte, span.end - done.byte);
+        }
+        self.ends.clear();
+        self.taken = 0;
+    }
+
+    /// Parses to the end of a request, or returns `None` for more bytes.
+    #[inline]
+    fn parse_request(&mut self, limits: Limits) -> Result<Option<()>, ProtocolError> {
+        use ProtocolError::*;
+        let buffer = &self.buffer[..];
+        if self.missing == 0 {
+            match buffer.get(self.at) {
+                None => return Ok(None),
+                Some(b'*') => {}
+                Some(_) => return self.parse_inline(),
+            }
+            let Some((count, next)) = length(buffer, self.at + 1, ArrayLength, LongArrayLine)?
+            else {
+                return Ok(None);
+            };
+            if count > MAX_ARGUMENTS {
+                return Err(ArrayLength);
+            } else if count > UNAUTHENTICATED_ARGUMENTS && !limits.authenticated {
+                return Err(UnauthenticatedArray);
+            }
+            (self.missing, self.at) = (count.max(0) as usize, next);
+        }
+        while self.missing > 0 {
+            match buffer.get(self.at) {
+                None => return Ok(None),
+                Some(b'$') => {}
+                Some(&other) => return Err(NotBulk(other)),
+            }
+            let Some((len, start)) = length(buffer, self.at + 1, BulkLength, LongBulkLine)? else {
+                return Ok(None);
+            };
+            let len = usize::try_from(len)
+                .ok()
+                .filter(|&len| len <= limits.max_bulk)
+                .ok_or(BulkLength)?;
+            if len > UNAUTHENTICATED_BULK && !limits.authenticated {
+                return Err(UnauthenticatedBulk);
+            }
+            let end = start + len;
+            match buffer.get(end..end + 2) {
+                None => return Ok(None),
+                Some(b"\r\n") => self.spans.push(Span { start, end }),
+                Some(_) => return Err(Terminator),
+            }
+            (self.missing, self.at) = (self.missing - 1, end + 2);
+        }
+        Ok(Some(()))
+    }
+
+    /// The words replace the line in the buffer; unquoting never makes them longer.
+    #[cold]
+    fn parse_inline(&mut self) -> Result<Option<()>, ProtocolError> {
+        let Some(line) = line(&self.buffer[self.at..], ProtocolError::LongInline)? else {
+            return Ok(None);
+        };
+        let words = split_words(line).map_err(|_| ProtocolError::Quotes)?;
+        let mut start = self.at;
+        self.at += line.len();
+        for word in words {
+            let end = start + word.len();
+            self.buffer[start..end].copy_from_slice(&word);
+            self.spans.push(Span { start, end });
+            start = end;
+        }
+        Ok(Some(()))
+    }
+}
+
+/// The first line, with its ending.
+fn line(bytes: &[u8], too_long: ProtocolError) -> Result<Option<&[u8]>, ProtocolError> {
+    match memchr::memchr(b'\n', &bytes[..bytes.len().min(MAX_LINE)]) {
+        None if bytes.len() >= MAX_LINE => Err(too_long),
+        found => Ok(found.map(|end| &bytes[..=end])),
+    }
+}
+
+/// The number on the line that starts at `at`, and where the next line starts.
+#[inline]
+fn length(
+    buffer: &[u8],
+    at: usize,
+    invalid: ProtocolError,
+    too_long: ProtocolError,
+) -> Result<Option<(i64, usize)>, ProtocolError> {
+    match buffer[at..] {
+        [ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some(((ones - b'0').into(), at + 3))),
+        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            Ok(Some((((tens - b'0') * 10 + ones - b'0').into(), at + 4)))
+        }
+        _ => {
+            let Some(line) = line(&buffer[at..], too_long)? else {
+                return Ok(None);
+            };
+            let number = line
+                .strip_suffix(b"\r\n")
+                .and_then(parse_integer)
+                .ok_or(invalid)?;
+            Ok(Some((number, at + line.len())))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse_all(input: &[u8], step: usize) -> (Vec<String>, Option<ProtocolError>) {
+        let (mut requests, mut found) = (Requests::default(), Vec::new());
+        for piece in input.chunks(step) {
+            requests.buffer().extend_from_slice(piece);
+            loop {
+                match requests.parse(Limits {
+                    max_bulk: 1000,
+                    authenticated: true,
+                }) {
+                    Ok(true) => {
+                        let words: Vec<_> = requests
+                            .ready()
+                            .next()
+                            .unwrap()
+                            .map(String::from_utf8_lossy)
+                            .collect();
+                        found.push(words.join("|"));
+                        requests.take(1);
+                    }
+                    Ok(false) => break,
+                    Err(error) => return (found, Some(error)),
+                }
+            }
+        }
+        assert!(requests.is_idle());
+        (found, None)
+    }
+
+    #[test]
+    fn requests_may_be_split_anywhere() {
+        let input = b"*2\r\n$3\r\nGET\r\n$12\r\nhello\r\nworld\r\n\r\n*0\r\n*-1\r\nset 'a b' \"\"\n*1\r\n$0\r\n\r\n\n".repeat(20);
+        let expected = ["GET|hello\r\nworld", "set|a b|", ""].repeat(20);
+        for step in 1..=input.len() {
+            assert_eq!(
+                parse_all(&input, step),
+                (expected.iter().map(|text| text.to_string()).collect(), None)
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_follows_the_requests_before_it() {
+        let endless = [&b"*1\r\n$"[..], &[b'1'; MAX_LINE]].concat();
+        for (bad, error) in [
+            (&b"*x\r\n"[..], ProtocolError::ArrayLength),
+            (b"*3000000000\r\n", ProtocolError::ArrayLength),
+            (b"*1\r\n$-1\r\n", ProtocolError::BulkLength),
+            (b"*1\r\n$1001\r\n", ProtocolError::BulkLength),
+            (b"*1\r\n*1\r\n", ProtocolError::NotBulk(b'*')),
+            (b"*1\r\n$1\r\nabc", ProtocolError::Terminator),
+            (b"get \"a\n", ProtocolError::Quotes),
+            (&endless, ProtocolError::LongBulkLine),
+        ] {
+            assert_eq!(
+                parse_all(&[b"PING\r\n", bad].concat(), usize::MAX),
+                (vec!["PING".into()], Some(error))
+            );
+        }
+    }
+}
