@@ -4,3 +4,4 @@ mod memory;
 mod table;
 mod value;
 mod resp;
+mod config;

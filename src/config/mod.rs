@@ -1,0 +1,170 @@
+//! Settings. One table of directives serves the file, the flags, and `CONFIG`.
+
+mod directives;
+mod file;
+mod inert;
+mod rewrite;
+mod setting;
+
+pub use directives::Config;
+pub use file::{ConfigError, Loader};
+pub use inert::INERT;
+pub use rewrite::rewrite;
+pub use setting::*;
+
+use directives::DIRECTIVES;
+
+/// When a directive may change.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    AnyTime,
+    AtStart,
+    /// It names a file, so only with `enable-protected-configs`.
+    Protected,
+}
+
+/// A directive that has an effect.
+struct Active {
+    /// The name, then older spellings.
+    names: &'static [&'static str],
+    change: Change,
+    default: &'static str,
+    takes_list: bool,
+    set: fn(&mut Config, &[u8]) -> Result<(), Invalid>,
+    get: fn(&Config) -> Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Directive(Kind);
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Active(&'static Active),
+    Inert(&'static inert::Inert),
+}
+
+impl Directive {
+    pub fn all() -> impl Iterator<Item = Self> {
+        DIRECTIVES
+            .iter()
+            .map(Kind::Active)
+            .chain(INERT.iter().map(Kind::Inert))
+            .map(Self)
+    }
+
+    pub fn find(name: &[u8]) -> Option<Self> {
+        Self::all().find(|directive| {
+            directive
+                .names()
+                .iter()
+                .any(|own| own.as_bytes().eq_ignore_ascii_case(name))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names()[0]
+    }
+
+    pub fn names(self) -> &'static [&'static str] {
+        match self.0 {
+            Kind::Active(active) => active.names,
+            Kind::Inert(inert) => inert.names,
+        }
+    }
+
+    pub fn change(self) -> Change {
+        if let Kind::Active(active) = self.0 {
+            active.change
+        } else {
+            Change::AnyTime
+        }
+    }
+
+    /// Whether its value is several words.
+    fn takes_list(self) -> bool {
+        match self.0 {
+            Kind::Active(active) => active.takes_list,
+            Kind::Inert(inert) => inert.takes_list(),
+        }
+    }
+
+    pub fn is_secret(self) -> bool {
+        ["requirepass", "masterauth", "masteruser"].contains(&self.name())
+            || self.name().ends_with("-pass")
+    }
+
+    pub fn get(self, config: &Config) -> Vec<u8> {
+        match self.0 {
+            Kind::Active(active) => (active.get)(config),
+            Kind::Inert(inert) => config
+                .inert
+                .get(self.name())
+                .cloned()
+                .unwrap_or_else(|| inert.default.into()),
+        }
+    }
+
+    pub fn set(self, config: &mut Config, value: &[u8]) -> Result<(), Invalid> {
+        match self.0 {
+            Kind::Active(active) => (active.set)(config, value),
+            Kind::Inert(inert) => {
+                config.inert.insert(self.name(), inert.normalise(value)?);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Config {
+    pub fn with_defaults() -> Self {
+        let mut config = Self::default();
+        for directive in DIRECTIVES {
+            (directive.set)(&mut config, directive.default.as_bytes())
+                .expect("every default is valid");
+        }
+        config
+    }
+
+    pub fn snapshot_path(&self) -> std::path::PathBuf {
+        self.dir.join(&self.dbfilename.0)
+    }
+
+    pub fn log_dir(&self) -> std::path::PathBuf {
+        self.dir.join(&self.appenddirname.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_example_file_shows_every_directive_that_has_an_effect_with_its_default() {
+        let example = include_str!("../../redis.conf.example");
+        let mut loader = Loader::default();
+        loader
+            .read_text(example.as_bytes(), "example".as_ref())
+            .unwrap();
+        let (loaded, defaults) = (loader.finish().unwrap(), Config::with_defaults());
+        for directive in DIRECTIVES
+            .iter()
+            .map(|active| Directive(Kind::Active(active)))
+        {
+            let name = directive.name();
+            let shows = |line: &str| line.trim_start_matches("# ").split(' ').next() == Some(name);
+            assert!(example.lines().any(shows), "{name} is missing");
+            assert!(
+                name == "bind" || directive.get(&loaded) == directive.get(&defaults),
+                "{name} differs"
+            );
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_directive_that_has_no_effect() {
+        let manual = include_str!("../../docs/compatibility.md");
+        for name in INERT.iter().flat_map(|inert| inert.names) {
+            assert!(manual.contains(&format!("`{name}`")), "{name} is missing");
+        }
+    }
+}
