@@ -5,3 +5,4 @@ mod table;
 mod value;
 mod resp;
 mod config;
+mod rdb;
