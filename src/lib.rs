@@ -6,3 +6,5 @@ mod value;
 mod resp;
 mod config;
 mod rdb;
+mod journal;
+mod keyspace;

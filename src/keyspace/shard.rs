@@ -1,0 +1,71 @@
+//! What one lock guards.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::db::Db;
+use super::waiters::Waiter;
+
+/// Counted where the lock is already held, so that counting shares no cache line.
+#[derive(Clone, Copy, Default)]
+pub struct Counters {
+    pub hits: u64,
+    pub misses: u64,
+    pub expired: u64,
+    pub evicted: u64,
+}
+
+/// Set when any key that one client watches has changed.
+#[derive(Clone, Default)]
+pub struct Watch(Arc<AtomicBool>);
+
+impl Watch {
+    pub fn is_spoiled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(super) fn spoil(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// The clients that care about a key, each with its database.
+#[derive(Default)]
+pub struct Interest {
+    pub watches: Vec<(usize, Watch)>,
+    /// Longest waiting first.
+    pub waiters: VecDeque<Arc<Waiter>>,
+}
+
+#[derive(Default)]
+pub struct Shard {
+    /// As many as have been used.
+    pub dbs: Vec<Db>,
+    pub interests: HashMap<Vec<u8>, Interest>,
+    pub changes: u64,
+    pub counters: Counters,
+}
+
+impl Shard {
+    #[inline]
+    pub fn db_mut(&mut self, db: usize) -> &mut Db {
+        if db >= self.dbs.len() {
+            self.dbs.resize_with(db + 1, Db::default);
+        }
+        &mut self.dbs[db]
+    }
+
+    /// Changes the interest in a key, and forgets the key when none is left.
+    pub fn edit_interest(&mut self, key: &[u8], edit: impl FnOnce(&mut Interest)) {
+        let interest = self.interests.entry(key.to_vec()).or_default();
+        edit(interest);
+        if interest.watches.is_empty() && interest.waiters.is_empty() {
+            self.interests.remove(key);
+        }
+    }
+}
