@@ -7,7 +7,7 @@ mod rewrite;
 mod setting;
 
 pub use directives::Config;
-pub use file::{ConfigError, Loader};
+pub use file::Loader;
 pub use inert::INERT;
 pub use rewrite::rewrite;
 pub use setting::*;
@@ -125,8 +125,19 @@ impl Config {
         config
     }
 
+    /// Makes `dir` absolute, and checks that it is a directory.
+    pub fn settle_dir(&mut self) -> std::io::Result<()> {
+        self.dir = self.dir.join(".").canonicalize()?;
+        Ok(())
+    }
+
     pub fn snapshot_path(&self) -> std::path::PathBuf {
         self.dir.join(&self.dbfilename.0)
+    }
+
+    pub fn log_path(&self) -> std::path::PathBuf {
+        self.log_dir()
+            .join(self.appendfilename.0.with_added_extension("tallybit"))
     }
 
     pub fn log_dir(&self) -> std::path::PathBuf {

@@ -141,6 +141,11 @@ impl Effects {
         sink(b"*1\r\n$4\r\nEXEC\r\n");
     }
 
+    #[inline]
+    pub(super) fn record(&self, log: &mut Vec<u8>) {
+        super::record::append(log, self.first_db, &self.bytes);
+    }
+
     pub(super) fn clear(&mut self) {
         self.bytes.clear();
         self.bytes.shrink_to(KEPT_CAPACITY);

@@ -7,6 +7,7 @@
 mod backlog;
 mod effects;
 mod history;
+pub mod record;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -40,19 +41,14 @@ pub struct Journal {
 
 #[derive(Default)]
 struct Inner {
-    log: Option<LogBuffer>,
+    /// The records that wait to be logged, while there is a log.
+    log: Option<Vec<u8>>,
     history: History,
     backlog: Option<Backlog>,
     /// The database that the stream last selected.
     stream_db: Option<usize>,
     /// On a replica the stream is the primary's, byte for byte, and local effects stay out of it.
     relays: bool,
-}
-
-#[derive(Default)]
-struct LogBuffer {
-    bytes: Vec<u8>,
-    db: Option<usize>,
 }
 
 /// A replica's place in the stream. The backlog keeps what it has yet to read, up to a limit.
@@ -89,10 +85,10 @@ impl Journal {
     pub fn commit(&self, effects: &mut Effects) -> Mark {
         let inner = &mut *self.inner.lock();
         if let Some(log) = inner.log.as_mut().filter(|_| effects.changes_data()) {
-            let before = log.bytes.len();
-            effects.emit(&mut log.db, |bytes| log.bytes.extend_from_slice(bytes));
+            let before = log.len();
+            effects.record(log);
             self.logged
-                .store(self.logged() + (log.bytes.len() - before) as u64, Relaxed);
+                .store(self.logged() + (log.len() - before) as u64, Relaxed);
         }
         if let Some(backlog) = inner.backlog.as_mut().filter(|_| !inner.relays) {
             effects.emit(&mut inner.stream_db, |bytes| backlog.append(bytes));
@@ -117,7 +113,7 @@ impl Journal {
     pub fn memory(&self) -> (usize, usize) {
         let inner = self.inner.lock();
         (
-            inner.log.as_ref().map_or(0, |log| log.bytes.capacity()),
+            inner.log.as_ref().map_or(0, Vec::capacity),
             inner.backlog.as_ref().map_or(0, Backlog::memory),
         )
     }
@@ -129,16 +125,15 @@ impl Journal {
     }
 
     pub fn set_logging(&self, on: bool) {
-        self.change(|inner| inner.log = on.then(LogBuffer::default));
+        self.change(|inner| inner.log = on.then(Vec::new));
     }
 
-    /// Swaps the empty `spare` for the whole transactions that wait to be logged, which start by
-    /// selecting their database. Returns the [`Mark::log`] at their end.
+    /// Swaps the empty `spare` for the records that wait to be logged, and returns the
+    /// [`Mark::log`] at their end.
     pub fn take_log(&self, spare: &mut Vec<u8>) -> u64 {
         let mut inner = self.inner.lock();
         if let Some(log) = &mut inner.log {
-            std::mem::swap(&mut log.bytes, spare);
-            log.db = None;
+            std::mem::swap(log, spare);
         }
         self.logged()
     }
@@ -214,13 +209,16 @@ impl Journal {
         let mut bytes = Vec::new();
         crate::resp::encode_command(&mut bytes, command);
         self.extend_stream(&bytes, |inner| !inner.relays);
+        self.stream_grew.notify_waiters();
     }
 
     /// Passes on bytes from the primary, after which its stream is in database `db`.
     pub fn relay(&self, bytes: &[u8], db: usize) {
         self.extend_stream(bytes, |inner| {
-            inner.stream_db = Some(db);
-            true
+            if inner.relays {
+                inner.stream_db = Some(db);
+            }
+            inner.relays
         });
     }
 
@@ -231,7 +229,6 @@ impl Journal {
         {
             backlog.append(bytes);
             inner.history.offset = backlog.end();
-            self.stream_grew.notify_waiters();
         }
     }
 

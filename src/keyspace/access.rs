@@ -239,6 +239,19 @@ impl<'a> Access<'a> {
         result
     }
 
+    /// Lets a lone reader that is done with the keyspace give up its locks early.
+    pub fn release(&mut self) {
+        if self.scope.may_unlock && !self.scope.writes {
+            self.commit();
+            self.guards.clear();
+        }
+    }
+
+    /// Does work that may take any time, as [`Self::compute`] does.
+    pub fn wait_on<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        self.compute(HEAVY, work)
+    }
+
     /// Ends the transaction: serves the clients that waited for it, and journals both.
     #[inline]
     pub fn commit(&mut self) {

@@ -5,6 +5,8 @@
 pub struct Event(pub u8, pub &'static str);
 
 impl Event {
+    /// Of no class, so never published.
+    pub const SILENT: Self = Self(0, "");
     pub const DEL: Self = Self::generic("del");
     pub const EXPIRE: Self = Self::generic("expire");
     pub const EXPIRED: Self = Self(b'x', "expired");

@@ -27,17 +27,18 @@ use tokio::task::block_in_place;
 pub use access::{Access, Expired, Ledger};
 pub use chunk::Item;
 pub use event::{Event, Notice};
-pub use shard::{Counters, Watch};
+pub use shard::Watch;
 pub use snapshot::{Dataset, Snapshot};
 pub use usage::Tracking;
-pub use waiters::{Popped, Waiter, WaiterEnd};
+pub use waiters::{Popped, Waiter};
+pub use whole::Totals;
 pub use writes::Ttl;
 
 use crate::journal::Journal;
 use crate::table::Hash;
 use crate::value::Value;
 use claims::Claims;
-use shard::Shard;
+use shard::{Counters, Shard};
 
 /// A set of shards is then one word, and a script locks them all in well under a microsecond.
 const SHARDS: usize = u64::BITS as usize;
@@ -53,6 +54,11 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
+    #[inline]
+    pub fn is_probably(self, other: Self) -> bool {
+        self.hash == other.hash
+    }
+
     #[inline]
     pub fn new(name: &'a [u8]) -> Self {
         Self {

@@ -6,4 +6,7 @@ mod request;
 
 pub use args::{Args, OwnedArgs};
 pub use reply::{Protocol, Reply, encode_command};
-pub use request::{Limits, ProtocolError, Requests};
+pub use request::{BATCH, Limits, ProtocolError, Requests};
+
+/// The version of Redis whose replies these are. Clients switch features on by it.
+pub const REDIS_VERSION: &str = "8.8.0";

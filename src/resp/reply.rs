@@ -8,6 +8,9 @@ use crate::text::DoubleText;
 
 /// How much of a streamed string exists in memory at a time.
 const STREAM_CHUNK: usize = 256 * 1024;
+/// Behind this much unsent output, all but short strings are streamed.
+const BACKED_UP: usize = 16 << 20;
+const SHORT_STRING: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Default, Debug)]
 pub enum Protocol {
@@ -140,6 +143,12 @@ impl Reply {
         bulk(&mut self.buffer, bytes.as_ref());
     }
 
+    /// Whether strings should be streamed rather than copied.
+    #[inline]
+    pub fn is_backed_up(&self) -> bool {
+        self.len() > BACKED_UP
+    }
+
     /// A bulk string whose bytes are made only as the socket takes them.
     pub fn stream(
         &mut self,
@@ -147,7 +156,13 @@ impl Reply {
         source: impl Fn(usize, &mut [u8]) + Send + 'static,
     ) {
         header(&mut self.buffer, b'$', range.len());
-        if range.len() <= STREAM_CHUNK {
+        if range.len()
+            <= if self.is_backed_up() {
+                SHORT_STRING
+            } else {
+                STREAM_CHUNK
+            }
+        {
             let start = self.buffer.len();
             self.buffer.resize(start + range.len(), 0);
             source(range.start, &mut self.buffer[start..]);
@@ -196,6 +211,14 @@ impl Reply {
     }
 
     #[inline]
+    pub fn optional_double(&mut self, value: Option<f64>) {
+        match value {
+            Some(value) => self.double(value),
+            None => self.null(),
+        }
+    }
+
+    #[inline]
     pub fn double_text(&mut self, text: &[u8]) {
         if self.is_resp3() {
             line(&mut self.buffer, b',', text)
@@ -226,6 +249,13 @@ impl Reply {
     #[inline]
     pub fn array(&mut self, len: usize) {
         header(&mut self.buffer, b'*', len);
+    }
+
+    pub fn optional_bulk(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
     }
 
     pub fn bulks<T: AsRef<[u8]>>(

@@ -14,7 +14,7 @@ const MAX_ARGUMENTS: i64 = i32::MAX as i64;
 const UNAUTHENTICATED_ARGUMENTS: i64 = 10;
 const UNAUTHENTICATED_BULK: usize = 16 * 1024;
 /// Enough requests at a time for their cache misses to overlap.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 const BLOATED: usize = 512 * 1024;
 
 #[derive(Clone, Copy)]

@@ -10,4 +10,4 @@ pub use double::{DoubleText, parse_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{parse_digits, parse_integer};
 pub use long_double::LongDouble;
-pub use words::{UnbalancedQuotes, quoted, split_words};
+pub use words::{quoted, split_words};

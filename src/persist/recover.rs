@@ -1,0 +1,205 @@
+//! Loading the data at the start. A file that cannot be loaded whole is left as it is.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::disk::File;
+use super::draft::draft_path;
+use super::image::{Image, ImageError, read_image};
+use super::log_file::{Cause, Fault, check_magic, read_records, with_image, with_snapshot};
+use super::{Persistence, RedisLog, redis_log};
+use crate::config::Config;
+use crate::keyspace::{Ledger, Scope};
+use crate::rdb::RdbError;
+use crate::system::unix_millis;
+
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct LoadProgress {
+    pub total_bytes: AtomicU64,
+    pub loaded_bytes: AtomicU64,
+    pub keys: AtomicU64,
+    pub expired_keys: AtomicU64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error("Cannot load {} {fault}. The file is unchanged. {}", .path.display(), advice(.path, .fault))]
+    Unreadable { path: PathBuf, fault: Fault },
+    #[error("Cannot use {}: {}", .0.display(), .1)]
+    Io(PathBuf, io::Error),
+    #[error("Cannot start: {0}")]
+    RedisLog(#[from] RedisLog),
+}
+
+fn advice(path: &Path, fault: &Fault) -> String {
+    let cut = format!("truncate -s {} {}", fault.offset, path.display());
+    match &fault.cause {
+        Cause::Io(_) | Cause::Image(ImageError::Rdb(RdbError::Io(_))) => "Check the disk and the file's permissions.".into(),
+        Cause::Image(ImageError::Database(_)) => "Raise `databases`.".into(),
+        Cause::Image(ImageError::Rdb(RdbError::Unsupported { .. })) => {
+            "Delete that key in Redis and save again. `skip-unsupported-types yes` loads past lists, sets and hashes.".into()
+        }
+        Cause::Image(_) | Cause::NotALog => "Restore it from a backup, or move it away to start without it.".into(),
+        Cause::TornTail => format!("Set `aof-load-truncated yes`, or run `{cut}`."),
+        Cause::Record | Cause::Replay(_) => {
+            format!("Restore it from a backup. To keep only the writes before that offset, copy the file and run `{cut}`.")
+        }
+    }
+}
+
+impl Persistence {
+    /// Makes sure that the files are ours to use.
+    pub fn prepare(&self, config: &Config) -> Result<(), RecoveryError> {
+        if let Some(found) = redis_log(&*self.disk, config) {
+            return Err(found.into());
+        }
+        // A directory that cannot be written may still be loaded from. Saving will say what is wrong.
+        match self.claim_snapshot(config) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                return Err(RecoveryError::Io(config.snapshot_path(), error));
+            }
+            _ => _ = self.disk.remove(&draft_path(&config.snapshot_path())),
+        }
+        if config.appendonly {
+            self.claim_log(config)
+                .map_err(|error| RecoveryError::Io(config.log_path(), error))?;
+            _ = self.disk.remove(&draft_path(&config.log_path()));
+        }
+        Ok(())
+    }
+
+    /// Loads the log or else the snapshot, and starts logging. `apply` runs a record's commands.
+    pub fn recover(
+        self: &Arc<Self>,
+        config: &Arc<Config>,
+        apply: impl FnMut(usize, &[u8]) -> Result<(), String>,
+    ) -> Result<(), RecoveryError> {
+        let (started, log_path, snapshot_path) =
+            (Instant::now(), config.log_path(), config.snapshot_path());
+        let open = |path: &Path, writable| {
+            self.disk
+                .open(path, writable)
+                .map_err(|error| RecoveryError::Io(path.into(), error))
+        };
+        let unreadable = |path: &Path, fault| RecoveryError::Unreadable {
+            path: path.into(),
+            fault,
+        };
+        let log = open(&log_path, config.appendonly)?;
+        if log.is_some() && !config.appendonly {
+            tracing::warn!(
+                "Not loading {}, since appendonly is off",
+                log_path.display()
+            );
+        }
+        if let Some(file) = log.filter(|_| config.appendonly) {
+            self.load_log(file, config, apply)
+                .map_err(|fault| unreadable(&log_path, fault))?;
+            tracing::info!(
+                "DB loaded from append only file: {:.3} seconds",
+                started.elapsed().as_secs_f64()
+            );
+        } else if let Some(file) = open(&snapshot_path, false)? {
+            self.load_snapshot(&*file, config)
+                .map_err(|fault| unreadable(&snapshot_path, fault))?;
+            tracing::info!(
+                "DB loaded from disk: {:.3} seconds",
+                started.elapsed().as_secs_f64()
+            );
+        }
+        let first_log = self.keyspace.with_locks(
+            &Scope::everything(false),
+            &mut Ledger::default(),
+            |access| {
+                self.last_save.lock().changes = access.totals().changes;
+                (config.appendonly && !self.log.is_attached())
+                    .then(|| self.begin_rewrite(access, config))?
+            },
+        );
+        first_log.map_or(Ok(()), |task| {
+            task.run()
+                .map_err(|error| RecoveryError::Io(log_path, error))
+        })
+    }
+
+    fn reporter(&self, file: &dyn File) -> impl Fn(u64) + use<'_> {
+        let (total, reported) = (file.len().unwrap_or(0), Cell::new(Instant::now()));
+        self.loading.total_bytes.store(total, Relaxed);
+        move |loaded| {
+            self.loading.loaded_bytes.store(loaded, Relaxed);
+            if reported.get().elapsed() > REPORT_EVERY {
+                reported.set(Instant::now());
+                tracing::info!("Loading: {}% of {total} bytes", loaded * 100 / total.max(1));
+            }
+        }
+    }
+
+    fn install(&self, image: Image) {
+        self.loading.keys.store(image.keys, Relaxed);
+        self.loading.expired_keys.store(image.expired, Relaxed);
+        self.keyspace
+            .with_locks(&Scope::everything(true), &mut Ledger::default(), |access| {
+                access.install(image.dataset)
+            });
+    }
+
+    fn load_snapshot(&self, file: &dyn File, config: &Config) -> Result<(), Fault> {
+        let cutoff = config.replicaof.is_none().then(unix_millis);
+        let image = with_snapshot(file, &self.reporter(file), |reader| {
+            read_image(reader, config, cutoff)
+        })?;
+        *self.own_snapshot.lock() = image.is_own.then(|| config.snapshot_path());
+        self.install(image);
+        Ok(())
+    }
+
+    fn load_log(
+        &self,
+        file: Arc<dyn File>,
+        config: &Config,
+        apply: impl FnMut(usize, &[u8]) -> Result<(), String>,
+    ) -> Result<(), Fault> {
+        let progress = self.reporter(&*file);
+        let (image, records) = with_image(&*file, check_magic(&*file)?, &progress, |reader| {
+            read_image(reader, config, None)
+        })?;
+        self.install(image);
+        match read_records(&*file, records, &progress, apply) {
+            Err(Fault {
+                offset,
+                cause: Cause::TornTail,
+            }) if config.aof_load_truncated => {
+                let path = config.log_path();
+                tracing::warn!(
+                    "Warning: {} has a torn tail, an incomplete last record. Truncating it at offset {offset}",
+                    path.display()
+                );
+                file.truncate(offset).map_err(Fault::at(offset))?;
+            }
+            outcome => outcome?,
+        }
+        // What the last process wrote is about to be served, so it has to be on the disk.
+        let synced = file
+            .sync()
+            .and_then(|()| self.disk.sync_dir(&config.log_dir()));
+        let len = synced
+            .and_then(|()| file.len())
+            .map_err(Fault::at(records))?;
+        self.owns_log.store(true, Relaxed);
+        self.keyspace
+            .with_locks(&Scope::everything(false), &mut Ledger::default(), |_| {
+                let (mut writer, journal) = (self.log.writer(), &self.keyspace.journal);
+                journal.set_logging(true);
+                self.log
+                    .switch(&mut writer, Some(file), len, journal.logged());
+                writer.base_len = records;
+            });
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! The few Linux calls that the standard library does not offer.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+/// Whether the other end has closed a socket, even if data from it is still unread.
+pub fn has_hung_up(socket: RawFd) -> bool {
+    let mut query = libc::pollfd {
+        fd: socket,
+        events: libc::POLLRDHUP,
+        revents: 0,
+    };
+    // SAFETY: `query` is one valid `pollfd`. Any number is a harmless descriptor to ask about.
+    unsafe { libc::poll(&raw mut query, 1, 0) > 0 }
+}
+
+/// Sets disk space aside for a range of a file, without changing the file's length.
+pub fn preallocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    let (offset, len) = (offset.cast_signed(), len.cast_signed());
+    // SAFETY: the descriptor is open, and the call takes no pointers.
+    match unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, offset, len) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// The CPU time of the process in user mode, and in the kernel.
+pub fn cpu_time() -> [Duration; 2] {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only inside it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
+}
+
+/// A size that a file under `/proc` lists in kilobytes, in bytes.
+fn listed_size(path: &str, name: &str) -> Option<usize> {
+    let text = std::fs::read_to_string(path).ok()?;
+    let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(value.trim_end_matches("kB").trim().parse::<usize>().ok()? * 1024)
+}
+
+pub fn resident_memory() -> usize {
+    listed_size("/proc/self/status", "VmRSS:").unwrap_or(0)
+}
+
+pub fn installed_memory() -> usize {
+    listed_size("/proc/meminfo", "MemTotal:").unwrap_or(0)
+}
+
+/// The time since the Unix epoch.
+#[inline]
+pub fn unix_time() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+#[inline]
+pub fn unix_millis() -> i64 {
+    let time = unix_time();
+    time.as_secs().cast_signed() * 1000 + i64::from(time.subsec_millis())
+}
