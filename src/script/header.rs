@@ -1,0 +1,51 @@
+//! The `#!lua flags=...` line.
+
+use super::ScriptError;
+use crate::text::split_words;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Default)]
+    pub struct ScriptFlags: u8 {
+        /// The script has the line, so what it may do is known before it runs.
+        const DECLARED = 1;
+        const NO_WRITES = 2;
+        const ALLOW_OOM = 4;
+        const ALLOW_STALE = 8;
+    }
+}
+
+/// The flags, and the code. The code keeps the line's end, so that line numbers stay right.
+pub fn split(source: &[u8]) -> Result<(ScriptFlags, &[u8]), ScriptError> {
+    let error = |what: &str, word: &[u8]| {
+        ScriptError(format!("ERR {what}{}", String::from_utf8_lossy(word)))
+    };
+    if !source.starts_with(b"#!") {
+        return Ok((ScriptFlags::empty(), source));
+    }
+    let (line, code) = source.split_at(
+        memchr::memchr(b'\n', source).ok_or_else(|| error("Invalid script shebang", b""))?,
+    );
+    let words = split_words(line).map_err(|_| error("Invalid engine in script shebang", b""))?;
+    if words[0] != b"#!lua" {
+        return Err(error("Unexpected engine in script shebang: ", &words[0]));
+    }
+    let mut flags = ScriptFlags::DECLARED;
+    for option in &words[1..] {
+        let list = option
+            .strip_prefix(b"flags=")
+            .ok_or_else(|| error("Unknown lua shebang option: ", option))?;
+        for name in list
+            .split(|&byte| byte == b',')
+            .filter(|_| !list.is_empty())
+        {
+            flags |= match name {
+                b"no-writes" => ScriptFlags::NO_WRITES,
+                b"allow-oom" => ScriptFlags::ALLOW_OOM,
+                b"allow-stale" => ScriptFlags::ALLOW_STALE,
+                b"no-cluster" | b"allow-cross-slot-keys" => ScriptFlags::empty(),
+                _ => return Err(error("Unexpected flag in script shebang: ", name)),
+            };
+        }
+    }
+    Ok((flags, code))
+}
