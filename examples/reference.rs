@@ -1,0 +1,5 @@
+//! Prints `docs/commands.md`.
+
+fn main() {
+    print!("{}", tallybit::unstable::command_reference());
+}

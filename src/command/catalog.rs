@@ -1,0 +1,195 @@
+//! Finding a request's row.
+
+use hashbrown::HashTable;
+
+use super::error::{CommandError, Outcome, echo};
+use super::row::{Command, Group};
+use crate::resp::Args;
+use crate::state::MAX_COMMANDS;
+
+/// The commands of Redis 8.8 that Tallybit leaves out.
+const LEFT_OUT: &str = "\
+    acl arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext \
+    arop arring arscan arseek arset asking blmove blmpop blpop brpop brpoplpush cluster failover fcall fcall_ro \
+    function geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro \
+    geosearch geosearchstore hdel hexists hexpire hexpireat hexpiretime hget hgetall hgetdel hgetex hincrby \
+    hincrbyfloat hkeys hlen hmget hmset hotkeys hpersist hpexpire hpexpireat hpexpiretime hpttl hrandfield hscan \
+    hset hsetex hsetnx hstrlen httl hvals lindex linsert llen lmove lmpop lolwut lpop lpos lpush lpushx lrange \
+    lrem lset ltrim migrate module pfdebug pfselftest readonly readwrite restore-asking rpop rpoplpush rpush \
+    rpushx sadd scard sdiff sdiffstore sinter sintercard sinterstore sismember smembers smismember smove sort \
+    sort_ro spop srandmember srem sscan sunion sunionstore trimslots vadd vcard vdim vemb vgetattr vinfo \
+    vismember vlinks vrandmember vrange vrem vsetattr vsim xack xackdel xadd xautoclaim xcfgset xclaim xdel \
+    xdelex xgroup xidmprecord xinfo xlen xnack xpending xrange xread xreadgroup xrevrange xsetid xtrim";
+
+pub fn left_out(name: &[u8]) -> Option<&'static str> {
+    LEFT_OUT
+        .split(' ')
+        .find(|known| known.as_bytes().eq_ignore_ascii_case(name))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("rename-command: {0}")]
+pub struct UnknownRename(String);
+
+pub struct Catalog {
+    /// Without subcommands, in the order of the manual.
+    pub commands: &'static [Command],
+    /// By the names that clients use, which `rename-command` may have changed.
+    names: HashTable<(String, &'static Command)>,
+}
+
+/// The names are fixed, so a few letters tell them apart well enough.
+#[inline]
+fn hash(name: &[u8]) -> u64 {
+    let letter = |at: usize| u64::from(name.get(at).copied().unwrap_or(0) | 0x20);
+    let sample = name.len() as u64
+        | letter(0) << 8
+        | letter(1) << 16
+        | letter(name.len() / 2) << 24
+        | letter(name.len().wrapping_sub(1)) << 32;
+    let mixed = sample.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed ^ mixed >> 40
+}
+
+impl Catalog {
+    /// A container's subcommands follow it among the rows.
+    pub(super) fn new(
+        groups: &[(Group, &[&[Command]])],
+        renames: &[(String, String)],
+    ) -> Result<&'static Self, UnknownRename> {
+        let rows = groups.iter().flat_map(|&(group, rows)| {
+            rows.concat()
+                .into_iter()
+                .map(move |row| Command { group, ..row })
+        });
+        let rows = rows
+            .enumerate()
+            .map(|(id, row)| Command {
+                id,
+                name_words: row.name.split('|').count(),
+                ..row
+            })
+            .collect::<Vec<_>>()
+            .leak();
+        assert!(
+            rows.len() <= MAX_COMMANDS,
+            "the statistics have a fixed number of rows"
+        );
+        let nested = rows
+            .chunk_by(|_, next| next.name_words == 2)
+            .map(|rows| Command {
+                subcommands: &rows[1..],
+                ..rows[0]
+            });
+        let mut catalog = Self {
+            commands: nested.collect::<Vec<_>>().leak(),
+            names: HashTable::new(),
+        };
+        catalog
+            .commands
+            .iter()
+            .for_each(|command| catalog.add_name(command.name, command));
+        for (from, to) in renames {
+            if catalog.find(to.as_bytes()).is_some() {
+                return Err(UnknownRename(format!("{to:?} is already a command")));
+            }
+            match catalog
+                .names
+                .find_entry(hash(from.as_bytes()), |(name, _)| name == from)
+                .map(|entry| entry.remove().0)
+            {
+                Ok((_, command)) if !to.is_empty() => catalog.add_name(to, command),
+                Err(_) if left_out(from.as_bytes()).is_none() => {
+                    return Err(UnknownRename(format!("there is no command {from:?}")));
+                }
+                _ => {}
+            }
+        }
+        Ok(Box::leak(Box::new(catalog)))
+    }
+
+    fn add_name(&mut self, name: &str, command: &'static Command) {
+        self.names.insert_unique(
+            hash(name.as_bytes()),
+            (name.into(), command),
+            |(name, _)| hash(name.as_bytes()),
+        );
+    }
+
+    #[inline]
+    pub(super) fn find(&self, name: &[u8]) -> Option<&'static Command> {
+        self.names
+            .find(hash(name), |(own, _)| {
+                own.as_bytes().eq_ignore_ascii_case(name)
+            })
+            .map(|entry| entry.1)
+    }
+
+    /// Every row, subcommands included.
+    pub(super) fn rows(&self) -> impl Iterator<Item = &'static Command> + use<> {
+        self.commands
+            .iter()
+            .flat_map(|command| std::iter::once(command).chain(command.subcommands))
+    }
+
+    /// The commands that clients can reach.
+    pub(super) fn enabled(&self) -> Vec<&'static Command> {
+        let mut commands: Vec<_> = self.names.iter().map(|entry| entry.1).collect();
+        commands.sort_by_key(|command| command.id);
+        commands
+    }
+
+    /// A row by its own name, whatever clients have to call it.
+    pub(super) fn row(&self, name: &[u8]) -> Option<&'static Command> {
+        self.rows()
+            .find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+    }
+
+    /// The row of a request's command or subcommand. Its arity has not been checked.
+    #[inline]
+    pub(super) fn resolve(&self, request: Args) -> Option<&'static Command> {
+        let command = self.find(request.get(0)?)?;
+        match request.get(1).filter(|_| !command.subcommands.is_empty()) {
+            Some(word) => command.subcommands.iter().find(|sub| {
+                sub.name.as_bytes()[command.name.len() + 1..].eq_ignore_ascii_case(word)
+            }),
+            None => Some(command),
+        }
+    }
+
+    /// The error for a request that has no row.
+    #[cold]
+    pub(super) fn unknown(&self, request: Args) -> CommandError {
+        let name = request.get(0).unwrap_or_default();
+        if let (Some(_), Some(word)) = (self.find(name), request.get(1)) {
+            return format!(
+                "unknown subcommand '{}'. Try {} HELP.",
+                echo(word),
+                echo(name).to_uppercase()
+            )
+            .into();
+        }
+        let mut shown = String::new();
+        for word in request.after(1) {
+            let Some(room @ 1..) = 128usize.checked_sub(shown.len()) else {
+                break;
+            };
+            shown += &format!("'{}' ", echo(&word[..word.len().min(room)]));
+        }
+        let lead = if shown.is_empty() {
+            ""
+        } else {
+            ", with args beginning with: "
+        };
+        format!("unknown command '{}'{lead}{shown}", echo(name)).into()
+    }
+}
+
+#[inline]
+pub fn check_arity(command: &Command, request: Args) -> Outcome {
+    if command.takes(request.len()) {
+        Ok(())
+    } else {
+        Err(CommandError::Arity(command.name))
+    }
+}

@@ -1,0 +1,103 @@
+//! Combining whole bitmaps.
+
+use crate::command::call::Call;
+use crate::command::error::{CommandError, Outcome, ensure};
+use crate::command::row::*;
+use crate::keyspace::{Event, Key};
+use crate::value::Str;
+use crate::value::string::{BitOp, Sources};
+
+pub const ROWS: &[Command] = rows! {
+    "bitop" -4 [WRITE DENYOOM] [key(2, "OW update"), keys_from(3, "RO access")] bitop,
+        "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destination key [key ...]"
+        "Combines bitmaps and stores the result.";
+    "bitopcount" -3 [READONLY] [keys_from(2, "RO access")] bitopcount,
+        "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> key [key ...]"
+        "Tallybit only. Counts the bits that BITOP would set, and stores nothing.";
+    "bitatleast" -4 [WRITE DENYOOM] [REPLACE, keys_from(3, "RO access")] bitatleast, "destination k key [key ...]"
+        "Tallybit only. Stores the bits that are set in at least `k` of the bitmaps, and returns the result's length.";
+};
+
+/// About how fast stored bytes are combined.
+const BYTES_PER_NANOSECOND: usize = 8;
+
+/// `others` is the number of arguments that follow the operator and are not sources.
+fn parse_operator(call: &mut Call, others: usize) -> Outcome<BitOp> {
+    let (name, operator) = match call.keyword().as_deref() {
+        Some(b"AND") => ("AND", BitOp::And),
+        Some(b"OR") => ("OR", BitOp::Or),
+        Some(b"XOR") => ("XOR", BitOp::Xor),
+        Some(b"NOT") => ("NOT", BitOp::Not),
+        Some(b"DIFF") => ("DIFF", BitOp::Diff),
+        Some(b"DIFF1") => ("DIFF1", BitOp::Diff1),
+        Some(b"ANDOR") => ("ANDOR", BitOp::AndOr),
+        Some(b"ONE") => ("ONE", BitOp::One),
+        _ => return Err(CommandError::Syntax),
+    };
+    let wanted = match (operator, call.args.len() - others) {
+        (BitOp::Not, 2..) => "a single source key",
+        (BitOp::Diff | BitOp::Diff1 | BitOp::AndOr, 1) => "at least two source keys",
+        _ => return Ok(operator),
+    };
+    Err(format!(
+        "{} {name} must be called with {wanted}.",
+        call.command.title()
+    )
+    .into())
+}
+
+/// Runs `work` on the strings that the remaining arguments name, with a number of threads.
+fn with_sources<R>(call: &mut Call, work: impl FnOnce(Sources, usize) -> R) -> Outcome<R> {
+    let fetch = |name| {
+        Ok(call
+            .db
+            .get::<Str>(Key::new(name))?
+            .cloned()
+            .unwrap_or_default())
+    };
+    let strings = call.args.map(fetch).collect::<Outcome<Vec<_>>>()?;
+    let bytes: usize = strings
+        .iter()
+        .map(|string| string.heap_bytes() + string.len() / 1024)
+        .sum();
+    let threads = call.caller.state.threads;
+    Ok(call.db.compute(bytes / BYTES_PER_NANOSECOND, move || {
+        work(Sources::new(&strings), threads)
+    }))
+}
+
+fn store(call: &mut Call, destination: Key, operator: BitOp) -> Outcome {
+    let result = with_sources(call, |sources, threads| sources.combine(operator, threads))?;
+    call.reply.integer(result.len());
+    call.db.store(
+        destination,
+        (result.len() > 0).then(|| result.into()),
+        Event::string("set"),
+    );
+    // Valkey and Redis before 8.2 know only these.
+    if !matches!(operator, BitOp::And | BitOp::Or | BitOp::Xor | BitOp::Not) {
+        call.journal_value(destination);
+    }
+    Ok(())
+}
+
+fn bitop(call: &mut Call) -> Outcome {
+    let (operator, destination) = (parse_operator(call, 1)?, call.key()?);
+    store(call, destination, operator)
+}
+
+fn bitopcount(call: &mut Call) -> Outcome {
+    let operator = parse_operator(call, 0)?;
+    let count = with_sources(call, |sources, threads| sources.count(operator, threads))?;
+    call.reply.integer(count);
+    Ok(())
+}
+
+fn bitatleast(call: &mut Call) -> Outcome {
+    let (destination, wanted) = (call.key()?, call.integer()?);
+    ensure(
+        (1..=call.args.len() as i64).contains(&wanted),
+        "k must be between 1 and the number of source keys",
+    )?;
+    store(call, destination, BitOp::AtLeast(wanted as usize))
+}

@@ -1,0 +1,232 @@
+//! Strings as numbers.
+
+use super::deadline::{Expiry, Unit, apply_ttl};
+use crate::command::call::Call;
+use crate::command::error::{CommandError, Outcome, ensure};
+use crate::command::row::*;
+use crate::keyspace::{Event, Key, Ttl};
+use crate::resp::Reply;
+use crate::text::{LongDouble, parse_integer};
+use crate::value::{Kind, Str};
+
+pub const ROWS: &[Command] = rows! {
+    "incr" 2 [WRITE DENYOOM FAST] [EXCHANGE] |call| add(call, |_| Ok(1)), "key" "Adds one to an integer.";
+    "decr" 2 [WRITE DENYOOM FAST] [EXCHANGE] |call| add(call, |_| Ok(-1)), "key" "Subtracts one from an integer.";
+    "incrby" 3 [WRITE DENYOOM FAST] [EXCHANGE] |call| add(call, |call| call.integer()), "key increment" "Adds to an integer.";
+    "decrby" 3 [WRITE DENYOOM FAST] [EXCHANGE] |call| add(call, negated), "key decrement" "Subtracts from an integer.";
+    "incrbyfloat" 3 [WRITE DENYOOM FAST] [EXCHANGE] incrbyfloat, "key increment" "Adds to a floating-point number.";
+    "increx" -2 [WRITE DENYOOM FAST] [EXCHANGE] increx,
+        "key [BYFLOAT float | BYINT integer] [SATURATE] [LBOUND lowerbound] [UBOUND upperbound] \
+         [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST] [ENX]"
+        "Adds to a number within bounds, and sets its expiry time.";
+};
+
+/// What the integer and the floating-point commands do differently.
+trait Number: Copy + Default + PartialOrd + ToString {
+    const EVENT: Event;
+    /// What an argument that does not parse is said not to be.
+    const KIND: &str;
+    const LONGEST: usize;
+
+    fn parse(text: &[u8]) -> Option<Self>;
+
+    fn extremes() -> [Self; 2];
+
+    /// `None` if it overflows.
+    fn plus(self, other: Self) -> Option<Self>;
+
+    fn minus(self, other: Self) -> Option<Self>;
+
+    fn write(self, reply: &mut Reply);
+}
+
+impl Number for i64 {
+    const EVENT: Event = Event::string("incrby");
+    const KIND: &str = "an integer or out of range";
+    const LONGEST: usize = 20;
+
+    fn parse(text: &[u8]) -> Option<Self> {
+        parse_integer(text)
+    }
+
+    fn extremes() -> [Self; 2] {
+        [Self::MIN, Self::MAX]
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        self.checked_add(other)
+    }
+
+    fn minus(self, other: Self) -> Option<Self> {
+        self.checked_sub(other)
+    }
+
+    fn write(self, reply: &mut Reply) {
+        reply.integer(self);
+    }
+}
+
+impl Number for LongDouble {
+    const EVENT: Event = Event::string("incrbyfloat");
+    const KIND: &str = "a valid float";
+    const LONGEST: usize = Self::MAX_TEXT;
+
+    fn parse(text: &[u8]) -> Option<Self> {
+        Self::parse(text)
+    }
+
+    fn extremes() -> [Self; 2] {
+        [-Self::largest(), Self::largest()]
+    }
+
+    fn plus(self, other: Self) -> Option<Self> {
+        Some(self + other).filter(|sum| sum.is_finite())
+    }
+
+    fn minus(self, other: Self) -> Option<Self> {
+        self.plus(-other)
+    }
+
+    fn write(self, reply: &mut Reply) {
+        reply.double_text(self.to_string().as_bytes());
+    }
+}
+
+fn parse<N: Number>(what: &str, text: Option<&[u8]>) -> Outcome<N> {
+    text.and_then(N::parse)
+        .ok_or_else(|| format!("{what} is not {}", N::KIND).into())
+}
+
+/// The key's number, or zero if it is missing.
+#[inline]
+fn current<N: Number>(call: &mut Call, key: Key) -> Outcome<N> {
+    let string = call
+        .db
+        .peek(key)
+        .map(|item| Str::of(item.value))
+        .transpose()?;
+    string.map_or(Ok(N::default()), |string| {
+        parse("value", string.bytes(N::LONGEST).as_deref())
+    })
+}
+
+#[inline]
+fn store<N: Number>(call: &mut Call, key: Key, text: &[u8]) -> Outcome<usize> {
+    call.db.edit(key, N::EVENT, |string: &mut Str| {
+        *string = text.into();
+        Ok(1)
+    })
+}
+
+fn negated(call: &mut Call) -> Outcome<i64> {
+    Ok(call
+        .integer()?
+        .checked_neg()
+        .ok_or("decrement would overflow")?)
+}
+
+#[inline]
+fn add(call: &mut Call, increment: fn(&mut Call) -> Outcome<i64>) -> Outcome {
+    let (key, increment) = (call.key()?, increment(call)?);
+    let sum = current::<i64>(call, key)?
+        .plus(increment)
+        .ok_or("increment or decrement would overflow")?;
+    store::<i64>(call, key, itoa::Buffer::new().format(sum).as_bytes())?;
+    call.reply.integer(sum);
+    Ok(())
+}
+
+fn incrbyfloat(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let sum = current::<LongDouble>(call, key)?.plus(parse("value", call.args.next())?);
+    let text = sum
+        .ok_or("increment would produce NaN or Infinity")?
+        .to_string();
+    store::<LongDouble>(call, key, text.as_bytes())?;
+    // Another machine's floating point could round differently.
+    call.journal([b"SET", key.name, text.as_bytes(), b"KEEPTTL"]);
+    call.reply.bulk(text);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Bounded<'a> {
+    increment: Option<&'a [u8]>,
+    is_float: bool,
+    bounds: [Option<&'a [u8]>; 2],
+    saturates: bool,
+    expiry: Expiry<'a>,
+    only_without_ttl: bool,
+}
+
+fn increx(call: &mut Call) -> Outcome {
+    let (key, mut options) = (call.key()?, Bounded::default());
+    while let Some(keyword) = call.keyword() {
+        let has_expiry = options.expiry != Expiry::Unstated;
+        match &*keyword {
+            kind @ (b"BYINT" | b"BYFLOAT") if options.increment.is_none() => {
+                (options.increment, options.is_float) = (Some(call.word()?), kind == b"BYFLOAT");
+            }
+            b"LBOUND" if options.bounds[0].is_none() => options.bounds[0] = Some(call.word()?),
+            b"UBOUND" if options.bounds[1].is_none() => options.bounds[1] = Some(call.word()?),
+            b"SATURATE" if !options.saturates => options.saturates = true,
+            b"ENX" if !options.only_without_ttl && options.expiry != Expiry::Persist => {
+                options.only_without_ttl = true
+            }
+            b"PERSIST" if !has_expiry && !options.only_without_ttl => {
+                options.expiry = Expiry::Persist
+            }
+            other if !has_expiry && let Some(unit) = Unit::named(other) => {
+                options.expiry = Expiry::Timed(unit, call.word()?)
+            }
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    if options.is_float {
+        add_within::<LongDouble>(call, key, options)
+    } else {
+        add_within::<i64>(call, key, options)
+    }
+}
+
+fn add_within<N: Number>(call: &mut Call, key: Key, options: Bounded) -> Outcome {
+    let is_finite = |number: N| number.plus(N::default()).is_some();
+    let increment: N = parse("Increment", options.increment.or(Some(b"1")))?;
+    ensure(is_finite(increment), "BYFLOAT increment cannot be Infinity")?;
+    let bound = |name, at: usize| {
+        options.bounds[at].map_or(Ok(N::extremes()[at]), |text| parse(name, Some(text)))
+    };
+    let (low, high) = (bound("LBOUND", 0)?, bound("UBOUND", 1)?);
+    ensure(low <= high, "LBOUND can't be greater than UBOUND")?;
+    let ttl = options.expiry.resolve(call, Ttl::Keep)?;
+    ensure(
+        !options.only_without_ttl || ttl != Ttl::Keep,
+        "ENX flag requires an expiration",
+    )?;
+    let old: N = current(call, key)?;
+    ensure(is_finite(old), "value cannot be Infinity")?;
+    let new = match old.plus(increment) {
+        Some(sum) if low <= sum && sum <= high => Some(sum),
+        _ if !options.saturates => None,
+        Some(sum) => Some(if sum < low { low } else { high }),
+        None => Some(if increment < N::default() { low } else { high }),
+    };
+    let applied = new
+        .unwrap_or(old)
+        .minus(old)
+        .ok_or("applied increment would overflow")?;
+    if let Some(text) = new.map(|new| new.to_string()) {
+        let keeps_ttl = options.only_without_ttl
+            && call
+                .db
+                .peek(key)
+                .is_some_and(|item| item.deadline.is_some());
+        store::<N>(call, key, text.as_bytes())?;
+        call.journal([b"SET", key.name, text.as_bytes(), b"KEEPTTL"]);
+        apply_ttl(call, key, if keeps_ttl { Ttl::Keep } else { ttl });
+    }
+    call.reply.array(2);
+    new.unwrap_or(old).write(call.reply);
+    applied.write(call.reply);
+    Ok(())
+}

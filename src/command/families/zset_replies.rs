@@ -1,0 +1,27 @@
+//! Writing members and scores.
+
+use crate::resp::Reply;
+use crate::value::zset::Entry;
+
+/// About how long it takes to write one entry.
+pub const NANOSECONDS_PER_ENTRY: usize = 25;
+
+/// RESP2 lists members and scores flat, and RESP3 in pairs.
+#[inline]
+pub fn write_entries<'a>(
+    reply: &mut Reply,
+    entries: impl ExactSizeIterator<Item = Entry<'a>>,
+    with_scores: bool,
+) {
+    let in_pairs = with_scores && reply.is_resp3();
+    reply.array(entries.len() << u8::from(with_scores && !in_pairs));
+    for entry in entries {
+        if in_pairs {
+            reply.array(2);
+        }
+        reply.bulk(entry.member.text(&mut itoa::Buffer::new()));
+        if with_scores {
+            reply.double(entry.score);
+        }
+    }
+}

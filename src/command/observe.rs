@@ -1,0 +1,99 @@
+//! Showing commands to `MONITOR`, `SLOWLOG` and `LATENCY`, without their passwords.
+
+use super::caller::{Caller, Nesting};
+use super::row::{Command, Flags};
+use crate::config::{Config, Directive};
+use crate::resp::Args;
+use crate::state::{Reach, SlowCommand, Slowlog};
+use crate::system::unix_time;
+use crate::text::quoted;
+
+fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
+    (0..request.len()).map(move |at| {
+        let before = |distance| {
+            at.checked_sub(distance)
+                .filter(|&at| at > 0)
+                .and_then(|at| request.get(at))
+                .unwrap_or_default()
+        };
+        let is_secret = match command.name {
+            "auth" => at > 0,
+            "hello" => [before(1), before(2)]
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(b"auth")),
+            "config|set" => Directive::find(before(1)).is_some_and(Directive::is_secret),
+            _ => false,
+        };
+        if is_secret {
+            b"(redacted)"
+        } else {
+            request.get(at).unwrap_or_default()
+        }
+    })
+}
+
+#[cold]
+pub fn tell_monitors(caller: &Caller, command: &Command, request: Args, db: usize) {
+    let (time, socket) = (unix_time(), &caller.client.socket);
+    let source = match socket.reach {
+        _ if caller.nesting == Nesting::Script => "lua".into(),
+        Reach::Unix => format!("unix:{}", socket.address.trim_end_matches(":0")),
+        _ => socket.address.clone(),
+    };
+    let words: Vec<_> = redacted(command, request).map(quoted).collect();
+    let line = format!(
+        "+{}.{:06} [{db} {source}] {}\r\n",
+        time.as_secs(),
+        time.subsec_micros(),
+        words.join(" ")
+    );
+    caller
+        .state
+        .channels
+        .tell_monitors(&line, caller.config.client_output_buffer_limit.pubsub.hard);
+}
+
+#[inline]
+pub fn may_be_slow(config: &Config, nanoseconds: u64) -> bool {
+    nanoseconds >= config.slowlog_log_slower_than.cast_unsigned().min(1000) * 1000
+}
+
+#[cold]
+pub fn note_duration(caller: &Caller, command: &Command, request: Args, nanoseconds: u64) {
+    let (config, time, microseconds) = (
+        &caller.state.config(),
+        unix_time().as_secs().cast_signed(),
+        nanoseconds / 1000,
+    );
+    if microseconds >= config.slowlog_log_slower_than.cast_unsigned()
+        && !command.is(Flags::SKIP_SLOWLOG)
+    {
+        let words = Slowlog::abridge(redacted(command, request));
+        let (address, client_name) = (
+            caller.client.socket.address.clone(),
+            caller.client.profile.lock().name.clone(),
+        );
+        let mut slowlog = caller.state.slowlog.lock();
+        let entry = SlowCommand {
+            id: slowlog.next_id,
+            time,
+            microseconds,
+            words,
+            address,
+            client_name,
+        };
+        slowlog.add(entry, config.slowlog_max_len as usize);
+    }
+    if (1..=microseconds / 1000).contains(&config.latency_monitor_threshold.cast_unsigned()) {
+        let event = if command.is(Flags::FAST) {
+            "fast-command"
+        } else {
+            "command"
+        };
+        caller
+            .state
+            .latency
+            .lock()
+            .add(event, time, microseconds / 1000);
+    }
+}

@@ -1,0 +1,231 @@
+//! Being a replica: keeping a link to the primary, and applying its stream.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use tokio::time::{MissedTickBehavior, interval, sleep};
+
+use super::handshake::synchronise;
+use super::link::{Link, LinkError};
+use crate::command::{Catalog, ReplayError, Replayer};
+use crate::config::{Endpoint, Fsync};
+use crate::journal::{Mark, random_id};
+use crate::persist::ImageError;
+use crate::rdb::RdbError;
+use crate::resp::{Limits, OwnedArgs};
+use crate::state::{LinkPhase, State};
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+/// Redis tries once a second, and Sentinel expects no less.
+const LAST_RETRY: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+
+/// Follows whichever primary the configuration names, for as long as the server runs.
+pub async fn follow_primaries(state: &'static State, catalog: &'static Catalog) {
+    let mut epochs = state.links.epoch.subscribe();
+    loop {
+        let epoch = *epochs.borrow_and_update();
+        let primary = state.config().replicaof.clone();
+        tokio::select! {
+            biased;
+            _ = epochs.changed() => {}
+            () = keep_link(state, catalog, primary.as_ref(), epoch) => {}
+        }
+    }
+}
+
+async fn keep_link(
+    state: &'static State,
+    catalog: &'static Catalog,
+    primary: Option<&Endpoint>,
+    epoch: u64,
+) {
+    let Some(primary) = primary else {
+        return std::future::pending().await;
+    };
+    let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
+    loop {
+        let (started, was_skipping) = (Instant::now(), state.config().skip_unsupported_types);
+        let Err(error) = run_link(state, catalog, primary, epoch).await;
+        let is_halted = matches!(
+            error,
+            LinkError::Replay(ReplayError::Unsupported(_) | ReplayError::Failed(..))
+                | LinkError::Image(
+                    ImageError::Database(_)
+                        | ImageError::Rdb(RdbError::Unsupported { .. } | RdbError::Version(_))
+                )
+        );
+        let mut was_up = false;
+        state.links.update_uplink(epoch, |uplink| {
+            was_up = std::mem::take(&mut uplink.phase) == LinkPhase::Connected;
+            uplink.down_since = was_up.then(Instant::now).or(uplink.down_since);
+            (uplink.last_error, uplink.is_halted) = (Some(error.to_string()), is_halted);
+        });
+        state.review_conditions();
+        let Endpoint { host, port } = primary;
+        if is_halted {
+            tracing::warn!(
+                "Replication from {host}:{port} has stopped: {error}. Mend that and send REPLICAOF again, \
+                 or set `skip-unsupported-types yes` to leave out lists, sets and hashes"
+            );
+            while was_skipping || !state.config().skip_unsupported_types {
+                sleep(FIRST_RETRY).await;
+            }
+        } else if std::mem::replace(&mut last_error, error.to_string()) != last_error || was_up {
+            tracing::warn!("The link to {host}:{port} is down, and will be tried again: {error}");
+        }
+        delay = if was_up && started.elapsed() > LAST_RETRY {
+            FIRST_RETRY
+        } else {
+            LAST_RETRY.min(delay * 2)
+        };
+        sleep(delay).await;
+    }
+}
+
+async fn run_link(
+    state: &'static State,
+    catalog: &'static Catalog,
+    primary: &Endpoint,
+    epoch: u64,
+) -> Result<Infallible, LinkError> {
+    state.links.update_uplink(epoch, |uplink| {
+        (uplink.phase, uplink.is_halted) = (LinkPhase::Connecting, false)
+    });
+    let mut link = Link::connect(state, primary, epoch).await?;
+    let db = synchronise(&mut link).await?;
+    state
+        .links
+        .update_uplink(epoch, |uplink| uplink.phase = LinkPhase::Connected);
+    state.review_conditions();
+    let replayer = Replayer::new(state, catalog, link.client.clone(), db);
+    let mut follower = Follower {
+        link,
+        replayer,
+        transaction: None,
+        syncing: Mark::default(),
+        synced: 0,
+    };
+    let mut reports = interval(REPORT_EVERY);
+    reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let applied = follower.apply_input();
+        state.keyspace.journal.stream_grew.notify_waiters();
+        state.persistence.log.flush();
+        let is_asked = applied?;
+        if !is_asked {
+            tokio::task::yield_now().await;
+            tokio::select! {
+                biased;
+                _ = reports.tick() => {}
+                () = state.persistence.log.progress.notified() => {}
+                received = follower.link.receive() => {
+                    received?;
+                    continue;
+                }
+            }
+        } else if state.config().appendfsync == Fsync::Always {
+            state.persistence.log.request_sync();
+        }
+        follower.report().await?;
+    }
+}
+
+struct Follower {
+    link: Link,
+    replayer: Replayer,
+    /// The commands since `MULTI`, and the bytes that they came as.
+    transaction: Option<(Vec<OwnedArgs>, Vec<u8>)>,
+    /// A point that the local log has yet to sync, and the stream offset that it has synced.
+    syncing: Mark,
+    synced: u64,
+}
+
+impl Follower {
+    /// Applies every whole command, and says whether the primary asked for a report.
+    fn apply_input(&mut self) -> Result<bool, LinkError> {
+        let (state, epoch, input) = (self.link.state, self.link.epoch, &mut self.link.input);
+        let (journal, may_skip, mut is_asked) = (
+            &state.keyspace.journal,
+            state.config().skip_unsupported_types,
+            false,
+        );
+        let is_wanted = || state.links.is_current(epoch);
+        self.replayer.begin_batch();
+        while input.parse(Limits::TRUSTED)? {
+            let (request, raw) = (input.ready().next().unwrap_or_default(), input.next_raw());
+            let is = |name: &str| {
+                request
+                    .get(0)
+                    .is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes()))
+            };
+            let outcome = match &mut self.transaction {
+                Some((commands, bytes)) => {
+                    bytes.extend_from_slice(raw);
+                    if !is("EXEC") {
+                        commands.push(request.collect());
+                        Ok(())
+                    } else {
+                        let outcome = self.replayer.apply(
+                            commands.iter().map(OwnedArgs::args),
+                            may_skip,
+                            is_wanted,
+                            |db| journal.relay(bytes, db),
+                        );
+                        self.transaction = None;
+                        outcome
+                    }
+                }
+                None if is("MULTI") => {
+                    self.transaction = Some((Vec::new(), raw.into()));
+                    Ok(())
+                }
+                None if is("REPLCONF") => {
+                    is_asked = true;
+                    self.replayer
+                        .apply(std::iter::empty(), false, is_wanted, |db| {
+                            journal.relay(raw, db)
+                        })
+                }
+                None => self
+                    .replayer
+                    .apply(std::iter::once(request), may_skip, is_wanted, |db| {
+                        journal.relay(raw, db)
+                    }),
+            };
+            if matches!(outcome, Err(ReplayError::Failed(..))) {
+                // Part of a transaction may have been applied, so no history describes the data now.
+                journal.restart(random_id(), journal.mark().stream, 0);
+                state.links.disconnect_replicas();
+            }
+            outcome?;
+            input.take(1);
+        }
+        Ok(is_asked)
+    }
+
+    async fn report(&mut self) -> Result<(), LinkError> {
+        let (state, log) = (self.link.state, &self.link.state.persistence.log);
+        let now = state.keyspace.journal.mark();
+        if log.synced() >= self.syncing.log {
+            self.synced = if log.synced() >= now.log {
+                now.stream
+            } else {
+                self.syncing.stream
+            };
+            self.syncing = now;
+        }
+        let (applied, synced) = (now.stream.to_string(), self.synced.to_string());
+        let words = [
+            b"REPLCONF",
+            &b"ACK"[..],
+            applied.as_bytes(),
+            b"FACK",
+            synced.as_bytes(),
+        ];
+        Ok(self
+            .link
+            .send(&words[..if log.is_attached() { 5 } else { 3 }])
+            .await?)
+    }
+}

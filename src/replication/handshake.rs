@@ -1,0 +1,178 @@
+//! From a new connection to the point where the primary's stream begins.
+
+use std::io::{self, Read};
+
+use bytes::Buf;
+use tokio::task::block_in_place;
+
+use super::EOF_MARK;
+use super::link::{Link, LinkError};
+use crate::command::ReplayError;
+use crate::keyspace::{Access, Ledger, Scope};
+use crate::persist::{Image, ImageError, read_image};
+use crate::rdb::Reader;
+use crate::state::{COMPACT_CAPABILITY, LinkPhase};
+use crate::text::parse_digits;
+
+/// Brings the data up to where the stream goes on, and returns the stream's database there.
+pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
+    introduce(link).await?;
+    let (state, journal) = (link.state, &link.state.keyspace.journal);
+    let point = journal.resume_point();
+    let (id, next) = point
+        .as_ref()
+        .map_or(("?".into(), "-1".into()), |(history, _)| {
+            (history.id.clone(), (history.offset + 1).to_string())
+        });
+    let answer = link.ask("PSYNC", &[id.as_bytes(), next.as_bytes()]).await?;
+    let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    match (&answer.split(' ').collect::<Vec<_>>()[..], point) {
+        (["CONTINUE", new_id @ ..], Some((_, db))) => {
+            if let Some(&new_id) = new_id
+                .first()
+                .filter(|&&new_id| is_id(new_id) && new_id != id)
+            {
+                under_locks(link, |_| journal.rename_history(new_id.into()))?;
+                state.links.disconnect_replicas();
+            }
+            tracing::info!("The primary accepted a partial resynchronization");
+            Ok(db)
+        }
+        (&["FULLRESYNC", id, offset], _)
+            if is_id(id)
+                && let Ok(offset) = offset.parse() =>
+        {
+            state
+                .links
+                .update_uplink(link.epoch, |uplink| uplink.phase = LinkPhase::Sync);
+            let image = receive_image(link).await?;
+            let (db, keys) = (image.stream_db, image.keys);
+            let new_log = under_locks(link, |access| {
+                journal.restart(id.into(), offset, db);
+                state.links.disconnect_replicas();
+                state
+                    .persistence
+                    .replace_data(access, image, &state.config())
+            })?;
+            new_log.into_iter().for_each(|task| task.spawn());
+            tracing::info!("Loaded {keys} keys from the primary");
+            Ok(db)
+        }
+        _ => Err(LinkError::Refused {
+            command: "PSYNC",
+            answer,
+        }),
+    }
+}
+
+/// Does `work` if the link is still the one to follow.
+fn under_locks<R>(link: &Link, work: impl FnOnce(&mut Access) -> R) -> Result<R, ReplayError> {
+    let (state, mut ledger) = (link.state, Ledger::default());
+    let if_wanted = |access: &mut Access| state.links.is_current(link.epoch).then(|| work(access));
+    block_in_place(|| {
+        state
+            .keyspace
+            .with_locks(&Scope::everything(true), &mut ledger, if_wanted)
+    })
+    .ok_or(ReplayError::Unwanted)
+}
+
+async fn introduce(link: &mut Link) -> Result<(), LinkError> {
+    let config = link.state.config();
+    if !config.masterauth.is_empty() {
+        let credentials = [&config.masteruser[..], &config.masterauth];
+        // A server without AUTH would repeat the password in its error.
+        let hide = |error| match error {
+            LinkError::Refused { command, answer } => LinkError::Refused {
+                command,
+                answer: answer.split('\'').next().unwrap_or_default().into(),
+            },
+            other => other,
+        };
+        link.ask(
+            "AUTH",
+            &credentials[usize::from(config.masteruser.is_empty())..],
+        )
+        .await
+        .map_err(hide)?;
+    }
+    link.ask("PING", &[]).await?;
+    let own_port = if config.tls_replication && config.tls_port > 0 {
+        config.tls_port
+    } else {
+        config.port
+    };
+    let port = if config.replica_announce_port > 0 {
+        config.replica_announce_port
+    } else {
+        own_port
+    };
+    link.ask(
+        "REPLCONF",
+        &[b"listening-port", port.to_string().as_bytes()],
+    )
+    .await?;
+    if !config.replica_announce_ip.is_empty() {
+        link.ask("REPLCONF", &[b"ip-address", &config.replica_announce_ip])
+            .await?;
+    }
+    link.ask(
+        "REPLCONF",
+        &[
+            b"capa",
+            b"eof",
+            b"capa",
+            b"psync2",
+            b"capa",
+            COMPACT_CAPABILITY.as_bytes(),
+        ],
+    )
+    .await
+    .map(drop)
+}
+
+/// Lets the snapshot reader, which blocks, read from the link.
+struct Blocking<'a>(&'a mut Link);
+
+impl Read for Blocking<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.0.input.buffer().is_empty() {
+            tokio::runtime::Handle::current().block_on(self.0.receive())?;
+        }
+        let buffer = self.0.input.buffer();
+        let count = out.len().min(buffer.len());
+        buffer.copy_to_slice(&mut out[..count]);
+        Ok(count)
+    }
+}
+
+/// Loads the snapshot beside the live data, which is served meanwhile and stays if this fails.
+async fn receive_image(link: &mut Link) -> Result<Image, LinkError> {
+    let (header, config) = (link.line().await?, link.state.config());
+    let size = header
+        .trim_ascii_end()
+        .strip_prefix(b"$")
+        .ok_or(LinkError::Garbled("no snapshot"))?;
+    let (image, len, surplus) = block_in_place(|| -> Result<_, ImageError> {
+        let mut reader = Reader::open(Blocking(link))?;
+        Ok((
+            read_image(&mut reader, &config, None)?,
+            reader.offset(),
+            reader.surplus().to_vec(),
+        ))
+    })?;
+    let unread = link.input.buffer().split();
+    link.input.buffer().extend(surplus.iter().chain(&unread));
+    let is_whole = match size.strip_prefix(b"EOF:") {
+        Some(mark) => {
+            while link.input.buffer().len() < EOF_MARK {
+                link.receive().await?;
+            }
+            link.input.buffer().split_to(EOF_MARK) == mark
+        }
+        None => parse_digits(size) == Some(len),
+    };
+    is_whole.then_some(image).ok_or(LinkError::Garbled(
+        "a snapshot that does not end where it should",
+    ))
+}

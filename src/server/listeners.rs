@@ -1,0 +1,253 @@
+//! Listening sockets, and letting clients in.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::connection::Connection;
+use crate::command::Catalog;
+use crate::config::Config;
+use crate::state::{Listing, Reach, Socket, State, Total};
+use crate::transport::{self, Stream, TlsError};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+const LAST_BACKOFF: Duration = Duration::from_millis(250);
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const PROTECTED: &str = "-DENIED Redis is running in protected mode because protected mode is enabled and no password is \
+    set for the default user. In this mode connections are only accepted from the loopback interface. To accept others, \
+    set requirepass, or set protected-mode to no and make sure that the server cannot be reached from the internet.\r\n";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListenError {
+    #[error("Could not listen on {0}: {1}")]
+    Bind(String, io::Error),
+    #[error("There is nothing to listen on: set port, tls-port or unixsocket")]
+    Nowhere,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+enum Kind {
+    Tcp(Option<TlsAcceptor>),
+    Unix,
+}
+
+/// Sockets that have their addresses, and do not yet take connections.
+pub struct Listeners(Vec<(socket2::Socket, String, Kind)>);
+
+fn bind_tcp(host: &str, port: u16) -> io::Result<(socket2::Socket, SocketAddr)> {
+    let host = match host {
+        "*" => "0.0.0.0",
+        "::*" => "::",
+        host => host,
+    };
+    let address = (host, port)
+        .to_socket_addrs()?
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or(ErrorKind::AddrNotAvailable)?;
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into()).map(|()| (socket, address))
+}
+
+fn bind_unix(path: &Path, mode: u32) -> io::Result<socket2::Socket> {
+    // Only a socket that nobody answers on is left over from an earlier run.
+    if path
+        .metadata()
+        .is_ok_and(|file| file.file_type().is_socket())
+        && std::os::unix::net::UnixStream::connect(path).is_err()
+    {
+        std::fs::remove_file(path)?;
+    }
+    let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    if mode != 0 {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode))?;
+    }
+    Ok(socket)
+}
+
+impl Listeners {
+    pub fn bind(config: &Config) -> Result<Self, ListenError> {
+        let tls = (config.tls_port > 0)
+            .then(|| transport::acceptor(config))
+            .transpose()?;
+        let mut sockets = Vec::new();
+        for (port, tls) in [(config.port, None), (config.tls_port, tls)]
+            .into_iter()
+            .filter(|(port, _)| *port > 0)
+        {
+            for name in &config.bind.0 {
+                let host = name.trim_start_matches('-');
+                match bind_tcp(host, port as u16) {
+                    Ok((socket, address)) => {
+                        let name =
+                            format!("{address}{}", if tls.is_some() { " (TLS)" } else { "" });
+                        sockets.push((socket, name, Kind::Tcp(tls.clone())));
+                    }
+                    Err(error) if host != name && error.kind() != ErrorKind::AddrInUse => {
+                        tracing::debug!("Not listening on {host}: {error}")
+                    }
+                    Err(error) => return Err(ListenError::Bind(format!("{host}:{port}"), error)),
+                }
+            }
+        }
+        if !config.unixsocket.as_os_str().is_empty() {
+            let name = config.unixsocket.display().to_string();
+            let socket = bind_unix(&config.unixsocket, config.unixsocketperm.0)
+                .map_err(|error| ListenError::Bind(name.clone(), error))?;
+            sockets.push((socket, name, Kind::Unix));
+        }
+        if sockets.is_empty() {
+            Err(ListenError::Nowhere)
+        } else {
+            Ok(Self(sockets))
+        }
+    }
+
+    /// Starts accepting, and returns the addresses.
+    pub fn open(
+        self,
+        state: &'static State,
+        catalog: &'static Catalog,
+    ) -> Result<String, ListenError> {
+        let names: Vec<_> = self.0.iter().map(|(_, name, _)| name.clone()).collect();
+        for (socket, name, kind) in self.0 {
+            Door { state, catalog }
+                .open(socket, &name, kind)
+                .map_err(|error| ListenError::Bind(name, error))?;
+        }
+        Ok(names.join(", "))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Door {
+    state: &'static State,
+    catalog: &'static Catalog,
+}
+
+/// Out of file descriptors, for example, accepting slows down until clients leave.
+async fn accept<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -> T {
+    let mut backoff = FIRST_BACKOFF;
+    loop {
+        match attempt().await {
+            Ok(accepted) => return accepted,
+            Err(error) if backoff == FIRST_BACKOFF => {
+                tracing::warn!("Could not accept a connection: {error}")
+            }
+            Err(_) => {}
+        }
+        sleep(backoff).await;
+        backoff = LAST_BACKOFF.min(backoff * 2);
+    }
+}
+
+impl Door {
+    fn open(self, socket: socket2::Socket, name: &str, kind: Kind) -> io::Result<()> {
+        socket.listen(self.state.config().tcp_backlog.cast_signed())?;
+        socket.set_nonblocking(true)?;
+        match kind {
+            Kind::Tcp(tls) => {
+                tokio::spawn(self.accept_tcp(TcpListener::from_std(socket.into())?, tls))
+            }
+            Kind::Unix => tokio::spawn(
+                self.accept_unix(UnixListener::from_std(socket.into())?, format!("{name}:0")),
+            ),
+        };
+        Ok(())
+    }
+
+    async fn accept_tcp(self, listener: TcpListener, tls: Option<TlsAcceptor>) {
+        loop {
+            let (stream, _) = accept(|| listener.accept()).await;
+            // This fails only for a client that has already left.
+            let Ok(socket) = self.tune(&stream) else {
+                continue;
+            };
+            let client = self.state.clients.add(socket);
+            let Some(tls) = tls.clone() else {
+                self.admit(client, Box::new(stream));
+                continue;
+            };
+            tokio::spawn(async move {
+                match timeout(HANDSHAKE_TIME, tls.accept(stream))
+                    .await
+                    .unwrap_or_else(|late| Err(late.into()))
+                {
+                    Ok(stream) => self.admit(client, Box::new(stream)),
+                    Err(error) => tracing::warn!(
+                        "The TLS handshake with {} failed: {error}",
+                        client.socket.address
+                    ),
+                }
+            });
+        }
+    }
+
+    fn tune(self, stream: &TcpStream) -> io::Result<Socket> {
+        stream.set_nodelay(true)?;
+        // Linux takes no more than this.
+        if let seconds @ 1.. = u64::from(self.state.config().tcp_keepalive).min(32_767) {
+            let (idle, between) = (
+                Duration::from_secs(seconds),
+                Duration::from_secs(seconds.div_ceil(3)),
+            );
+            SockRef::from(stream).set_tcp_keepalive(
+                &TcpKeepalive::new()
+                    .with_time(idle)
+                    .with_interval(between)
+                    .with_retries(3),
+            )?;
+        }
+        Socket::of_tcp(stream)
+    }
+
+    async fn accept_unix(self, listener: UnixListener, address: String) {
+        loop {
+            let (stream, _) = accept(|| listener.accept()).await;
+            let socket = Socket {
+                address: address.clone(),
+                local_address: address.clone(),
+                fd: stream.as_raw_fd(),
+                reach: Reach::Unix,
+            };
+            self.admit(self.state.clients.add(socket), Box::new(stream));
+        }
+    }
+
+    fn admit(self, client: Listing, mut stream: Stream) {
+        let (config, tally) = (self.state.config(), self.state.stats.own());
+        let refusal = if self.state.clients.len() > config.maxclients as usize {
+            "-ERR max number of clients reached\r\n"
+        } else if config.protected_mode
+            && config.requirepass.is_empty()
+            && client.socket.reach == Reach::Remote
+        {
+            PROTECTED
+        } else {
+            tally.add(Total::Connections, 1);
+            tracing::debug!("Accepted {}", client.socket.address);
+            tokio::spawn(Connection::new(self.state, self.catalog, client, stream).serve());
+            return;
+        };
+        tally.add(Total::RejectedConnections, 1);
+        tokio::spawn(async move {
+            if stream.write_all(refusal.as_bytes()).await.is_ok() {
+                super::wire::close_gently(&mut stream).await;
+            }
+        });
+    }
+}

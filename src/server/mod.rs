@@ -1,0 +1,203 @@
+//! The program: its arguments, its start, and its end.
+
+mod buffers;
+mod connection;
+mod housekeeping;
+mod listeners;
+mod logging;
+mod process;
+mod wire;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
+
+use crate::command::{Catalog, Replayer, catalog};
+use crate::config::{Config, Loader};
+use crate::persist::{self, SystemDisk};
+use crate::state::{Client, Condition, Signal, Socket, State};
+use listeners::Listeners;
+
+/// Data smaller than this is loaded before the first client is let in, as in Redis.
+const LONG_LOAD: u64 = 2 << 20;
+const DRAIN_TIME: Duration = Duration::from_millis(200);
+const POLL: Duration = Duration::from_millis(1);
+/// Room for Lua's deepest recursion. Only what is used takes memory.
+const STACK: usize = 16 << 20;
+/// Every client that waits behind a heavy command has a thread meanwhile.
+const WAITING_THREADS: usize = 16_384;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// A Redis-compatible server for sorted sets and string bitmaps.
+#[derive(Parser)]
+#[command(
+    version,
+    disable_version_flag = true,
+    args_conflicts_with_subcommands = true,
+    override_usage = "tallybit [CONFIG_FILE] [--DIRECTIVE VALUE...]...\n       tallybit check FILE",
+    after_help = "Examples:\n  tallybit\n  tallybit /etc/redis/redis.conf\n  tallybit --port 7000 --dir data --save \"\" --appendonly yes"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    tool: Option<Tool>,
+    /// An optional redis.conf, then directives that override it
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    settings: Vec<OsString>,
+    /// Print version
+    #[arg(short, long, action = clap::ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Say what a snapshot or log holds, and where it is damaged
+    Check { file: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = match arguments.tool {
+        Some(Tool::Check { file }) => check(&file),
+        None => start(&arguments.settings),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            logging::report_fatal(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn check(path: &Path) -> Result<(), Failure> {
+    let (description, outcome) = persist::check(
+        &std::fs::File::open(path).map_err(|error| format!("{}: {error}", path.display()))?,
+    );
+    print!("{description}");
+    outcome.map_err(|fault| format!("{} {fault}", path.display()))?;
+    println!("{} is sound.", path.display());
+    Ok(())
+}
+
+/// Whatever can fail is tried before the process leaves its terminal.
+fn start(settings: &[OsString]) -> Result<(), Failure> {
+    let mut config = Loader::load(settings)?;
+    let entered = config
+        .settle_dir()
+        .and_then(|()| std::env::set_current_dir(&config.dir));
+    entered.map_err(|error| format!("dir {}: {error}", config.dir.display()))?;
+    logging::start(&config)?;
+    process::abort_on_panic();
+    let (catalog, listeners) = (
+        catalog(&config.renamed_commands)?,
+        Listeners::bind(&config)?,
+    );
+    let state = State::new(config, Arc::new(SystemDisk));
+    let config = state.config();
+    state.persistence.prepare(&config)?;
+    let _files = process::settle(&config)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(state.threads)
+        .max_blocking_threads(WAITING_THREADS)
+        .thread_stack_size(STACK)
+        .thread_name("serve")
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(serve(state, catalog, listeners));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(
+    state: &'static State,
+    catalog: &'static Catalog,
+    listeners: Listeners,
+) -> Result<(), Failure> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    // By default these end the process. A write past the limit on file size fails instead.
+    let _ignored = [
+        signal(SignalKind::hangup())?,
+        signal(SignalKind::from_raw(libc::SIGXFSZ))?,
+    ];
+    let mut starting = std::pin::pin!(load_and_listen(state, catalog, listeners));
+    let mut has_started = false;
+    loop {
+        let shut_down = |flags: fn(&Config) -> _| {
+            drop(spawn_blocking(move || {
+                state.shut_down(flags(&state.config()))
+            }))
+        };
+        tokio::select! {
+            biased;
+            outcome = &mut starting, if !has_started => has_started = outcome.map(|()| true)?,
+            _ = interrupt.recv() => shut_down(|config| config.shutdown_on_sigint),
+            _ = terminate.recv() => shut_down(|config| config.shutdown_on_sigterm),
+            () = state.ready_to_exit.notified() => break,
+        }
+    }
+    process::tell_supervisor(&state.config(), sd_notify::NotifyState::Stopping);
+    state
+        .clients
+        .list()
+        .iter()
+        .for_each(|client| client.signal(Signal::FINISH));
+    let stop = Instant::now() + DRAIN_TIME;
+    while state.clients.len() > 0 && Instant::now() < stop {
+        tokio::time::sleep(POLL).await;
+    }
+    tracing::warn!("Tallybit is now ready to exit, bye bye");
+    Ok(())
+}
+
+async fn load_and_listen(
+    state: &'static State,
+    catalog: &'static Catalog,
+    listeners: Listeners,
+) -> Result<(), Failure> {
+    tracing::info!(
+        "Tallybit {} is starting, with process id {}",
+        env!("CARGO_PKG_VERSION"),
+        std::process::id()
+    );
+    state.conditions.set(Condition::LOADING, true);
+    housekeeping::start(state)?;
+    let mut loading = spawn_blocking(move || {
+        let mut replayer = Replayer::new(state, catalog, Client::new(0, Socket::default()), 0);
+        replayer.begin_batch();
+        state.persistence.recover(&state.config(), |db, commands| {
+            replayer.apply_record(db, commands)
+        })?;
+        state.stats.reset();
+        state.conditions.set(Condition::LOADING, false);
+        Ok::<(), Failure>(())
+    });
+    let is_long = async {
+        while state.persistence.loading.loaded_bytes.load(Relaxed) < LONG_LOAD {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    let is_loaded = tokio::select! {
+        biased;
+        outcome = &mut loading => outcome?.map(|()| true)?,
+        () = is_long => false,
+    };
+    let addresses = listeners.open(state, catalog)?;
+    if !is_loaded {
+        loading.await??;
+    }
+    tokio::spawn(crate::replication::follow_primaries(state, catalog));
+    tracing::info!("Ready to accept connections on {addresses}");
+    process::tell_supervisor(&state.config(), sd_notify::NotifyState::Ready);
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! Moving a connection's bytes. It reads while replies wait, since a client may send a whole
+//! pipeline before it reads anything.
+
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::futures::OwnedNotified;
+
+use super::buffers;
+use crate::resp::{Reply, Requests};
+use crate::state::{Client, State, Total, Traffic};
+use crate::transport::Stream;
+
+const READ_SIZE: usize = 32 * 1024;
+/// How long one connection may keep its thread before the others have a turn.
+const SLICE_NANOSECONDS: u64 = 1_000_000;
+const LINGER: Duration = Duration::from_millis(100);
+
+pub struct Wire {
+    state: &'static State,
+    client: Arc<Client>,
+    pub stream: Stream,
+    /// `None` while no input is waiting.
+    pub input: Option<Box<Requests>>,
+    pub output: Reply,
+    pub has_input_ended: bool,
+    pub traffic: Traffic,
+    needs_flush: bool,
+    woken: Pin<Box<OwnedNotified>>,
+    /// The clock's reading when the connection last got the thread.
+    running_since: u64,
+}
+
+impl Wire {
+    pub fn new(state: &'static State, client: Arc<Client>, stream: Stream) -> Self {
+        Self {
+            state,
+            woken: Box::pin(client.wake.clone().notified_owned()),
+            client,
+            stream,
+            input: None,
+            output: Reply::default(),
+            has_input_ended: false,
+            traffic: Traffic::default(),
+            needs_flush: false,
+            running_since: state.clock.raw(),
+        }
+    }
+
+    #[inline]
+    pub fn has_had_its_turn(&self) -> bool {
+        self.state
+            .clock
+            .delta_as_nanos(self.running_since, self.state.clock.raw())
+            > SLICE_NANOSECONDS
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.output.len() == 0 && !self.needs_flush
+    }
+
+    /// Sends what the socket takes now, and then lets other connections run.
+    pub async fn take_turns(&mut self) -> io::Result<()> {
+        std::future::poll_fn(|context| Poll::Ready(self.write(context))).await?;
+        tokio::task::yield_now().await;
+        self.running_since = self.state.clock.raw();
+        Ok(())
+    }
+
+    /// Sends and receives, until there is new input, a backed-up socket has taken more, or
+    /// somebody wakes the client. Cancelling it loses nothing.
+    #[inline]
+    pub async fn exchange(&mut self, is_backed_up: bool) -> io::Result<()> {
+        let mut has_waited = false;
+        std::future::poll_fn(|context| {
+            if std::mem::replace(&mut has_waited, true) {
+                self.running_since = self.state.clock.raw();
+            }
+            let has_sent = self.write(context)?;
+            let has_received = self.read(context)?;
+            let is_woken = !has_received && self.woken.as_mut().poll(context).is_ready();
+            if is_woken {
+                self.woken.set(self.client.wake.clone().notified_owned());
+            }
+            let has_room = has_sent && (is_backed_up || !self.is_flushed());
+            if has_received || is_woken || has_room {
+                Poll::Ready(Ok(()))
+            } else {
+                Poll::Pending
+            }
+        })
+        .await
+    }
+
+    /// Returns whether the socket took anything.
+    #[inline]
+    fn write(&mut self, context: &mut Context) -> io::Result<bool> {
+        let mut has_sent = false;
+        while self.output.len() > 0 && !(has_sent && self.has_had_its_turn()) {
+            let Poll::Ready(count) =
+                Pin::new(&mut self.stream).poll_write(context, self.output.pending())?
+            else {
+                break;
+            };
+            self.output.consume(count);
+            self.count(Total::Writes, Total::BytesOut, count);
+            self.traffic.sent += count as u64;
+            (has_sent, self.needs_flush) = (true, true);
+        }
+        if self.needs_flush && Pin::new(&mut self.stream).poll_flush(context)?.is_ready() {
+            (has_sent, self.needs_flush) = (true, false);
+        }
+        self.output.spare_buffer().map(buffers::return_output);
+        Ok(has_sent)
+    }
+
+    /// Returns whether anything arrived, or the input ended.
+    #[inline]
+    fn read(&mut self, context: &mut Context) -> io::Result<bool> {
+        if self.has_input_ended {
+            return Ok(false);
+        }
+        let buffer = self
+            .input
+            .get_or_insert_with(buffers::borrow_input)
+            .buffer();
+        if buffer.capacity() - buffer.len() < READ_SIZE / 2 {
+            buffer.reserve(READ_SIZE);
+        }
+        let outcome = pin!(self.stream.read_buf(buffer)).poll(context);
+        let count = match outcome {
+            Poll::Pending => {
+                self.input
+                    .take_if(|input| input.is_idle())
+                    .map(buffers::return_input);
+                return Ok(false);
+            }
+            // TLS calls it an error when a client closes without saying so first.
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+            Poll::Ready(count) => count?,
+        };
+        self.has_input_ended = count == 0;
+        self.count(Total::Reads, Total::BytesIn, count);
+        self.traffic.received += count as u64;
+        Ok(true)
+    }
+
+    #[inline]
+    fn count(&self, calls: Total, bytes: Total, count: usize) {
+        let tally = self.state.stats.own();
+        tally.add(calls, 1);
+        tally.add(bytes, count);
+    }
+}
+
+/// Closing a socket that has unread input resets it, which could destroy the last reply on its way.
+pub async fn close_gently(stream: &mut Stream) {
+    let drain = async {
+        stream.shutdown().await?;
+        tokio::io::copy(stream, &mut tokio::io::sink()).await
+    };
+    _ = tokio::time::timeout(LINGER, drain).await;
+}

@@ -1,0 +1,101 @@
+//! **Unstable.** What the project's own program, benchmarks and fuzz targets need. Any release may
+//! change or remove any of it.
+
+use std::sync::Arc;
+
+pub use crate::resp::{Limits, Requests, encode_command};
+pub use crate::server::main;
+pub use crate::value::string::{BitOp, Sources, kernels};
+pub use crate::value::zset::{End, Member};
+pub use crate::value::{SortedSet, Str};
+
+use crate::command::{Catalog, Session, catalog};
+use crate::config::Config;
+use crate::persist::SystemDisk;
+use crate::resp::Reply;
+use crate::state::{Client, Socket, State};
+
+/// The text of `docs/commands.md`.
+pub fn command_reference() -> String {
+    crate::command::reference(catalog(&[]).expect("there are no renames"))
+}
+
+/// A server with the default settings, and without sockets or background work.
+#[derive(Clone, Copy)]
+pub struct Engine(&'static State, &'static Catalog);
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self(
+            State::new(Config::with_defaults(), Arc::new(SystemDisk)),
+            catalog(&[]).expect("there are no renames"),
+        )
+    }
+}
+
+impl Engine {
+    /// A client: a function from whole requests to their replies.
+    pub fn connect(self) -> impl FnMut(&[u8]) -> Vec<u8> + Send {
+        let mut session = Session::new(self.0, self.1, Client::new(0, Socket::default()));
+        let mut requests = Requests::default();
+        move |input| {
+            let mut reply = Reply::default();
+            requests.buffer().extend_from_slice(input);
+            while requests.parse(Limits::TRUSTED) == Ok(true) {
+                session.run(&mut requests, &mut reply, usize::MAX);
+            }
+            reply.into_bytes()
+        }
+    }
+}
+
+/// Each of these takes any bytes at all, and must not panic.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    use super::*;
+    use crate::config::{Directive, Loader, rewrite};
+    use crate::persist::memory_disk::MemoryDisk;
+    use crate::persist::{Disk, check};
+    use crate::rdb::{dump, parse_dump};
+
+    /// A config that loads must come back from a rewrite unchanged.
+    pub fn config(text: &[u8]) {
+        let load = |text: &[u8]| {
+            let mut loader = Loader::default();
+            loader
+                .read_text(text, "fuzz.conf".as_ref())
+                .and_then(|()| loader.finish())
+        };
+        if let Ok(config) = load(text) {
+            let reread = load(&rewrite(text, &config)).expect("a rewritten file loads");
+            Directive::all().for_each(|directive| {
+                assert_eq!(
+                    directive.get(&reread),
+                    directive.get(&config),
+                    "{}",
+                    directive.name()
+                )
+            });
+        }
+    }
+
+    /// Reads a snapshot or a log to its end.
+    pub fn file(bytes: &[u8]) {
+        let (disk, path) = (MemoryDisk::default(), "file".as_ref());
+        disk.put(path, bytes);
+        _ = check(
+            &*disk
+                .open(path, false)
+                .expect("it cannot fail")
+                .expect("it is there"),
+        );
+    }
+
+    /// A payload that restores must dump to one that restores to the same.
+    pub fn payload(bytes: &[u8]) {
+        if let Ok(value) = parse_dump(bytes) {
+            let dumped = dump(&value);
+            assert!(dump(&parse_dump(&dumped).expect("a dump restores")) == dumped);
+        }
+    }
+}
