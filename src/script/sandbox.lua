@@ -97,6 +97,18 @@ function globals.load(read, name)
   return globals.loadstring(concat(pieces), name or "=(load)")
 end
 
+-- Lua 5.1's matcher recurses for each item of a pattern, and never checks the stack.
+local LONGEST_PATTERN = 20000
+for _, name in ipairs({ "find", "gfind", "gmatch", "gsub", "match" }) do
+  local search = string[name]
+  string[name] = function(subject, pattern, third, fourth)
+    if type(pattern) == "string" and #pattern > LONGEST_PATTERN and not (name == "find" and fourth) then
+      error("pattern too complex", 0)
+    end
+    return search(subject, pattern, third, fourth)
+  end
+end
+
 libraries.coroutine, libraries.math, libraries.string, libraries.table = coroutine, math, string, table
 libraries.os = { clock = os.clock }
 for name, library in pairs(libraries) do

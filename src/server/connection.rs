@@ -12,6 +12,7 @@ use crate::command::{BlockedPop, Catalog, Interruption, Session, SyncRequest, Wa
 use crate::config::Fsync;
 use crate::journal::Mark;
 use crate::persist::LogFailure;
+use crate::replication::feed;
 use crate::resp::Reply;
 use crate::state::{Listing, Signal, State, Total};
 use crate::transport::Stream;
@@ -90,23 +91,15 @@ impl Connection {
         let Self {
             state,
             client,
-            mut wire,
+            wire,
             ..
         } = *self;
+        let (mut stream, input) = wire.into_parts();
         match outcome {
-            Ok(Some(request)) => {
-                crate::replication::feed(
-                    state,
-                    &client,
-                    wire.stream,
-                    *wire.input.unwrap_or_default(),
-                    request,
-                )
-                .await
-            }
+            Ok(Some(request)) => feed(state, &client, stream, input, request).await,
             Ok(None) => {
                 drop(client);
-                close_gently(&mut wire.stream).await;
+                close_gently(&mut stream).await;
             }
             Err(ending @ (Ending::InputLimit | Ending::OutputLimit)) => {
                 let is_input = matches!(ending, Ending::InputLimit);

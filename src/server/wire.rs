@@ -23,7 +23,7 @@ const LINGER: Duration = Duration::from_millis(100);
 pub struct Wire {
     state: &'static State,
     client: Arc<Client>,
-    pub stream: Stream,
+    stream: Stream,
     /// `None` while no input is waiting.
     pub input: Option<Box<Requests>>,
     pub output: Reply,
@@ -57,6 +57,11 @@ impl Wire {
             .clock
             .delta_as_nanos(self.running_since, self.state.clock.raw())
             > SLICE_NANOSECONDS
+    }
+
+    /// Also stops listening for the client's wake-ups, which go to only one listener.
+    pub fn into_parts(self) -> (Stream, Requests) {
+        (self.stream, *self.input.unwrap_or_default())
     }
 
     pub fn is_flushed(&self) -> bool {

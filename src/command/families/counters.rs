@@ -26,6 +26,7 @@ trait Number: Copy + Default + PartialOrd + ToString {
     const EVENT: Event;
     /// What an argument that does not parse is said not to be.
     const KIND: &str;
+    const OVERFLOW: &str;
     const LONGEST: usize;
 
     fn parse(text: &[u8]) -> Option<Self>;
@@ -43,6 +44,7 @@ trait Number: Copy + Default + PartialOrd + ToString {
 impl Number for i64 {
     const EVENT: Event = Event::string("incrby");
     const KIND: &str = "an integer or out of range";
+    const OVERFLOW: &str = "applied increment would overflow";
     const LONGEST: usize = 20;
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -69,6 +71,7 @@ impl Number for i64 {
 impl Number for LongDouble {
     const EVENT: Event = Event::string("incrbyfloat");
     const KIND: &str = "a valid float";
+    const OVERFLOW: &str = "applied increment would be Infinity";
     const LONGEST: usize = Self::MAX_TEXT;
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -159,6 +162,17 @@ struct Bounded<'a> {
     only_without_ttl: bool,
 }
 
+fn is_finite<N: Number>(number: N) -> bool {
+    number.plus(N::default()).is_some()
+}
+
+impl Bounded<'_> {
+    fn increment<N: Number>(&self) -> Outcome<N> {
+        let increment = parse("Increment", self.increment.or(Some(b"1")))?;
+        ensure(is_finite(increment), "BYFLOAT increment cannot be Infinity").map(|()| increment)
+    }
+}
+
 fn increx(call: &mut Call) -> Outcome {
     let (key, mut options) = (call.key()?, Bounded::default());
     while let Some(keyword) = call.keyword() {
@@ -166,6 +180,12 @@ fn increx(call: &mut Call) -> Outcome {
         match &*keyword {
             kind @ (b"BYINT" | b"BYFLOAT") if options.increment.is_none() => {
                 (options.increment, options.is_float) = (Some(call.word()?), kind == b"BYFLOAT");
+                // Redis checks this one before it reads on.
+                if options.is_float {
+                    options.increment::<LongDouble>()?;
+                } else {
+                    options.increment::<i64>()?;
+                }
             }
             b"LBOUND" if options.bounds[0].is_none() => options.bounds[0] = Some(call.word()?),
             b"UBOUND" if options.bounds[1].is_none() => options.bounds[1] = Some(call.word()?),
@@ -190,9 +210,7 @@ fn increx(call: &mut Call) -> Outcome {
 }
 
 fn add_within<N: Number>(call: &mut Call, key: Key, options: Bounded) -> Outcome {
-    let is_finite = |number: N| number.plus(N::default()).is_some();
-    let increment: N = parse("Increment", options.increment.or(Some(b"1")))?;
-    ensure(is_finite(increment), "BYFLOAT increment cannot be Infinity")?;
+    let increment: N = options.increment()?;
     let bound = |name, at: usize| {
         options.bounds[at].map_or(Ok(N::extremes()[at]), |text| parse(name, Some(text)))
     };
@@ -211,19 +229,19 @@ fn add_within<N: Number>(call: &mut Call, key: Key, options: Bounded) -> Outcome
         Some(sum) => Some(if sum < low { low } else { high }),
         None => Some(if increment < N::default() { low } else { high }),
     };
-    let applied = new
-        .unwrap_or(old)
-        .minus(old)
-        .ok_or("applied increment would overflow")?;
+    let applied = new.unwrap_or(old).minus(old).ok_or(N::OVERFLOW)?;
     if let Some(text) = new.map(|new| new.to_string()) {
         let keeps_ttl = options.only_without_ttl
             && call
                 .db
                 .peek(key)
                 .is_some_and(|item| item.deadline.is_some());
-        store::<N>(call, key, text.as_bytes())?;
-        call.journal([b"SET", key.name, text.as_bytes(), b"KEEPTTL"]);
-        apply_ttl(call, key, if keeps_ttl { Ttl::Keep } else { ttl });
+        let ttl = if keeps_ttl { Ttl::Keep } else { ttl };
+        if !matches!(ttl, Ttl::Until(deadline) if call.db.has_passed(deadline)) {
+            store::<N>(call, key, text.as_bytes())?;
+            call.journal([b"SET", key.name, text.as_bytes(), b"KEEPTTL"]);
+        }
+        apply_ttl(call, key, ttl);
     }
     call.reply.array(2);
     new.unwrap_or(old).write(call.reply);

@@ -81,7 +81,12 @@ const TABLE: &[(Group, &[&[Command]])] = &[
     ),
     (
         Group::new("Connections", "connection", "connection"),
-        &[connection::ROWS, clients::ROWS, introspection::ROWS],
+        &[
+            connection::ROWS,
+            clients::ROWS,
+            introspection::ROWS,
+            replication::WAIT_ROWS,
+        ],
     ),
     (
         Group::new("Server", "server", ""),

@@ -13,11 +13,14 @@ pub const ROWS: &[Command] = rows! {
     "replicaof" 3 [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING WHOLE BARRIER] [] replicaof, "<host port | NO ONE>" "Follows a primary, or becomes one.";
     "slaveof" 3 [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING WHOLE BARRIER] [] replicaof, "<host port | NO ONE>" "The same as REPLICAOF.";
     "role" 1 [NOSCRIPT LOADING STALE FAST DANGEROUS] [] role, "" "Says whether the server is a primary or a replica.";
-    "wait" 3 [BLOCKING] [] wait, "numreplicas timeout" "Waits until replicas have the connection's writes.";
-    "waitaof" 4 [BLOCKING] [] waitaof, "numlocal numreplicas timeout" "Waits until the connection's writes are synced to logs.";
     "replconf" -1 [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY] [] replconf, "[option value ...]" "A replica describes itself.";
     "psync" -3 [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI] [] sync, "replicationid offset" "A replica asks for the stream from an offset.";
     "sync" 1 [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI] [] sync, "" "A replica asks for all data, and then the stream.";
+};
+
+pub const WAIT_ROWS: &[Command] = rows! {
+    "wait" 3 [BLOCKING] [] wait, "numreplicas timeout" "Waits until replicas have the connection's writes.";
+    "waitaof" 4 [BLOCKING] [] waitaof, "numlocal numreplicas timeout" "Waits until the connection's writes are synced to logs.";
 };
 
 fn replicaof(call: &mut Call) -> Outcome {

@@ -170,7 +170,6 @@ fn store(call: &mut Call, key: Key, (string, text): (Str, &[u8]), ttl: Ttl) {
         Ttl::Clear => call.journal([b"SET", key.name, text]),
         Ttl::Keep => call.journal([b"SET", key.name, text, b"KEEPTTL"]),
         Ttl::Until(deadline) => {
-            call.db.notify(Event::EXPIRE, key);
             call.journal([
                 b"SET",
                 key.name,
@@ -179,6 +178,12 @@ fn store(call: &mut Call, key: Key, (string, text): (Str, &[u8]), ttl: Ttl) {
                 itoa::Buffer::new().format(deadline).as_bytes(),
             ]);
         }
+    }
+}
+
+fn notify_expiry(call: &mut Call, key: Key, ttl: Ttl) {
+    if matches!(ttl, Ttl::Until(deadline) if !call.db.has_passed(deadline)) {
+        call.db.notify(Event::EXPIRE, key);
     }
 }
 
@@ -244,6 +249,7 @@ fn set(call: &mut Call) -> Outcome {
     }
     if proceeds {
         store(call, key, (string, text), ttl);
+        notify_expiry(call, key, ttl);
     }
     Ok(())
 }
@@ -264,6 +270,7 @@ fn setex(call: &mut Call, unit: Unit) -> Outcome {
     let ttl = Expiry::Timed(unit, amount).resolve(call, Ttl::Clear)?;
     let string = build(call, text);
     store(call, key, (string, text), ttl);
+    notify_expiry(call, key, ttl);
     call.reply.ok();
     Ok(())
 }
@@ -323,6 +330,7 @@ fn msetex(call: &mut Call) -> Outcome {
         .must_exist
         .is_none_or(|wanted| all_keys(call, pairs, wanted));
     for (name, text) in pairs.pairs().filter(|_| proceeds) {
+        notify_expiry(call, Key::new(name), ttl);
         store(call, Key::new(name), (Str::from(text), text), ttl);
     }
     call.reply.integer(proceeds);

@@ -1,0 +1,168 @@
+"""Seeded random commands over a few keys, right and wrong, whose replies do not depend on time or chance."""
+
+import random
+import re
+
+FAR_FUTURE = 4_200_000_000
+JUNK = ["", "x", "-1", "0", "1.5", "nan", "inf", "(", "9223372036854775807", "-9223372036854775808", " 1", "+1", "01"]
+
+# In a template, a word in braces is drawn from `Generator.draw`, `[a b]` may be left out, `a|b` is a
+# choice, and `*` after a bracket repeats it.
+TEMPLATES = """
+ZADD {z} [NX|XX] [GT|LT] [CH] {score} {member} [{score} {member}]*
+ZADD {z} {score} {member} [{score} {member}]*
+ZADD {z} {many}
+ZADD {z} [NX|XX|GT|LT] INCR {score} {member}
+ZADD lex 0 {member} [0 {member}]*
+ZINCRBY {z} {score} {member}
+ZREM {z} {member} [{member}]*
+ZSCORE|ZRANK|ZREVRANK {z} {member}
+ZRANK|ZREVRANK {z} {member} WITHSCORE
+ZMSCORE {z} {member} [{member}]*
+ZCARD {z}
+ZCOUNT|ZREMRANGEBYSCORE {z} {bound} {bound}
+ZRANGE {z} {index} {index} [REV] [WITHSCORES]
+ZRANGE {z} {bound} {bound} BYSCORE [REV] [LIMIT {index} {index}] [WITHSCORES]
+ZRANGE lex {lex} {lex} BYLEX [REV] [LIMIT {index} {index}]
+ZREVRANGE {z} {index} {index} [WITHSCORES]
+ZRANGEBYSCORE|ZREVRANGEBYSCORE {z} {bound} {bound} [WITHSCORES] [LIMIT {index} {index}]
+ZRANGEBYLEX|ZREVRANGEBYLEX lex {lex} {lex} [LIMIT {index} {index}]
+ZLEXCOUNT|ZREMRANGEBYLEX lex {lex} {lex}
+ZREMRANGEBYRANK {z} {index} {index}
+ZRANGESTORE {z} {z} {index} {index} [REV]
+ZRANGESTORE {z} {z} {bound} {bound} BYSCORE [REV] [LIMIT {index} {index}]
+ZUNION|ZINTER 2 {z} {z} [WEIGHTS {weight} {weight}] [AGGREGATE SUM|MIN|MAX|COUNT] [WITHSCORES]
+ZUNIONSTORE|ZINTERSTORE {z} 2 {z} {z} [WEIGHTS {weight} {weight}] [AGGREGATE SUM|MIN|MAX|COUNT]
+ZUNIONSTORE|ZINTERSTORE|ZDIFFSTORE {z} 1 {z}
+ZDIFF 3 {z} {z} {z} [WITHSCORES]
+ZDIFFSTORE {z} 2 {z} {z}
+ZINTERCARD 2 {z} {z} [LIMIT {small}]
+ZPOPMIN|ZPOPMAX {z} [{small}]
+ZMPOP 2 {z} {z} MIN|MAX [COUNT {small}]
+SETBIT {s} {offset} 0|1|1
+GETBIT {s} {offset}
+BITCOUNT {s} [{place} {place} BYTE|BIT]
+BITCOUNT {s} {place} {place}
+BITPOS {s} 0|1 [{place}] [{place}]
+BITPOS {s} 0|1 {place} {place} BYTE|BIT
+BITOP AND|OR|XOR|DIFF|DIFF1|ANDOR|ONE {s} {s} [{s}]*
+BITOP NOT {s} {s}
+BITFIELD {s} [OVERFLOW WRAP|SAT|FAIL] SET|INCRBY {type} {field} {integer} [GET {type} {field}]*
+BITFIELD_RO {s} [GET {type} {field}]*
+SET {s} {value} [NX|XX] [GET] [KEEPTTL]
+SET {s} {value} [EXAT {time}]
+SET {s} {value} IFEQ|IFNE {value} [GET]
+SET {s} {value} IFDEQ|IFDNE 2d06800538d394c2|x
+SETNX|GETSET|APPEND {s} {value}
+GET|STRLEN|GETDEL|DIGEST {s}
+GETEX {s} [PERSIST]
+GETEX {s} EXAT {time}
+MGET {s} [{s}]*
+MSET|MSETNX {s} {value} [{s} {value}]*
+MSETEX 2 {s} {value} {s} {value} [NX|XX] [EXAT 4200000000]
+DELEX {s} [IFEQ|IFNE {value}]
+GETRANGE|SUBSTR {s} {place} {place}
+SETRANGE {s} {byte} {value}
+LCS n0 n1 [LEN|IDX] [MINMATCHLEN {small}] [WITHMATCHLEN]
+SET {n} {integer}
+INCR|DECR {n}
+INCRBY|DECRBY {n} {integer}
+INCRBYFLOAT {n} {score}
+INCREX {n} [BYINT {integer}] [LBOUND {integer}] [UBOUND {integer}] [SATURATE] [EXAT {time}] [ENX]
+INCREX {n} BYFLOAT {score} [LBOUND {score}] [UBOUND {score}] [SATURATE] [PERSIST]
+PFADD {h} [{member}]*
+PFADD {h} {many}
+PFCOUNT {h} [{h}]
+PFMERGE {h} [{h}]*
+DEL|UNLINK|EXISTS|TOUCH {key} [{key}]
+TYPE|EXPIRETIME|PEXPIRETIME|PERSIST {key}
+EXPIREAT {key} {time} [NX|XX] [GT|LT]
+RENAME|RENAMENX {s} {s}
+RENAME|RENAMENX {z} {z}
+COPY {s} {s} [DB 0|1] [REPLACE]
+COPY {z} {z} [DB 0|1] [REPLACE]
+MOVE {key} 0|1|2
+SELECT 0|0|0|1
+SWAPDB 0|1 0|1|2
+DBSIZE
+EVAL return(redis.call('zincrby',KEYS[1],ARGV[1],'7')) 1 {z} {small}
+""".strip().splitlines()
+
+
+class Generator:
+    def __init__(self, seed, mistakes=0.12):
+        self.rng = random.Random(seed)
+        self.mistakes = mistakes
+
+    def draw(self, name):
+        rng, pick = self.rng, self.rng.choice
+        match name:
+            case "z" | "s" | "n":
+                return f"{pick('zsn') if rng.random() < 0.03 else name}{rng.randrange(3)}"
+            case "h":
+                return f"h{rng.randrange(3)}"
+            case "key":
+                return self.draw(pick("zsnh"))
+            case "member":
+                number = rng.randrange(pick([12, 400]))
+                return pick([str(number), str(number), f"0{number}", f"user:{number}", f"{number:070}", "", "-5"])
+            case "score":
+                return pick([rng.randrange(-5, 12), rng.randrange(400), rng.randrange(40) / 8, pick(["inf", "-inf", 3])])
+            case "weight":
+                return pick([1, 2, -1, 0.5, 0])
+            case "bound":
+                return pick(["", "", "("]) + str(pick([self.draw("score"), "-inf", "+inf"]))
+            case "lex":
+                return pick(["-", "+", "[" + self.draw("member"), "(" + self.draw("member")])
+            case "index":
+                return pick([0, -1, rng.randrange(-8, 8), rng.randrange(-300, 300)])
+            case "small":
+                return rng.randrange(5)
+            case "offset":
+                return max(0, pick([0, 112, 4096, 65_536, 524_288, 1_000_000]) + rng.randrange(-40, 40))
+            case "byte":
+                return self.draw("offset") // 8
+            case "place":
+                return pick([1, -1]) * pick([self.draw("byte"), self.draw("offset"), rng.randrange(4)])
+            case "field":
+                return pick([self.draw("offset"), f"#{rng.randrange(2000)}"])
+            case "type":
+                return pick("iu") + str(pick([1, 2, 4, 8, 13, 32, 63, 64]))
+            case "integer":
+                return pick([1, -1]) * pick([rng.randrange(10), rng.randrange(300), 2 ** rng.randrange(64) - 1])
+            case "time":
+                return pick([1, FAR_FUTURE, FAR_FUTURE + 1, FAR_FUTURE + 2])
+            case "value":
+                size = pick([3, 14, 15, 600, 9000, 70_000])
+                return pick([b"", b"a", b"a", b"12", rng.randbytes(size), b"\xff" * size, bytes(size)])
+        raise KeyError(name)
+
+    def expand(self, template):
+        words = []
+        for group, star, word in re.findall(r"\[([^\]]*)\](\*?)|(\S+)", template):
+            if group:
+                for _ in range(self.rng.randrange(4 if star else 2)):
+                    words += self.expand(group)
+            elif word == "{many}":
+                for _ in range(self.rng.randrange(1, 200)):
+                    words += [self.rng.randrange(400), self.rng.randrange(2000)]
+            else:
+                words.append(self.draw(word[1:-1]) if word[0] == "{" else self.rng.choice(word.split("|")))
+        return words
+
+    def command(self):
+        rng = self.rng
+        words = self.expand(rng.choice(TEMPLATES))
+        # A mistake there could leave unequal scores, where an order by name means nothing, or a timer.
+        is_fragile = "lex" in words or "EXAT" in words or words[0] in ("EXPIREAT", "EVAL")
+        if rng.random() < self.mistakes and len(words) > 2 and not is_fragile:
+            at = rng.randrange(2, len(words))
+            words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(JUNK)]])
+        return words
+
+    def batch(self):
+        """One command, or a transaction."""
+        if self.rng.random() < 0.97:
+            return [self.command()]
+        watch = [["WATCH", self.draw("key")], self.command()] if self.rng.random() < 0.5 else []
+        return [*watch, ["MULTI"], *(self.command() for _ in range(self.rng.randrange(5))), ["EXEC"]]

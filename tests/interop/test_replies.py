@@ -1,0 +1,100 @@
+"""Replies, byte for byte beside Redis 8.8."""
+
+import os
+import re
+
+import pytest
+from generator import Generator
+from servers import ROOT, connect, contents
+from wire import Client, encode
+
+SEEDS = range(int(os.environ.get("SEEDS", "6")))
+# Two spellings of a score count as one: 0 and -0, and two long spellings of the same double.
+NUMBER = rb"(-0|-?(?=[\d.]{16})\d+(?:\.\d+)?(?:e[+-]\d+)?)\r\n"
+SCORE = re.compile(rb"(?:\$\d+\r\n|,)" + NUMBER)
+OWN_COMMANDS = {"bitopcount", "bitatleast", "bitscan", "bitid"}
+
+
+def comparable(reply):
+    reply = SCORE.sub(lambda score: b"=%r\r\n" % (float(score[1]) + 0), reply)
+    return re.sub(rb"(\$1\r\n|,)0\r\n", b"=0.0\r\n", reply)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_commands_get_the_same_replies_and_events(start, seed):
+    servers = [start(kind, "--notify-keyspace-events", "EA") for kind in ("tallybit", "redis")]
+    listeners = [Client(server.port) for server in servers]
+    for server, listener in zip(servers, listeners):
+        server.client.call("HELLO", 2 + seed % 2)
+        listener.call("PSUBSCRIBE", "*")
+    generator = Generator(seed)
+    for _ in range(12_000):
+        batch = generator.batch()
+        for command in batch:
+            ours, theirs = (server.client.call(*command) for server in servers)
+            assert comparable(ours) == comparable(theirs), (str(command)[:300], str(batch)[:600])
+        ours, theirs = (list(iter(lambda c=c: c.read(), PONG)) for c in map(pinged, listeners))
+        # Redis has no event for a BITFIELD that pads a string and then fails.
+        assert ours == theirs or any("FAIL" in command for command in batch), str(batch)[:600]
+    assert contents(servers[0]) == contents(servers[1])
+
+
+PONG = b"*2\r\n$4\r\npong\r\n$0\r\n\r\n"
+
+
+def pinged(client):
+    client.sock.sendall(encode("PING"))
+    return client
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "tests/cases").glob("*.txt")), ids=lambda path: path.name)
+def test_the_case_files_hold_what_redis_replies(start, path):
+    """Except in cases whose name starts with "own:"."""
+    redis = start("redis")
+    for case in re.split(r"^## ", path.read_text(), flags=re.M)[1:]:
+        name, *lines = case.splitlines()
+        client = Client(redis.port)
+        client.call("FLUSHALL")
+        for line in lines if not name.startswith("own:") else []:
+            if " => " in line:
+                request, expected = line.split(" => ", 1)
+                client.sock.sendall(request.encode() + b"\r\n")
+                assert shown(client.read()) == expected, (name, request)
+
+
+def shown(reply):
+    """A reply as the case files spell it."""
+    return "".join(chr(b) if 32 <= b < 127 else f"\\x{b:02x}" for b in reply[:-2].replace(b"\r\n", b" ")).rstrip()
+
+
+def test_the_command_table_agrees_with_redis(start):
+    def rows(server):
+        with connect(server, protocol=2, decode_responses=True) as client:
+            client.response_callbacks.clear()
+            table = client.execute_command("COMMAND")
+        return {row[0].lower(): row for top in table for row in [top, *top[9]]}
+
+    server = start("tallybit")
+    ours, theirs = rows(server), rows(start("redis"))
+    assert ours.keys() - theirs.keys() == OWN_COMMANDS
+    for name in ours.keys() - OWN_COMMANDS:
+        assert ours[name][1:3] == theirs[name][1:3], name
+        assert {*ours[name][6], "@admin"} == {*theirs[name][6], "@admin"} or name.endswith("|help"), name
+        if name not in ("spublish", "ssubscribe", "sunsubscribe"):
+            assert ours[name][3:6] == theirs[name][3:6], name
+            assert [spec[-6:] for spec in ours[name][8]] == [spec[-6:] for spec in theirs[name][8]], name
+    for name in (name for name in theirs.keys() - ours.keys() if "|" not in name):
+        assert server.client.call(name).startswith(b"-ERR unknown command")
+        assert server.client.info()[f"unsupported_{name}"] == "calls=1"
+
+
+def test_hyperloglog_agrees_on_a_million_ids_and_moves_both_ways(start):
+    servers = [start("tallybit"), start("redis")]
+    for size in (10, 1000, 1_000_000):
+        for server in servers:
+            server.client.load(encode("PFADD", size, *range(at, min(at + 500, size))) for at in range(0, size, 500))
+        counts = [server.client.call("PFCOUNT", size) for server in servers]
+        assert counts[0] == counts[1]
+        for source, target in (servers, servers[::-1]):
+            connect(target).set("moved", connect(source).get(size))
+            assert target.client.call("PFCOUNT", "moved", "none") == counts[0]

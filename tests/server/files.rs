@@ -1,0 +1,154 @@
+//! Files from earlier releases and from other servers, sound and damaged.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::durability::LOG;
+use crate::harness::{Client, PROGRAM, Server, assert_has, wait_until};
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fixtures")
+            .join(name),
+    )
+    .unwrap()
+}
+
+fn with_file(name: &str, bytes: &[u8], flags: &str) -> Server {
+    let server = Server::new(flags);
+    std::fs::create_dir_all(server.path(name).parent().unwrap()).unwrap();
+    std::fs::write(server.path(name), bytes).unwrap();
+    server
+}
+
+/// Whether the file is sound, and what was said of it.
+fn check(path: &Path) -> (bool, String) {
+    let output = Command::new(PROGRAM)
+        .arg("check")
+        .arg(path)
+        .output()
+        .unwrap();
+    (
+        output.status.success(),
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into(),
+    )
+}
+
+#[test]
+fn every_fixture_loads_whole() {
+    let (_server, mut client) = Server::started("");
+    client.expect(include_str!("../fixtures/contents.txt"));
+    let expected = client.contents();
+    assert!(expected.len() > 15);
+    for name in [
+        "snapshot-1.rdb",
+        "snapshot-redis-format.rdb",
+        "redis-6.2.rdb",
+        "redis-8.8.rdb",
+        "valkey-9.1.rdb",
+        "log-1.tallybit",
+    ] {
+        let place = if name.starts_with("log") {
+            LOG
+        } else {
+            "dump.rdb"
+        };
+        let mut server = with_file(place, &fixture(name), "--appendonly yes");
+        assert!(server.start().contents() == expected, "{name}");
+        assert!(
+            server.start().contents() == expected,
+            "{name}, from the log"
+        );
+        let (is_sound, text) = check(&server.path(place));
+        assert!(is_sound && text.contains("Database 0: "), "{text}");
+    }
+}
+
+#[test]
+fn a_redis_dump_is_kept_before_it_is_first_replaced() {
+    let mut server = with_file("dump.rdb", &fixture("redis-8.8.rdb"), "");
+    server.start().expect("SAVE\nSAVE");
+    server.start().expect("SAVE");
+    assert!(std::fs::read(server.path("dump.rdb.original")).unwrap() == fixture("redis-8.8.rdb"));
+    assert!(!server.path("dump.rdb.original-2").exists());
+}
+
+#[test]
+fn other_types_are_refused_by_name_or_skipped_on_request() {
+    let mut server = with_file("dump.rdb", &fixture("redis-8.8-other-types.rdb"), "");
+    assert_has(server.refusal(), "key \"other:");
+    server.flags = vec!["--skip-unsupported-types".into(), "yes".into()];
+    server.start().expect("KEYS * => *1 $4 kept");
+    assert_has(server.log(), "Skipped 3 keys");
+}
+
+#[test]
+fn damage_stops_the_start_and_the_file_is_left_alone() {
+    for (name, place) in [("snapshot-1.rdb", "dump.rdb"), ("log-1.tallybit", LOG)] {
+        let mut bytes = fixture(name);
+        let at = bytes.len() - 200;
+        bytes[at] ^= 4;
+        let mut server = with_file(place, &bytes, "--appendonly yes --save 1 1");
+        let refusal = server.refusal();
+        [&format!("{place} at offset "), "Restore it from a backup"]
+            .iter()
+            .for_each(|part| assert_has(&refusal, part));
+        assert!(std::fs::read(server.path(place)).unwrap() == bytes);
+        let (is_sound, text) = check(&server.path(place));
+        assert!(!is_sound && text.contains(" at offset "), "{text}");
+    }
+}
+
+#[test]
+fn a_redis_log_is_refused_with_the_steps_to_migrate() {
+    let mut server = with_file(
+        "appendonlydir/appendonly.aof.manifest",
+        b"file appendonly.aof.1.base.rdb seq 1 type b\n",
+        "--appendonly yes",
+    );
+    assert_has(server.refusal(), "run SAVE");
+}
+
+#[test]
+fn a_second_server_on_the_same_files_is_refused() {
+    let (first, _) = Server::started("--appendonly yes");
+    for flags in ["", "--dbfilename other.rdb --appendonly yes"] {
+        assert_has(
+            Server::new(&format!("--dir {} {flags}", first.path("").display())).refusal(),
+            "another server is using it",
+        );
+    }
+}
+
+#[test]
+fn sparse_bitmaps_stay_small_on_disk() {
+    let ((mut server, mut client), mut rng) = (Server::started(""), fastrand::Rng::with_seed(1));
+    for event in 0..100 {
+        let mut fields = || {
+            (0..2000)
+                .map(|_| format!(" SET u1 {} 1", rng.u32(..100_000_000)))
+                .collect::<String>()
+        };
+        client.load((0..5).map(|_| format!("BITFIELD event:{event}{}", fields())));
+    }
+    let count = client.number("BITCOUNT event:7");
+    client.expect("SAVE");
+    assert!(server.path("dump.rdb").metadata().unwrap().len() < 4_000_000);
+    assert_eq!(server.start().number("BITCOUNT event:7"), count);
+}
+
+#[test]
+fn clients_are_told_to_wait_during_a_long_load() {
+    let (mut server, mut client) =
+        Server::started("--appendonly yes --auto-aof-rewrite-percentage 0");
+    client.load((0..40_000).map(|member| format!("ZADD likes 1 {member}")));
+    // Each of these is slow to replay.
+    client.load((0..100).map(|_| "ZUNIONSTORE copy 1 likes".into()));
+    server.spawn();
+    wait_until(|| std::net::TcpStream::connect(("127.0.0.1", server.port)).is_ok());
+    let mut client = Client::connect(server.port);
+    assert_has(client.call("ZCARD likes"), "-LOADING");
+    client.wait_for("loading", "0");
+    client.expect("ZCARD copy => :40000");
+}

@@ -1,0 +1,16 @@
+//! The real program, through real sockets.
+
+mod access;
+mod blocking;
+mod cases;
+mod configuration;
+mod durability;
+mod files;
+mod harness;
+mod limits;
+mod memory;
+mod monitoring;
+mod protocol;
+mod replication;
+mod scripts;
+mod transactions;

@@ -1,0 +1,105 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::harness::{Client, Server, wait_until};
+
+/// Runs `check` over and over while four clients each run `work`.
+fn while_racing(
+    server: &Server,
+    work: impl Fn(&mut Client, &mut fastrand::Rng) + Sync,
+    mut check: impl FnMut(&mut Client),
+) {
+    let (port, work) = (server.port, &work);
+    std::thread::scope(|scope| {
+        let run = |seed| {
+            scope.spawn(move || {
+                work(
+                    &mut Client::connect(port),
+                    &mut fastrand::Rng::with_seed(seed),
+                )
+            })
+        };
+        let (workers, mut client): (Vec<_>, _) = ((0..4).map(run).collect(), server.client());
+        while workers.iter().any(|worker| !worker.is_finished()) {
+            check(&mut client);
+        }
+    });
+}
+
+#[test]
+fn transfers_across_shards_keep_the_total() {
+    let (server, _) = Server::started("--threads 4");
+    let accounts = (0..20)
+        .map(|number| format!("account:{number} "))
+        .collect::<String>();
+    let transfer = |client: &mut Client, rng: &mut fastrand::Rng| {
+        for _ in 0..500 {
+            let [from, to] = [(); 2].map(|()| rng.u8(..20));
+            client.expect(&format!(
+                "MULTI\nDECRBY account:{from} 7\nINCRBY account:{to} 7\nEXEC"
+            ));
+            client.expect(&format!(
+                "EVAL \"redis.call('decr', 'account:{from}') redis.call('incr', 'account:{to}')\" 0"
+            ));
+        }
+    };
+    while_racing(&server, transfer, |client| {
+        assert_eq!(
+            client
+                .words(&format!("MGET {accounts}"))
+                .iter()
+                .map(|word| word.parse().unwrap_or(0))
+                .sum::<i64>(),
+            0
+        );
+    });
+}
+
+#[test]
+fn watch_makes_read_then_write_lose_no_update() {
+    let (server, mut client) = Server::started("--threads 4");
+    let increment = |client: &mut Client, _: &mut fastrand::Rng| {
+        for _ in 0..200 {
+            wait_until(|| {
+                client.expect("WATCH n");
+                let next = client.number("GET n") + 1;
+                client.expect(&format!("MULTI\nSET n {next}"));
+                client.call("EXEC") != "*-1"
+            });
+        }
+    };
+    while_racing(&server, increment, |client| client.expect("PING"));
+    client.expect("GET n => $3 800");
+}
+
+#[test]
+fn a_heavy_write_that_gives_up_its_locks_is_still_atomic() {
+    let (server, mut client) = Server::started("--threads 4");
+    client.load((0..30_000).map(|member| format!("ZADD likes 0 {member}")));
+    let is_first = AtomicBool::new(true);
+    let work = |client: &mut Client, _: &mut fastrand::Rng| match is_first.swap(false, Relaxed) {
+        true => (0..20).for_each(|_| client.expect("ZUNIONSTORE likes 1 likes")),
+        false => (0..300).for_each(|_| client.expect("ZINCRBY likes 1 7")),
+    };
+    while_racing(&server, work, |client| {
+        client.expect("ZCARD likes => :30000")
+    });
+    client.expect("ZSCORE likes 7 => $3 900");
+}
+
+#[test]
+fn a_transaction_sees_one_clock() {
+    let (_server, mut client) = Server::started("--enable-debug-command yes");
+    client.expect(
+        "MULTI\nSET k v PX 5\nDEBUG SLEEP 0.02\nPTTL k\nEXEC => *3 +OK +OK :5\nGET k => $-1",
+    );
+}
+
+#[test]
+fn a_watched_key_that_expires_or_is_flushed_fails_the_transaction() {
+    let (server, mut client) = Server::started("");
+    client.expect("SET k v\nWATCH k");
+    server.client().expect("FLUSHALL");
+    client.expect("MULTI\nEXEC => *-1\nSET k v PX 1000\nWATCH k");
+    wait_until(|| server.client().call("EXISTS k") == ":0");
+    client.expect("MULTI\nEXEC => *-1");
+}
