@@ -35,20 +35,52 @@ pub struct Catalog {
     /// Without subcommands, in the order of the manual.
     pub commands: &'static [Command],
     /// By the names that clients use, which `rename-command` may have changed.
-    names: HashTable<(String, &'static Command)>,
+    names: HashTable<Name>,
 }
 
-/// The names are fixed, so a few letters tell them apart well enough.
+/// A name's length, and its first and last bytes in lower case. Up to 16 bytes, that is all of it.
+#[derive(Clone, Copy, PartialEq)]
+struct Spelling(usize, [u64; 2]);
+
+impl Spelling {
+    const WHOLE: usize = 16;
+
+    #[inline]
+    fn of(name: &[u8]) -> Self {
+        let ends = if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+            [*first, *last].map(u64::from_le_bytes)
+        } else if let (Some(first), Some(last)) = (name.first_chunk(), name.last_chunk()) {
+            [*first, *last].map(|end| u32::from_le_bytes(end).into())
+        } else {
+            [
+                name.iter()
+                    .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                0,
+            ]
+        };
+        Self(name.len(), ends.map(lowercase))
+    }
+
+    /// The table's contents are fixed, so its hash needs no secret.
+    #[inline]
+    fn hash(self) -> u64 {
+        let mixed = (self.1[0] ^ self.1[1].rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed ^ mixed >> 40
+    }
+}
+
+/// Eight bytes at once. The top bit of each sum says whether the byte has reached that letter.
 #[inline]
-fn hash(name: &[u8]) -> u64 {
-    let letter = |at: usize| u64::from(name.get(at).copied().unwrap_or(0) | 0x20);
-    let sample = name.len() as u64
-        | letter(0) << 8
-        | letter(1) << 16
-        | letter(name.len() / 2) << 24
-        | letter(name.len().wrapping_sub(1)) << 32;
-    let mixed = sample.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mixed ^ mixed >> 40
+fn lowercase(word: u64) -> u64 {
+    const EACH: u64 = u64::MAX / 0xff;
+    let reaches = |letter: u8| (word & (0x7f * EACH)) + u64::from(0x80 - letter) * EACH;
+    word | (reaches(b'A') & !reaches(b'Z' + 1) & !word & (0x80 * EACH)) >> 2
+}
+
+struct Name {
+    spelling: Spelling,
+    text: String,
+    command: &'static Command,
 }
 
 impl Catalog {
@@ -95,10 +127,12 @@ impl Catalog {
             }
             match catalog
                 .names
-                .find_entry(hash(from.as_bytes()), |(name, _)| name == from)
+                .find_entry(Spelling::of(from.as_bytes()).hash(), |name| {
+                    name.text == *from
+                })
                 .map(|entry| entry.remove().0)
             {
-                Ok((_, command)) if !to.is_empty() => catalog.add_name(to, command),
+                Ok(Name { command, .. }) if !to.is_empty() => catalog.add_name(to, command),
                 Err(_) if left_out(from.as_bytes()).is_none() => {
                     return Err(UnknownRename(format!("there is no command {from:?}")));
                 }
@@ -109,20 +143,25 @@ impl Catalog {
     }
 
     fn add_name(&mut self, name: &str, command: &'static Command) {
-        self.names.insert_unique(
-            hash(name.as_bytes()),
-            (name.into(), command),
-            |(name, _)| hash(name.as_bytes()),
-        );
+        let name = Name {
+            spelling: Spelling::of(name.as_bytes()),
+            text: name.into(),
+            command,
+        };
+        self.names
+            .insert_unique(name.spelling.hash(), name, |name| name.spelling.hash());
     }
 
     #[inline]
     pub(super) fn find(&self, name: &[u8]) -> Option<&'static Command> {
+        let spelling = Spelling::of(name);
+        let is_it = |own: &Name| {
+            own.spelling == spelling
+                && (name.len() <= Spelling::WHOLE || own.text.as_bytes().eq_ignore_ascii_case(name))
+        };
         self.names
-            .find(hash(name), |(own, _)| {
-                own.as_bytes().eq_ignore_ascii_case(name)
-            })
-            .map(|entry| entry.1)
+            .find(spelling.hash(), is_it)
+            .map(|name| name.command)
     }
 
     /// Every row, subcommands included.
@@ -134,7 +173,7 @@ impl Catalog {
 
     /// The commands that clients can reach.
     pub(super) fn enabled(&self) -> Vec<&'static Command> {
-        let mut commands: Vec<_> = self.names.iter().map(|entry| entry.1).collect();
+        let mut commands: Vec<_> = self.names.iter().map(|name| name.command).collect();
         commands.sort_by_key(|command| command.id);
         commands
     }
@@ -191,5 +230,19 @@ pub fn check_arity(command: &Command, request: Args) -> Outcome {
         Ok(())
     } else {
         Err(CommandError::Arity(command.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_capitals_are_lowered() {
+        for byte in 0..=255u8 {
+            let bytes = [byte, b'Z', 0xff, byte, b'@', 0, b'[', byte];
+            assert_eq!(
+                super::lowercase(u64::from_le_bytes(bytes)).to_le_bytes()[..],
+                bytes.to_ascii_lowercase()
+            );
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Prefetching for a pipeline, so that the cache misses of its commands overlap.
 
+use smallvec::SmallVec;
+
 use super::row::{Command, Flags};
 use crate::keyspace::{Key, Keyspace};
-use crate::resp::Args;
+use crate::resp::{Args, BATCH};
 use crate::text::parse_digits;
 use crate::value::Value;
 use crate::value::zset::Member;
@@ -14,22 +16,29 @@ const BIT_STEPS: usize = 2;
 
 #[derive(Clone, Copy)]
 enum Target<'a> {
+    Key,
     Member(Member<'a>),
     Bit(u64),
 }
 
-fn target<'a>(command: &Command, request: Args<'a>) -> Option<(Key<'a>, Target<'a>)> {
-    let target = match command.flags {
-        flags if flags.contains(Flags::FETCH_MEMBER) => {
-            Target::Member(Member::new(request.get(2)?))
-        }
-        flags if flags.contains(Flags::FETCH_LAST) => {
-            Target::Member(Member::new(request.get(request.len() - 1)?))
-        }
-        flags if flags.contains(Flags::FETCH_BIT) => Target::Bit(parse_digits(request.get(2)?)?),
-        _ => return None,
-    };
-    Some((Key::new(request.get(1)?), target))
+#[inline]
+fn target<'a>(flags: Flags, request: Args<'a>) -> Option<Target<'a>> {
+    Some(if flags.contains(Flags::FETCH_MEMBER) {
+        Target::Member(Member::new(request.get(2)?))
+    } else if flags.contains(Flags::FETCH_LAST) {
+        Target::Member(Member::new(request.get(request.len() - 1)?))
+    } else if flags.contains(Flags::FETCH_BIT) {
+        Target::Bit(parse_digits(request.get(2)?)?)
+    } else if flags.contains(Flags::FETCH_FIELD) {
+        Target::Bit(match request.get(4)? {
+            [b'#', index @ ..] => {
+                parse_digits(index)?.wrapping_mul(parse_digits(request.get(3)?.get(1..)?)?)
+            }
+            offset => parse_digits(offset)?,
+        })
+    } else {
+        Target::Key
+    })
 }
 
 pub fn prefetch<'a>(
@@ -40,27 +49,39 @@ pub fn prefetch<'a>(
     if batch.len() < WORTHWHILE {
         return;
     }
-    let targets: smallvec::SmallVec<[_; 32]> = batch
-        .filter_map(|(command, request)| target(command?, request))
-        .collect();
-    for step in 0..STEPS {
-        for run in targets.chunk_by(|a, b| a.0.is_probably(b.0)) {
-            if step >= BIT_STEPS && matches!(run[0].1, Target::Bit(_)) {
-                continue;
-            }
-            keyspace.glance(db, run[0].0, |value| {
-                for &(_, target) in run {
-                    match (value, target) {
-                        (Value::SortedSet(set), Target::Member(member)) => {
-                            set.prefetch(member, step)
-                        }
-                        (Value::String(string), Target::Bit(offset)) => {
-                            string.prefetch(offset, step)
-                        }
-                        _ => {}
-                    }
-                }
-            });
+    // Each target goes with the number of its key. Neighbours often share theirs.
+    let (mut keys, mut targets) = (
+        SmallVec::<[Key; BATCH]>::new(),
+        SmallVec::<[_; BATCH]>::new(),
+    );
+    for (command, request) in batch {
+        let Some(command) = command.filter(|command| !command.keys.is_empty()) else {
+            continue;
+        };
+        let Some(key) = request.get(1).map(Key::new) else {
+            continue;
+        };
+        if !keys.last().is_some_and(|last| last.is_probably(key)) {
+            keys.push(key);
         }
+        targets.push((
+            keys.len() - 1,
+            target(command.flags, request).unwrap_or(Target::Key),
+        ));
     }
+    keyspace.glance::<BATCH>(db, &keys, |values| {
+        for step in 0..STEPS {
+            for &(key, target) in &targets {
+                match (values[key], target) {
+                    (Some(Value::SortedSet(set)), Target::Member(member)) => {
+                        set.prefetch(member, step)
+                    }
+                    (Some(Value::String(string)), Target::Bit(offset)) if step < BIT_STEPS => {
+                        string.prefetch(offset, step)
+                    }
+                    _ => {}
+                }
+            }
+        }
+    });
 }

@@ -44,11 +44,12 @@ bitflags::bitflags! {
         const DANGEROUS = 1 << 24;
         /// It runs other commands, so it keeps its locks to the end.
         const NESTS = 1 << 28;
-        /// What to prefetch: the member after the key, the last argument as a member, or the bit
-        /// whose offset follows the key.
+        /// What to prefetch: the member after the key, the last argument as a member, the bit
+        /// whose offset follows the key, or the first field.
         const FETCH_MEMBER = 1 << 25;
         const FETCH_LAST = 1 << 26;
         const FETCH_BIT = 1 << 27;
+        const FETCH_FIELD = 1 << 29;
     }
 }
 

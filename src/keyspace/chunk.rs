@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::usage::USAGE_BITS;
-use crate::memory::good_size;
+use crate::memory::{good_size, prefetch};
 use crate::value::Value;
 
 pub const CHUNK_KEYS: usize = 256;
@@ -113,6 +113,18 @@ impl Chunk {
             deadline,
             word: &slot.word,
         }
+    }
+
+    /// Fetches a slot's record, and returns its value.
+    #[inline]
+    pub fn prefetch(&self, index: usize) -> &Value {
+        let slot = &self.slots[index];
+        prefetch(
+            self.records
+                .as_ptr()
+                .wrapping_add((slot.word.load(Relaxed) >> USAGE_BITS) as usize),
+        );
+        &slot.value
     }
 
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {

@@ -82,6 +82,18 @@ impl Db {
             .find(|&place| self.item(place).key == key.name)
     }
 
+    #[inline]
+    pub fn prefetch(&self, key: Key) {
+        self.index.prefetch(key.hash);
+    }
+
+    /// The value of the first key with a like hash. Its name is fetched, but not waited for.
+    #[inline]
+    pub fn likely_value(&self, key: Key) -> Option<&Value> {
+        let place = self.index.find(key.hash).next()? as usize;
+        Some(self.chunks[place / CHUNK_KEYS].prefetch(place % CHUNK_KEYS))
+    }
+
     /// Adds a key that is not there.
     pub fn insert(&mut self, key: Key, value: Value, deadline: Option<i64>, usage: u32) {
         let place = self.len() as u32;

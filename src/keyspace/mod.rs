@@ -210,15 +210,39 @@ impl Keyspace {
         })
     }
 
-    /// Shows `visit` a key's value, if that needs no waiting. It may have expired.
+    /// Shows `visit` the values of those keys that can be had without waiting, for prefetching.
+    /// They may have expired.
     #[inline]
-    pub fn glance(&self, db: usize, key: Key, visit: impl FnOnce(&Value)) {
-        if let Some(shard) = self.shards[shard_of(key.hash)].0.try_lock()
-            && let Some(db) = shard.dbs.get(db)
-            && let Some(place) = db.find(key)
-        {
-            visit(db.item(place).value);
+    pub fn glance<const N: usize>(
+        &self,
+        db: usize,
+        keys: &[Key],
+        visit: impl FnOnce(&[Option<&Value>; N]),
+    ) {
+        let (mut guards, mut tried, mut guard_of) =
+            (SmallVec::<[_; N]>::new(), 0u64, [u8::MAX; SHARDS]);
+        for shard in keys.iter().map(|key| shard_of(key.hash)) {
+            if tried & 1 << shard == 0
+                && let Some(guard) = self.shards[shard].0.try_lock()
+            {
+                guard_of[shard] = guards.len() as u8;
+                guards.push(guard);
+            }
+            tried |= 1 << shard;
         }
+        let part_of = |key: &Key| {
+            guards
+                .get(usize::from(guard_of[shard_of(key.hash)]))?
+                .dbs
+                .get(db)
+        };
+        keys.iter()
+            .for_each(|key| _ = part_of(key).inspect(|part| part.prefetch(*key)));
+        let mut values = [None; N];
+        for (value, key) in values.iter_mut().zip(keys) {
+            *value = part_of(key).and_then(|part| part.likely_value(*key));
+        }
+        visit(&values);
     }
 
     /// The count of changes since the start, unless a shard is busy for long.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::text::DoubleText;
+use crate::text::{DoubleText, short_decimal};
 
 /// How much of a streamed string exists in memory at a time.
 const STREAM_CHUNK: usize = 256 * 1024;
@@ -130,6 +130,7 @@ impl Reply {
     pub fn integer(&mut self, number: impl TryInto<i64>) {
         match number.try_into().unwrap_or(i64::MAX) {
             number @ 0..100 => header(&mut self.buffer, b':', number as usize),
+            number @ 100.. => self.number_line(b':', number.cast_unsigned()),
             number => line(
                 &mut self.buffer,
                 b':',
@@ -141,6 +142,43 @@ impl Reply {
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         bulk(&mut self.buffer, bytes.as_ref());
+    }
+
+    /// Appends the first `head_len` bytes of `head`, the digits, and a line end.
+    #[inline(always)]
+    fn digits(&mut self, head: [u8; 5], head_len: usize, (text, len): ([u8; 16], usize)) {
+        let start = self.buffer.len();
+        self.buffer.extend_from_slice(&[0; 24]);
+        let out = &mut self.buffer[start..][..24];
+        out[..5].copy_from_slice(&head);
+        out[head_len..][..16].copy_from_slice(&text);
+        out[head_len + len..][..2].copy_from_slice(b"\r\n");
+        self.buffer.truncate(start + head_len + len + 2);
+    }
+
+    #[inline]
+    fn number_line(&mut self, kind: u8, number: u64) {
+        match short_decimal(number) {
+            Some(text) => self.digits([kind; 5], 1, text),
+            None => line(
+                &mut self.buffer,
+                kind,
+                itoa::Buffer::new().format(number).as_bytes(),
+            ),
+        }
+    }
+
+    #[inline]
+    pub fn bulk_number(&mut self, number: u64) {
+        match short_decimal(number) {
+            Some(text @ (_, len @ ..10)) => {
+                self.digits([b'$', b'0' + len as u8, b'\r', b'\n', 0], 4, text)
+            }
+            Some(text @ (_, len)) => {
+                self.digits([b'$', b'1', b'0' + len as u8 - 10, b'\r', b'\n'], 5, text)
+            }
+            None => self.bulk(itoa::Buffer::new().format(number)),
+        }
     }
 
     /// Whether strings should be streamed rather than copied.
@@ -205,8 +243,9 @@ impl Reply {
     #[inline]
     pub fn double(&mut self, value: f64) {
         match DoubleText::as_integer(value) {
-            Some(integer) => self.double_text(itoa::Buffer::new().format(integer).as_bytes()),
-            None => self.double_text(&DoubleText::new(value)),
+            Some(whole @ 0..) if self.is_resp3() => self.number_line(b',', whole.cast_unsigned()),
+            Some(whole @ 0..) => self.bulk_number(whole.cast_unsigned()),
+            _ => self.double_text(&DoubleText::new(value)),
         }
     }
 

@@ -24,6 +24,23 @@ const UNAUTHENTICATED_BUFFER: usize = 1 << 20;
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 const LAST_RETRY: Duration = Duration::from_millis(16);
 
+/// Sending wakes the client, which costs more than several commands do. So the replies to this
+/// many wait for the other pipelines that are ready, and one wake-up often serves them all.
+const PIPELINE: u64 = 8;
+
+/// Unlike `yield_now`, this makes no system call.
+async fn let_ready_tasks_run() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return std::task::Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await;
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Ending {
     #[error("the client left")]
@@ -146,6 +163,9 @@ impl Connection {
                     continue;
                 }
                 Stop::NoInput | Stop::BackedUp => {
+                    if self.session.commands() - tried >= PIPELINE {
+                        let_ready_tasks_run().await;
+                    }
                     self.wire
                         .exchange(matches!(stop, Stop::BackedUp) || self.reported_output > 0)
                         .await?;

@@ -11,10 +11,10 @@ use crate::value::Str;
 use crate::value::string::{Field, Overflow};
 
 pub const ROWS: &[Command] = rows! {
-    "bitfield" -2 [WRITE DENYOOM] [key(1, "RW access update variable_flags")] bitfield,
+    "bitfield" -2 [WRITE DENYOOM FETCH_FIELD] [key(1, "RW access update variable_flags")] bitfield,
         "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]"
         "Reads, sets and increments integers of any width at any bit offset.";
-    "bitfield_ro" -2 [READONLY FAST] [READ] bitfield, "key [GET encoding offset ...]" "Reads integers of any width at any bit offset.";
+    "bitfield_ro" -2 [READONLY FAST FETCH_FIELD] [READ] bitfield, "key [GET encoding offset ...]" "Reads integers of any width at any bit offset.";
 };
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Writing members and scores.
 
 use crate::resp::Reply;
-use crate::value::zset::Entry;
+use crate::value::zset::{Entry, Member};
 
 /// About how long it takes to write one entry.
 pub const NANOSECONDS_PER_ENTRY: usize = 25;
@@ -19,7 +19,10 @@ pub fn write_entries<'a>(
         if in_pairs {
             reply.array(2);
         }
-        reply.bulk(entry.member.text(&mut itoa::Buffer::new()));
+        match entry.member {
+            Member::Id(id) => reply.bulk_number(id),
+            Member::Text(text) => reply.bulk(text),
+        }
         if with_scores {
             reply.double(entry.score);
         }

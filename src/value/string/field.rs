@@ -2,6 +2,9 @@
 
 use super::Str;
 
+/// Flipping this many bits one by one is cheaper than rewriting bytes of a sparse page.
+const FEW_BITS: u32 = 6;
+
 /// What to do with a value that does not fit its field.
 #[derive(Clone, Copy)]
 pub enum Overflow {
@@ -24,12 +27,15 @@ impl Field {
         (self.offset + u64::from(self.width)).div_ceil(8) as usize
     }
 
-    /// The bytes that the field touches, at the top of a word, and the field's distance from the
+    /// The bytes from the field's first on, at the top of a word, and the field's distance from the
     /// word's low end.
     #[inline]
     fn window(self, string: &Str) -> (u128, u32) {
         let (mut bytes, start) = ([0; 16], (self.offset / 8) as usize);
-        string.read(start, &mut bytes[..self.end_byte() - start]);
+        match string.stored_from(start).first_chunk() {
+            Some(stored) => bytes = *stored,
+            None => string.read(start, &mut bytes[..self.end_byte() - start]),
+        }
         (
             u128::from_be_bytes(bytes),
             128 - (self.offset % 8) as u32 - self.width,
@@ -57,7 +63,16 @@ impl Field {
     pub fn set(self, string: &mut Str, value: i64) {
         let (window, shift) = self.window(string);
         let mask = ((1 << self.width) - 1) << shift;
-        let bytes = (window & !mask | (value as u128) << shift & mask).to_be_bytes();
+        let mut changed = (window ^ (value as u128) << shift) & mask;
+        if changed.count_ones() <= FEW_BITS {
+            string.grow(self.end_byte());
+            while changed != 0 {
+                string.flip(self.offset / 8 * 8 + u64::from(127 - changed.trailing_zeros()));
+                changed &= changed - 1;
+            }
+            return;
+        }
+        let bytes = (window ^ changed).to_be_bytes();
         let start = (self.offset / 8) as usize;
         string.write(start, &bytes[..self.end_byte() - start]);
     }

@@ -157,6 +157,18 @@ impl Str {
         }
     }
 
+    /// Some of the bytes from `start` on, if they are stored as they are.
+    #[inline]
+    fn stored_from(&self, start: usize) -> &[u8] {
+        match self.view() {
+            StrView::Flat(bytes) => bytes.get(start..).unwrap_or_default(),
+            StrView::Paged(paged) => match paged.page(start / PAGE_BYTES).view() {
+                PageView::Dense(bytes) => &bytes.0[start % PAGE_BYTES..],
+                PageView::Sparse(_) => &[],
+            },
+        }
+    }
+
     /// Copies out the bytes from `start` on. Those past the end read as zero.
     #[inline]
     pub fn read(&self, start: usize, out: &mut [u8]) {

@@ -169,7 +169,11 @@ impl Page {
     #[inline]
     pub fn prefetch(&self, offset: usize) {
         match self.view() {
-            PageView::Sparse(offsets) => prefetch(offsets.as_ptr().wrapping_add(offsets.len() / 2)),
+            PageView::Sparse(offsets) => prefetch(
+                offsets
+                    .as_ptr()
+                    .wrapping_add(offsets.len() * offset / PAGE_BITS),
+            ),
             PageView::Dense(bytes) => prefetch(&bytes.0[offset / 8]),
         }
     }
@@ -213,11 +217,10 @@ impl Page {
                 });
             }
         }
-        let mut offsets: Vec<u16> = self
-            .offsets(0)
-            .map(|offset| offset as u16)
-            .chain([0])
-            .collect();
+        let PageView::Sparse(offsets) = self.view() else {
+            unreachable!("dense pages have returned")
+        };
+        let mut offsets = [offsets, &[0]].concat();
         let len = flip_in_place(&mut offsets, self.ones(), offset).expect("there is a spare slot");
         *self = Self::from_offsets(&offsets[..len]);
     }

@@ -4,6 +4,9 @@ use hashbrown::hash_table::{self, HashTable};
 
 use super::{Entry, SortedSet};
 
+/// The entries between two steps of prefetching.
+const LEAD: usize = 6;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aggregate {
     Sum,
@@ -114,7 +117,26 @@ pub fn intersection<'a>(
         })?;
         Some(Entry { score, member })
     };
-    sorted(smallest.set.iter().filter_map(in_all).take(limit).collect())
+    // Lookups miss the cache, so each step of their prefetching runs some entries ahead.
+    let mut scouts: [_; 3] =
+        std::array::from_fn(|step| smallest.set.iter().skip(LEAD * (3 - step)));
+    let scout = |_: &Entry| {
+        for (step, scout) in scouts.iter_mut().enumerate() {
+            scout
+                .next()
+                .zip(others.first())
+                .inspect(|(entry, other)| other.set.prefetch(entry.member, step));
+        }
+    };
+    sorted(
+        smallest
+            .set
+            .iter()
+            .inspect(scout)
+            .filter_map(in_all)
+            .take(limit)
+            .collect(),
+    )
 }
 
 /// The entries of the first input that no other has.

@@ -36,7 +36,7 @@ fn is_whole(score: f64) -> bool {
     score as i64 as f64 == score && score.abs() <= LARGEST_WHOLE
 }
 
-#[inline]
+#[inline(always)]
 fn read(bytes: &[u8], at: usize, width: u8) -> u64 {
     let bytes = &bytes[at..];
     match width {
@@ -202,7 +202,7 @@ impl Block {
         (is_whole(score) && distance >> (8 * self.score_width) == 0).then_some(distance)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn score(&self, index: usize) -> f64 {
         match read(self.bytes(), self.score_at(index), self.score_width) {
             bits if self.score_width == 8 => f64::from_bits(bits),
@@ -210,17 +210,21 @@ impl Block {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn member(&self, index: usize) -> Member<'_> {
         if !self.has_text {
             return Member::Id(self.slot(index));
         }
+        self.text_member(index)
+    }
+
+    fn text_member(&self, index: usize) -> Member<'_> {
         Member::new(
             &self.bytes()[self.text_at()..][self.text_before(index)..self.text_before(index + 1)],
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, index: usize) -> Entry<'_> {
         Entry {
             score: self.score(index),
@@ -230,6 +234,13 @@ impl Block {
 
     pub fn entries(&self, range: Range<usize>) -> impl Iterator<Item = Entry<'_>> {
         range.map(|index| self.entry(index))
+    }
+
+    /// Fetches the slots and scores of some entries.
+    #[inline]
+    pub fn prefetch_range(&self, range: Range<usize>) {
+        prefetch_all(&self.bytes()[self.slot_at(range.start)..self.slot_at(range.end)]);
+        prefetch_all(&self.bytes()[self.score_at(range.start)..self.score_at(range.end)]);
     }
 
     /// Fetches the slots and scores.
@@ -265,16 +276,16 @@ impl Block {
     /// How many entries lie before the cut.
     #[inline]
     pub fn count_before(&self, cut: &impl Cut) -> usize {
-        let (mut low, mut high) = (0, self.len());
-        // Most new entries are the latest, so the search starts at the end.
-        let mut probe = high.saturating_sub(1);
-        while low < high {
-            if cut.follows(self.score(probe), || self.member(probe)) {
-                low = probe + 1;
-            } else {
-                high = probe;
-            }
-            probe = low.midpoint(high);
+        let is_before = |index| cut.follows(self.score(index), || self.member(index));
+        // Most new entries are the latest.
+        if self.len == 0 || is_before(self.len() - 1) {
+            return self.len();
+        }
+        let (mut low, mut size) = (0, self.len());
+        while size > 1 {
+            let half = size / 2;
+            low = std::hint::select_unpredictable(is_before(low + half - 1), low + half, low);
+            size -= half;
         }
         low
     }

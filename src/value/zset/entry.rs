@@ -125,7 +125,11 @@ pub trait Cut {
 impl Cut for Entry<'_> {
     #[inline]
     fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool {
-        score < self.score || (score == self.score && member() <= self.member)
+        if score == self.score {
+            member() <= self.member
+        } else {
+            score < self.score
+        }
     }
 }
 

@@ -131,24 +131,29 @@ impl Indexed {
         let Some(score) = decide(found.map(|place| self.score_at(place))) else {
             return;
         };
-        if let Some(place) = found {
-            self.cut_out(
+        let entry = Entry { score, member };
+        // The destination is found first, so that fetching it overlaps with leaving the old place.
+        let mut path = self.list.seek(&entry);
+        self.list.block(path.node()).prefetch();
+        if let Some(place) = found
+            && self.cut_out(
                 self.list.seek_node(place.node),
                 place.index..place.index + 1,
-            );
+            )
+        {
+            path = self.list.seek(&entry);
         }
-        self.insert(hash, Entry { score, member }, found.map(|place| place.node));
+        self.insert(hash, entry, &path, found.map(|place| place.node));
     }
 
-    /// Adds an entry to the list. The table already lists it under `indexed_at`, if given.
-    fn insert(&mut self, hash: Hash, entry: Entry, indexed_at: Option<u32>) {
-        let path = self.list.seek(&entry);
+    /// Adds an entry at the end of `path`, whose ranks may be out of date. The table already lists
+    /// it under `indexed_at`, if given.
+    fn insert(&mut self, hash: Hash, entry: Entry, path: &Path, indexed_at: Option<u32>) {
         let (mut node, mut index) = (path.node(), 0);
         if self.list.len() == 0 {
-            node = self.list.insert_after(&path, Block::from_sorted(&[entry]));
+            node = self.list.insert_after(path, Block::from_sorted(&[entry]));
         } else {
-            self.list.edit(&path, |block| {
-                block.prefetch();
+            self.list.edit(path, |block| {
                 index = block.count_before(&entry);
                 block.insert(index, entry);
             });
@@ -160,7 +165,7 @@ impl Indexed {
         }
         let block = self.list.block(node);
         if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
-            self.split(&path, index);
+            self.split(&self.list.seek_node(node), index);
         }
     }
 
@@ -226,11 +231,12 @@ impl Indexed {
     }
 
     /// Takes entries out of the list, and merges what little may remain with a neighbour.
-    fn cut_out(&mut self, path: Path, range: Range<usize>) {
+    /// Returns whether any node may have gone.
+    fn cut_out(&mut self, path: Path, range: Range<usize>) -> bool {
         let node = path.node();
         if range.len() == self.list.block(node).len() {
             self.list.remove_after(&self.list.seek_before(path.rank()));
-            return;
+            return true;
         }
         self.list.edit(&path, |block| block.remove(range));
         let block = self.list.block(node);
@@ -240,13 +246,14 @@ impl Indexed {
                 && block.text_len() + other.text_len() <= BLOCK_TEXT * 3 / 4
         };
         if block.len() >= BLOCK_ENTRIES / 3 {
-            return;
+            return false;
         }
         if self.list.previous(node).filter(has_room).is_some() {
             self.absorb_next(&self.list.seek_before(path.rank()));
         } else if self.list.next(node).filter(has_room).is_some() {
             self.absorb_next(&path);
         }
+        true
     }
 
     #[cold]

@@ -227,6 +227,11 @@ impl SortedSet {
             Form::Indexed(set) => {
                 let (list, path) = (set.list(), set.list().seek_rank(first));
                 let (block, node) = (list.block(path.node()), Some((list, path.node())));
+                let here = ranks.start.saturating_sub(path.rank())
+                    ..block.len().min(ranks.end.saturating_sub(path.rank()));
+                if !here.is_empty() {
+                    block.prefetch_range(here);
+                }
                 Entries {
                     block,
                     index: first - path.rank(),
@@ -268,7 +273,7 @@ pub struct Entries<'a> {
 impl<'a> Iterator for Entries<'a> {
     type Item = Entry<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         self.left = self.left.checked_sub(1)?;
         let rising = self.from == End::Min;
