@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import socket
@@ -120,6 +121,18 @@ class Server:
     def resident_bytes(self) -> int:
         pages = Path(f"/proc/{self.pid}/statm").read_text().split()[1]
         return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+    def peak_bytes(self) -> int:
+        """The most resident memory that it has had."""
+        return int(Path(f"/proc/{self.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+    def proportional_bytes(self) -> int:
+        """The memory of the process and its children, with shared pages counted once."""
+        total = 0
+        for pid in [str(self.pid), *Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()]:
+            with contextlib.suppress(OSError):  # a child may end at any moment
+                total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]) * 1024
+        return total
 
     def kill(self) -> None:
         if self.process:

@@ -107,7 +107,9 @@ class Generator:
                 number = rng.randrange(pick([12, 400]))
                 return pick([str(number), str(number), f"0{number}", f"user:{number}", f"{number:070}", "", "-5"])
             case "score":
-                return pick([rng.randrange(-5, 12), rng.randrange(400), rng.randrange(40) / 8, pick(["inf", "-inf", 3])])
+                return pick(
+                    [rng.randrange(-5, 12), rng.randrange(400), rng.randrange(40) / 8, pick(["inf", "-inf", 3])]
+                )
             case "weight":
                 return pick([1, 2, -1, 0.5, 0])
             case "bound":

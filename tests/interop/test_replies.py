@@ -24,7 +24,7 @@ def comparable(reply):
 def test_random_commands_get_the_same_replies_and_events(start, seed):
     servers = [start(kind, "--notify-keyspace-events", "EA") for kind in ("tallybit", "redis")]
     listeners = [Client(server.port) for server in servers]
-    for server, listener in zip(servers, listeners):
+    for server, listener in zip(servers, listeners, strict=True):
         server.client.call("HELLO", 2 + seed % 2)
         listener.call("PSUBSCRIBE", "*")
     generator = Generator(seed)
@@ -55,11 +55,11 @@ def test_the_case_files_hold_what_redis_replies(start, path):
         name, *lines = case.splitlines()
         client = Client(redis.port)
         client.call("FLUSHALL")
-        for line in lines if not name.startswith("own:") else []:
-            if " => " in line:
-                request, expected = line.split(" => ", 1)
-                client.sock.sendall(request.encode() + b"\r\n")
-                assert shown(client.read()) == expected, (name, request)
+        for line in filter(None, lines) if not name.startswith("own:") else []:
+            request, arrow, expected = line.partition(" => ")
+            client.sock.sendall(request.encode() + b"\r\n")
+            reply = shown(client.read())
+            assert reply == expected or not arrow, (name, request)
 
 
 def shown(reply):

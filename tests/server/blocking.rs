@@ -55,7 +55,13 @@ fn a_waiter_sees_only_the_end_of_a_transaction() {
 fn nothing_is_lost_to_a_waiter_that_has_left() {
     let (server, mut writer) = Server::started("");
     for _ in 0..20 {
-        drop(blocked(&server, "BZPOPMIN jobs 0"));
+        // A mere close could be delayed: a process that another test is starting shares the socket.
+        let waiter = blocked(&server, "BZPOPMIN jobs 0");
+        waiter
+            .0
+            .get_ref()
+            .shutdown(std::net::Shutdown::Both)
+            .unwrap();
         writer.expect("ZADD jobs 1 a\nDEL jobs => :1");
         writer.wait_for("blocked_clients", "0");
     }
