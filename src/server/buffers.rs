@@ -1,14 +1,16 @@
 //! Buffers that each thread lends to the connection that it is serving, so an idle one has none.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use crate::resp::Requests;
 
 const KEPT_OUTPUT: usize = 256 * 1024;
+/// Pipelines that are ready together each hold a buffer until all of them send.
+const KEPT_OUTPUTS: usize = 16;
 
 thread_local! {
     static INPUT: Cell<Option<Box<Requests>>> = const { Cell::new(None) };
-    static OUTPUT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    static OUTPUTS: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
 #[inline]
@@ -26,7 +28,7 @@ pub fn return_input(mut requests: Box<Requests>) {
 #[inline]
 pub fn borrow_output(buffer: &mut Vec<u8>) {
     if buffer.capacity() == 0 {
-        *buffer = OUTPUT.take();
+        *buffer = OUTPUTS.with_borrow_mut(Vec::pop).unwrap_or_default();
     }
 }
 
@@ -34,6 +36,10 @@ pub fn borrow_output(buffer: &mut Vec<u8>) {
 pub fn return_output(buffer: &mut Vec<u8>) {
     let buffer = std::mem::take(buffer);
     if (1..=KEPT_OUTPUT).contains(&buffer.capacity()) {
-        OUTPUT.set(buffer);
+        OUTPUTS.with_borrow_mut(|spares| {
+            if spares.len() < KEPT_OUTPUTS {
+                spares.push(buffer);
+            }
+        });
     }
 }

@@ -139,9 +139,9 @@ impl Wire {
         let outcome = pin!(self.stream.read_buf(buffer)).poll(context);
         let count = match outcome {
             Poll::Pending => {
-                self.input
-                    .take_if(|input| input.is_idle())
-                    .map(buffers::return_input);
+                if let Some(input) = self.input.take_if(|input| input.is_idle()) {
+                    buffers::return_input(input);
+                }
                 return Ok(false);
             }
             // TLS calls it an error when a client closes without saying so first.

@@ -146,7 +146,8 @@ fn id(call: &mut Call) -> Outcome {
 }
 
 fn info(call: &mut Call) -> Outcome {
-    describe(call, &[call.caller.client.clone()])
+    let own = [call.caller.client.clone()];
+    describe(call, &own)
 }
 
 fn list(call: &mut Call) -> Outcome {

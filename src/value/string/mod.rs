@@ -105,7 +105,7 @@ impl Str {
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self.view() {
             StrView::Flat(bytes) => bytes.len(),
             StrView::Paged(paged) => paged.len(),

@@ -92,7 +92,7 @@ impl SortedSet {
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match &self.0 {
             Form::Packed(block) => block.len(),
             Form::Indexed(set) => set.list().len(),

@@ -1,0 +1,111 @@
+"""What snapshots, the append-only log and a replica cost."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from data import MILLION, USERS, counters, dense_days, liked, sparse_events
+from harness import Bench, main, milliseconds
+from load import LIKE, redis_benchmark, worst_wait
+from report import Row
+from wire import Server, encode, wait_until
+
+
+def save(server: Server) -> float:
+    return milliseconds(server.client.load, [encode("SAVE")])
+
+
+def restart(server: Server) -> float:
+    server.kill()
+    return milliseconds(server.start)
+
+
+def files(b: Bench) -> Iterator[Row]:
+    sets: dict[str, Callable[[], list[bytes]]] = {
+        "2M counters": lambda: counters(2 * MILLION),
+        "2M likes": lambda: liked("hot", b.rng.sample(range(USERS), 2 * MILLION)),
+        "10 dense days": lambda: dense_days(b.rng, 10),
+        "100 sparse events": lambda: sparse_events(b.rng, 100),
+    }
+    for name, commands in sets.items():
+        with b.fresh():
+            b.load(commands())
+            yield Row(f"Save {name}", "ms", b.medians(save, 3), 1)
+            yield Row(f"Start with {name}", "ms", b.medians(restart, 3), 1, correct=b.agree("DBSIZE"))
+            yield Row(f"File of {name}", "MB", [(s.dir / "dump.rdb").stat().st_size / 1e6 for s in b.servers], 0.99)
+
+
+def is_saving(server: Server) -> bool:
+    return server.client.info()["rdb_bgsave_in_progress"] == "1"
+
+
+def background_save(b: Bench) -> Iterator[Row]:
+    def pause(server: Server) -> float:
+        def work() -> None:
+            server.client.load([encode("BGSAVE")])
+            while is_saving(server):
+                time.sleep(0.02)
+
+        return worst_wait(server, work)
+
+    def extra_memory(server: Server) -> float:
+        """The peak, under 10,000 writes a second to random keys. A child process counts too."""
+        before = peak = server.proportional_bytes()
+        server.client.load([encode("BGSAVE")])
+        start, written = time.monotonic(), 0
+        while is_saving(server):
+            due = int((time.monotonic() - start) * 10_000)
+            server.client.load(encode("INCR", f"views:{b.rng.randrange(10 * MILLION)}") for _ in range(written, due))
+            peak, written = max(peak, server.proportional_bytes()), due
+            time.sleep(0.02)
+        time.sleep(3)
+        return (peak - before) / 1e6
+
+    with b.fresh():
+        b.load(counters(10 * MILLION))
+        yield Row("Worst wait during BGSAVE, 10M keys", "ms", b.medians(pause, 3), 1, limit=10)
+        yield Row("Extra memory of that under writes", "MB", b.medians(extra_memory, 3), 1)
+
+
+def log(b: Bench) -> Iterator[Row]:
+    for mode, depth, requests in (
+        ("everysec", 1, 100_000),
+        ("everysec", 16, MILLION),
+        ("always", 1, 50_000),
+        ("always", 16, 500_000),
+    ):
+        with b.fresh("--appendonly", "yes", "--appendfsync", mode):
+            yield Row(f"ZADD, appendfsync {mode}, depth {depth}", "ns each", b.medians(liking(requests, depth)), 1)
+
+
+def liking(requests: int, depth: int) -> Callable[[Server], float]:
+    return lambda server: redis_benchmark(server, requests, depth, *LIKE)["ns"]
+
+
+def replica(b: Bench) -> Iterator[Row]:
+    """CPU time of the primary, since on few cores the replica competes with it for wall time."""
+
+    def cpu(server: Server) -> float:
+        before = server.cpu_seconds()
+        redis_benchmark(server, MILLION, 16, *LIKE)
+        return (server.cpu_seconds() - before) * 1e9 / MILLION
+
+    def follow(binary: Path, primary: Server) -> Server:
+        follower = Server(binary, "--replicaof", "127.0.0.1", primary.port)
+        wait_until(lambda: follower.client.info()["master_link_status"] == "up")
+        return follower
+
+    with b.fresh("--repl-diskless-sync-delay", 0), ExitStack() as followers:
+        alone = b.medians(cpu)
+        yield Row("ZADD, depth 16, no replica", "ns CPU", alone)
+        for binary, primary in zip(b.binaries, b.servers, strict=True):
+            followers.enter_context(follow(binary, primary))
+        followed = b.medians(cpu)
+        yield Row("ZADD, depth 16, one replica", "ns CPU", followed, 1)
+        yield Row("The replica's share", "ns CPU", [x - y for x, y in zip(followed, alone, strict=True)], 1)
+        yield Row("ZADD, depth 16, one replica", "ns each", b.medians(liking(MILLION, 16)), 1)
+
+
+if __name__ == "__main__":
+    main(__doc__, files, background_save, log, replica)

@@ -1,0 +1,44 @@
+"""How long one client's heavy command makes the others wait, and redis-benchmark's opinion."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from data import DAYS, MILLION, USERS, dense_days, liked
+from harness import Bench, main
+from load import LIKE, redis_benchmark, worst_wait
+from report import Row
+from wire import Arg, Server, encode
+
+
+def stalls(b: Bench) -> Iterator[Row]:
+    def during(name: str, *command: Arg, prepare: Sequence[bytes] = ()) -> Row:
+        def measure(server: Server) -> float:
+            server.client.load(prepare)
+            return worst_wait(server, lambda: server.client.load([encode(*command)]))
+
+        return Row(f"Worst wait during {name}", "ms", b.medians(measure), 5)
+
+    fans = b.rng.sample(range(USERS), MILLION)
+    with b.fresh():
+        b.load(dense_days(b.rng, 30) + liked("a", fans[: MILLION // 2]) + liked("b", fans[MILLION // 2 :]))
+        b.load([encode("SET", "large", b.rng.randbytes(1 << 20) * 512)])
+        union = ("ZUNIONSTORE", "out", 2, "a", "b")
+        yield during("BITOP OR, 30 dense days", "BITOP", "OR", "out", *DAYS)
+        yield during("ZUNIONSTORE, 1M members", *union, prepare=[encode("DEL", "out")])
+        yield during("DEL, 1M members", "DEL", "out", prepare=[encode(*union)])
+        yield during("GET, 512 MB", "GET", "large")
+
+
+def second_opinion(b: Bench) -> Iterator[Row]:
+    commands = [LIKE, ("ZSCORE", "post:liked", "__rand_int__"), ("SET", "k:__rand_int__", 1), ("GET", "k:__rand_int__")]
+    with b.fresh():
+        for command in commands:
+            for depth, requests in ((1, 100_000), (16, MILLION)):
+                runs = [[redis_benchmark(s, requests, depth, *command) for s in b.servers] for _ in range(3)]
+                for field, unit in (("ns", "ns each"), ("p50_latency_ms", "p50 ms"), ("p99_latency_ms", "p99 ms")):
+                    costs = [statistics.median(run[field] for run in column) for column in zip(*runs, strict=True)]
+                    yield Row(f"{command[0]}, depth {depth}", unit, costs)
+
+
+if __name__ == "__main__":
+    main(__doc__, stalls, second_opinion)

@@ -1,0 +1,74 @@
+//! The parser, the kernels and the skiplist, each alone.
+
+use std::hint::black_box;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use tallybit::unstable::{
+    BitOp, End, Limits, Member, Requests, SortedSet, Sources, Str, encode_command, kernels,
+};
+
+fn parser(criterion: &mut Criterion) {
+    let (mut pipeline, mut requests) = (Vec::new(), Requests::default());
+    for user in 10_000_000..10_000_064 {
+        let words = ["ZADD", "t:7:liked", "1700000000", &user.to_string()];
+        encode_command(&mut pipeline, words);
+    }
+    let mut group = criterion.benchmark_group("parser");
+    group.throughput(Throughput::Elements(64));
+    group.bench_function("pipeline of ZADD", |bencher| {
+        bencher.iter(|| {
+            requests.buffer().extend_from_slice(&pipeline);
+            while requests.parse(Limits::TRUSTED) == Ok(true) {
+                let count = requests.ready().map(black_box).count();
+                requests.take(count);
+            }
+        });
+    });
+}
+
+fn bitmaps(criterion: &mut Criterion) {
+    let (mut rng, mut bytes) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
+    let mut day = |_| {
+        rng.fill(&mut bytes);
+        Str::from(&bytes[..])
+    };
+    let days = Sources::new(&(0..8).map(&mut day).collect::<Vec<_>>());
+    let mut group = criterion.benchmark_group("kernels");
+    group.throughput(Throughput::Bytes(1 << 20));
+    group.bench_function("count", |bencher| {
+        bencher.iter(|| kernels::count(black_box(&bytes)));
+    });
+    group.throughput(Throughput::Bytes(8 << 20));
+    for (name, operator) in [("and", BitOp::And), ("one", BitOp::One)] {
+        group.bench_function(name, |bencher| bencher.iter(|| days.combine(operator, 1)));
+    }
+}
+
+fn skiplist(criterion: &mut Criterion) {
+    const MEMBERS: u64 = 1_000_000;
+    let (mut rng, mut set) = (fastrand::Rng::with_seed(1), SortedSet::default());
+    for user in 0..MEMBERS {
+        set.upsert(Member::Id(user), |_| Some(rng.u32(..).into()));
+    }
+    let mut group = criterion.benchmark_group("skiplist");
+    group.bench_function("score", |bencher| {
+        bencher.iter(|| set.score(Member::Id(rng.u64(..MEMBERS))));
+    });
+    group.bench_function("rank", |bencher| {
+        bencher.iter(|| set.rank(Member::Id(rng.u64(..MEMBERS))));
+    });
+    group.bench_function("page of 20", |bencher| {
+        bencher.iter(|| {
+            let first = rng.usize(..MEMBERS as usize - 20);
+            set.range(first..first + 20, End::Max)
+                .map(|entry| entry.score)
+                .sum::<f64>()
+        });
+    });
+    group.bench_function("new score", |bencher| {
+        bencher.iter(|| set.upsert(Member::Id(rng.u64(..MEMBERS)), |_| Some(rng.u32(..).into())));
+    });
+}
+
+criterion_group!(benches, parser, bitmaps, skiplist);
+criterion_main!(benches);
