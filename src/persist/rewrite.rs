@@ -128,7 +128,12 @@ impl Persistence {
             Ok(()) => self.log.confirm(),
             Err(error) => self.log.taint(&mut writer, error),
         }
-        drop((writer, previous));
+        drop(writer);
+        // Until there was a file, writes were acknowledged without waiting for one. Those made
+        // since the collection above have nobody to flush them.
+        if previous.is_none() {
+            self.log.sync();
+        }
         outcome
     }
 }
