@@ -53,9 +53,12 @@ impl Engine {
 #[cfg(fuzzing)]
 pub mod fuzzing {
     use super::*;
+    use crate::command::Replayer;
     use crate::config::{Directive, Loader, rewrite};
+    use crate::journal::record;
+
     use crate::persist::memory_disk::MemoryDisk;
-    use crate::persist::{Disk, check};
+    use crate::persist::{Disk, File, check, read_records};
     use crate::rdb::{dump, parse_dump};
 
     /// A config that loads must come back from a rewrite unchanged.
@@ -79,16 +82,30 @@ pub mod fuzzing {
         }
     }
 
-    /// Reads a snapshot or a log to its end.
-    pub fn file(bytes: &[u8]) {
+    fn in_memory(bytes: &[u8]) -> Arc<dyn File> {
         let (disk, path) = (MemoryDisk::default(), "file".as_ref());
         disk.put(path, bytes);
-        _ = check(
-            &*disk
-                .open(path, false)
-                .expect("it cannot fail")
-                .expect("it is there"),
-        );
+        disk.open(path, false)
+            .expect("it cannot fail")
+            .expect("it is there")
+    }
+
+    /// Reads a snapshot or a log to its end.
+    pub fn file(bytes: &[u8]) {
+        _ = check(&*in_memory(bytes));
+    }
+
+    /// Makes a record of each of `transactions`, and replays them on an emptied server.
+    pub fn log<'a>(engine: Engine, transactions: impl Iterator<Item = &'a [u8]>) {
+        let mut records = Vec::new();
+        record::append(&mut records, 0, b"FLUSHALL\r\n");
+        transactions.for_each(|commands| record::append(&mut records, 0, commands));
+        record::seal(&mut records);
+        let mut replayer = Replayer::new(engine.0, engine.1, Client::new(0, Socket::default()), 0);
+        replayer.begin_batch();
+        _ = read_records(&*in_memory(&records), 0, &|_| {}, |db, commands| {
+            replayer.apply_record(db, commands)
+        });
     }
 
     /// A payload that restores must dump to one that restores to the same.

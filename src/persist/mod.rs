@@ -30,6 +30,8 @@ pub use disk::{Disk, SystemDisk};
 pub use image::{Image, ImageError, ImageOptions, read_image, write_image};
 pub use job::JobStatus;
 pub use log::{Log, LogFailure};
+#[cfg(fuzzing)]
+pub use {disk::File, log_file::read_records};
 
 use crate::config::Config;
 use crate::keyspace::{Access, Keyspace};

@@ -1,0 +1,38 @@
+//! The parser finds the same requests, and the same error, however the bytes are split.
+#![no_main]
+
+use tallybit::unstable::{Limits, Requests};
+
+fn parse(input: &[u8], step: usize, limits: Limits) -> (Vec<Vec<Vec<u8>>>, Option<String>) {
+    let (mut requests, mut found) = (Requests::default(), Vec::new());
+    for piece in input.chunks(step) {
+        requests.buffer().extend_from_slice(piece);
+        loop {
+            match requests.parse(limits) {
+                Ok(true) => {
+                    found.extend(
+                        requests
+                            .ready()
+                            .take(1)
+                            .map(|words| words.map(Vec::from).collect()),
+                    );
+                    requests.take(1);
+                }
+                Ok(false) => break,
+                Err(error) => return (found, Some(error.to_string())),
+            }
+        }
+    }
+    (found, None)
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let [choice, input @ ..] = bytes {
+        let limits = Limits {
+            max_bulk: 1 << 20,
+            authenticated: choice % 2 == 0,
+        };
+        let step = 1 + usize::from(choice / 2);
+        assert_eq!(parse(input, step, limits), parse(input, usize::MAX, limits));
+    }
+});
