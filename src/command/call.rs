@@ -76,7 +76,7 @@ pub fn double(word: &[u8]) -> Outcome<f64> {
 }
 
 impl<'a> Call<'a, '_> {
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> Outcome<&'a [u8]> {
         if let Some(word) = self.args.next() {
             Ok(word)
@@ -85,7 +85,7 @@ impl<'a> Call<'a, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Outcome<Key<'a>> {
         self.word().map(Key::new)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalog::Catalog;
-use super::row::{Command, Flags};
+use super::row::{Command, Extent, Flags};
 use crate::config::{Allowed, Config};
 use crate::journal::Mark;
 use crate::keyspace::{Access, Key, Ledger, Popped, Scope, Waiter, Watch};
@@ -198,10 +198,23 @@ impl Caller {
     }
 
     /// Adds what a request has to lock.
-    #[inline]
+    #[inline(always)]
     pub fn widen(&self, scope: &mut Scope, command: &Command, request: Args) {
         scope.writes |= command.is(Flags::LOCKS_TO_WRITE);
         scope.may_unlock &= !command.is(Flags::NESTS);
+        match command.keys {
+            [keys]
+                if keys.extent == Extent::Fixed(1)
+                    && !command.is(Flags::WHOLE)
+                    && let Some(name) = request.get(keys.start) =>
+            {
+                scope.add(Key::new(name))
+            }
+            _ => self.widen_to_many(scope, command, request),
+        }
+    }
+
+    fn widen_to_many(&self, scope: &mut Scope, command: &Command, request: Args) {
         if command.is(Flags::WHOLE) {
             return scope.add_everything();
         }

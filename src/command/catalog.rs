@@ -152,7 +152,7 @@ impl Catalog {
             .insert_unique(name.spelling.hash(), name, |name| name.spelling.hash());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, name: &[u8]) -> Option<&'static Command> {
         let spelling = Spelling::of(name);
         let is_it = |own: &Name| {
@@ -185,7 +185,7 @@ impl Catalog {
     }
 
     /// The row of a request's command or subcommand. Its arity has not been checked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resolve(&self, request: Args) -> Option<&'static Command> {
         let command = self.find(request.get(0)?)?;
         match request.get(1).filter(|_| !command.subcommands.is_empty()) {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
+
 use super::admission::{Admission, admit, refresh};
 use super::call::{invoke, write_error};
 use super::caller::{BlockedPop, Caller, Interruption, Origin, Replies};
@@ -71,6 +73,7 @@ impl Session {
     }
 
     /// Runs the requests that are ready, until the reply is longer than `output_limit`.
+    #[inline(never)]
     pub fn run(
         &mut self,
         requests: &mut Requests,
@@ -78,19 +81,17 @@ impl Session {
         output_limit: usize,
     ) -> Option<Box<Interruption>> {
         let (state, catalog) = (self.caller.state, self.caller.catalog);
-        let mut commands = [None; BATCH];
-        commands
-            .iter_mut()
-            .zip(requests.ready())
-            .for_each(|(command, request)| *command = catalog.resolve(request));
-        let batch = commands.iter().copied().zip(requests.ready());
+        let mut batch = ArrayVec::<_, BATCH>::new();
+        for request in requests.ready() {
+            batch.push((catalog.resolve(request), request));
+        }
         if self.caller.transaction.is_none() {
-            prefetch(&state.keyspace, self.ledger.db, batch.clone());
+            prefetch(&state.keyspace, self.ledger.db, &batch);
         }
         (self.caller.tally, self.caller.tick, self.ledger.now) =
             (state.stats.own(), state.clock.raw(), unix_millis());
         let (mut done, mut time_read_at) = (0, self.caller.tick);
-        for (command, request) in batch {
+        for &(command, request) in &batch {
             self.caller.client.collect_mail(reply);
             let has_run = match self.caller.replies {
                 Replies::On => self.run_one(command, request, reply),
@@ -108,6 +109,7 @@ impl Session {
                 (time_read_at, self.ledger.now) = (self.caller.tick, unix_millis());
             }
         }
+        drop(batch);
         requests.take(done);
         self.commands += done as u64;
         self.caller.interruption.take()
@@ -137,7 +139,7 @@ impl Session {
     }
 
     /// Returns `false` if the request has to be tried again later.
-    #[inline]
+    #[inline(always)]
     fn run_one(
         &mut self,
         command: Option<&'static Command>,

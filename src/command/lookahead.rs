@@ -1,87 +1,97 @@
 //! Prefetching for a pipeline, so that the cache misses of its commands overlap.
 
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 
 use super::row::{Command, Flags};
 use crate::keyspace::{Key, Keyspace};
 use crate::resp::{Args, BATCH};
 use crate::text::parse_digits;
-use crate::value::Value;
-use crate::value::zset::Member;
+use crate::value::zset::{End, Member, Probe, RangeProbe};
+use crate::value::{Kind, SortedSet, Str, Value};
 
 /// Fewer commands have too little to overlap.
 const WORTHWHILE: usize = 4;
-const STEPS: usize = 3;
-const BIT_STEPS: usize = 2;
 
-#[derive(Clone, Copy)]
-enum Target<'a> {
-    Key,
-    Member(Member<'a>),
-    Bit(u64),
+/// What a batch is going to read inside its values.
+#[derive(Default)]
+struct Targets<'a> {
+    members: ArrayVec<Probe<'a>, BATCH>,
+    ranges: ArrayVec<RangeProbe<'a>, BATCH>,
+    bits: ArrayVec<(&'a Str, u64), BATCH>,
+}
+
+impl<'a> Targets<'a> {
+    /// Takes the first step towards a request's target, if it has one.
+    #[inline(always)]
+    fn add(&mut self, flags: Flags, request: Args<'a>, value: &'a Value) -> Option<()> {
+        let number = |at| parse_digits(request.get(at)?);
+        if flags.intersects(Flags::FETCH_MEMBER | Flags::FETCH_LAST) {
+            let is_last = flags.contains(Flags::FETCH_LAST);
+            let member = request.get(if is_last { request.len() - 1 } else { 2 })?;
+            let set = SortedSet::of(value).ok()?;
+            self.members.push(Probe::new(set, Member::new(member)));
+        } else if flags.intersects(Flags::FETCH_BIT | Flags::FETCH_FIELD) {
+            let offset = match request
+                .get(4)
+                .filter(|_| flags.contains(Flags::FETCH_FIELD))
+            {
+                Some([b'#', index @ ..]) => {
+                    parse_digits(index)?.wrapping_mul(parse_digits(request.get(3)?.get(1..)?)?)
+                }
+                Some(offset) => parse_digits(offset)?,
+                None => number(2)?,
+            };
+            let string = Str::of(value).ok()?;
+            string.prefetch_directory(offset);
+            self.bits.push((string, offset));
+        } else if flags.intersects(Flags::FETCH_RISING | Flags::FETCH_FALLING) {
+            let is_rising = flags.contains(Flags::FETCH_RISING);
+            self.ranges.push(RangeProbe::new(
+                SortedSet::of(value).ok()?,
+                number(2)? as usize..number(3)? as usize + 1,
+                if is_rising { End::Min } else { End::Max },
+            )?);
+        }
+        Some(())
+    }
+
+    fn fetch(&mut self) {
+        Probe::fetch_all(&mut self.members);
+        self.ranges.iter().for_each(RangeProbe::fetch);
+        for &(string, offset) in &self.bits {
+            string.prefetch_bit(offset);
+        }
+    }
 }
 
 #[inline]
-fn target<'a>(flags: Flags, request: Args<'a>) -> Option<Target<'a>> {
-    Some(if flags.contains(Flags::FETCH_MEMBER) {
-        Target::Member(Member::new(request.get(2)?))
-    } else if flags.contains(Flags::FETCH_LAST) {
-        Target::Member(Member::new(request.get(request.len() - 1)?))
-    } else if flags.contains(Flags::FETCH_BIT) {
-        Target::Bit(parse_digits(request.get(2)?)?)
-    } else if flags.contains(Flags::FETCH_FIELD) {
-        Target::Bit(match request.get(4)? {
-            [b'#', index @ ..] => {
-                parse_digits(index)?.wrapping_mul(parse_digits(request.get(3)?.get(1..)?)?)
-            }
-            offset => parse_digits(offset)?,
-        })
-    } else {
-        Target::Key
-    })
+pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Command>, Args)]) {
+    if batch.len() >= WORTHWHILE {
+        prefetch_all(keyspace, db, batch);
+    }
 }
 
-pub fn prefetch<'a>(
-    keyspace: &Keyspace,
-    db: usize,
-    batch: impl ExactSizeIterator<Item = (Option<&'static Command>, Args<'a>)>,
-) {
-    if batch.len() < WORTHWHILE {
-        return;
-    }
-    // Each target goes with the number of its key. Neighbours often share theirs.
-    let (mut keys, mut targets) = (
-        SmallVec::<[Key; BATCH]>::new(),
-        SmallVec::<[_; BATCH]>::new(),
-    );
+fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Command>, Args)]) {
+    // Each request goes with the number of its key. Neighbours often share theirs.
+    let (mut keys, mut keyed) = (ArrayVec::<Key, BATCH>::new(), ArrayVec::<_, BATCH>::new());
     for (command, request) in batch {
-        let Some(command) = command.filter(|command| !command.keys.is_empty()) else {
-            continue;
-        };
-        let Some(key) = request.get(1).map(Key::new) else {
-            continue;
-        };
-        if !keys.last().is_some_and(|last| last.is_probably(key)) {
-            keys.push(key);
+        if let Some(command) = command.filter(|command| !command.keys.is_empty())
+            && let Some(name) = request.get(1)
+        {
+            let key = Key::new(name);
+            if !keys.last().is_some_and(|last| last.is_probably(key)) {
+                keys.push(key);
+            }
+            keyed.push((keys.len() - 1, command.flags, request));
         }
-        targets.push((
-            keys.len() - 1,
-            target(command.flags, request).unwrap_or(Target::Key),
-        ));
     }
     keyspace.glance::<BATCH>(db, &keys, |values| {
-        for step in 0..STEPS {
-            for &(key, target) in &targets {
-                match (values[key], target) {
-                    (Some(Value::SortedSet(set)), Target::Member(member)) => {
-                        set.prefetch(member, step)
-                    }
-                    (Some(Value::String(string)), Target::Bit(offset)) if step < BIT_STEPS => {
-                        string.prefetch(offset, step)
-                    }
-                    _ => {}
-                }
+        let mut targets = Targets::default();
+        for &(key, flags, request) in &keyed {
+            if let Some(value) = values[key] {
+                targets.add(flags, *request, value);
             }
         }
+        targets.fetch();
     });
 }

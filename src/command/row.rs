@@ -43,13 +43,15 @@ bitflags::bitflags! {
         const SUBSCRIBED = 1 << 23;
         const DANGEROUS = 1 << 24;
         /// It runs other commands, so it keeps its locks to the end.
-        const NESTS = 1 << 28;
+        const NESTS = 1 << 25;
         /// What to prefetch: the member after the key, the last argument as a member, the bit
-        /// whose offset follows the key, or the first field.
-        const FETCH_MEMBER = 1 << 25;
-        const FETCH_LAST = 1 << 26;
-        const FETCH_BIT = 1 << 27;
+        /// whose offset follows the key, the first field, or the ranks after the key.
+        const FETCH_MEMBER = 1 << 26;
+        const FETCH_LAST = 1 << 27;
+        const FETCH_BIT = 1 << 28;
         const FETCH_FIELD = 1 << 29;
+const FETCH_RISING = 1 << 30;
+const FETCH_FALLING = 1 << 31;
     }
 }
 

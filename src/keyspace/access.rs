@@ -75,7 +75,7 @@ impl<'a> Access<'a> {
         self.ledger.now
     }
 
-    #[inline]
+    #[inline(always)]
     fn guard_of(&self, key: Key) -> usize {
         let bit = 1 << shard_of(key.hash);
         assert!(
@@ -89,25 +89,25 @@ impl<'a> Access<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shard_mut(&mut self, key: Key) -> &mut Shard {
         let guard = self.guard_of(key);
         &mut self.guards[guard]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn db_mut(&mut self, key: Key) -> &mut Db {
         let db = self.ledger.db;
         self.shard_mut(key).db_mut(db)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn item(&self, key: Key, place: u32) -> Item<'_> {
         self.guards[self.guard_of(key)].dbs[self.ledger.db].item(place)
     }
 
     /// Where a key is, unless it is missing or has expired.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, key: Key) -> Option<u32> {
         let now = self.now();
         let db = self.db_mut(key);
@@ -145,7 +145,7 @@ impl<'a> Access<'a> {
         self.lookup(key).map(|item| K::of(item.value)).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_lookup(&mut self, key: Key, found: bool) {
         if self.reading && found {
             self.shard_mut(key).counters.hits += 1;

@@ -87,7 +87,7 @@ impl Chunk {
     }
 
     /// The extent of a slot's record, its key, and its deadline.
-    #[inline]
+    #[inline(always)]
     fn record(&self, index: usize) -> (Range<usize>, &[u8], Option<i64>) {
         let start = (self.slots[index].word.load(Relaxed) >> USAGE_BITS) as usize;
         let (tag, mut at) = (self.records[start], start + 1);
@@ -104,7 +104,7 @@ impl Chunk {
         (start..at + len, &self.records[at..at + len], deadline)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn item(&self, index: usize) -> Item<'_> {
         let (slot, (_, key, deadline)) = (&self.slots[index], self.record(index));
         Item {

@@ -64,22 +64,23 @@ impl Db {
         self.timers.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn item(&self, place: u32) -> Item<'_> {
         self.chunks[place as usize / CHUNK_KEYS].item(place as usize % CHUNK_KEYS)
     }
 
-    #[inline]
+    #[inline(always)]
     fn chunk_mut(&mut self, place: u32) -> (&mut Chunk, usize) {
         let chunk = &mut Arc::make_mut(&mut self.chunks)[place as usize / CHUNK_KEYS];
         (Arc::make_mut(chunk), place as usize % CHUNK_KEYS)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: Key) -> Option<u32> {
-        self.index
-            .find(key.hash)
-            .find(|&place| self.item(place).key == key.name)
+        self.index.find(key.hash).find(
+            #[inline(always)]
+            |&place| self.item(place).key == key.name,
+        )
     }
 
     #[inline]

@@ -59,7 +59,7 @@ impl<'a> Key<'a> {
         self.hash == other.hash
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new(name: &'a [u8]) -> Self {
         Self {
             name,
@@ -99,7 +99,7 @@ impl Scope {
         (self.shards, self.everything) = (u64::MAX, true);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: Key) {
         self.shards |= 1 << shard_of(key.hash);
         self.keys.push(key.hash);
@@ -151,7 +151,7 @@ impl Keyspace {
     }
 
     /// Locks a scope. A writer first waits for any heavy command that holds one of its keys.
-    #[inline]
+    #[inline(always)]
     pub fn lock<'a>(
         &'a self,
         scope: &'a Scope,
@@ -184,7 +184,7 @@ impl Keyspace {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_shards<'a>(&'a self, mut shards: u64, guards: &mut Guards<'a>) -> Result<(), Occupied> {
         while shards != 0 {
             let shard = &self.shards[shards.trailing_zeros() as usize].0;

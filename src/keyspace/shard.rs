@@ -52,12 +52,17 @@ pub struct Shard {
 }
 
 impl Shard {
-    #[inline]
+    #[inline(always)]
     pub fn db_mut(&mut self, db: usize) -> &mut Db {
         if db >= self.dbs.len() {
-            self.dbs.resize_with(db + 1, Db::default);
+            self.add_dbs(db + 1);
         }
         &mut self.dbs[db]
+    }
+
+    #[cold]
+    fn add_dbs(&mut self, total: usize) {
+        self.dbs.resize_with(total, Db::default);
     }
 
     /// Changes the interest in a key, and forgets the key when none is left.

@@ -54,7 +54,7 @@ impl Access<'_> {
         self.changed(key, changes, event);
     }
 
-    #[inline]
+    #[inline(always)]
     fn touch(&mut self, key: Key, place: u32) {
         let (item, ledger) = (self.item(key, place), &*self.ledger);
         item.set_usage(ledger.tracking.after_use(item.usage(), ledger.now, true));

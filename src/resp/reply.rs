@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::text::{DoubleText, short_decimal};
+use crate::text::{DoubleText, ShortDecimal};
 
 /// How much of a streamed string exists in memory at a time.
 const STREAM_CHUNK: usize = 256 * 1024;
@@ -146,20 +146,20 @@ impl Reply {
 
     /// Appends the first `head_len` bytes of `head`, the digits, and a line end.
     #[inline(always)]
-    fn digits(&mut self, head: [u8; 5], head_len: usize, (text, len): ([u8; 16], usize)) {
+    fn digits(&mut self, head: [u8; 5], head_len: usize, text: &ShortDecimal) {
         let start = self.buffer.len();
-        self.buffer.extend_from_slice(&[0; 24]);
-        let out = &mut self.buffer[start..][..24];
+        self.buffer.extend_from_slice(&[0; 32]);
+        let out: &mut [u8; 32] = self.buffer.last_chunk_mut().expect("just added");
         out[..5].copy_from_slice(&head);
-        out[head_len..][..16].copy_from_slice(&text);
-        out[head_len + len..][..2].copy_from_slice(b"\r\n");
-        self.buffer.truncate(start + head_len + len + 2);
+        text.write(out[head_len..].first_chunk_mut().expect("heads are short"));
+        out[head_len + text.len()..][..2].copy_from_slice(b"\r\n");
+        self.buffer.truncate(start + head_len + text.len() + 2);
     }
 
     #[inline]
     fn number_line(&mut self, kind: u8, number: u64) {
-        match short_decimal(number) {
-            Some(text) => self.digits([kind; 5], 1, text),
+        match ShortDecimal::new(number) {
+            Some(text) => self.digits([kind; 5], 1, &text),
             None => line(
                 &mut self.buffer,
                 kind,
@@ -168,17 +168,19 @@ impl Reply {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk_number(&mut self, number: u64) {
-        match short_decimal(number) {
-            Some(text @ (_, len @ ..10)) => {
-                self.digits([b'$', b'0' + len as u8, b'\r', b'\n', 0], 4, text)
-            }
-            Some(text @ (_, len)) => {
-                self.digits([b'$', b'1', b'0' + len as u8 - 10, b'\r', b'\n'], 5, text)
-            }
-            None => self.bulk(itoa::Buffer::new().format(number)),
+        let Some(text) = ShortDecimal::new(number) else {
+            return self.bulk_long_number(number);
+        };
+        match text.len() as u8 {
+            len @ ..10 => self.digits([b'$', b'0' + len, b'\r', b'\n', 0], 4, &text),
+            len => self.digits([b'$', b'1', b'0' + len - 10, b'\r', b'\n'], 5, &text),
         }
+    }
+
+    fn bulk_long_number(&mut self, number: u64) {
+        self.bulk(itoa::Buffer::new().format(number));
     }
 
     /// Whether strings should be streamed rather than copied.
@@ -240,13 +242,17 @@ impl Reply {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn double(&mut self, value: f64) {
         match DoubleText::as_integer(value) {
             Some(whole @ 0..) if self.is_resp3() => self.number_line(b',', whole.cast_unsigned()),
             Some(whole @ 0..) => self.bulk_number(whole.cast_unsigned()),
-            _ => self.double_text(&DoubleText::new(value)),
+            _ => self.fraction(value),
         }
+    }
+
+    fn fraction(&mut self, value: f64) {
+        self.double_text(&DoubleText::new(value));
     }
 
     #[inline]

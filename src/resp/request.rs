@@ -102,9 +102,11 @@ impl Requests {
     /// The requests that are ready. None of them is empty.
     #[inline]
     pub fn ready(&self) -> impl ExactSizeIterator<Item = Args<'_>> + Clone {
-        (self.taken..self.ends.len()).map(|index| Args {
-            buffer: &self.buffer,
-            spans: &self.spans[self.start_of(index).span..self.ends[index].span],
+        let (buffer, spans) = (&self.buffer[..], &self.spans[..]);
+        let mut start = self.start_of(self.taken).span;
+        self.ends[self.taken..].iter().map(move |end| Args {
+            buffer,
+            spans: &spans[std::mem::replace(&mut start, end.span)..end.span],
         })
     }
 
@@ -186,7 +188,18 @@ impl Requests {
             }
             (self.missing, self.at) = (count.max(0) as usize, next);
         }
-        while self.missing > 0 {
+        loop {
+            let (mut missing, mut at) = (self.missing, self.at);
+            while missing > 0
+                && let Some(span) = short_bulk(buffer, at)
+            {
+                self.spans.push(span);
+                (missing, at) = (missing - 1, span.end + 2);
+            }
+            (self.missing, self.at) = (missing, at);
+            if missing == 0 {
+                return Ok(Some(()));
+            }
             match buffer.get(self.at) {
                 None => return Ok(None),
                 Some(b'$') => {}
@@ -210,7 +223,6 @@ impl Requests {
             }
             (self.missing, self.at) = (self.missing - 1, end + 2);
         }
-        Ok(Some(()))
     }
 
     /// The words replace the line in the buffer; unquoting never makes them longer.
@@ -240,30 +252,36 @@ fn line(bytes: &[u8], too_long: ProtocolError) -> Result<Option<&[u8]>, Protocol
     }
 }
 
+/// A whole bulk string of under 100 bytes, which every limit allows.
+#[inline(always)]
+fn short_bulk(buffer: &[u8], at: usize) -> Option<Span> {
+    let (len, start) = match *buffer.get(at..)?.first_chunk()? {
+        [b'$', ones @ b'0'..=b'9', b'\r', b'\n', _] => (ones - b'0', at + 4),
+        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n'] => {
+            ((tens - b'0') * 10 + ones - b'0', at + 5)
+        }
+        _ => return None,
+    };
+    let end = start + usize::from(len);
+    (buffer.get(end..end + 2)? == b"\r\n").then_some(Span { start, end })
+}
+
 /// The number on the line that starts at `at`, and where the next line starts.
-#[inline]
+#[inline(always)]
 fn length(
     buffer: &[u8],
     at: usize,
     invalid: ProtocolError,
     too_long: ProtocolError,
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
-    match buffer[at..] {
-        [ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some(((ones - b'0').into(), at + 3))),
-        [tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
-            Ok(Some((((tens - b'0') * 10 + ones - b'0').into(), at + 4)))
-        }
-        _ => {
-            let Some(line) = line(&buffer[at..], too_long)? else {
-                return Ok(None);
-            };
-            let number = line
-                .strip_suffix(b"\r\n")
-                .and_then(parse_integer)
-                .ok_or(invalid)?;
-            Ok(Some((number, at + line.len())))
-        }
+    if let [ones @ b'0'..=b'9', b'\r', b'\n', ..] = buffer[at..] {
+        return Ok(Some(((ones - b'0').into(), at + 3)));
     }
+    let Some(line) = line(&buffer[at..], too_long)? else {
+        return Ok(None);
+    };
+    let number = line.strip_suffix(b"\r\n").and_then(parse_integer);
+    Ok(Some((number.ok_or(invalid)?, at + line.len())))
 }
 
 #[cfg(test)]

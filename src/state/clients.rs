@@ -197,7 +197,7 @@ impl Client {
         self.signal(Signal::MAIL);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn collect_mail(&self, reply: &mut Reply) {
         if self.has(Signal::MAIL) {
             self.take(Signal::MAIL);

@@ -24,14 +24,14 @@ static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 pub struct Hash(pub u64);
 
 impl Hash {
-    #[inline]
+    #[inline(always)]
     pub fn of_bytes(bytes: &[u8]) -> Self {
         let mut hasher = SEED.build_hasher();
         hasher.write(bytes);
         Self(hasher.finish())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of_integer(integer: u64) -> Self {
         Self(SEED.hash_one(integer))
     }
@@ -106,7 +106,7 @@ impl Table {
     }
 
     /// The places that may hold the item with this hash.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: Hash) -> impl Iterator<Item = u32> {
         let position = self.position(hash);
         let segment = self.segments.get(self.segment_of(position));
@@ -117,11 +117,20 @@ impl Table {
             .map(|slot| slot.place())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, hash: Hash) {
         let position = self.position(hash);
         if let Some(segment) = self.segments.get(self.segment_of(position)) {
-            segment.prefetch(position);
+            segment.prefetch(position, 0);
+        }
+    }
+
+    /// Fetches what an insertion needs beyond [`Self::prefetch`].
+    #[inline(always)]
+    pub fn prefetch_to_insert(&self, hash: Hash) {
+        let position = self.position(hash);
+        if let Some(segment) = self.segments.get(self.segment_of(position)) {
+            segment.prefetch_to_insert(position);
         }
     }
 

@@ -92,6 +92,7 @@ impl Segment {
         }
     }
 
+    #[cold]
     fn rebuild(&mut self) {
         *self = Self::build(
             self.spread.depth,
@@ -137,44 +138,61 @@ impl Segment {
     }
 
     /// The first slot that is free or not before `position`, from its home on.
-    #[inline]
+    #[inline(always)]
     fn seek(&self, position: u32) -> usize {
         let (slots, mut at) = (self.slots(), self.spread.home(position));
-        while slots.get(at).is_some_and(|slot| slot.position() < position) {
+        let is_before = |slot: &&Slot| slot.0 < Slot::new(position, 0).0;
+        // All slots after that one fail the test too, so counting finds it without a branch.
+        if let Some(near) = slots.get(at..).and_then(<[_]>::first_chunk::<TAIL>) {
+            at += near.iter().filter(is_before).count();
+        }
+        while slots.get(at).filter(is_before).is_some() {
             at += 1;
         }
         at
     }
 
     /// The slots from `position` on, free ones included.
-    #[inline]
+    #[inline(always)]
     pub fn from(&self, position: u32) -> &[Slot] {
         &self.slots()[self.seek(position)..]
     }
 
-    #[inline]
-    pub fn prefetch(&self, position: u32) {
-        let home = self.spread.home(position);
-        // Most probes end within a few slots, which may lie on the next line.
-        if let Some([first, .., last]) = self.slots().get(home..home + 6) {
-            prefetch(first);
-            prefetch(last);
-        }
+    /// Fetches the two cache lines that start `skip` slots after the position's home.
+    #[inline(always)]
+    pub fn prefetch(&self, position: u32, skip: usize) {
+        let first = self
+            .slots()
+            .as_ptr()
+            .wrapping_add(self.spread.home(position) + skip);
+        prefetch(first);
+        prefetch(first.wrapping_add(TAIL - 1));
+    }
+
+    /// An insertion also reads the count of owners, and shifts a run of slots.
+    #[inline(always)]
+    pub fn prefetch_to_insert(&self, position: u32) {
+        prefetch(self.slots().as_ptr());
+        self.prefetch(position, 2 * TAIL - 1);
     }
 
     pub fn insert(&mut self, mut slot: Slot) {
-        let tail_is_full = !matches!(self.slots(), [.., Slot::FREE, _]);
-        if tail_is_full || self.len * 20 >= self.spread.homes as usize * 17 {
+        if self.len * 20 >= self.spread.homes as usize * 17 {
             self.rebuild();
         }
         let at = self.seek(slot.position());
-        for next in &mut self.slots_mut()[at..] {
+        let mut rest = self.slots_mut()[at..].iter_mut();
+        for next in &mut rest {
             slot = std::mem::replace(next, slot);
             if slot.is_free() {
                 break;
             }
         }
+        let tail_is_full = rest.len() < 2;
         self.len += 1;
+        if tail_is_full {
+            self.rebuild();
+        }
     }
 
     fn index_of(&self, slot: Slot) -> usize {

@@ -34,28 +34,57 @@ fn parse_eight(text: [u8; 8]) -> Option<u64> {
 }
 
 /// The reverse of [`parse_eight`], one digit in each byte.
-#[inline]
+#[inline(always)]
 fn split_eight(number: u64) -> u64 {
-    let fours = (number / 10_000) | (number % 10_000) << 32;
+    // Each step moves a lane's quotient into the lane's upper half, and leaves the remainder.
+    let fours = number + u64::from(number as u32 / 10_000) * ((1 << 32) - 10_000);
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let pairs = fours + hundreds * ((1 << 16) - 100);
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-    tens | (pairs - tens * 10) << 8
+    (pairs + tens * ((1 << 8) - 10)).swap_bytes()
 }
 
-/// The text of a number below 10^16, and its length. A page of likes is mostly such numbers, and
-/// an array of fixed size is copied without a call or a branch.
-#[inline]
-pub fn short_decimal(number: u64) -> Option<([u8; 16], usize)> {
-    const HALF: u64 = 100_000_000;
-    if number >= HALF * HALF {
-        return None;
+/// The text of a number below 10^16, in two pieces of fixed size that are copied without a call.
+/// A page of likes is mostly such numbers.
+pub struct ShortDecimal {
+    head: u64,
+    head_len: usize,
+    /// The last eight digits, if there are more than eight.
+    tail: Option<u64>,
+}
+
+impl ShortDecimal {
+    #[inline(always)]
+    pub fn new(number: u64) -> Option<Self> {
+        const HALF: u64 = 100_000_000;
+        let (head, tail) = match number / HALF {
+            0 => (split_eight(number), None),
+            // Unix times and most ids.
+            high @ 1..100 => ((high / 10) << 48 | (high % 10) << 56, Some(number % HALF)),
+            high @ 100..HALF => (split_eight(high), Some(number % HALF)),
+            _ => return None,
+        };
+        let padding = (head | 1 << 56).trailing_zeros() as usize / 8;
+        Some(Self {
+            head: (head | ZEROS) >> (8 * padding),
+            head_len: 8 - padding,
+            tail: tail.map(|tail| split_eight(tail) | ZEROS),
+        })
     }
-    let digits =
-        u128::from(split_eight(number / HALF)) | u128::from(split_eight(number % HALF)) << 64;
-    let padding = (digits | 1 << 120).trailing_zeros() as usize / 8;
-    let text = (digits | u128::from_le_bytes([b'0'; 16])) >> (8 * padding);
-    Some((text.to_le_bytes(), 16 - padding))
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.head_len + if self.tail.is_some() { 8 } else { 0 }
+    }
+
+    /// Bytes past the text's length may change too.
+    #[inline(always)]
+    pub fn write(&self, out: &mut [u8; 16]) {
+        out[..8].copy_from_slice(&self.head.to_le_bytes());
+        if let Some(tail) = self.tail {
+            out[self.head_len..][..8].copy_from_slice(&tail.to_le_bytes());
+        }
+    }
 }
 
 /// Reads a canonical `i64`.
@@ -78,7 +107,11 @@ mod tests {
             let mut text = number.to_string().into_bytes();
             assert_eq!(parse_digits(&text), Some(number));
             assert_eq!(
-                short_decimal(number).map(|(bytes, len)| bytes[..len].to_vec()),
+                ShortDecimal::new(number).map(|decimal| {
+                    let mut bytes = [0; 16];
+                    decimal.write(&mut bytes);
+                    bytes[..decimal.len()].to_vec()
+                }),
                 (text.len() <= 16).then(|| text.clone())
             );
             let at = number as usize % text.len();

@@ -8,6 +8,6 @@ mod words;
 
 pub use double::{DoubleText, parse_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
-pub use integer::{parse_digits, parse_integer, short_decimal};
+pub use integer::{ShortDecimal, parse_digits, parse_integer};
 pub use long_double::LongDouble;
 pub use words::{quoted, split_words};

@@ -24,7 +24,7 @@ enum Action {
     Add(i64, Overflow),
 }
 
-#[inline]
+#[inline(always)]
 fn parse_field(call: &mut Call) -> Outcome<Field> {
     let (signed, width) = match call.word()? {
         [b'i', digits @ ..] if let Some(width @ 1..=64) = parse_digits(digits) => (true, width),
@@ -106,7 +106,7 @@ fn bitfield(call: &mut Call) -> Outcome {
                     continue;
                 };
                 if new != old {
-                    field.set(string, new);
+                    field.change(string, old, new);
                     changes += 1;
                 }
                 call.reply.integer(if matches!(action, Action::Set(..)) {

@@ -12,9 +12,9 @@ use crate::value::zset::{End, LexCut, Member, ScoreCut};
 use crate::value::{Kind, SortedSet};
 
 pub const ROWS: &[Command] = rows! {
-    "zrange" -4 [READONLY] [READ] |call| list(call, None),
+    "zrange" -4 [READONLY FETCH_RISING] [READ] |call| list(call, None),
         "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]" "Lists members by rank, score or name.";
-    "zrevrange" -4 [READONLY] [READ] |call| list(call, Some((By::Rank, End::Max))),
+    "zrevrange" -4 [READONLY FETCH_FALLING] [READ] |call| list(call, Some((By::Rank, End::Max))),
         "key start stop [WITHSCORES]" "Lists members by rank, from the highest score.";
     "zrangebyscore" -4 [READONLY] [READ] |call| list(call, Some((By::Score, End::Min))),
         "key min max [WITHSCORES] [LIMIT offset count]" "Lists members by score, rising.";

@@ -13,6 +13,9 @@ const WORTH_SORTING: usize = 2 * DENSE_ABOVE;
 /// Below this many, comparison sorting beats clearing the counters of a radix sort.
 const WORTH_RADIX: usize = 48;
 
+/// About as many cache misses as a core can have in flight.
+const WORTH_FETCHING: usize = 24;
+
 /// Scratch space that lasts from page to page.
 #[derive(Default)]
 pub struct Combiner<'a> {
@@ -133,7 +136,17 @@ impl<'a> Combiner<'a> {
         self.offsets.clear();
         self.offsets.extend_from_slice(offsets);
         let mut len = offsets.len();
-        for page in pages {
+        let mut has_fetched = false;
+        for (done, page) in pages.iter().enumerate() {
+            // Few survivors leave little to overlap within a page, so they overlap across pages.
+            if !has_fetched && len * (pages.len() - done) <= WORTH_FETCHING {
+                has_fetched = true;
+                for page in &pages[done..] {
+                    self.offsets[..len]
+                        .iter()
+                        .for_each(|&offset| page.prefetch(offset.into()));
+                }
+            }
             let mut kept = 0;
             for index in 0..len {
                 let offset = self.offsets[index];

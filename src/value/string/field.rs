@@ -2,8 +2,8 @@
 
 use super::Str;
 
-/// Flipping this many bits one by one is cheaper than rewriting bytes of a sparse page.
-const FEW_BITS: u32 = 6;
+/// Flipping bits in this many bytes is cheaper than rewriting a sparse page.
+const FEW_BYTES: usize = 2;
 
 /// What to do with a value that does not fit its field.
 #[derive(Clone, Copy)]
@@ -59,22 +59,21 @@ impl Field {
         self.wrap((window >> shift) as u64)
     }
 
+    /// Changes a field that lies inside the string and holds `old`.
     #[inline]
-    pub fn set(self, string: &mut Str, value: i64) {
-        let (window, shift) = self.window(string);
-        let mask = ((1 << self.width) - 1) << shift;
-        let mut changed = (window ^ (value as u128) << shift) & mask;
-        if changed.count_ones() <= FEW_BITS {
-            string.grow(self.end_byte());
-            while changed != 0 {
-                string.flip(self.offset / 8 * 8 + u64::from(127 - changed.trailing_zeros()));
-                changed &= changed - 1;
+    pub fn change(self, string: &mut Str, old: i64, new: i64) {
+        let changed = ((old ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
+        let (start, end) = ((self.offset / 8) as usize, self.end_byte());
+        if end - start <= FEW_BYTES {
+            for (at, mask) in (start..end).zip(changed.to_be_bytes()) {
+                if mask != 0 {
+                    string.flip_in_byte(at, mask);
+                }
             }
-            return;
+        } else {
+            let bytes = (self.window(string).0 ^ changed).to_be_bytes();
+            string.write(start, &bytes[..end - start]);
         }
-        let bytes = (window ^ changed).to_be_bytes();
-        let start = (self.offset / 8) as usize;
-        string.write(start, &bytes[..self.end_byte() - start]);
     }
 
     /// What the field would store for `value`, or `None` if the operation fails.

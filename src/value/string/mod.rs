@@ -248,29 +248,33 @@ impl Str {
     /// Inverts a bit that lies inside the string.
     #[inline]
     pub fn flip(&mut self, offset: u64) {
+        self.flip_in_byte(offset as usize / 8, bits::mask(offset as usize));
+    }
+
+    /// Inverts the bits of `mask` in a byte that lies inside the string.
+    fn flip_in_byte(&mut self, at: usize, mask: u8) {
         if let Form::Paged(paged) = &mut self.0 {
-            let (index, within) = paged::locate(offset);
-            Arc::make_mut(paged).edit(index, |page| page.flip(within as u16));
+            Arc::make_mut(paged).edit(at / PAGE_BYTES, |page| page.flip(at % PAGE_BYTES, mask));
         } else {
             let mut byte = [0];
-            self.read(offset as usize / 8, &mut byte);
-            self.write(
-                offset as usize / 8,
-                &[byte[0] ^ bits::mask(offset as usize)],
-            );
+            self.read(at, &mut byte);
+            self.write(at, &[byte[0] ^ mask]);
         }
     }
 
-    /// Brings a bit closer to the CPU. Each `step` needs what the one before it fetched.
+    /// Fetches what [`Self::prefetch_bit`] will read.
     #[inline]
-    pub fn prefetch(&self, offset: u64, step: usize) {
+    pub fn prefetch_directory(&self, offset: u64) {
+        if let StrView::Paged(paged) = self.view() {
+            paged.prefetch_entry(offset);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_bit(&self, offset: u64) {
         if let StrView::Paged(paged) = self.view() {
             let (index, within) = paged::locate(offset);
-            if step == 0 {
-                paged.prefetch_entry(offset)
-            } else {
-                paged.page(index).prefetch(within)
-            }
+            paged.page(index).prefetch(within);
         }
     }
 

@@ -186,9 +186,30 @@ impl Page {
         }
     }
 
-    /// Inverts one bit.
-    #[inline]
-    pub fn flip(&mut self, offset: u16) {
+    /// Inverts the bits of `mask` in one byte.
+    #[inline(always)]
+    pub fn flip(&mut self, at: usize, mask: u8) {
+        if let Form::Dense { .. } | Form::Full = self.0 {
+            return self.edit_frame(|bytes| {
+                let before = bytes[at].count_ones();
+                bytes[at] ^= mask;
+                bytes[at].count_ones() as i32 - before as i32
+            });
+        }
+        let bit = mask.leading_zeros() as usize;
+        self.flip_offset((at * 8 + bit) as u16);
+        if mask != bits::mask(bit) {
+            self.flip_rest(at, mask ^ bits::mask(bit));
+        }
+    }
+
+    #[inline(never)]
+    fn flip_rest(&mut self, at: usize, mask: u8) {
+        self.flip(at, mask);
+    }
+
+    /// Inverts one bit of a sparse page.
+    fn flip_offset(&mut self, offset: u16) {
         match &mut self.0 {
             Form::Few { len, offsets } => {
                 if let Some(new_len) = flip_in_place(offsets, usize::from(*len), offset) {
@@ -206,19 +227,10 @@ impl Page {
                     return;
                 }
             }
-            Form::Dense { .. } | Form::Full => {
-                return self.edit_frame(|bytes| {
-                    let (byte, mask) = (
-                        &mut bytes[usize::from(offset / 8)],
-                        bits::mask(offset.into()),
-                    );
-                    *byte ^= mask;
-                    if *byte & mask == 0 { -1 } else { 1 }
-                });
-            }
+            Form::Dense { .. } | Form::Full => {}
         }
         let PageView::Sparse(offsets) = self.view() else {
-            unreachable!("dense pages have returned")
+            unreachable!("the page is sparse")
         };
         let mut offsets = [offsets, &[0]].concat();
         let len = flip_in_place(&mut offsets, self.ones(), offset).expect("there is a spare slot");
@@ -236,7 +248,9 @@ impl Page {
         }
         if let Form::Dense { ones, frame } = &mut self.0 {
             *ones = ones.wrapping_add_signed(edit(&mut frame.make_mut().0));
-            if let Some(page) = Self::without_frame(&frame.0, *ones) {
+            if !(SPARSE_AT + 1..PAGE_BITS).contains(&(*ones as usize))
+                && let Some(page) = Self::without_frame(&frame.0, *ones)
+            {
                 *self = page;
             }
         }

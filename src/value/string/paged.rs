@@ -50,21 +50,26 @@ impl Group {
         size_of_val(self.pages()) + self.pages().iter().map(Page::heap_bytes).sum::<usize>()
     }
 
-    #[inline]
+    #[inline(always)]
     fn page_mut(&mut self, index: usize) -> &mut Page {
         if !self
             .pages
             .as_ref()
             .is_some_and(|pages| index < pages.len() && pages.is_unique())
         {
-            let len = self.pages().len().max((index + 1).next_power_of_two());
-            self.pages = Some((0..len).map(|index| self.page(index).clone()).collect());
+            self.copy_to_hold(index);
         }
         &mut self
             .pages
             .as_mut()
             .and_then(Arc::get_mut)
             .expect("just made unique")[index]
+    }
+
+    #[cold]
+    fn copy_to_hold(&mut self, index: usize) {
+        let len = self.pages().len().max((index + 1).next_power_of_two());
+        self.pages = Some((0..len).map(|index| self.page(index).clone()).collect());
     }
 }
 

@@ -69,7 +69,9 @@ fn edits_and_queries_agree_with_a_byte_vector() {
                         signed: true,
                     };
                     let value = field.fit(rng.i64(..).into(), Overflow::Wrap).unwrap();
-                    field.set(&mut string, value);
+                    string.grow(field.end_byte());
+                    let old = field.get(&string);
+                    field.change(&mut string, old, value);
                     assert_eq!(field.get(&string), value);
                     pad(&mut model, field.end_byte());
                     for bit in 0..field.width {

@@ -2,10 +2,10 @@
 
 use hashbrown::hash_table::{self, HashTable};
 
-use super::{Entry, SortedSet};
+use super::{Entry, Probe, SortedSet};
 
-/// The entries between two steps of prefetching.
-const LEAD: usize = 6;
+/// Lookups in flight at a time. Their blocks still fit the nearest cache.
+const PROBES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aggregate {
@@ -107,36 +107,13 @@ pub fn intersection<'a>(
     let Some((smallest, others)) = inputs.split_first() else {
         return Vec::new();
     };
-    let in_all = |Entry { score, member }: Entry<'a>| {
-        let first = or_zero(aggregate.term(score, smallest.weight));
-        let score = others.iter().try_fold(first, |total, other| {
-            Some(aggregate.add(
-                total,
-                aggregate.term(other.set.score(member)?, other.weight),
-            ))
-        })?;
-        Some(Entry { score, member })
-    };
-    // Lookups miss the cache, so each step of their prefetching runs some entries ahead.
-    let mut scouts: [_; 3] =
-        std::array::from_fn(|step| smallest.set.iter().skip(LEAD * (3 - step)));
-    let scout = |_: &Entry| {
-        for (step, scout) in scouts.iter_mut().enumerate() {
-            scout
-                .next()
-                .zip(others.first())
-                .inspect(|(entry, other)| other.set.prefetch(entry.member, step));
-        }
-    };
-    sorted(
-        smallest
-            .set
-            .iter()
-            .inspect(scout)
-            .filter_map(in_all)
-            .take(limit)
-            .collect(),
-    )
+    let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
+        score: or_zero(aggregate.term(score, smallest.weight)),
+        member,
+    });
+    sorted(sift(weighted, others, limit, |total, score, weight| {
+        Some(aggregate.add(total, aggregate.term(score?, weight)))
+    }))
 }
 
 /// The entries of the first input that no other has.
@@ -144,13 +121,41 @@ pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Vec<Entry<'a>> {
     let Some((first, others)) = inputs.split_first() else {
         return Vec::new();
     };
-    first
-        .set
-        .iter()
-        .filter(|entry| {
-            others
-                .iter()
-                .all(|other| other.set.score(entry.member).is_none())
-        })
-        .collect()
+    sift(first.set.iter(), others, usize::MAX, |own, score, _| {
+        score.is_none().then_some(own)
+    })
+}
+
+/// Looks entries up in each of `others`, and keeps the first `limit` that remain. From an entry's
+/// score, its score there and that set's weight, `merge` makes its new score or drops it.
+fn sift<'a>(
+    mut entries: impl ExactSizeIterator<Item = Entry<'a>>,
+    others: &[Weighted<'a>],
+    limit: usize,
+    merge: impl Fn(f64, Option<f64>, f64) -> Option<f64>,
+) -> Vec<Entry<'a>> {
+    let (mut kept, mut probes) = (Vec::new(), Vec::new());
+    while entries.len() > 0 && kept.len() < limit {
+        let start = kept.len();
+        kept.extend(entries.by_ref().take(PROBES));
+        for other in others {
+            probes.clear();
+            probes.extend(
+                kept[start..]
+                    .iter()
+                    .map(|entry| Probe::new(other.set, entry.member)),
+            );
+            Probe::fetch_all(&mut probes);
+            let mut end = start;
+            for (at, probe) in (start..).zip(&probes) {
+                if let Some(score) = merge(kept[at].score, probe.score(), other.weight) {
+                    kept[end] = Entry { score, ..kept[at] };
+                    end += 1;
+                }
+            }
+            kept.truncate(end);
+        }
+    }
+    kept.truncate(limit);
+    kept
 }

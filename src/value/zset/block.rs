@@ -276,15 +276,32 @@ impl Block {
     /// How many entries lie before the cut.
     #[inline]
     pub fn count_before(&self, cut: &impl Cut) -> usize {
-        let is_before = |index| cut.follows(self.score(index), || self.member(index));
-        // Most new entries are the latest.
-        if self.len == 0 || is_before(self.len() - 1) {
-            return self.len();
+        match self.score_width {
+            2 => self.bisect(cut, |cell| self.base + f64::from(u16::from_le_bytes(cell))),
+            4 => self.bisect(cut, |cell| self.base + f64::from(u32::from_le_bytes(cell))),
+            _ => self.bisect(cut, f64::from_le_bytes),
         }
-        let (mut low, mut size) = (0, self.len());
+    }
+
+    #[inline(always)]
+    fn bisect<const WIDTH: usize>(
+        &self,
+        cut: &impl Cut,
+        score: impl Fn([u8; WIDTH]) -> f64,
+    ) -> usize {
+        let cells = self.bytes()[self.score_at(0)..self.text_at()].as_chunks().0;
+        // Most new entries are the latest.
+        let Some(last) = cells.len().checked_sub(1) else {
+            return 0;
+        };
+        if cut.follows(score(cells[last]), || self.member(last)) {
+            return cells.len();
+        }
+        let (mut low, mut size) = (0, cells.len());
         while size > 1 {
-            let half = size / 2;
-            low = std::hint::select_unpredictable(is_before(low + half - 1), low + half, low);
+            let (half, middle) = (size / 2, low + size / 2 - 1);
+            let is_before = cut.follows(score(cells[middle]), || self.member(middle));
+            low = std::hint::select_unpredictable(is_before, low + half, low);
             size -= half;
         }
         low

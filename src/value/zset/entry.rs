@@ -34,7 +34,7 @@ impl<'a> Member<'a> {
         (id / 10 < POWERS_OF_TEN[18]).then_some(Self::Id(id))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hash(self) -> Hash {
         match self {
             Self::Id(id) => Hash::of_integer(id),
@@ -123,7 +123,7 @@ pub trait Cut {
 
 /// The point just after the entry.
 impl Cut for Entry<'_> {
-    #[inline]
+    #[inline(always)]
     fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool {
         if score == self.score {
             member() <= self.member

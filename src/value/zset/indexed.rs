@@ -8,7 +8,6 @@ use std::ops::Range;
 use super::block::Block;
 use super::entry::{Cut, Entry, Member};
 use super::skiplist::{Path, Skiplist};
-use crate::memory::prefetch;
 use crate::table::{Hash, Table};
 
 /// A fuller block splits. Its slots then fill six cache lines.
@@ -70,6 +69,11 @@ impl Indexed {
         &self.list
     }
 
+    #[inline]
+    pub fn index(&self) -> &Table {
+        &self.index
+    }
+
     pub fn heap_bytes(&self) -> usize {
         size_of::<Self>() + self.list.heap_bytes() + self.index.heap_bytes()
     }
@@ -87,22 +91,6 @@ impl Indexed {
     #[inline]
     fn score_at(&self, place: Place) -> f64 {
         self.list.block(place.node).score(place.index)
-    }
-
-    #[inline]
-    pub fn prefetch(&self, member: Member, step: usize) {
-        let hash = member.hash();
-        match step {
-            0 => self.index.prefetch(hash),
-            1 => self
-                .index
-                .find(hash)
-                .for_each(|node| prefetch(self.list.block(node))),
-            _ => self
-                .index
-                .find(hash)
-                .for_each(|node| self.list.block(node).prefetch()),
-        }
     }
 
     #[inline]
@@ -133,15 +121,13 @@ impl Indexed {
         };
         let entry = Entry { score, member };
         // The destination is found first, so that fetching it overlaps with leaving the old place.
-        let mut path = self.list.seek(&entry);
-        self.list.block(path.node()).prefetch();
-        if let Some(place) = found
-            && self.cut_out(
-                self.list.seek_node(place.node),
-                place.index..place.index + 1,
-            )
-        {
-            path = self.list.seek(&entry);
+        let mut path = self.list.seek_to_insert(&entry);
+        if let Some(place) = found {
+            self.list.block(path.node()).prefetch();
+            let old = self.list.seek_node(place.node);
+            if self.cut_out(old, place.index..place.index + 1) {
+                path = self.list.seek(&entry);
+            }
         }
         self.insert(hash, entry, &path, found.map(|place| place.node));
     }
@@ -181,13 +167,21 @@ impl Indexed {
             _ => len / 2,
         };
         let entries: Vec<Entry> = block.entries(0..len).collect();
+        // Fetching the table's slots overlaps with building the halves.
+        let moved: Vec<Hash> = entries[at..]
+            .iter()
+            .map(|entry| entry.member.hash())
+            .collect();
+        moved.iter().for_each(|&hash| self.index.prefetch(hash));
         let (low, high) = (
             Block::from_sorted(&entries[..at]),
             Block::from_sorted(&entries[at..]),
         );
         self.list.edit(path, |block| *block = low);
         let new = self.list.insert_after(path, high);
-        relocate(&mut self.index, self.list.block(new), node, new);
+        moved
+            .iter()
+            .for_each(|&hash| self.index.relocate(hash, node, new));
     }
 
     pub fn remove(&mut self, member: Member) -> bool {
@@ -262,7 +256,9 @@ impl Indexed {
             return;
         };
         let high = self.list.remove_after(path);
-        relocate(&mut self.index, &high, next, path.node());
+        let hashes = || (0..high.len()).map(|index| high.member(index).hash());
+        hashes().for_each(|hash| self.index.prefetch(hash));
+        hashes().for_each(|hash| self.index.relocate(hash, next, path.node()));
         self.list.edit(path, |low| {
             let entries: Vec<Entry> = low
                 .entries(0..low.len())
@@ -290,10 +286,4 @@ impl Indexed {
             }
         })
     }
-}
-
-fn relocate(index: &mut Table, block: &Block, from: u32, to: u32) {
-    let hashes = || (0..block.len()).map(|index| block.member(index).hash());
-    hashes().for_each(|hash| index.prefetch(hash));
-    hashes().for_each(|hash| index.relocate(hash, from, to));
 }

@@ -4,6 +4,7 @@ mod algebra;
 mod block;
 mod entry;
 mod indexed;
+mod probe;
 mod skiplist;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::ops::Range;
 pub use algebra::{Aggregate, Weighted, difference, intersection, union};
 pub use entry::{Cut, Entry, LexCut, Member, ScoreCut};
 pub use indexed::BLOCK_ENTRIES;
+pub use probe::{Probe, RangeProbe};
 
 use block::Block;
 use indexed::Indexed;
@@ -109,16 +111,6 @@ impl SortedSet {
                 Form::Packed(block) => block.heap_bytes(),
                 Form::Indexed(set) => set.heap_bytes(),
             }
-    }
-
-    /// Brings a member closer to the CPU. Each `step` needs what the one before it fetched.
-    #[inline]
-    pub fn prefetch(&self, member: Member, step: usize) {
-        match &self.0 {
-            Form::Packed(block) if step == 1 => block.prefetch(),
-            Form::Packed(_) => {}
-            Form::Indexed(set) => set.prefetch(member, step),
-        }
     }
 
     #[inline]
@@ -225,16 +217,16 @@ impl SortedSet {
                 from,
             },
             Form::Indexed(set) => {
-                let (list, path) = (set.list(), set.list().seek_rank(first));
-                let (block, node) = (list.block(path.node()), Some((list, path.node())));
-                let here = ranks.start.saturating_sub(path.rank())
-                    ..block.len().min(ranks.end.saturating_sub(path.rank()));
+                let (list, (node, rank)) = (set.list(), set.list().node_at(first));
+                let (block, node) = (list.block(node), Some((list, node)));
+                let here = ranks.start.saturating_sub(rank)
+                    ..block.len().min(ranks.end.saturating_sub(rank));
                 if !here.is_empty() {
                     block.prefetch_range(here);
                 }
                 Entries {
                     block,
-                    index: first - path.rank(),
+                    index: first - rank,
                     node,
                     left,
                     from,

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::block::Block;
-use super::entry::Cut;
+use super::entry::{Cut, Entry};
 
 /// One node in four reaches each next level, so this serves 16 million blocks.
 const MAX_HEIGHT: usize = 12;
@@ -30,7 +30,7 @@ struct Node {
 }
 
 /// The way to a node: at each level, the last node not after it, and that node's first rank.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Path {
     nodes: [u32; MAX_HEIGHT],
     ranks: [u32; MAX_HEIGHT],
@@ -59,6 +59,9 @@ pub struct Skiplist {
     /// Counts nodes added at the end, from a secret start. Taking their heights from it spaces the
     /// towers evenly, which shortens a search by a third.
     appended: u32,
+    /// The way to the latest insertion, until a node comes or goes. Likes arrive roughly in order
+    /// of time, so the next one mostly belongs there too.
+    finger: Path,
 }
 
 impl Default for Skiplist {
@@ -74,6 +77,7 @@ impl Default for Skiplist {
             levels: 1,
             len: 0,
             appended: fastrand::u32(..),
+            finger: Path::default(),
         }
     }
 }
@@ -139,6 +143,19 @@ impl Skiplist {
         })
     }
 
+    /// As [`Self::seek`], but the path's ranks may be out of date.
+    #[inline]
+    pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
+        let link = self.links[self.finger.node() as usize];
+        let is_inside = self.finger.node() != HEAD
+            && link.score < entry.score
+            && (link.next == HEAD || entry.score < self.links[link.next as usize].score);
+        if !is_inside {
+            self.finger = self.seek(entry);
+        }
+        self.finger.clone()
+    }
+
     #[inline]
     pub fn seek_node(&self, target: u32) -> Path {
         let own = self.links[target as usize].score;
@@ -151,6 +168,28 @@ impl Skiplist {
     #[inline]
     pub fn seek_rank(&self, rank: usize) -> Path {
         self.descend(|_, _, first| first <= rank)
+    }
+
+    /// The end of [`Self::seek_rank`]'s path and its first rank, found by the spans alone.
+    #[inline]
+    pub fn node_at(&self, rank: usize) -> (u32, usize) {
+        let (mut node, mut left) = (HEAD, rank.min(self.len.saturating_sub(1)) as u32);
+        let target = left;
+        for level in (0..self.levels).rev() {
+            while let link = self.links[node as usize + level]
+                && link.span <= left
+                && link.next != HEAD
+            {
+                (node, left) = (link.next, left - link.span);
+            }
+        }
+        (node, (target - left) as usize)
+    }
+
+    /// The length of a node's block, without opening it.
+    #[inline]
+    pub fn span(&self, node: u32) -> usize {
+        self.links[node as usize].span as usize
     }
 
     /// The node before the one that starts at this rank, which may be the head.
@@ -183,6 +222,7 @@ impl Skiplist {
 
     /// Adds a node right after the path's, and returns its number.
     pub fn insert_after(&mut self, path: &Path, block: Block) -> u32 {
+        self.finger = Path::default();
         let draw = if self.next(path.node()).is_none() {
             self.appended = self.appended.wrapping_add(1);
             self.appended
@@ -223,6 +263,7 @@ impl Skiplist {
 
     /// Takes out the node right after the path's.
     pub fn remove_after(&mut self, path: &Path) -> Block {
+        self.finger = Path::default();
         let node = self.links[path.node() as usize].next;
         let Node { block, height, .. } = std::mem::take(&mut self.nodes[node as usize]);
         let height = height as usize;
