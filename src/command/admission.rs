@@ -32,7 +32,7 @@ pub fn refresh(caller: &mut Caller, ledger: &mut Ledger) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn admit(
     caller: &mut Caller,
     ledger: &mut Ledger,

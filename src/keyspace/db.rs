@@ -77,10 +77,13 @@ impl Db {
 
     #[inline(always)]
     pub fn find(&self, key: Key) -> Option<u32> {
-        self.index.find(key.hash).find(
-            #[inline(always)]
-            |&place| self.item(place).key == key.name,
-        )
+        let mut places = self.index.find(key.hash);
+        loop {
+            let place = places.next()?;
+            if self.item(place).key == key.name {
+                return Some(place);
+            }
+        }
     }
 
     #[inline]

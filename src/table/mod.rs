@@ -109,12 +109,11 @@ impl Table {
     #[inline(always)]
     pub fn find(&self, hash: Hash) -> impl Iterator<Item = u32> {
         let position = self.position(hash);
-        let segment = self.segments.get(self.segment_of(position));
-        let slots = segment.map_or(&[][..], |segment| segment.from(position));
-        slots
-            .iter()
-            .take_while(move |slot| slot.is_at(position))
-            .map(|slot| slot.place())
+        let mut slots = match self.segments.get(self.segment_of(position)) {
+            Some(segment) => segment.from(position).iter(),
+            None => [].iter(),
+        };
+        std::iter::from_fn(move || Some(slots.next().filter(|slot| slot.is_at(position))?.place()))
     }
 
     #[inline(always)]

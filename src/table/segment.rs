@@ -141,12 +141,16 @@ impl Segment {
     #[inline(always)]
     fn seek(&self, position: u32) -> usize {
         let (slots, mut at) = (self.slots(), self.spread.home(position));
-        let is_before = |slot: &&Slot| slot.0 < Slot::new(position, 0).0;
-        // All slots after that one fail the test too, so counting finds it without a branch.
+        let is_before = |slot: &Slot| slot.position() < position;
+        // All slots after that one fail the test too, so bisection finds it without a branch.
         if let Some(near) = slots.get(at..).and_then(<[_]>::first_chunk::<TAIL>) {
-            at += near.iter().filter(is_before).count();
+            let mut passed = 0;
+            for step in [4, 2, 1] {
+                passed += step * usize::from(is_before(&near[passed + step - 1]));
+            }
+            at += passed;
         }
-        while slots.get(at).filter(is_before).is_some() {
+        while slots.get(at).is_some_and(is_before) {
             at += 1;
         }
         at

@@ -11,20 +11,30 @@ pub fn parse_digits(text: &[u8]) -> Option<u64> {
     if text.is_empty() || text.len() > MAX_DIGITS || (text[0] == b'0' && text.len() > 1) {
         return None;
     }
-    let (start, rest) = match text.split_first_chunk() {
-        Some((first, rest)) => (parse_eight(*first)?, rest),
-        None => (0, text),
-    };
-    rest.iter().try_fold(start, |value: u64, byte| {
-        let digit = byte.wrapping_sub(b'0');
-        (digit < 10).then(|| value * 10 + u64::from(digit))
-    })
+    // The first `len` bytes of a word, behind enough zeros to make eight digits.
+    let padded = |word: u64, len: usize| word << (8 * (8 - len)) | ZEROS >> 8 >> (8 * (len - 1));
+    match text.len() {
+        len @ 4..=8 => {
+            let [first, last] = [text.first_chunk()?, text.last_chunk()?]
+                .map(|&four| u64::from(u32::from_le_bytes(four)));
+            parse_eight(padded(first, len) | last << 32)
+        }
+        len @ 9..=16 => {
+            let [first, last] =
+                [text.first_chunk()?, text.last_chunk()?].map(|&eight| u64::from_le_bytes(eight));
+            Some(parse_eight(padded(first, len - 8))? * 100_000_000 + parse_eight(last)?)
+        }
+        _ => text.iter().try_fold(0, |value: u64, byte| {
+            let digit = byte.wrapping_sub(b'0');
+            (digit < 10).then(|| value * 10 + u64::from(digit))
+        }),
+    }
 }
 
 /// Eight digits at once: neighbours are joined into pairs, the pairs into fours, and those again.
 #[inline]
-fn parse_eight(text: [u8; 8]) -> Option<u64> {
-    let digits = u64::from_le_bytes(text) ^ ZEROS;
+fn parse_eight(text: u64) -> Option<u64> {
+    let digits = text ^ ZEROS;
     if (digits | digits.wrapping_add(6 * EACH_BYTE)) & (0xf0 * EACH_BYTE) != 0 {
         return None;
     }

@@ -5,12 +5,14 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::Str;
-use super::combine::Combiner;
-use super::page::{PAGE_BYTES, Page};
+use super::combine::{Combiner, WORTH_FETCHING};
+use super::page::{PAGE_BYTES, Page, PageView};
 use super::paged::{GROUP_PAGES, Group, Paged};
 
 /// A second thread pays for its start once it has about this many bytes to read.
 const BYTES_PER_THREAD: usize = 8 << 20;
+/// Far enough ahead for memory to answer in time.
+const PAGES_AHEAD: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum BitOp {
@@ -91,6 +93,17 @@ impl Sources {
         })
     }
 
+    /// A sparse page of the leader will look its offsets up in the other sources. Fetches the first
+    /// of those lookups.
+    fn prefetch_probes(&self, leader: usize, index: usize) {
+        if let PageView::Sparse(offsets @ [_, ..]) = self.0[leader].page(index).view() {
+            let others = (0..self.0.len()).filter(|&source| source != leader);
+            for source in others.take(WORTH_FETCHING / offsets.len()) {
+                self.0[source].page(index).prefetch_all(offsets);
+            }
+        }
+    }
+
     fn map_range<T>(
         &self,
         operator: BitOp,
@@ -99,6 +112,11 @@ impl Sources {
     ) -> Vec<T> {
         let len = self.len();
         let (mut combiner, mut pages) = (Combiner::default(), Vec::with_capacity(self.0.len()));
+        let leader = match operator {
+            BitOp::And => (0..self.0.len()).min_by_key(|&source| self.0[source].heap_bytes()),
+            BitOp::Diff | BitOp::AndOr => Some(0),
+            _ => None,
+        };
         let map_group = |group: usize| {
             let stored = self
                 .0
@@ -113,6 +131,9 @@ impl Sources {
             let first = group * GROUP_PAGES;
             finish(
                 &mut (first..len.div_ceil(PAGE_BYTES).min(first + extent)).map(|index| {
+                    if let Some(leader) = leader {
+                        self.prefetch_probes(leader, index + PAGES_AHEAD);
+                    }
                     pages.clear();
                     pages.extend(self.0.iter().map(|source| source.page(index)));
                     apply(operator, &mut combiner, &pages, len - index * PAGE_BYTES)

@@ -14,7 +14,7 @@ const WORTH_SORTING: usize = 2 * DENSE_ABOVE;
 const WORTH_RADIX: usize = 48;
 
 /// About as many cache misses as a core can have in flight.
-const WORTH_FETCHING: usize = 24;
+pub const WORTH_FETCHING: usize = 24;
 
 /// Scratch space that lasts from page to page.
 #[derive(Default)]
@@ -102,19 +102,19 @@ impl<'a> Combiner<'a> {
             return Page::FULL;
         }
         self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(|_| true))
+            .or_else(|| self.count_offsets(pages, |_| true))
             .unwrap_or_else(|| self.fold_mixed(Fold::Or, |byte, mask| byte | mask))
     }
 
     pub fn xor(&mut self, pages: &[&'a Page]) -> Page {
         self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(|votes| votes % 2 == 1))
+            .or_else(|| self.count_offsets(pages, |votes| votes % 2 == 1))
             .unwrap_or_else(|| self.fold_mixed(Fold::Xor, |byte, mask| byte ^ mask))
     }
 
     pub fn exactly_one(&mut self, pages: &[&'a Page]) -> Page {
         self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(|votes| votes == 1))
+            .or_else(|| self.count_offsets(pages, |votes| votes == 1))
             .unwrap_or_else(|| self.tally(Quorum::Exactly(1), pages))
     }
 
@@ -126,7 +126,7 @@ impl<'a> Combiner<'a> {
             return Page::FULL;
         }
         self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(|votes| votes >= wanted))
+            .or_else(|| self.count_offsets(pages, |votes| votes >= wanted))
             .unwrap_or_else(|| self.tally(Quorum::AtLeast(wanted), pages))
     }
 
@@ -142,9 +142,7 @@ impl<'a> Combiner<'a> {
             if !has_fetched && len * (pages.len() - done) <= WORTH_FETCHING {
                 has_fetched = true;
                 for page in &pages[done..] {
-                    self.offsets[..len]
-                        .iter()
-                        .for_each(|&offset| page.prefetch(offset.into()));
+                    page.prefetch_all(&self.offsets[..len]);
                 }
             }
             let mut kept = 0;
@@ -160,21 +158,24 @@ impl<'a> Combiner<'a> {
 
     /// If the gathered pages are a modest number of offsets, keeps those that `keep` accepts by
     /// how many pages have them.
-    fn count_offsets(&mut self, keep: impl Fn(usize) -> bool) -> Option<Page> {
+    fn count_offsets(&mut self, pages: &[&Page], keep: impl Fn(usize) -> bool) -> Option<Page> {
         let total: usize = self.sparse.iter().map(|offsets| offsets.len()).sum();
         if !self.dense.is_empty() || total > WORTH_SORTING {
             return None;
         }
         self.offsets.clear();
-        self.sparse
+        pages
             .iter()
-            .for_each(|offsets| self.offsets.extend_from_slice(offsets));
+            .for_each(|page| page.append_offsets(&mut self.offsets));
         sort(&mut self.offsets, &mut self.spare);
-        self.spare.clear();
-        let runs = self.offsets.chunk_by(|a, b| a == b);
-        self.spare
-            .extend(runs.filter(|run| keep(run.len())).map(|run| run[0]));
-        Some(Page::from_offsets(&self.spare))
+        let (offsets, mut kept, mut votes) = (&mut self.offsets[..], 0, 0);
+        for at in 0..offsets.len() {
+            let (offset, is_last) = (offsets[at], offsets.get(at + 1) != Some(&offsets[at]));
+            offsets[kept] = offset;
+            kept += usize::from(is_last & keep(votes + 1));
+            votes = if is_last { 0 } else { votes + 1 };
+        }
+        Some(Page::from_offsets(&offsets[..kept]))
     }
 
     /// Folds the gathered dense pages, then applies the sparse ones bit by bit.
@@ -217,24 +218,27 @@ impl<'a> Combiner<'a> {
 }
 
 /// A radix sort, by low byte and then by high byte.
-fn sort(offsets: &mut Vec<u16>, spare: &mut Vec<u16>) {
+fn sort(offsets: &mut [u16], spare: &mut Vec<u16>) {
     if offsets.len() < WORTH_RADIX {
         return offsets.sort_unstable();
     }
     spare.resize(offsets.len(), 0);
-    for shift in [0, 8] {
-        let digit = |offset: u16| usize::from((offset >> shift) as u8);
-        let mut starts = [0u16; 256];
-        offsets
-            .iter()
-            .for_each(|&offset| starts[digit(offset)] += 1);
-        starts
-            .iter_mut()
-            .fold(0, |sum, start| sum + std::mem::replace(start, sum));
-        for &offset in offsets.iter() {
-            spare[usize::from(starts[digit(offset)])] = offset;
-            starts[digit(offset)] += 1;
-        }
-        std::mem::swap(offsets, spare);
+    // The counters of both bytes share a word, so that one running sum serves both.
+    let mut starts = [0u32; 256];
+    for [low, high] in offsets.iter().map(|offset| offset.to_le_bytes()) {
+        starts[usize::from(low)] += 1;
+        starts[usize::from(high)] += 1 << 16;
     }
+    starts
+        .iter_mut()
+        .fold(0, |sum, start| sum + std::mem::replace(start, sum));
+    let mut scatter = |from: &[u16], to: &mut [u16], byte: usize| {
+        for &offset in from {
+            let start = &mut starts[usize::from(offset.to_le_bytes()[byte])];
+            to[usize::from((*start >> (16 * byte)) as u16)] = offset;
+            *start += 1 << (16 * byte);
+        }
+    };
+    scatter(offsets, spare, 0);
+    scatter(spare, offsets, 1);
 }

@@ -27,19 +27,11 @@ impl Field {
         (self.offset + u64::from(self.width)).div_ceil(8) as usize
     }
 
-    /// The bytes from the field's first on, at the top of a word, and the field's distance from the
-    /// word's low end.
-    #[inline]
-    fn window(self, string: &Str) -> (u128, u32) {
+    /// The bytes that the field touches, at the top of a word.
+    fn window(self, string: &Str) -> u128 {
         let (mut bytes, start) = ([0; 16], (self.offset / 8) as usize);
-        match string.stored_from(start).first_chunk() {
-            Some(stored) => bytes = *stored,
-            None => string.read(start, &mut bytes[..self.end_byte() - start]),
-        }
-        (
-            u128::from_be_bytes(bytes),
-            128 - (self.offset % 8) as u32 - self.width,
-        )
+        string.read(start, &mut bytes[..self.end_byte() - start]);
+        u128::from_be_bytes(bytes)
     }
 
     /// The field's reading of the low bits of `value`.
@@ -55,8 +47,17 @@ impl Field {
 
     #[inline]
     pub fn get(self, string: &Str) -> i64 {
-        let (window, shift) = self.window(string);
-        self.wrap((window >> shift) as u64)
+        // An aligned word holds most fields, and lies in one cache line.
+        let end = (self.offset % 64) as u32 + self.width;
+        self.wrap(
+            match string
+                .stored_from((self.offset / 64 * 8) as usize)
+                .first_chunk()
+            {
+                Some(&word) if end <= 64 => u64::from_be_bytes(word) >> (64 - end),
+                _ => (self.window(string) >> (128 - (self.offset % 8) as u32 - self.width)) as u64,
+            },
+        )
     }
 
     /// Changes a field that lies inside the string and holds `old`.
@@ -71,7 +72,7 @@ impl Field {
                 }
             }
         } else {
-            let bytes = (self.window(string).0 ^ changed).to_be_bytes();
+            let bytes = (self.window(string) ^ changed).to_be_bytes();
             string.write(start, &bytes[..end - start]);
         }
     }

@@ -179,6 +179,28 @@ impl Page {
     }
 
     #[inline]
+    pub fn prefetch_all(&self, offsets: &[u16]) {
+        if let PageView::Dense(bytes) = self.view() {
+            for &offset in offsets {
+                prefetch(&bytes.0[usize::from(offset / 8)]);
+            }
+        }
+    }
+
+    /// Appends the offsets of a sparse page. A few are copied at a fixed size, which needs no call.
+    #[inline]
+    pub fn append_offsets(&self, out: &mut Vec<u16>) {
+        match (&self.0, self.view()) {
+            (Form::Few { len, offsets }, _) => {
+                out.extend_from_slice(offsets);
+                out.truncate(out.len() - FEW + usize::from(*len));
+            }
+            (_, PageView::Sparse(offsets)) => out.extend_from_slice(offsets),
+            (_, PageView::Dense(_)) => {}
+        }
+    }
+
+    #[inline]
     pub fn get(&self, offset: u16) -> bool {
         match self.view() {
             PageView::Sparse(offsets) => offsets.binary_search(&offset).is_ok(),

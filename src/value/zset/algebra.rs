@@ -6,6 +6,8 @@ use super::{Entry, Probe, SortedSet};
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
+/// How far an insertion sort may fall behind two swaps for each entry.
+const SPARE_SWAPS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aggregate {
@@ -53,7 +55,22 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
 }
 
 /// Entries are collected in the order of their inputs, which leaves long runs for a stable sort.
+/// Scores that rise together, as times do, only shuffle neighbours, so an insertion sort goes
+/// first for as long as it has little to move.
 fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let mut allowance = SPARE_SWAPS;
+    'insertion: for end in 1..entries.len() {
+        allowance = (allowance + 2).min(SPARE_SWAPS);
+        for at in (0..end).rev() {
+            if entries[at].order(&entries[at + 1]).is_le() {
+                break;
+            } else if allowance == 0 {
+                break 'insertion;
+            }
+            entries.swap(at, at + 1);
+            allowance -= 1;
+        }
+    }
     entries.sort_by(Entry::order);
     entries
 }

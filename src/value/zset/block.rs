@@ -141,6 +141,24 @@ impl Block {
         block
     }
 
+    /// A block of some of the entries.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        let is_narrowest = !self.has_text && (self.slot_width, self.score_width) == (4, 2);
+        if !is_narrowest {
+            return Self::from_sorted(&self.entries(range).collect::<Vec<_>>());
+        }
+        let slots = &self.bytes()[self.slot_at(range.start)..self.slot_at(range.end)];
+        let scores = &self.bytes()[self.score_at(range.start)..self.score_at(range.end)];
+        let mut buffer = allocate(slots.len() + scores.len(), slots);
+        Arc::get_mut(&mut buffer).expect("new")[slots.len()..][..scores.len()]
+            .copy_from_slice(scores);
+        Self {
+            buffer: Some(buffer),
+            len: range.len() as u16,
+            ..*self
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len.into()

@@ -166,17 +166,10 @@ impl Indexed {
             (None, _) if inserted < edge => edge,
             _ => len / 2,
         };
-        let entries: Vec<Entry> = block.entries(0..len).collect();
         // Fetching the table's slots overlaps with building the halves.
-        let moved: Vec<Hash> = entries[at..]
-            .iter()
-            .map(|entry| entry.member.hash())
-            .collect();
+        let moved: Vec<Hash> = (at..len).map(|index| block.member(index).hash()).collect();
         moved.iter().for_each(|&hash| self.index.prefetch(hash));
-        let (low, high) = (
-            Block::from_sorted(&entries[..at]),
-            Block::from_sorted(&entries[at..]),
-        );
+        let (low, high) = (block.part(0..at), block.part(at..len));
         self.list.edit(path, |block| *block = low);
         let new = self.list.insert_after(path, high);
         moved
