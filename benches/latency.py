@@ -9,6 +9,18 @@ from load import LIKE, redis_benchmark, worst_wait
 from report import Row
 from wire import Arg, Server, encode
 
+LARGE = 512 << 20
+
+
+def drain(server: Server, key: str, length: int) -> None:
+    """Reads a string as fast as the server sends it."""
+    server.client.sock.sendall(encode("GET", key))
+    buffer, left = bytearray(1 << 20), len(b"$%d\r\n\r\n" % length) + length
+    while left:
+        if not (count := server.client.sock.recv_into(buffer)):
+            raise ConnectionError("the server closed the connection")
+        left -= count
+
 
 def stalls(b: Bench) -> Iterator[Row]:
     def during(name: str, *command: Arg, prepare: Sequence[bytes] = ()) -> Row:
@@ -21,12 +33,14 @@ def stalls(b: Bench) -> Iterator[Row]:
     fans = b.rng.sample(range(USERS), MILLION)
     with b.fresh():
         b.load(dense_days(b.rng, 30) + liked("a", fans[: MILLION // 2]) + liked("b", fans[MILLION // 2 :]))
-        b.load([encode("SET", "large", b.rng.randbytes(1 << 20) * 512)])
+        b.load([encode("SET", "large", b.rng.randbytes(LARGE // 512) * 512)])
         union = ("ZUNIONSTORE", "out", 2, "a", "b")
         yield during("BITOP OR, 30 dense days", "BITOP", "OR", "out", *DAYS)
         yield during("ZUNIONSTORE, 1M members", *union, prepare=[encode("DEL", "out")])
         yield during("DEL, 1M members", "DEL", "out", prepare=[encode(*union)])
-        yield during("GET, 512 MB", "GET", "large")
+        yield during("GET, 512 MB, client keeps it", "GET", "large")
+        drained = b.medians(lambda server: worst_wait(server, lambda: drain(server, "large", LARGE)))
+        yield Row("Worst wait during GET, 512 MB, client discards it", "ms", drained, 5)
 
 
 def second_opinion(b: Bench) -> Iterator[Row]:

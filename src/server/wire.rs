@@ -68,9 +68,11 @@ impl Wire {
         self.output.len() == 0 && !self.needs_flush
     }
 
-    /// Sends what the socket takes now, and then lets other connections run.
+    /// Sends what the socket takes now, and then lets other connections run. One of them may be on
+    /// a thread that waits for this core, which the kernel would leave waiting for milliseconds.
     pub async fn take_turns(&mut self) -> io::Result<()> {
         std::future::poll_fn(|context| Poll::Ready(self.write(context))).await?;
+        std::thread::yield_now();
         tokio::task::yield_now().await;
         self.running_since = self.state.clock.raw();
         Ok(())
