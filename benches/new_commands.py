@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator
 
 import numpy
-from data import DAYS, EVENTS, dense_days, sparse_events
+from data import DAYS, EVENTS, USERS, dense_days, sparse_events
 from harness import END, END_REPLY, Bench, main, milliseconds, read_batch
 from report import Row
 from wire import Arg, Client, Server, encode
@@ -22,6 +22,14 @@ for index, id in ipairs(ARGV) do
   offsets[index] = tonumber(offset)
 end
 return offsets
+"""
+SCAN_SCRIPT = """
+local offsets, next = {}, redis.call('BITPOS', KEYS[1], 1, ARGV[1], -1, 'BIT')
+while next >= 0 and #offsets < tonumber(ARGV[2]) do
+  offsets[#offsets + 1] = next
+  next = redis.call('BITPOS', KEYS[1], 1, next + 1, -1, 'BIT')
+end
+return {tostring(math.max(next, 0)), offsets}
 """
 
 
@@ -112,13 +120,25 @@ def listing(b: Bench, name: str, key: str) -> Row:
     return race(b, name, 10, ours, lambda client: offsets_in(fetch(client, key)).tobytes())
 
 
+def page(b: Bench, name: str, key: str) -> Row:
+    """One page, for a client that wants offsets and not bytes."""
+
+    def way(*command: Arg) -> Way:
+        return lambda client: exchange(client, encode(*command) + END)
+
+    start, count = USERS // 10, 5000
+    return race(b, name, 10, way("BITSCAN", key, start, "COUNT", count), way("EVAL", SCAN_SCRIPT, 1, key, start, count))
+
+
 def bitmaps(b: Bench) -> Iterator[Row]:
     with b.fresh():
         b.load(dense_days(b.rng, 30) + sparse_events(b.rng, 30))
         yield from audiences(b, "dense", DAYS, 20)
         yield from audiences(b, "sparse", EVENTS, 2)
-        yield listing(b, "BITSCAN, all of a sparse day", EVENTS[0])
-        yield listing(b, "BITSCAN, all of a dense day", DAYS[0])
+        yield page(b, "BITSCAN, 5,000 of a sparse day, beside Lua", EVENTS[0])
+        yield page(b, "BITSCAN, 5,000 of a dense day, beside Lua", DAYS[0])
+        yield listing(b, "BITSCAN, all of a sparse day, beside GET", EVENTS[0])
+        yield listing(b, "BITSCAN, all of a dense day, beside GET", DAYS[0])
 
 
 def ids(b: Bench) -> Iterator[Row]:
