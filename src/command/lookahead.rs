@@ -11,6 +11,8 @@ use crate::value::{Kind, SortedSet, Str, Value};
 
 /// Fewer commands have too little to overlap.
 const WORTHWHILE: usize = 4;
+/// Keys in flight at a time. Their shards are locked meanwhile, so more would hold up other threads.
+const KEYS: usize = 8;
 
 /// What a batch is going to read inside its values.
 #[derive(Default)]
@@ -73,21 +75,31 @@ pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Comman
 
 fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Command>, Args)]) {
     // Each request goes with the number of its key. Neighbours often share theirs.
-    let (mut keys, mut keyed) = (ArrayVec::<Key, BATCH>::new(), ArrayVec::<_, BATCH>::new());
+    let (mut keys, mut keyed) = (ArrayVec::<Key, KEYS>::new(), ArrayVec::<_, BATCH>::new());
     for (command, request) in batch {
         if let Some(command) = command.filter(|command| !command.keys.is_empty())
             && let Some(name) = request.get(1)
         {
             let key = Key::new(name);
             if !keys.last().is_some_and(|last| last.is_probably(key)) {
+                if keys.is_full() {
+                    prefetch_group(keyspace, db, &keys, &keyed);
+                    keys.clear();
+                    keyed.clear();
+                }
+                keyspace.prefetch_lock(key);
                 keys.push(key);
             }
             keyed.push((keys.len() - 1, command.flags, request));
         }
     }
-    keyspace.glance::<BATCH>(db, &keys, |values| {
+    prefetch_group(keyspace, db, &keys, &keyed);
+}
+
+fn prefetch_group(keyspace: &Keyspace, db: usize, keys: &[Key], keyed: &[(usize, Flags, &Args)]) {
+    keyspace.glance::<KEYS>(db, keys, |values| {
         let mut targets = Targets::default();
-        for &(key, flags, request) in &keyed {
+        for &(key, flags, request) in keyed {
             if let Some(value) = values[key] {
                 targets.add(flags, *request, value);
             }

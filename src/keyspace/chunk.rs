@@ -55,10 +55,11 @@ impl Item<'_> {
 
     #[inline]
     pub fn set_usage(&self, usage: u32) {
-        self.word.store(
-            self.word.load(Relaxed) & !USAGE_MASK | u64::from(usage),
-            Relaxed,
-        );
+        // A store would take the cache line from threads that are reading the neighbouring keys.
+        if usage != self.usage() {
+            let start = self.word.load(Relaxed) & !USAGE_MASK;
+            self.word.store(start | u64::from(usage), Relaxed);
+        }
     }
 
     pub fn memory(&self) -> usize {

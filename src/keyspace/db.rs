@@ -18,7 +18,7 @@ pub type Chunks = Arc<Vec<Arc<Chunk>>>;
 type Timer = (i64, Hash);
 
 /// What paged strings would take flat, and what they do take.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct BitmapBytes {
     pub flat: usize,
     pub stored: usize,
@@ -146,7 +146,9 @@ impl Db {
         let before = BitmapBytes::of(value);
         let result = edit(value);
         let after = BitmapBytes::of(value);
-        self.bitmaps.change(before, after);
+        if before != after {
+            self.bitmaps.change(before, after);
+        }
         result
     }
 

@@ -35,6 +35,7 @@ pub use whole::Totals;
 pub use writes::Ttl;
 
 use crate::journal::Journal;
+use crate::memory::prefetch_to_write;
 use crate::table::Hash;
 use crate::value::Value;
 use claims::Claims;
@@ -42,6 +43,8 @@ use shard::{Counters, Shard};
 
 /// A set of shards is then one word, and a script locks them all in well under a microsecond.
 const SHARDS: usize = u64::BITS as usize;
+/// Most locks are held for less than these pauses last, and less than a call to the scheduler.
+const SPINS: usize = 64;
 /// A longer wait for a lock first hands this thread's other connections to another thread.
 const SHORT_WAIT: Duration = Duration::from_micros(200);
 const LONG_WAIT: Duration = Duration::from_millis(5);
@@ -157,6 +160,21 @@ impl Keyspace {
         scope: &'a Scope,
         ledger: &'a mut Ledger,
     ) -> Result<Access<'a>, Occupied> {
+        // Apart from the general case, the usual one stays in registers.
+        if scope.shards.is_power_of_two()
+            && let Some(guard) = self.shards[scope.shards.trailing_zeros() as usize]
+                .0
+                .try_lock()
+            && !(scope.writes && self.claims.any())
+        {
+            let mut guards = Guards::new();
+            guards.push(guard);
+            return Ok(Access::new(self, scope, guards, ledger));
+        }
+        Ok(Access::new(self, scope, self.lock_any(scope)?, ledger))
+    }
+
+    fn lock_any(&self, scope: &Scope) -> Result<Guards<'_>, Occupied> {
         let mut guards = Guards::new();
         self.lock_shards(scope.shards, &mut guards)?;
         if scope.writes && self.claims.any() {
@@ -164,7 +182,7 @@ impl Keyspace {
                 self.lock_shards(scope.shards, guards)
             })?;
         }
-        Ok(Access::new(self, scope, guards, ledger))
+        Ok(guards)
     }
 
     /// Locks a scope however long that takes.
@@ -199,6 +217,9 @@ impl Keyspace {
 
     #[cold]
     fn wait_for<'a>(&self, shard: &'a Mutex<Shard>) -> Result<MutexGuard<'a, Shard>, Occupied> {
+        (0..SPINS)
+            .take_while(|_| shard.is_locked())
+            .for_each(|_| std::hint::spin_loop());
         if let Some(guard) = shard.try_lock_for(SHORT_WAIT) {
             return Ok(guard);
         }
@@ -208,6 +229,13 @@ impl Keyspace {
                 .find_map(|()| shard.try_lock_for(LONG_WAIT))
                 .ok_or(Occupied)
         })
+    }
+
+    /// Starts to bring the lock of a key to this core.
+    #[inline(always)]
+    pub fn prefetch_lock(&self, key: Key) {
+        let shard = self.shards[shard_of(key.hash)].0.data_ptr();
+        prefetch_to_write(shard.wrapping_byte_add(std::mem::offset_of!(Shard, changes)));
     }
 
     /// Shows `visit` the values of those keys that can be had without waiting, for prefetching.

@@ -42,6 +42,8 @@ pub struct Interest {
     pub waiters: VecDeque<Arc<Waiter>>,
 }
 
+/// The counts come last, beside the lock, so that a command writes to one cache line of its shard.
+#[repr(C)]
 #[derive(Default)]
 pub struct Shard {
     /// As many as have been used.

@@ -8,5 +8,5 @@ mod reclaim;
 
 pub use allocator::{AllocatorStats, good_size, start_background_purge, used};
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
-pub use prefetch::{prefetch, prefetch_all};
+pub use prefetch::{prefetch, prefetch_all, prefetch_to_write};
 pub use reclaim::{drop_in_background, reclaim_counts};

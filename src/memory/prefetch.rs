@@ -16,6 +16,18 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// Also takes the line from any other core that has it.
+#[inline(always)]
+pub fn prefetch_to_write<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above. Processors that lack this instruction run it as one that does nothing.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 #[inline]
 pub fn prefetch_all(bytes: &[u8]) {
     for byte in bytes.iter().step_by(CACHE_LINE).chain(bytes.last()) {
