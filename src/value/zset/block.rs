@@ -233,13 +233,11 @@ impl Block {
         if !self.has_text {
             return Member::Id(self.slot(index));
         }
-        self.text_member(index)
+        Member::new(self.text(index))
     }
 
-    fn text_member(&self, index: usize) -> Member<'_> {
-        Member::new(
-            &self.bytes()[self.text_at()..][self.text_before(index)..self.text_before(index + 1)],
-        )
+    fn text(&self, index: usize) -> &[u8] {
+        &self.bytes()[self.text_at()..][self.text_before(index)..self.text_before(index + 1)]
     }
 
     #[inline(always)]
@@ -294,35 +292,35 @@ impl Block {
     /// How many entries lie before the cut.
     #[inline]
     pub fn count_before(&self, cut: &impl Cut) -> usize {
-        match self.score_width {
-            2 => self.bisect(cut, |cell| self.base + f64::from(u16::from_le_bytes(cell))),
-            4 => self.bisect(cut, |cell| self.base + f64::from(u32::from_le_bytes(cell))),
-            _ => self.bisect(cut, f64::from_le_bytes),
-        }
-    }
-
-    #[inline(always)]
-    fn bisect<const WIDTH: usize>(
-        &self,
-        cut: &impl Cut,
-        score: impl Fn([u8; WIDTH]) -> f64,
-    ) -> usize {
-        let cells = self.bytes()[self.score_at(0)..self.text_at()].as_chunks().0;
+        let follows = |index| cut.follows(self.score(index), || self.member(index));
         // Most new entries are the latest.
-        let Some(last) = cells.len().checked_sub(1) else {
-            return 0;
-        };
-        if cut.follows(score(cells[last]), || self.member(last)) {
-            return cells.len();
+        if self.len() == 0 || follows(self.len() - 1) {
+            return self.len();
         }
-        let (mut low, mut size) = (0, cells.len());
+        let near = match (cut.score().map(|score| score - self.base), self.score_width) {
+            (Some(distance), 2) => self.ties(distance as u16, u16::from_le_bytes),
+            (Some(distance), 4) => self.ties(distance as u32, u32::from_le_bytes),
+            _ => 0..self.len() - 1,
+        };
+        let (mut low, mut size) = (near.start, near.len() + 1);
         while size > 1 {
             let (half, middle) = (size / 2, low + size / 2 - 1);
-            let is_before = cut.follows(score(cells[middle]), || self.member(middle));
-            low = std::hint::select_unpredictable(is_before, low + half, low);
+            low = std::hint::select_unpredictable(follows(middle), low + half, low);
             size -= half;
         }
         low
+    }
+
+    /// The entries at this distance from the base. Integers compare faster than doubles.
+    #[inline(always)]
+    fn ties<T: Ord, const WIDTH: usize>(
+        &self,
+        distance: T,
+        read: impl Fn([u8; WIDTH]) -> T,
+    ) -> Range<usize> {
+        let cells = self.bytes()[self.score_at(0)..self.text_at()].as_chunks().0;
+        cells.partition_point(|&cell| read(cell) < distance)
+            ..cells.partition_point(|&cell| read(cell) <= distance)
     }
 
     /// The buffer, unshared and with room for `needed` bytes but not for twice as many.

@@ -119,6 +119,11 @@ impl Entry<'_> {
 pub trait Cut {
     /// Whether an entry lies before the cut. Reading the member may miss the cache.
     fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool;
+
+    /// A score such that all lower ones lie before the cut, and all higher ones after it.
+    fn score(&self) -> Option<f64> {
+        None
+    }
 }
 
 /// The point just after the entry.
@@ -130,6 +135,11 @@ impl Cut for Entry<'_> {
         } else {
             score < self.score
         }
+    }
+
+    #[inline(always)]
+    fn score(&self) -> Option<f64> {
+        Some(self.score)
     }
 }
 
@@ -146,6 +156,12 @@ impl Cut for ScoreCut {
             Self::Before(bound) => score < bound,
             Self::After(bound) => score <= bound,
         }
+    }
+
+    #[inline]
+    fn score(&self) -> Option<f64> {
+        let (Self::Before(bound) | Self::After(bound)) = *self;
+        Some(bound)
     }
 }
 

@@ -271,12 +271,18 @@ impl<'a> Iterator for Entries<'a> {
         let rising = self.from == End::Min;
         if self.index >= self.block.len() {
             let (list, node) = self.node.as_mut()?;
-            *node = if rising {
-                list.next(*node)
-            } else {
-                list.previous(*node)
-            }?;
+            let after = |node| {
+                if rising {
+                    list.next(node)
+                } else {
+                    list.previous(node)
+                }
+            };
+            *node = after(*node)?;
             self.block = list.block(*node);
+            if self.left > self.block.len() {
+                after(*node).inspect(|&next| list.block(next).prefetch());
+            }
             self.index = if rising { 0 } else { self.block.len() - 1 };
         }
         let entry = self.block.entry(self.index);
