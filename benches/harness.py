@@ -1,6 +1,7 @@
 """Tallybit and its peers side by side, given the same work in turn."""
 
 import argparse
+import gc
 import os
 import random
 import statistics
@@ -148,6 +149,8 @@ def main(
     args = parser.parse_args()
     if unknown := set(args.groups) - set(named):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
+    # A collection takes tens of milliseconds with these data sets, and would count as a server's.
+    gc.disable()
     bench = Bench([args.server, *(peer(name.lower()) / "redis-server" for name in peers)], args.seed, pinned)
     rows = (row for name in args.groups or named for row in named[name](bench))
     sys.exit(0 if print_table(["Tallybit", *peers], rows) else 1)
