@@ -14,9 +14,6 @@ from generator import Generator
 from servers import PEERS, ROOT, binary, connect, contents, wait_for_link, wait_for_offset
 from wire import Client, free_port, peer, wait_until
 
-# Redis and Valkey pad a string for a BITFIELD that fails, but do not tell their replicas.
-# Redis 6.2.6 crashes when ZRANGESTORE starts with a long member.
-AVOIDED = {"tallybit": [], "redis": ["FAIL"], "valkey": ["FAIL"], "redis62": ["FAIL", "ZRANGESTORE"]}
 PAIRS = [
     *((kind, "tallybit", diskless) for kind in PEERS for diskless in ("yes", "no")),
     *(("tallybit", kind, "yes") for kind in ["tallybit", *PEERS]),
@@ -39,14 +36,19 @@ def write(primary, seed, avoided):
 def test_a_pair_ends_equal_after_writes_and_a_cut_link(start, primary_kind, replica_kind, diskless):
     flags = ["--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", 0, "--repl-backlog-size", "200mb"]
     primary, replica = start(primary_kind, *flags), start(replica_kind)
+    # Redis and Valkey pad a string for a BITFIELD that fails, but do not tell their replicas.
+    avoided = ["FAIL"] if primary_kind in PEERS else []
+    # Redis 6.2.6, at either end, crashes when ZRANGESTORE starts with a long member.
+    if "redis62" in (primary_kind, replica_kind):
+        avoided.append("ZRANGESTORE")
     with ThreadPoolExecutor() as pool:
-        writers = [pool.submit(write, primary, seed, AVOIDED[primary_kind]) for seed in range(2)]
+        writers = [pool.submit(write, primary, seed, avoided) for seed in range(2)]
         wait_until(lambda: primary.client.call("DBSIZE") != b":0\r\n")
         replica.client.call("REPLICAOF", "127.0.0.1", primary.port)
         wait_for_link(replica)
         wait_until(lambda: "state=online" in primary.client.info().get("slave0", ""))
         assert primary.client.call("CLIENT", "KILL", "TYPE", "replica") != b":0\r\n"
-        writers.append(pool.submit(write, primary, 2, AVOIDED[primary_kind]))
+        writers.append(pool.submit(write, primary, 2, avoided))
         for writer in writers:
             writer.result()
     time.sleep(0.05)
