@@ -15,12 +15,14 @@ SETTLING_SECONDS = 15
 
 
 def pauses(b: Bench, name: str, commands: list[bytes]) -> Row:
-    """The slowest round trip among the commands."""
+    """The slowest round trip among the commands. The machine pauses too, so this takes three loads."""
 
     def slowest(server: Server) -> float:
+        server.kill()
+        server.start()
         return max(milliseconds(server.client.load, [command]) for command in commands)
 
-    return Row(f"Longest pause on the way to {name}", "ms", b.medians(slowest, 1), limit=LONGEST_PAUSE)
+    return Row(f"Longest pause on the way to {name}", "ms", b.medians(slowest, 3), limit=LONGEST_PAUSE)
 
 
 def likes(b: Bench) -> Iterator[Row]:

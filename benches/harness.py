@@ -17,6 +17,8 @@ from report import Row, print_table
 from wire import Arg, Client, Server, encode, peer
 
 ROUNDS = 5
+# Short turns, so that a slow second of the machine falls on every server.
+STREAM_ROUNDS = 20
 CONNECTIONS = 16
 END = encode("ECHO", "end-of-batch")
 END_REPLY = b"$12\r\nend-of-batch\r\n"
@@ -62,11 +64,11 @@ class Bench:
 
         Connections race, so writes are checked by the `check` command and not by their replies.
         """
-        waves, end = (40, END) if depth > 1 else (600, b"")
+        waves, end = (10, END) if depth > 1 else (150, b"")
         pools = [[Client(s.port) for _ in range(CONNECTIONS)] for s in self.servers]
         samples: list[list[float]] = [[] for _ in self.servers]
         digests = [0 for _ in self.servers]
-        for _ in range(ROUNDS):
+        for _ in range(STREAM_ROUNDS):
             batches = [b"".join(command() for _ in range(depth)) + end for _ in range(waves * CONNECTIONS)]
             for i, (server, pool) in enumerate(zip(self.servers, pools, strict=True)):
                 before = server.cpu_seconds()
