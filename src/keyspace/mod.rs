@@ -160,21 +160,6 @@ impl Keyspace {
         scope: &'a Scope,
         ledger: &'a mut Ledger,
     ) -> Result<Access<'a>, Occupied> {
-        // Apart from the general case, the usual one stays in registers.
-        if scope.shards.is_power_of_two()
-            && let Some(guard) = self.shards[scope.shards.trailing_zeros() as usize]
-                .0
-                .try_lock()
-            && !(scope.writes && self.claims.any())
-        {
-            let mut guards = Guards::new();
-            guards.push(guard);
-            return Ok(Access::new(self, scope, guards, ledger));
-        }
-        Ok(Access::new(self, scope, self.lock_any(scope)?, ledger))
-    }
-
-    fn lock_any(&self, scope: &Scope) -> Result<Guards<'_>, Occupied> {
         let mut guards = Guards::new();
         self.lock_shards(scope.shards, &mut guards)?;
         if scope.writes && self.claims.any() {
@@ -182,7 +167,7 @@ impl Keyspace {
                 self.lock_shards(scope.shards, guards)
             })?;
         }
-        Ok(guards)
+        Ok(Access::new(self, scope, guards, ledger))
     }
 
     /// Locks a scope however long that takes.
