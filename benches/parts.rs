@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use tallybit::unstable::{
-    BitOp, End, Limits, Member, Requests, SortedSet, Sources, Str, encode_command, kernels,
+    BitOp, End, Limits, Member, Packing, Requests, SortedSet, Sources, Str, encode_command, kernels,
 };
 
 fn parser(criterion: &mut Criterion) {
@@ -48,25 +48,32 @@ fn skiplist(criterion: &mut Criterion) {
     const MEMBERS: u64 = 1_000_000;
     let (mut rng, mut set) = (fastrand::Rng::with_seed(1), SortedSet::default());
     for user in 0..MEMBERS {
-        set.upsert(Member::Id(user), |_| Some(rng.u32(..).into()));
+        set.upsert(Member::Id(user), Packing::default(), |_| {
+            Some(rng.u32(..).into())
+        });
     }
     let mut group = criterion.benchmark_group("skiplist");
     group.bench_function("score", |bencher| {
-        bencher.iter(|| set.score(Member::Id(rng.u64(..MEMBERS))));
+        bencher.iter(|| set.view().score(Member::Id(rng.u64(..MEMBERS))));
     });
     group.bench_function("rank", |bencher| {
-        bencher.iter(|| set.rank(Member::Id(rng.u64(..MEMBERS))));
+        bencher.iter(|| set.view().rank(Member::Id(rng.u64(..MEMBERS))));
     });
     group.bench_function("page of 20", |bencher| {
         bencher.iter(|| {
             let first = rng.usize(..MEMBERS as usize - 20);
-            set.range(first..first + 20, End::Max)
+            set.view()
+                .range(first..first + 20, End::Max)
                 .map(|entry| entry.score)
                 .sum::<f64>()
         });
     });
     group.bench_function("new score", |bencher| {
-        bencher.iter(|| set.upsert(Member::Id(rng.u64(..MEMBERS)), |_| Some(rng.u32(..).into())));
+        bencher.iter(|| {
+            set.upsert(Member::Id(rng.u64(..MEMBERS)), Packing::default(), |_| {
+                Some(rng.u32(..).into())
+            })
+        });
     });
 }
 

@@ -18,7 +18,9 @@ mod config;
 
 mod transport;
 
-mod value;
+mod codec;
+
+mod types;
 
 mod rdb;
 
@@ -28,15 +30,26 @@ mod keyspace;
 
 mod persist;
 
+mod clients;
+
+mod pubsub;
+
+mod metrics;
+
+mod peers;
+
 mod script;
 
-mod state;
+mod node;
 
-mod command;
+mod dispatch;
+
+mod commands;
 
 mod replication;
 
 mod server;
 
 #[doc(hidden)]
+#[path = "testing/mod.rs"]
 pub mod unstable;

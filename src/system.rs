@@ -27,6 +27,16 @@ pub fn preallocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
     }
 }
 
+/// Goes on in a new process and session, in the same directory and without standard streams. No
+/// thread may have started yet.
+pub fn leave_terminal() -> io::Result<()> {
+    // SAFETY: the call takes no pointers, and with one thread no lock is held across its fork.
+    match unsafe { libc::daemon(1, 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// The CPU time of the process in user mode, and in the kernel.
 pub fn cpu_time() -> [Duration; 2] {
     // SAFETY: all zeros is a valid `rusage`, and the call writes only inside it.

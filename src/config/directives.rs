@@ -16,6 +16,8 @@ macro_rules! directives {
             pub file: Option<PathBuf>,
             /// `rename-command` pairs. An empty new name disables the command.
             pub renamed_commands: Vec<(String, String)>,
+            /// The hashes from a `user default` line, unless it has none.
+            pub user_passwords: Option<Vec<super::password::PasswordHash>>,
             pub(super) inert: BTreeMap<&'static str, Vec<u8>>,
         }
 
@@ -89,6 +91,16 @@ directives! {
     hll_sparse_max_bytes: Size = "3000", AnyTime, ["hll-sparse-max-bytes"];
     busy_reply_threshold: i64 = "5000", AnyTime, ["busy-reply-threshold", "lua-time-limit"], 0..=i64::MAX;
     script_memory_limit: Size = "1gb", AnyTime, ["script-memory-limit"], MB..=i64::MAX;
+
+    // Packed forms
+    zset_max_listpack_entries: i64 = "128", AnyTime, ["zset-max-listpack-entries", "zset-max-ziplist-entries"], 0..=i64::MAX;
+    zset_max_listpack_value: Size = "64", AnyTime, ["zset-max-listpack-value", "zset-max-ziplist-value"];
+    hash_max_listpack_entries: i64 = "512", AnyTime, ["hash-max-listpack-entries", "hash-max-ziplist-entries"], 0..=i64::MAX;
+    hash_max_listpack_value: Size = "64", AnyTime, ["hash-max-listpack-value", "hash-max-ziplist-value"];
+    set_max_intset_entries: i64 = "512", AnyTime, ["set-max-intset-entries"], 0..=i64::MAX;
+    set_max_listpack_entries: i64 = "128", AnyTime, ["set-max-listpack-entries"], 0..=i64::MAX;
+    set_max_listpack_value: Size = "64", AnyTime, ["set-max-listpack-value"];
+    list_max_listpack_size: i64 = "-2", AnyTime, ["list-max-listpack-size", "list-max-ziplist-size"], -INT_MAX - 1..=INT_MAX;
 
     // Monitoring
     notify_keyspace_events: EventClasses = "", AnyTime, ["notify-keyspace-events"];

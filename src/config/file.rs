@@ -1,11 +1,13 @@
 //! Reading `redis.conf` and the directives on the command line.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::password::parse_user;
 use super::{Config, Directive, Invalid};
-use crate::text::{Pattern, quoted, split_words};
+use crate::text::{quoted, split_words};
 
 const MAX_INCLUDE_DEPTH: usize = 16;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -37,8 +39,7 @@ pub struct Loader {
     config: Config,
     /// The first `save` replaces the default rules, and later ones add to it.
     has_save: bool,
-    /// Whether a `user default` line gave a password, as Redis's `CONFIG REWRITE` writes one.
-    expects_password: bool,
+
     depth: usize,
 }
 
@@ -47,7 +48,7 @@ impl Default for Loader {
         Self {
             config: Config::with_defaults(),
             has_save: false,
-            expects_password: false,
+
             depth: 0,
         }
     }
@@ -61,10 +62,21 @@ impl Loader {
             .iter()
             .map(|argument| argument.as_bytes())
             .collect();
+        let reads_input = rest.first() == Some(&&b"-"[..]) || rest.last() == Some(&&b"-"[..]);
+        if reads_input {
+            rest.remove(if rest[0] == b"-" { 0 } else { rest.len() - 1 });
+        }
         if rest.first().is_some_and(|first| !first.starts_with(b"--")) {
             let path = Path::new(OsStr::from_bytes(rest.remove(0)));
             loader.read_file(path)?;
             loader.config.file = path.canonicalize().ok();
+        }
+        if reads_input {
+            let mut text = Vec::new();
+            std::io::stdin()
+                .read_to_end(&mut text)
+                .map_err(|cause| error("standard input", cause))?;
+            loader.read_text(&text, "standard input".as_ref())?;
         }
         // As in Redis, the word after a directive is its value even if it starts with dashes.
         let mut rest = &rest[..];
@@ -86,17 +98,11 @@ impl Loader {
             loader.apply(&words, "command line")?;
             rest = &after[count..];
         }
-        loader.finish()
+        Ok(loader.finish())
     }
 
-    pub fn finish(self) -> Result<Config, ConfigError> {
-        if self.expects_password && self.config.requirepass.is_empty() {
-            return Err(error(
-                "user default",
-                "its password must also be given by requirepass",
-            ));
-        }
-        Ok(self.config)
+    pub fn finish(self) -> Config {
+        self.config
     }
 
     fn read_file(&mut self, path: &Path) -> Result<(), ConfigError> {
@@ -136,7 +142,8 @@ impl Loader {
                 Ok(())
             }
             (b"include" | b"rename-command", _) => Err("wrong number of arguments".into()),
-            (b"user", _) => self.default_user(values),
+            (b"user", _) => parse_user(values)
+                .map(|hashes| self.config.user_passwords = (!hashes.is_empty()).then_some(hashes)),
             (b"loadmodule", _) => Err("modules are not supported".into()),
             _ => self.set(&name, values),
         };
@@ -172,47 +179,30 @@ impl Loader {
         directive.set(&mut self.config, &value)
     }
 
-    /// Accepts the one user that needs no access control: `default`, who may do everything.
-    fn default_user(&mut self, rules: &[Vec<u8>]) -> Result<(), Invalid> {
-        let has = |rule: &str| rules.iter().any(|given| given == rule.as_bytes());
-        let is_password = |rule: &Vec<u8>| rule.starts_with(b"#") || rule.starts_with(b">");
-        let open = [
-            "default",
-            "on",
-            "nopass",
-            "sanitize-payload",
-            "skip-sanitize-payload",
-            "~*",
-            "&*",
-            "+@all",
-        ];
-        let restricts = |rule: &Vec<u8>| {
-            !is_password(rule) && !open.iter().any(|known| known.as_bytes() == rule)
-        };
-        if rules.iter().any(restricts) || !["default", "on", "~*", "+@all"].into_iter().all(has) {
-            return Err("access control lists are not supported; use requirepass".into());
-        }
-        self.expects_password = !has("nopass") || rules.iter().any(is_password);
-        Ok(())
-    }
-
-    /// A file name with wildcards includes every match, in alphabetical order.
+    /// A path with wildcards includes every match, in alphabetical order. As in a shell, a wildcard
+    /// does not match a leading dot. A relative path starts from the `dir` given so far.
     fn include(&mut self, pattern: &Path) -> Result<(), Invalid> {
         if self.depth == MAX_INCLUDE_DEPTH {
             return Err("includes nest too deeply; does a file include itself?".into());
         }
-        let name = pattern.file_name().unwrap_or_default().as_bytes();
-        let mut paths = vec![pattern.to_owned()];
-        if name.iter().any(|byte| b"*?[".contains(byte)) {
-            let files = std::fs::read_dir(pattern.with_file_name("."))
-                .into_iter()
-                .flatten()
-                .flatten();
-            let matches = |file: &std::fs::DirEntry| {
-                Pattern::new(name).matches(file.file_name().as_bytes()) == Ok(true)
+        let dir = &self.config.dir;
+        let mut paths = vec![dir.join(pattern)];
+        if pattern
+            .as_os_str()
+            .as_bytes()
+            .iter()
+            .any(|byte| b"*?[".contains(byte))
+        {
+            let whole = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(pattern);
+            let options = glob::MatchOptions {
+                require_literal_leading_dot: true,
+                ..glob::MatchOptions::new()
             };
-            paths = files.filter(matches).map(|file| file.path()).collect();
-            paths.sort();
+            let matches = glob::glob_with(&whole.to_string_lossy(), options)
+                .map_err(|cause| Invalid(cause.to_string()))?;
+            paths = matches
+                .collect::<Result<_, _>>()
+                .map_err(|cause| Invalid(cause.to_string()))?;
         }
         self.depth += 1;
         let outcome = paths.iter().try_for_each(|path| self.read_file(path));
@@ -229,7 +219,7 @@ mod tests {
         let mut loader = Loader::default();
         loader
             .read_text(text.as_bytes(), "a.conf".as_ref())
-            .and_then(|()| loader.finish())
+            .map(|()| loader.finish())
             .map_err(|error| error.to_string())
     }
 

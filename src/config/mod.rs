@@ -3,12 +3,15 @@
 mod directives;
 mod file;
 mod inert;
+mod packing;
+mod password;
 mod rewrite;
 mod setting;
 
 pub use directives::Config;
 pub use file::Loader;
 pub use inert::INERT;
+pub use packing::Packing;
 pub use rewrite::rewrite;
 pub use setting::*;
 
@@ -126,7 +129,7 @@ impl Config {
     }
 
     /// Makes `dir` absolute, and checks that it is a directory.
-    pub fn settle_dir(&mut self) -> std::io::Result<()> {
+    pub fn canonicalize_dir(&mut self) -> std::io::Result<()> {
         self.dir = self.dir.join(".").canonicalize()?;
         Ok(())
     }
@@ -156,7 +159,7 @@ mod tests {
         loader
             .read_text(example.as_bytes(), "example".as_ref())
             .unwrap();
-        let (loaded, defaults) = (loader.finish().unwrap(), Config::with_defaults());
+        let (loaded, defaults) = (loader.finish(), Config::with_defaults());
         for directive in DIRECTIVES
             .iter()
             .map(|active| Directive(Kind::Active(active)))

@@ -25,6 +25,7 @@ pub fn rewrite(old: &[u8], config: &Config) -> Vec<u8> {
                 new.push(line_for(directive, config))
             }
             Some(_) => {}
+            None if name_on(line).eq_ignore_ascii_case(b"user") => new.push(config.user_line()),
             None => new.push(line.to_vec()),
         }
     }
@@ -89,7 +90,7 @@ mod tests {
         assert_eq!(rewrite(&text, &config), text);
         let mut loader = Loader::default();
         loader.read_text(&text, "a.conf".as_ref()).unwrap();
-        let reread = loader.finish().unwrap();
+        let reread = loader.finish();
         assert!(Directive::all().all(|directive| directive.get(&reread) == directive.get(&config)));
     }
 }

@@ -1,13 +1,15 @@
 //! The one ordered stream of writes, which feeds the append-only log and the replicas.
 //!
 //! Commands append to it while they hold their shards, so its order is the order of effect. It
-//! holds effects, as commands that Redis and Valkey both know, and a transaction enters whole.
+//! holds effects, as commands, and a transaction enters whole. The replication stream keeps to
+//! what Redis and Valkey know only while one of them follows it.
 //! While nothing reads it, it costs a write one relaxed load.
 
 mod backlog;
 mod effects;
 mod history;
 pub mod record;
+mod renames;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -19,6 +21,7 @@ pub use effects::Effects;
 pub use history::{History, random_id};
 
 use backlog::Backlog;
+use renames::Renames;
 
 /// A point in the journal, as each of its readers counts.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -35,6 +38,8 @@ pub struct Journal {
     active: AtomicBool,
     logged: AtomicU64,
     inner: Mutex<Inner>,
+    /// Every cursor of a replica that is not Tallybit has a clone.
+    foreign: Arc<()>,
     /// Notified once for each batch of additions to the replication stream.
     pub stream_grew: Notify,
 }
@@ -49,21 +54,50 @@ struct Inner {
     stream_db: Option<usize>,
     /// On a replica the stream is the primary's, byte for byte, and local effects stay out of it.
     relays: bool,
+    /// Before this offset the stream may have commands that only Tallybit can follow.
+    portable_from: u64,
+    renames: Renames,
 }
 
-/// A replica's place in the stream. The backlog keeps what it has yet to read, up to a limit.
-pub struct Cursor(Arc<AtomicU64>);
-
-impl Cursor {
-    pub fn offset(&self) -> u64 {
-        self.0.load(Relaxed)
+impl Inner {
+    /// Adds whole commands of this server's own to the stream.
+    #[inline]
+    fn append(&mut self, commands: &[u8], has_foreign_replicas: bool) {
+        let Some(backlog) = &mut self.backlog else {
+            return;
+        };
+        match self.renames.apply(commands) {
+            None => backlog.append(commands),
+            Some(renamed) if has_foreign_replicas => backlog.append(&renamed),
+            Some(_) => {
+                backlog.append(commands);
+                self.portable_from = backlog.end();
+            }
+        }
+        self.history.offset = backlog.end();
     }
 }
 
-/// A replica fell further behind than its buffer limit, or the stream started afresh.
+/// A replica's place in the stream. The backlog keeps what it has yet to read, up to a limit.
+pub struct Cursor {
+    offset: Arc<AtomicU64>,
+    foreign: Option<Arc<()>>,
+}
+
+impl Cursor {
+    pub fn offset(&self) -> u64 {
+        self.offset.load(Relaxed)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
-#[error("it is no longer within the replication backlog")]
-pub struct OutOfBacklog;
+pub enum StreamError {
+    /// A replica fell further behind than its buffer limit, or the stream started afresh.
+    #[error("it is no longer within the replication backlog")]
+    OutOfBacklog,
+    #[error("the stream has a command that only Tallybit knows, so it needs a full sync")]
+    NotPortable,
+}
 
 impl Journal {
     #[inline]
@@ -81,18 +115,44 @@ impl Journal {
         result
     }
 
+    /// Whether a Redis or Valkey follows the stream.
+    #[inline]
+    pub fn has_foreign_replicas(&self) -> bool {
+        Arc::strong_count(&self.foreign) > 1
+    }
+
+    pub fn set_renames(&self, renames: Vec<(String, String)>) {
+        self.inner.lock().renames = Renames(renames);
+    }
+
+    fn cursor(&self, offset: Arc<AtomicU64>, is_foreign: bool) -> Cursor {
+        Cursor {
+            offset,
+            foreign: is_foreign.then(|| self.foreign.clone()),
+        }
+    }
+
     /// Appends one transaction, and empties `effects`.
     pub fn commit(&self, effects: &mut Effects) -> Mark {
         let inner = &mut *self.inner.lock();
-        if let Some(log) = inner.log.as_mut().filter(|_| effects.changes_data()) {
+        if let Some(log) = &mut inner.log
+            && effects.changes_data()
+        {
             let before = log.len();
             effects.record(log);
             self.logged
                 .store(self.logged() + (log.len() - before) as u64, Relaxed);
         }
-        if let Some(backlog) = inner.backlog.as_mut().filter(|_| !inner.relays) {
-            effects.emit(&mut inner.stream_db, |bytes| backlog.append(bytes));
-            inner.history.offset = backlog.end();
+        if inner.backlog.is_some() && !inner.relays {
+            let (commands, is_portable) = effects.for_replicas();
+            let mut selected = inner.stream_db;
+            commands.emit(&mut selected, |bytes| {
+                inner.append(bytes, self.has_foreign_replicas())
+            });
+            inner.stream_db = selected;
+            if !is_portable {
+                inner.portable_from = inner.history.offset;
+            }
         }
         effects.clear();
         Mark {
@@ -160,7 +220,7 @@ impl Journal {
 
     /// Starts a replica at the present, for a full sync. Call it under all shard locks. Also
     /// returns the database that the stream goes on in.
-    pub fn follow_from_now(&self) -> (Cursor, History, usize) {
+    pub fn follow_from_now(&self, is_foreign: bool) -> (Cursor, History, usize) {
         self.change(|inner| {
             let offset = inner.history.offset;
             let cursor = inner
@@ -171,7 +231,7 @@ impl Journal {
                 inner.stream_db = None;
             }
             (
-                Cursor(cursor),
+                self.cursor(cursor, is_foreign),
                 inner.history.clone(),
                 inner.stream_db.unwrap_or(0),
             )
@@ -179,28 +239,38 @@ impl Journal {
     }
 
     /// Resumes a replica that has `offset` bytes of history `id`, if the backlog reaches there.
-    pub fn follow_from(&self, id: &[u8], offset: u64) -> Option<(Cursor, History)> {
+    pub fn follow_from(
+        &self,
+        id: &[u8],
+        offset: u64,
+        is_foreign: bool,
+    ) -> Option<(Cursor, History)> {
         let inner = &mut *self.inner.lock();
-        let backlog = inner
-            .backlog
-            .as_mut()
-            .filter(|backlog| (backlog.start()..=backlog.end()).contains(&offset))?;
-        inner
-            .history
-            .includes(id, offset)
-            .then(|| (Cursor(backlog.add_reader(offset)), inner.history.clone()))
+        let backlog = inner.backlog.as_mut()?;
+        let can_follow = (backlog.start()..=backlog.end()).contains(&offset)
+            && inner.history.includes(id, offset)
+            && !(is_foreign && offset < inner.portable_from);
+        can_follow.then(|| {
+            (
+                self.cursor(backlog.add_reader(offset), is_foreign),
+                inner.history.clone(),
+            )
+        })
     }
 
     /// Appends some of what the cursor has not read to `out`.
-    pub fn read(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<(), OutOfBacklog> {
+    pub fn read(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<(), StreamError> {
         let inner = self.inner.lock();
         let bytes = inner
             .backlog
             .as_ref()
-            .and_then(|backlog| backlog.read(&cursor.0))
-            .ok_or(OutOfBacklog)?;
+            .and_then(|backlog| backlog.read(&cursor.offset))
+            .ok_or(StreamError::OutOfBacklog)?;
+        if cursor.foreign.is_some() && cursor.offset() < inner.portable_from {
+            return Err(StreamError::NotPortable);
+        }
         out.extend_from_slice(bytes);
-        cursor.0.fetch_add(bytes.len() as u64, Relaxed);
+        cursor.offset.fetch_add(bytes.len() as u64, Relaxed);
         Ok(())
     }
 
@@ -208,27 +278,26 @@ impl Journal {
     pub fn signal_replicas(&self, command: &[&str]) {
         let mut bytes = Vec::new();
         crate::resp::encode_command(&mut bytes, command);
-        self.extend_stream(&bytes, |inner| !inner.relays);
+        let mut inner = self.inner.lock();
+        if !inner.relays {
+            inner.append(&bytes, self.has_foreign_replicas());
+        }
+        drop(inner);
         self.stream_grew.notify_waiters();
     }
 
     /// Passes on bytes from the primary, after which its stream is in database `db`.
-    pub fn relay(&self, bytes: &[u8], db: usize) {
-        self.extend_stream(bytes, |inner| {
-            if inner.relays {
-                inner.stream_db = Some(db);
-            }
-            inner.relays
-        });
-    }
-
-    fn extend_stream(&self, bytes: &[u8], wanted: impl FnOnce(&mut Inner) -> bool) {
+    pub fn relay(&self, bytes: &[u8], db: usize, is_portable: bool) {
         let inner = &mut *self.inner.lock();
-        if wanted(inner)
+        if inner.relays
             && let Some(backlog) = &mut inner.backlog
         {
             backlog.append(bytes);
+            inner.stream_db = Some(db);
             inner.history.offset = backlog.end();
+            if !is_portable {
+                inner.portable_from = backlog.end();
+            }
         }
     }
 
@@ -249,14 +318,13 @@ impl Journal {
     /// Takes on the primary's history after a full sync.
     pub fn restart(&self, id: String, offset: u64, db: usize) {
         self.change(|inner| {
-            (inner.history, inner.stream_db) = (
-                History {
-                    id,
-                    offset,
-                    previous: None,
-                },
-                Some(db),
-            );
+            inner.history = History {
+                id,
+                offset,
+                previous: None,
+            };
+            inner.stream_db = Some(db);
+            inner.portable_from = 0;
             inner.backlog = Some(Backlog::new(offset));
         });
     }
@@ -270,7 +338,8 @@ impl Journal {
     pub fn stop_relaying(&self) {
         self.change(|inner| {
             inner.history.rename(random_id());
-            (inner.relays, inner.stream_db) = (false, None);
+            inner.relays = false;
+            inner.stream_db = None;
         });
     }
 }

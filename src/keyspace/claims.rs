@@ -1,117 +1,111 @@
 //! Keys that a heavy write holds while it computes without its shard locks.
 //!
 //! Such a write takes effect when it stores its result. Until then its keys may be read but not
-//! changed. Writers that wait take a ticket, and no later heavy write may pass them.
+//! changed.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst, fence};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-use tokio::task::block_in_place;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use super::{Guards, Occupied, Scope};
+use super::lines::Obstacle;
+use super::scope::Scope;
 use crate::table::Hash;
 
-struct Claim {
-    ticket: u64,
-    /// Sorted. `None` stands for every key.
-    keys: Option<Vec<Hash>>,
-    /// Whether its owner is at work, rather than waiting.
-    held: bool,
+struct Held {
+    /// Sorted.
+    keys: Vec<Hash>,
+    ended: Arc<Semaphore>,
 }
 
-impl Claim {
+impl Held {
     fn covers(&self, key: Hash) -> bool {
-        self.keys
-            .as_ref()
-            .is_none_or(|keys| keys.binary_search(&key).is_ok())
+        self.keys.binary_search(&key).is_ok()
     }
-
-    fn bars(&self, scope: &Scope, ticket: u64) -> bool {
-        let goes_first = self.held || (scope.may_unlock && self.ticket < ticket);
-        goes_first && (scope.everything || scope.keys.iter().any(|&key| self.covers(key)))
-    }
-}
-
-#[derive(Default)]
-struct List {
-    claims: Vec<Claim>,
-    tickets: u64,
 }
 
 #[derive(Default)]
 pub struct Claims {
-    /// Set under the claimant's shard locks, so whoever takes one of those next sees it.
     any: AtomicBool,
-    list: Mutex<List>,
-    changed: Condvar,
+    held: Mutex<Vec<Held>>,
+    barriers: AtomicUsize,
 }
 
+pub struct Claim<'a>(&'a Claims, Arc<Semaphore>);
+
+/// While one exists there are no new claims, so whoever waits for all of them to end is not starved.
+pub struct Barrier<'a>(&'a Claims);
+
 impl Claims {
-    #[inline]
-    pub fn any(&self) -> bool {
-        self.any.load(Relaxed)
-    }
-
     pub fn is_held(&self, key: Hash) -> bool {
-        self.any()
-            && self
-                .list
-                .lock()
-                .claims
-                .iter()
-                .any(|claim| claim.held && claim.covers(key))
+        self.any.load(SeqCst) && self.held.lock().iter().any(|held| held.covers(key))
     }
 
-    fn add(&self, list: &mut List, scope: &Scope, held: bool) -> u64 {
+    /// Checks that no claim is in the way of a writer that has its locks.
+    #[inline(always)]
+    pub fn check(&self, scope: &Scope) -> Result<(), Obstacle> {
+        if scope.roams {
+            // Either this sees a new claim, or its owner sees that the token is taken.
+            fence(SeqCst);
+        }
+        if self.any.load(SeqCst) {
+            self.check_each(scope)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn check_each(&self, scope: &Scope) -> Result<(), Obstacle> {
+        let is_in_the_way =
+            |held: &&Held| scope.roams || scope.keys.iter().any(|&key| held.covers(key));
+        match self.held.lock().iter().find(is_in_the_way) {
+            Some(held) => Err(Obstacle::Claim {
+                ended: held.ended.clone(),
+                needs_all_keys: scope.roams,
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Claims the scope's keys, whose shards the caller has locked. A script that holds the token
+    /// may write to any key without looking, so then there is no claim.
+    pub fn claim(&self, scope: &Scope, token: &Mutex<()>) -> Option<Claim<'_>> {
         let mut keys = scope.keys.to_vec();
         keys.sort_unstable();
-        list.tickets += 1;
-        list.claims.push(Claim {
-            ticket: list.tickets,
-            keys: (!scope.everything).then_some(keys),
-            held,
+        let ended = Arc::new(Semaphore::new(0));
+        let mut held = self.held.lock();
+        held.push(Held {
+            keys,
+            ended: ended.clone(),
         });
-        self.any.store(true, Relaxed);
-        list.tickets
+        self.any.store(true, SeqCst);
+        drop(held);
+        fence(SeqCst);
+        let claim = Claim(self, ended);
+        (!token.is_locked() && self.barriers.load(SeqCst) == 0).then_some(claim)
     }
 
-    /// Holds the scope's keys, whose shards the caller has locked, and returns the ticket.
-    pub fn hold(&self, scope: &Scope) -> u64 {
-        self.add(&mut self.list.lock(), scope, true)
+    pub fn barrier(&self) -> Barrier<'_> {
+        self.barriers.fetch_add(1, SeqCst);
+        Barrier(self)
     }
+}
 
-    pub fn release(&self, ticket: u64) {
-        let mut list = self.list.lock();
-        list.claims.retain(|claim| claim.ticket != ticket);
-        self.any.store(!list.claims.is_empty(), Relaxed);
-        self.changed.notify_all();
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let Self(claims, ended) = self;
+        let mut held = claims.held.lock();
+        held.retain(|held| !Arc::ptr_eq(&held.ended, ended));
+        claims.any.store(!held.is_empty(), SeqCst);
+        drop(held);
+        ended.close();
     }
+}
 
-    /// Returns the scope's locks once no claim bars it, giving them up meanwhile.
-    #[cold]
-    pub fn wait_for_turn<'a>(
-        &self,
-        scope: &Scope,
-        mut guards: Guards<'a>,
-        relock: impl Fn(&mut Guards<'a>) -> Result<(), Occupied>,
-    ) -> Result<Guards<'a>, Occupied> {
-        let is_barred =
-            |list: &List, ticket| list.claims.iter().any(|claim| claim.bars(scope, ticket));
-        let mut list = self.list.lock();
-        if !is_barred(&list, u64::MAX) {
-            return Ok(guards);
-        }
-        let (ticket, mut outcome) = (self.add(&mut list, scope, false), Ok(()));
-        while outcome.is_ok() && is_barred(&list, ticket) {
-            guards.clear();
-            block_in_place(|| {
-                self.changed
-                    .wait_while(&mut list, |list| is_barred(list, ticket))
-            });
-            outcome = MutexGuard::unlocked(&mut list, || relock(&mut guards));
-        }
-        drop(list);
-        self.release(ticket);
-        outcome.map(|()| guards)
+impl Drop for Barrier<'_> {
+    fn drop(&mut self) {
+        self.0.barriers.fetch_sub(1, SeqCst);
     }
 }

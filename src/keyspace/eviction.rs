@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Access, Event, Item, Key, Keyspace, Ledger, Occupied, SHARDS, Scope};
+use super::scope::SHARDS;
+use super::{Event, Item, Key, KeyContext, Keyspace, LockedKeys, Obstacle, Scope};
 use crate::config::Policy;
 
 /// Redis keeps its best candidates from one eviction to the next. Sampling more each time does
@@ -16,81 +17,112 @@ struct Candidate {
     name: Vec<u8>,
 }
 
+#[derive(Default)]
+struct Sample {
+    seen: usize,
+    best: Option<Candidate>,
+    /// Whether a key was passed over because a heavy write has it.
+    met_claim: bool,
+}
+
 impl Keyspace {
-    /// Evicts one key and frees it at once, or returns `false` if the policy allows none.
+    /// Evicts one key and frees it at once, or returns `false` if the policy allows none. It fails
+    /// if the only candidates are in use.
     pub fn evict_one(
         &self,
         policy: Policy,
         samples: usize,
-        ledger: &mut Ledger,
-        settle: impl FnOnce(&mut Access),
-    ) -> Result<bool, Occupied> {
+        context: &mut KeyContext,
+        commit: impl FnOnce(&mut LockedKeys),
+    ) -> Result<bool, Obstacle> {
         let wanted = match policy {
             Policy::NoEviction => return Ok(false),
             Policy::AllKeysRandom | Policy::VolatileRandom => 1,
             _ => samples * SAMPLE_FACTOR,
         };
-        let (first, mut best, mut seen) = (self.hand.load(Relaxed), None, 0);
+        let mut sample = Sample::default();
+        let mut obstacle = None;
+        let first = self.next_shard.load(Relaxed);
         for shard in first..first + SHARDS {
-            seen += self
-                .lock(&Scope::of_shard(shard % SHARDS), ledger)?
-                .sample(policy, &mut best);
-            self.hand.store(shard + 1, Relaxed);
-            if seen >= wanted {
+            match self.lock(&mut Scope::of_shard(shard % SHARDS), context, false) {
+                Ok(keys) => keys.sample(policy, &mut sample),
+                Err(met) => obstacle = Some(met),
+            }
+            self.next_shard.store(shard + 1, Relaxed);
+            if sample.seen >= wanted {
                 break;
             }
         }
-        let Some(Candidate { db, name, .. }) = best else {
-            return Ok(false);
+        let Some(Candidate { db, name, .. }) = sample.best else {
+            if sample.met_claim {
+                self.claims.check(&Scope::everything(true))?;
+            }
+            return obstacle.map_or(Ok(sample.met_claim), Err);
         };
-        let (key, mut scope) = (
-            Key::new(&name),
-            Scope {
-                writes: true,
-                ..Scope::default()
-            },
-        );
+        let key = Key::new(&name);
+        let mut scope = Scope {
+            writes: true,
+            ..Scope::default()
+        };
         scope.add(key);
-        let mut access = self.lock(&scope, ledger)?;
-        let value = access.in_db(db, |access| {
-            let place = access.find(key)?;
-            access.shard_mut(key).counters.evicted += 1;
-            Some(access.drop_key(key, place, Event::EVICTED))
+        let mut keys = self.lock(&mut scope, context, false)?;
+        let value = keys.in_db(db, |keys| {
+            let place = keys.find(key)?;
+            keys.shard_mut(key).counters.evicted += 1;
+            keys.drop_key(key, place, Event::EVICTED)
         });
-        settle(&mut access);
-        drop((access, value));
+        commit(&mut keys);
+        drop(keys);
+        drop(value);
         Ok(true)
     }
 }
 
-impl Access<'_> {
-    /// Samples each database in the one locked shard, and returns how many had a candidate.
-    fn sample(&mut self, policy: Policy, best: &mut Option<Candidate>) -> usize {
-        let (now, tracking, mut seen) = (self.now(), self.ledger.tracking, 0);
-        let score = |item: &Item| match (policy, tracking.frequency(item.usage(), now)) {
-            (Policy::VolatileTtl, _) => item.deadline.map_or(0, i64::saturating_neg),
+impl LockedKeys<'_> {
+    fn eviction_score(&self, policy: Policy, item: Item) -> i64 {
+        let usage_policy = self.settings.usage_policy;
+        match (policy, usage_policy.frequency(item.usage(), self.now())) {
+            (Policy::VolatileTtl, _) => item.deadline().map_or(0, i64::saturating_neg),
             (_, Some(frequency)) => -i64::from(frequency),
-            (_, None) => tracking.idle_seconds(item.usage(), now).unwrap_or(0).into(),
-        };
-        for (db, part) in self.guards[0].dbs.iter_mut().enumerate() {
-            let item = match policy {
-                Policy::VolatileTtl => part.expiring_by(i64::MAX).next(),
-                Policy::VolatileLru
+            (_, None) => usage_policy
+                .idle_seconds(item.usage(), self.now())
+                .unwrap_or(0)
+                .into(),
+        }
+    }
+
+    /// Samples each database in the one locked shard.
+    fn sample(&self, policy: Policy, sample: &mut Sample) {
+        let is_volatile = matches!(
+            policy,
+            Policy::VolatileTtl
+                | Policy::VolatileLru
                 | Policy::VolatileLrm
                 | Policy::VolatileLfu
-                | Policy::VolatileRandom => part.sample_volatile(),
-                _ => part.sample(),
+                | Policy::VolatileRandom
+        );
+        for (db, part) in self.locks.guards[0].dbs.iter().enumerate() {
+            let stored = if is_volatile {
+                part.dict.random_with_deadline()
+            } else {
+                part.dict.random()
             };
-            let Some(item) = item else { continue };
-            seen += 1;
-            if best.as_ref().is_none_or(|best| score(&item) > best.score) {
-                *best = Some(Candidate {
-                    score: score(&item),
+            let Some(item) = stored.map(Item) else {
+                continue;
+            };
+            if self.keyspace.claims.is_held(Key::new(item.key()).hash) {
+                sample.met_claim = true;
+                continue;
+            }
+            sample.seen += 1;
+            let score = self.eviction_score(policy, item);
+            if sample.best.as_ref().is_none_or(|best| score > best.score) {
+                sample.best = Some(Candidate {
+                    score,
                     db,
-                    name: item.key.to_vec(),
+                    name: item.key().to_vec(),
                 });
             }
         }
-        seen
     }
 }

@@ -1,11 +1,12 @@
 //! What one lock guards.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::blocking::Waiter;
 use super::db::Db;
-use super::waiters::Waiter;
+use crate::table::Hash;
 
 /// Counted where the lock is already held, so that counting shares no cache line.
 #[derive(Clone, Copy, Default)]
@@ -13,6 +14,7 @@ pub struct Counters {
     pub hits: u64,
     pub misses: u64,
     pub expired: u64,
+    pub expired_parts: u64,
     pub evicted: u64,
 }
 
@@ -38,8 +40,18 @@ impl Watch {
 #[derive(Default)]
 pub struct Interest {
     pub watches: Vec<(usize, Watch)>,
-    /// Longest waiting first.
-    pub waiters: VecDeque<Arc<Waiter>>,
+    /// By order of arrival.
+    pub waiters: BTreeMap<u64, Arc<Waiter>>,
+}
+
+impl Interest {
+    /// Spoils the watches in a database, and says whether there may be waiters.
+    pub fn signal(&self, db: usize) -> bool {
+        for (_, watch) in self.watches.iter().filter(|(own, _)| *own == db) {
+            watch.spoil();
+        }
+        !self.waiters.is_empty()
+    }
 }
 
 /// The counts come last, beside the lock, so that a command writes to one cache line of its shard.
@@ -49,6 +61,8 @@ pub struct Shard {
     /// As many as have been used.
     pub dbs: Vec<Db>,
     pub interests: HashMap<Vec<u8>, Interest>,
+    /// For a key and another, how many waiters on the first would write to the second.
+    destinations: BTreeMap<(Hash, Hash), usize>,
     pub changes: u64,
     pub counters: Counters,
 }
@@ -73,6 +87,25 @@ impl Shard {
         edit(interest);
         if interest.watches.is_empty() && interest.waiters.is_empty() {
             self.interests.remove(key);
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_destinations(&self) -> bool {
+        !self.destinations.is_empty()
+    }
+
+    pub fn destinations_of(&self, source: Hash) -> impl Iterator<Item = Hash> {
+        self.destinations
+            .range((source, Hash(0))..=(source, Hash(u64::MAX)))
+            .map(|(&(_, destination), _)| destination)
+    }
+
+    pub fn count_destination(&mut self, source: Hash, destination: Hash, change: isize) {
+        let count = self.destinations.entry((source, destination)).or_default();
+        *count = count.strict_add_signed(change);
+        if *count == 0 {
+            self.destinations.remove(&(source, destination));
         }
     }
 }

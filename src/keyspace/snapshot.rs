@@ -1,9 +1,13 @@
 //! All data apart from the live keyspace: a point in time on its way out, or a load on its way in.
 
-use super::db::Chunks;
+use std::sync::Arc;
+
+use super::db::NewValue;
+use super::scope::{SHARDS, shard_of};
 use super::shard::Shard;
-use super::{Access, Item, Key, SHARDS, shard_of};
-use crate::value::Value;
+use super::{Item, Key, Keyspace, LockedKeys};
+use crate::table::Dict;
+use crate::types::Value;
 
 /// One database at a point in time.
 #[derive(Default)]
@@ -11,19 +15,19 @@ pub struct DbSnapshot {
     pub number: usize,
     pub keys: usize,
     pub deadlines: usize,
-    parts: Vec<Chunks>,
+    parts: Vec<Dict<Value>>,
 }
 
 impl DbSnapshot {
-    /// Lets go of each chunk once it is read, so that writers need not copy it any more.
-    pub fn try_for_each<E>(self, mut visit: impl FnMut(Item) -> Result<(), E>) -> Result<(), E> {
-        let chunks = self
-            .parts
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.parts.iter().flat_map(Dict::iter).map(Item)
+    }
+
+    /// Lets go of the keys as they are read, so that writers need not copy them any more.
+    pub fn try_drain<E>(self, mut visit: impl FnMut(Item) -> Result<(), E>) -> Result<(), E> {
+        self.parts
             .into_iter()
-            .flat_map(triomphe::Arc::unwrap_or_clone);
-        chunks
-            .into_iter()
-            .try_for_each(|chunk| chunk.items().try_for_each(&mut visit))
+            .try_for_each(|part| part.try_drain(|stored| visit(Item(stored))))
     }
 }
 
@@ -32,44 +36,43 @@ pub struct Snapshot {
     pub dbs: Vec<DbSnapshot>,
     /// The count of changes up to that point.
     pub changes: u64,
+    _in_use: Arc<()>,
 }
 
-impl Access<'_> {
+impl Keyspace {
+    /// Whether some snapshot may still hold what has since been deleted.
+    pub fn has_snapshots(&self) -> bool {
+        Arc::strong_count(&self.snapshots) > 1
+    }
+}
+
+impl LockedKeys<'_> {
     /// Needs every shard. Its cost does not depend on the number of keys.
     pub fn snapshot_db(&self, number: usize) -> DbSnapshot {
         let mut snapshot = DbSnapshot {
             number,
             ..DbSnapshot::default()
         };
-        for part in self
-            .guards
-            .iter()
-            .filter_map(|shard| shard.dbs.get(number))
-            .filter(|part| part.len() > 0)
-        {
+        for part in self.all_shards().filter_map(|shard| shard.dbs.get(number)) {
             snapshot.keys += part.len();
-            snapshot.deadlines += part.timers();
-            snapshot.parts.push(part.chunks.clone());
+            snapshot.deadlines += part.dict.deadlines();
+            snapshot.parts.push(part.dict.clone());
         }
         snapshot
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        assert!(self.scope.everything, "a snapshot needs every shard");
-        let count = self
-            .guards
-            .iter()
-            .map(|shard| shard.dbs.len())
-            .max()
-            .unwrap_or(0);
-        let dbs = (0..count)
-            .map(|number| self.snapshot_db(number))
-            .filter(|db| db.keys > 0)
-            .collect();
+        let dbs = self.dbs_in_use().map(|number| self.snapshot_db(number));
         Snapshot {
-            dbs,
-            changes: self.guards.iter().map(|shard| shard.changes).sum(),
+            dbs: dbs.filter(|db| db.keys > 0).collect(),
+            changes: self.changes(),
+            _in_use: self.keyspace.snapshots.clone(),
         }
+    }
+
+    /// The count of changes since the start. Needs every shard.
+    pub fn changes(&self) -> u64 {
+        self.all_shards().map(|shard| shard.changes).sum()
     }
 }
 
@@ -99,9 +102,9 @@ impl Dataset {
         usage: u32,
     ) -> bool {
         let part = self.shards[shard_of(key.hash)].db_mut(db);
-        let is_new = part.find(key).is_none();
+        let is_new = part.dict.find(key).is_none();
         if is_new {
-            part.insert(key, value, deadline, usage);
+            part.insert(key, NewValue::Whole(value), deadline, usage);
         }
         is_new
     }

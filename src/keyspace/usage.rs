@@ -8,7 +8,7 @@ const MASK: u32 = (1 << USAGE_BITS) - 1;
 const FIRST_FREQUENCY: u32 = 5;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Tracking {
+pub enum UsagePolicy {
     /// The second of the last use.
     #[default]
     Used,
@@ -18,7 +18,7 @@ pub enum Tracking {
     Frequency { log_factor: u32, decay_minutes: u32 },
 }
 
-impl Tracking {
+impl UsagePolicy {
     pub fn of(config: &Config) -> Self {
         match config.maxmemory_policy {
             Policy::AllKeysLfu | Policy::VolatileLfu => Self::Frequency {

@@ -1,8 +1,14 @@
-//! Changing one key. Everything here ends in [`Access::changed`].
+//! Changing one key. Everything here ends in [`LockedKeys::changed`].
 
-use super::{Access, Event, Expired, Key};
+use super::db::NewValue;
+use super::scope::shard_of;
+use super::{Event, Expired, Key, LockedKeys};
 use crate::memory::drop_in_background;
-use crate::value::{Kind, Value, WrongType};
+use crate::table::Place;
+use crate::types::{Type, Typed, Value, WrongType};
+
+/// A value with more allocations than this is freed on another thread.
+const QUICK_TO_FREE: usize = 64;
 
 /// What a write does to a key's deadline.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,31 +24,45 @@ impl From<Option<i64>> for Ttl {
     }
 }
 
+impl Ttl {
+    #[inline]
+    fn applied_to(self, old: Option<i64>) -> Option<i64> {
+        match self {
+            Self::Keep => old,
+            Self::Clear => None,
+            Self::Until(deadline) => Some(deadline),
+        }
+    }
+}
+
 #[inline]
-pub(super) fn discard(value: Value) {
-    if value.is_slow_to_free() {
+pub(super) fn discard(value: Option<Value>) {
+    if let Some(value) = value
+        && value.allocations() > QUICK_TO_FREE
+    {
         drop_in_background(value);
     }
 }
 
-impl Access<'_> {
+#[inline(always)]
+fn is_void<T: Typed>(value: &T) -> bool {
+    !T::MAY_BE_EMPTY && T::len(value.as_view()) == 0
+}
+
+impl LockedKeys<'_> {
     /// Counts a change, spoils the key's watches, marks its waiters for service, and notifies.
     #[inline]
-    fn changed(&mut self, key: Key, changes: usize, event: Event) {
-        let db = self.ledger.db;
+    pub(super) fn changed(&mut self, key: Key, changes: usize, event: Event) {
+        let db = self.settings.db_index;
         let shard = self.shard_mut(key);
         shard.changes += changes as u64;
         if !shard.interests.is_empty()
-            && let Some(interest) = shard.interests.get(key.name)
+            && shard
+                .interests
+                .get(key.name)
+                .is_some_and(|interest| interest.signal(db))
         {
-            interest
-                .watches
-                .iter()
-                .filter(|watch| watch.0 == db)
-                .for_each(|watch| watch.1.spoil());
-            if !interest.waiters.is_empty() {
-                self.ledger.signalled.push((db, key.name.to_vec()));
-            }
+            self.pending.signalled.push((db, key.name.to_vec()));
         }
         self.notify(event, key);
     }
@@ -50,112 +70,158 @@ impl Access<'_> {
     /// A change that the command itself made, and that it therefore has to journal.
     #[inline]
     fn wrote(&mut self, key: Key, changes: usize, event: Event) {
-        self.ledger.writes += 1;
+        self.pending.writes += 1;
         self.changed(key, changes, event);
     }
 
     #[inline(always)]
-    fn touch(&mut self, key: Key, place: u32) {
-        let (item, ledger) = (self.item(key, place), &*self.ledger);
-        item.set_usage(ledger.tracking.after_use(item.usage(), ledger.now, true));
+    fn touch(&mut self, key: Key, place: Place) {
+        let item = self.item(key, place);
+        item.set_usage(
+            self.settings
+                .usage_policy
+                .after_use(item.usage(), self.now(), true),
+        );
     }
 
-    fn create(&mut self, key: Key, value: Value, deadline: Option<i64>) {
-        let usage = self.ledger.tracking.first(self.now());
+    fn create(&mut self, key: Key, value: NewValue, deadline: Option<i64>) {
+        let usage = self.settings.usage_policy.first(self.now());
         self.db_mut(key).insert(key, value, deadline, usage);
         self.notify(Event::NEW, key);
     }
 
     /// Changes a value in place, or an empty one if the key is missing. `edit` returns how many
-    /// changes it made, and makes none if it fails. A sorted set that ends up empty is deleted.
+    /// changes it made, and makes none if it fails. A collection that ends up empty is deleted.
     #[inline]
-    pub fn edit<K: Kind, E: From<WrongType>>(
+    pub fn edit<T: Typed, E: From<WrongType>>(
         &mut self,
         key: Key,
         event: Event,
-        edit: impl FnOnce(&mut K) -> Result<usize, E>,
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
     ) -> Result<usize, E> {
+        let changes = self.edit_and_keep(key, event, |value, _| edit(value))?;
+        if changes.left_nothing {
+            self.delete_if_void(key);
+        }
+        Ok(changes.count)
+    }
+
+    /// The same, but `edit` also hears whether the key exists, and a collection that ends up empty
+    /// stays until [`Self::delete_if_void`].
+    #[inline(always)]
+    pub fn edit_and_keep<T: Typed, E: From<WrongType>>(
+        &mut self,
+        key: Key,
+        event: Event,
+        edit: impl FnOnce(&mut T, bool) -> Result<usize, E>,
+    ) -> Result<Changes, E> {
         let place = self.find(key);
-        let mut fresh = None;
-        let apply = |value: &mut K| edit(value).map(|changes| (changes, value.is_void()));
-        let (changes, is_void) = match place {
-            Some(place) => {
-                self.touch(key, place);
-                self.db_mut(key)
-                    .edit(place, |value| apply(K::of_mut(value)?))?
-            }
-            None => apply(fresh.insert(K::default()))?,
+        let apply = |value: &mut T| {
+            let outcome = edit(value, place.is_some()).map(|count| Changes {
+                count,
+                left_nothing: count > 0 && is_void(value),
+            });
+            let has_changed = matches!(outcome, Ok(Changes { count: 1.., .. }));
+            (outcome, has_changed)
         };
-        if changes > 0 {
-            if let Some(value) = fresh.filter(|_| !is_void) {
-                self.create(key, value.into(), None);
+        let changes = if let Some(place) = place {
+            self.touch(key, place);
+            let index = self.locks.index_of(shard_of(key.hash));
+            let db = &mut self.locks.guards[index].dbs[self.settings.db_index];
+            db.edit(key, place, &mut self.pending.workspace, apply)??
+        } else {
+            let mut value = T::default();
+            let changes = apply(&mut value).0?;
+            if changes.count > 0 && !changes.left_nothing {
+                self.create(key, NewValue::Whole(value.into()), None);
             }
-            self.wrote(key, changes, event);
-            if let Some(place) = place.filter(|_| is_void) {
-                self.db_mut(key).remove(key, place);
-                self.notify(Event::DEL, key);
-            }
+            changes
+        };
+        if changes.count > 0 {
+            self.wrote(key, changes.count, event);
         }
         Ok(changes)
+    }
+
+    #[cold]
+    pub fn delete_if_void(&mut self, key: Key) {
+        if let Some(place) = self.find(key)
+            && self.item(key, place).value().is_void()
+        {
+            discard(self.db_mut(key).remove(place));
+            self.notify(Event::DEL, key);
+        }
     }
 
     /// Stores a value in place of whatever the key held.
     #[inline]
     pub fn put(&mut self, key: Key, value: Value, ttl: Ttl, event: Event) {
-        let deadline = if let Ttl::Until(deadline) = ttl {
-            Some(deadline)
-        } else {
-            None
-        };
+        self.put_new(key, NewValue::Whole(value), ttl, event);
+    }
+
+    /// The same for the bytes of a packed value, which a small one needs no allocation for.
+    #[inline]
+    pub fn put_packed(&mut self, key: Key, kind: Type, bytes: &[u8], ttl: Ttl, event: Event) {
+        self.put_new(key, NewValue::Packed(kind, bytes), ttl, event);
+    }
+
+    fn put_new(&mut self, key: Key, value: NewValue, ttl: Ttl, event: Event) {
         let Some(place) = self.find(key) else {
-            self.create(key, value, deadline);
+            self.create(key, value, ttl.applied_to(None));
             return self.wrote(key, 1, event);
         };
         self.touch(key, place);
-        let (db, kind) = (self.db_mut(key), std::mem::discriminant(&value));
-        if ttl != Ttl::Keep {
-            db.set_deadline(key, place, deadline);
-        }
-        let old = db.edit(place, |old| std::mem::replace(old, value));
+        let old = self.item(key, place);
+        let deadline = ttl.applied_to(old.deadline());
+        let changes_type = old.value().kind() != value.view().kind();
+        discard(self.db_mut(key).replace(key, place, value, deadline));
         self.notify(Event::OVERWRITTEN, key);
-        if std::mem::discriminant(&old) != kind {
+        if changes_type {
             self.notify(Event::TYPE_CHANGED, key);
         }
-        discard(old);
         self.wrote(key, 1, event);
     }
 
-    /// Stores the result of a command, or deletes the key if there is none.
-    pub fn store(&mut self, key: Key, result: Option<Value>, event: Event) {
-        match result {
-            Some(value) => self.put(key, value, Ttl::Clear, event),
-            None => _ = self.delete(key),
+    /// Stores the result of a command, or deletes the key if the result is empty.
+    pub fn store(&mut self, key: Key, result: Value, event: Event) {
+        if result.view().len() == 0 {
+            self.delete(key);
+        } else {
+            self.put(key, result, Ttl::Clear, event);
         }
     }
 
-    /// Removes a key, and returns its value and deadline.
-    pub fn take(&mut self, key: Key, event: Event) -> Option<(Value, Option<i64>)> {
+    /// Removes a key without an event, and returns its value and deadline.
+    pub fn take(&mut self, key: Key) -> Option<(Value, Option<i64>)> {
         let place = self.find(key)?;
-        let deadline = self.item(key, place).deadline;
-        let value = self.db_mut(key).remove(key, place);
-        self.wrote(key, 1, event);
-        Some((value, deadline))
+        let item = self.item(key, place);
+        let taken = (item.to_value(), item.deadline());
+        self.db_mut(key).remove(place);
+        self.wrote(key, 1, Event::SILENT);
+        Some(taken)
     }
 
     pub fn delete(&mut self, key: Key) -> bool {
-        self.take(key, Event::DEL)
-            .map(|(value, _)| discard(value))
-            .is_some()
+        self.delete_with(key, Event::DEL)
+    }
+
+    pub fn delete_with(&mut self, key: Key, event: Event) -> bool {
+        let Some(place) = self.find(key) else {
+            return false;
+        };
+        discard(self.db_mut(key).remove(place));
+        self.wrote(key, 1, event);
+        true
     }
 
     /// Whether a key given this deadline should be deleted instead.
     pub fn has_passed(&self, deadline: i64) -> bool {
-        deadline <= self.now() && self.ledger.expired != Expired::Kept
+        deadline <= self.now() && self.settings.expired != Expired::Kept
     }
 
     pub fn set_deadline(&mut self, key: Key, deadline: Option<i64>) {
         if let Some(place) = self.find(key) {
-            self.db_mut(key).set_deadline(key, place, deadline);
+            self.db_mut(key).dict.set_deadline(place, deadline);
             self.wrote(
                 key,
                 1,
@@ -164,21 +230,16 @@ impl Access<'_> {
         }
     }
 
-    /// Deletes a key that is past its deadline, unless that has to be left for later.
-    #[cold]
-    pub(super) fn expire(&mut self, key: Key, place: u32) {
-        let may_delete =
-            self.ledger.expired == Expired::Deleted && !self.keyspace.claims.is_held(key.hash);
-        if may_delete || !self.reading {
-            self.shard_mut(key).counters.expired += 1;
-            discard(self.drop_key(key, place, Event::EXPIRED));
-        }
-    }
-
     /// Removes a key on the server's own account, and journals that.
-    pub(super) fn drop_key(&mut self, key: Key, place: u32, event: Event) -> Value {
+    pub(super) fn drop_key(&mut self, key: Key, place: Place, event: Event) -> Option<Value> {
         self.journal([b"DEL", key.name]);
         self.changed(key, 0, event);
-        self.db_mut(key).remove(key, place)
+        self.db_mut(key).remove(place)
     }
+}
+
+/// What an edit did.
+pub struct Changes {
+    pub count: usize,
+    pub left_nothing: bool,
 }

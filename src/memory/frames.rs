@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use parking_lot::Mutex;
 
-use super::allocator::account;
+use super::allocator::{Account, Pages, account};
 
 pub const FRAME_BYTES: usize = 8192;
 const SLAB_BYTES: usize = 2 << 20;
@@ -47,6 +47,7 @@ impl Frame {
     pub fn recycled() -> Self {
         let address = POOL.lock().take();
         account(FRAME_BYTES, 0);
+        Pages::record(FRAME_BYTES, 0);
         let pointer = NonNull::new(ptr::with_exposed_provenance_mut(address));
         let frame = Self {
             bytes: pointer.expect("slabs are not mapped at address zero"),
@@ -108,6 +109,7 @@ impl Drop for Frame {
         if self.owners().fetch_sub(1, Ordering::Release) == 1 {
             fence(Ordering::Acquire);
             account(0, FRAME_BYTES);
+            Pages::record(0, FRAME_BYTES);
             POOL.lock().give_back(self.bytes.addr().get());
         }
     }
@@ -284,5 +286,26 @@ mod tests {
         for (number, frame) in frames {
             assert_eq!(*frame, FrameBytes([number as u8; FRAME_BYTES]));
         }
+    }
+
+    #[test]
+    fn threads_that_share_take_and_trim_frames_never_see_each_others_bytes() {
+        let shared = Frame::copy_of(&FrameBytes::ONES);
+        std::thread::scope(|scope| {
+            for mark in 1..=3 {
+                let shared = &shared;
+                scope.spawn(move || {
+                    for _ in 0..20 {
+                        let mut frames = vec![shared.clone(); 300];
+                        frames
+                            .iter_mut()
+                            .for_each(|frame| frame.make_mut().0.fill(mark));
+                        trim_frames();
+                        assert!(frames.iter().all(|frame| frame.0 == [mark; FRAME_BYTES]));
+                    }
+                });
+            }
+        });
+        assert_eq!(*shared, FrameBytes::ONES);
     }
 }

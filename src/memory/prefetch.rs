@@ -30,7 +30,16 @@ pub fn prefetch_to_write<T>(address: *const T) {
 
 #[inline]
 pub fn prefetch_all(bytes: &[u8]) {
-    for byte in bytes.iter().step_by(CACHE_LINE).chain(bytes.last()) {
-        prefetch(byte);
+    prefetch_lines(bytes.as_ptr(), bytes.len());
+}
+
+/// Fetches every line that `len` bytes from `start` on touch.
+#[inline(always)]
+pub(super) fn prefetch_lines(start: *const u8, len: usize) {
+    let mut offset = 0;
+    while offset < len {
+        prefetch(start.wrapping_add(offset));
+        offset += CACHE_LINE;
     }
+    prefetch(start.wrapping_add(len.saturating_sub(1)));
 }

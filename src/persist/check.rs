@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::disk::{File, Section};
+use super::disk::File;
 use super::image::ImageError;
 use super::log_file::{Cause, Fault, check_magic, read_records, with_image, with_snapshot};
 use crate::rdb::{Reader, Record};
-use crate::value::Value;
+use crate::types::Type;
 
 #[derive(Default)]
 struct DbContents {
-    strings: u64,
-    sorted_sets: u64,
+    keys: BTreeMap<Type, u64>,
     deadlines: u64,
 }
 
@@ -26,7 +25,7 @@ struct Contents {
 }
 
 impl Contents {
-    fn read_image(&mut self, reader: &mut Reader<Section>) -> Result<(), ImageError> {
+    fn read_image(&mut self, reader: &mut Reader) -> Result<(), ImageError> {
         self.format += &reader.format();
         while let Some(record) = reader.next()? {
             match record {
@@ -44,10 +43,7 @@ impl Contents {
                     ..
                 } => {
                     let db = self.dbs.entry(db).or_default();
-                    match value {
-                        Value::String(_) => db.strings += 1,
-                        Value::SortedSet(_) => db.sorted_sets += 1,
-                    }
+                    *db.keys.entry(value.view().kind()).or_default() += 1;
                     db.deadlines += u64::from(deadline.is_some());
                 }
             }
@@ -82,19 +78,16 @@ pub fn check(file: &dyn File) -> (String, Result<(), Fault>) {
     } else {
         format!("Format: {}\n", contents.format)
     };
-    for (
-        number,
-        DbContents {
-            strings,
-            sorted_sets,
-            deadlines,
-        },
-    ) in contents.dbs
-    {
-        let keys = strings + sorted_sets;
+    for (number, DbContents { keys, deadlines }) in contents.dbs {
+        let total: u64 = keys.values().sum();
+        let counts: Vec<_> = keys
+            .iter()
+            .map(|(kind, count)| format!("{count} {}", kind.plural()))
+            .collect();
         _ = writeln!(
             text,
-            "Database {number}: {keys} keys ({strings} strings, {sorted_sets} sorted sets), {deadlines} with an expiry time"
+            "Database {number}: {total} keys ({}), {deadlines} with an expiry time",
+            counts.join(", ")
         );
     }
     if contents.unsupported > 0 {

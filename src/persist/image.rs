@@ -1,10 +1,11 @@
 //! All data as one stream, for snapshot files, the start of the log, and full syncs.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use crate::config::{Config, SnapshotFormat};
-use crate::keyspace::{Dataset, Key, Snapshot, Tracking};
-use crate::rdb::{RdbError, Reader, Record, Writer};
+use crate::codec::{BASE_VERSION, RdbError};
+use crate::config::{Config, Packing, SnapshotFormat};
+use crate::keyspace::{Dataset, Key, Snapshot, UsagePolicy};
+use crate::rdb::{Reader, Record, Writer};
 use crate::system::{unix_millis, unix_time};
 use crate::text::parse_digits;
 
@@ -29,8 +30,18 @@ impl ImageOptions {
     }
 }
 
-pub fn write_image(sink: impl Write, snapshot: Snapshot, options: &ImageOptions) -> io::Result<()> {
-    let mut writer = Writer::new(sink, options.format, options.compress);
+pub fn write_image(
+    mut sink: impl Write,
+    snapshot: Snapshot,
+    options: &ImageOptions,
+) -> io::Result<()> {
+    let mut version = BASE_VERSION;
+    if options.format == SnapshotFormat::Redis {
+        for item in snapshot.dbs.iter().flat_map(|db| db.items()) {
+            version = version.max(item.value().rdb_version());
+        }
+    }
+    let mut writer = Writer::new(&mut sink, options.format, version, options.compress);
     writer.aux(OWN_FIELD, env!("CARGO_PKG_VERSION"));
     writer.aux("ctime", unix_time().as_secs());
     if let Some(db) = options.stream_db {
@@ -38,9 +49,9 @@ pub fn write_image(sink: impl Write, snapshot: Snapshot, options: &ImageOptions)
     }
     for db in snapshot.dbs {
         writer.select(db.number, db.keys, db.deadlines);
-        db.try_for_each(|item| writer.key(item.key, item.value, item.deadline))?;
+        db.try_drain(|item| writer.key(item.key(), item.value(), item.deadline()))?;
     }
-    writer.finish()?.flush()
+    writer.finish()
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,12 +75,14 @@ pub struct Image {
 /// Keys that expired before `cutoff` are left out. Commands that follow an image may still use
 /// such keys, so an image with a log or a primary behind it has no cutoff.
 pub fn read_image(
-    reader: &mut Reader<impl Read>,
+    reader: &mut Reader,
     config: &Config,
     cutoff: Option<i64>,
 ) -> Result<Image, ImageError> {
-    let (mut image, mut skipped) = (Image::default(), 0u64);
-    let usage = Tracking::of(config).first(unix_millis());
+    let mut image = Image::default();
+    let mut skipped = 0u64;
+    reader.packing = Packing::of(config);
+    let usage = UsagePolicy::of(config).first(unix_millis());
     while let Some(record) = reader.next()? {
         match record {
             Record::Aux { name, value } if name == STREAM_DB_FIELD.as_bytes() => {

@@ -4,8 +4,9 @@ use std::io::{self, BufReader, Read};
 
 use super::disk::{File, Section};
 use super::image::ImageError;
+use crate::codec::RdbError;
 use crate::journal::record::{HEADER, Header};
-use crate::rdb::{RdbError, Reader};
+use crate::rdb::Reader;
 
 /// The last four bytes are the format's version.
 pub const LOG_MAGIC: &[u8; 12] = b"TALLYLOG0001";
@@ -49,7 +50,7 @@ pub fn with_image<T>(
     file: &dyn File,
     start: u64,
     progress: &dyn Fn(u64),
-    read: impl FnOnce(&mut Reader<Section>) -> Result<T, ImageError>,
+    read: impl FnOnce(&mut Reader) -> Result<T, ImageError>,
 ) -> Result<(T, u64), Fault> {
     let section = Section {
         file,
@@ -68,7 +69,7 @@ pub fn with_image<T>(
 pub fn with_snapshot<T>(
     file: &dyn File,
     progress: &dyn Fn(u64),
-    read: impl FnOnce(&mut Reader<Section>) -> Result<T, ImageError>,
+    read: impl FnOnce(&mut Reader) -> Result<T, ImageError>,
 ) -> Result<T, Fault> {
     with_image(file, 0, progress, read).map(|(result, _)| result)
 }

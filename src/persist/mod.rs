@@ -34,7 +34,7 @@ pub use log::{Log, LogFailure};
 pub use {disk::File, log_file::read_records};
 
 use crate::config::Config;
-use crate::keyspace::{Access, Keyspace};
+use crate::keyspace::{Keyspace, LockedKeys};
 use crate::system::unix_time;
 use job::Job;
 use recover::LoadProgress;
@@ -54,6 +54,8 @@ pub struct Persistence {
     /// The files that this process loaded or wrote, and so may replace without keeping them.
     own_snapshot: Mutex<Option<PathBuf>>,
     owns_log: AtomicBool,
+    /// Whether the snapshot file was passed over at the start, and may have data that is nowhere else.
+    must_keep_snapshot: AtomicBool,
     last_save: Mutex<LastSave>,
     pub log: Log,
     pub saving: Job,
@@ -123,6 +125,7 @@ impl Persistence {
             locks: Mutex::default(),
             own_snapshot: Mutex::default(),
             owns_log: AtomicBool::default(),
+            must_keep_snapshot: AtomicBool::default(),
             last_save: Mutex::new(LastSave {
                 time: unix_time().as_secs(),
                 changes: 0,
@@ -175,18 +178,18 @@ impl Persistence {
     /// Replaces all data with a primary's. The log starts afresh, since it describes the old data.
     pub fn replace_data(
         self: &Arc<Self>,
-        access: &mut Access,
+        keys: &mut LockedKeys,
         image: Image,
         config: &Arc<Config>,
     ) -> Option<Task> {
         self.stop_log();
-        access.install(image.dataset);
+        keys.install(image.dataset);
         if !config.save.0.is_empty() {
             self.saving.schedule();
         }
         config
             .appendonly
-            .then(|| self.begin_rewrite(access, config))?
+            .then(|| self.begin_rewrite(keys, config))?
     }
 
     fn claim_snapshot(&self, config: &Config) -> io::Result<()> {

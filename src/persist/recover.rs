@@ -12,9 +12,8 @@ use super::draft::draft_path;
 use super::image::{Image, ImageError, read_image};
 use super::log_file::{Cause, Fault, check_magic, read_records, with_image, with_snapshot};
 use super::{Persistence, RedisLog, redis_log};
+use crate::codec::RdbError;
 use crate::config::Config;
-use crate::keyspace::{Ledger, Scope};
-use crate::rdb::RdbError;
 use crate::system::unix_millis;
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -99,6 +98,7 @@ impl Persistence {
             );
         }
         if let Some(file) = log.filter(|_| config.appendonly) {
+            self.warn_of_foreign_snapshot(config);
             self.load_log(file, config, apply)
                 .map_err(|fault| unreadable(&log_path, fault))?;
             tracing::info!(
@@ -113,15 +113,11 @@ impl Persistence {
                 started.elapsed().as_secs_f64()
             );
         }
-        let first_log = self.keyspace.with_locks(
-            &Scope::everything(false),
-            &mut Ledger::default(),
-            |access| {
-                self.last_save.lock().changes = access.totals().changes;
-                (config.appendonly && !self.log.is_attached())
-                    .then(|| self.begin_rewrite(access, config))?
-            },
-        );
+        let first_log = self.keyspace.with_all_locks(false, |keys| {
+            self.last_save.lock().changes = keys.changes();
+            (config.appendonly && !self.log.is_attached())
+                .then(|| self.begin_rewrite(keys, config))?
+        });
         first_log.map_or(Ok(()), |task| {
             task.run()
                 .map_err(|error| RecoveryError::Io(log_path, error))
@@ -140,13 +136,28 @@ impl Persistence {
         }
     }
 
+    /// The log wins over a snapshot, which may be a backup that somebody means to restore.
+    fn warn_of_foreign_snapshot(&self, config: &Config) {
+        let path = config.snapshot_path();
+        if let Ok(Some(file)) = self.disk.open(&path, false)
+            && !self.is_latest_saved(&*file, config)
+        {
+            self.must_keep_snapshot.store(true, Relaxed);
+            tracing::warn!(
+                "Not loading {}, since appendonly is on and {} exists. The snapshot is not the one that this server saved last, \
+                so the next save will keep it under another name. To restore from it, stop the server, move {} away, and start again",
+                path.display(),
+                config.log_path().display(),
+                config.log_dir().display()
+            );
+        }
+    }
+
     fn install(&self, image: Image) {
         self.loading.keys.store(image.keys, Relaxed);
         self.loading.expired_keys.store(image.expired, Relaxed);
         self.keyspace
-            .with_locks(&Scope::everything(true), &mut Ledger::default(), |access| {
-                access.install(image.dataset)
-            });
+            .with_all_locks(true, |keys| keys.install(image.dataset));
     }
 
     fn load_snapshot(&self, file: &dyn File, config: &Config) -> Result<(), Fault> {
@@ -192,14 +203,13 @@ impl Persistence {
             .and_then(|()| file.len())
             .map_err(Fault::at(records))?;
         self.owns_log.store(true, Relaxed);
-        self.keyspace
-            .with_locks(&Scope::everything(false), &mut Ledger::default(), |_| {
-                let (mut writer, journal) = (self.log.writer(), &self.keyspace.journal);
-                journal.set_logging(true);
-                self.log
-                    .switch(&mut writer, Some(file), len, journal.logged());
-                writer.base_len = records;
-            });
+        self.keyspace.with_all_locks(false, |_| {
+            let (mut writer, journal) = (self.log.writer(), &self.keyspace.journal);
+            journal.set_logging(true);
+            self.log
+                .switch(&mut writer, Some(file), len, journal.logged());
+            writer.base_len = records;
+        });
         Ok(())
     }
 }

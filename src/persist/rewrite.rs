@@ -11,7 +11,7 @@ use super::image::{ImageOptions, write_image};
 use super::log_file::LOG_MAGIC;
 use super::{Persistence, Task, redis_log};
 use crate::config::{Config, SnapshotFormat};
-use crate::keyspace::{Access, Snapshot};
+use crate::keyspace::{LockedKeys, Snapshot};
 
 /// Writers wait while the last of the old file is copied and synced, so that has to be little.
 const LAST_COPY: u64 = 256 * 1024;
@@ -20,8 +20,12 @@ const COPY_BUFFER: usize = 1 << 20;
 
 impl Persistence {
     /// Starts a rewrite, unless one is running. With `appendonly` on, this is also how the log
-    /// starts. `access` has every shard, and no write that it has yet to commit.
-    pub fn begin_rewrite(self: &Arc<Self>, access: &Access, config: &Arc<Config>) -> Option<Task> {
+    /// starts. `keys` has every shard, and no write that it has yet to commit.
+    pub fn begin_rewrite(
+        self: &Arc<Self>,
+        keys: &LockedKeys,
+        config: &Arc<Config>,
+    ) -> Option<Task> {
         if !self.rewriting.begin() {
             return None;
         }
@@ -31,10 +35,7 @@ impl Persistence {
             journal.set_logging(true);
             self.log.switch(&mut writer, None, 0, journal.logged());
         }
-        let (snapshot, from) = (
-            access.snapshot(),
-            config.appendonly.then(|| journal.logged()),
-        );
+        let (snapshot, from) = (keys.snapshot(), config.appendonly.then(|| journal.logged()));
         let (this, config) = (self.clone(), config.clone());
         Some(Task::new(move || {
             let outcome = this.rewrite(snapshot, from, &config);

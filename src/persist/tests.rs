@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::memory_disk::MemoryDisk;
 use super::recover::RecoveryError;
 use super::*;
-use crate::keyspace::{Event, Key, Ledger, Scope, Ttl};
+use crate::keyspace::{Event, Key, Ttl};
 use crate::resp::{Limits, Requests};
-use crate::value::Str;
+use crate::types::string::Str;
 
 struct Store {
     persistence: Arc<Persistence>,
@@ -26,39 +26,39 @@ fn config(appendonly: bool) -> Arc<Config> {
     Arc::new(config)
 }
 
-fn locked<R>(keyspace: &Keyspace, work: impl FnOnce(&mut Access) -> R) -> R {
-    keyspace.with_locks(&Scope::everything(true), &mut Ledger::default(), work)
+fn locked<R>(keyspace: &Keyspace, work: impl FnOnce(&mut LockedKeys) -> R) -> R {
+    keyspace.with_all_locks(true, work)
 }
 
-fn set(access: &mut Access, key: &[u8], value: &[u8]) {
-    access.put(
+fn set(keys: &mut LockedKeys, key: &[u8], value: &[u8]) {
+    keys.put(
         Key::new(key),
         Str::from(value).into(),
         Ttl::Clear,
         Event::string("set"),
     );
-    access.journal([b"SET", key, value]);
+    keys.journal([b"SET", key, value]);
 }
 
 impl Store {
     fn open(disk: Arc<MemoryDisk>, appendonly: bool) -> Result<Self, RecoveryError> {
-        let (keyspace, config) = (Arc::new(Keyspace::default()), config(appendonly));
+        let (keyspace, config) = (Arc::new(Keyspace::new(1)), config(appendonly));
         let persistence = Persistence::new(keyspace.clone(), disk);
         persistence.prepare(&config)?;
         persistence.recover(&config, |_, commands| {
             let mut requests = Requests::default();
             requests.buffer().extend_from_slice(commands);
             requests.parse(Limits::TRUSTED).unwrap();
-            locked(&keyspace, |access| {
+            locked(&keyspace, |keys| {
                 requests
                     .ready()
-                    .for_each(|words| set(access, words.get(1).unwrap(), words.get(2).unwrap()))
+                    .for_each(|words| set(keys, words.get(1).unwrap(), words.get(2).unwrap()))
             });
             Ok(())
         })?;
-        let applied = locked(&keyspace, |access| {
+        let applied = locked(&keyspace, |keys| {
             let mut number = |key: &[u8]| {
-                let value = access.get::<Str>(Key::new(key)).unwrap();
+                let value = keys.get::<Str>(Key::new(key)).unwrap();
                 value.map_or(0, |value| {
                     String::from_utf8_lossy(&value.bytes(9).unwrap())
                         .parse()
@@ -68,7 +68,10 @@ impl Store {
             let applied = number(b"a");
             assert_eq!(number(b"b"), applied);
             assert!((1..=applied).all(|step| number(step.to_string().as_bytes()) == step));
-            assert_eq!(access.len(), if applied == 0 { 0 } else { applied + 2 });
+            assert_eq!(
+                keys.count_keys().unwrap(),
+                if applied == 0 { 0 } else { applied + 2 }
+            );
             applied
         });
         Ok(Self {
@@ -84,8 +87,8 @@ impl Store {
         if log.admit(200, 1).is_ok() {
             self.applied += 1;
             let number = self.applied.to_string();
-            locked(keyspace, |access| {
-                ["a", &number, "b"].map(|key| set(access, key.as_bytes(), number.as_bytes()))
+            locked(keyspace, |keys| {
+                ["a", &number, "b"].map(|key| set(keys, key.as_bytes(), number.as_bytes()))
             });
         }
         log.sync();
@@ -95,16 +98,16 @@ impl Store {
     }
 
     fn rewrite(&mut self) {
-        let task = locked(&self.persistence.keyspace, |access| {
-            self.persistence.begin_rewrite(access, &self.config)
+        let task = locked(&self.persistence.keyspace, |keys| {
+            self.persistence.begin_rewrite(keys, &self.config)
         });
         self.write();
         _ = task.unwrap().run();
     }
 
     fn save(&mut self) {
-        let task = locked(&self.persistence.keyspace, |access| {
-            self.persistence.begin_save(access, &self.config)
+        let task = locked(&self.persistence.keyspace, |keys| {
+            self.persistence.begin_save(keys, &self.config)
         });
         let point = self.applied;
         self.write();

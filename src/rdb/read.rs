@@ -2,27 +2,15 @@
 
 use std::io::Read;
 
-use super::input::Input;
-use super::packed::{self, Element};
-use super::{
-    COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, RdbError, Result, VALKEY_VERSION,
-    compact, crc64, opcode,
-};
-use crate::text::{parse_double, quoted};
-use crate::value::zset::{Entry, Member};
-use crate::value::{SortedSet, Str, Value};
+use super::{COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, VALKEY_VERSION, opcode};
+use crate::codec::{Dialect, Input, RdbError, Result, crc64};
+use crate::config::Packing;
+use crate::text::quoted;
+use crate::types::Value;
 
 const BUFFER: usize = 256 * 1024;
 /// Older files have no checksum, and encodings that no supported server writes.
 const OLDEST_REDIS_VERSION: u32 = 6;
-const MALFORMED_SET: RdbError = RdbError::Damaged("a sorted set is malformed");
-
-#[derive(Clone, Copy, PartialEq)]
-enum Dialect {
-    Compact,
-    Redis,
-    Valkey,
-}
 
 pub enum Record<'a> {
     Aux {
@@ -39,16 +27,17 @@ pub enum Record<'a> {
     Skipped(RdbError),
 }
 
-pub struct Reader<R> {
-    input: Input<R>,
-    dialect: Dialect,
+pub struct Reader<'a> {
+    input: Input<'a>,
+    /// The limits under which values are packed.
+    pub packing: Packing,
     version: u32,
     db: u64,
     key: Vec<u8>,
 }
 
-impl<R: Read> Reader<R> {
-    pub fn open(source: R) -> Result<Self> {
+impl<'a> Reader<'a> {
+    pub fn open(source: impl Read + 'a) -> Result<Self> {
         let mut input = Input::new(source, BUFFER);
         let mut header = input.array::<9>()?.to_vec();
         let (dialect, magic, versions) = if header.starts_with(COMPACT_MAGIC) {
@@ -67,13 +56,14 @@ impl<R: Read> Reader<R> {
                 OLDEST_REDIS_VERSION..=NEWEST_REDIS_VERSION,
             )
         };
+        input.dialect = dialect;
         let version = header
             .strip_prefix(magic)
             .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
         match version.ok_or(RdbError::NotASnapshot)? {
             version if versions.contains(&version) => Ok(Self {
                 input,
-                dialect,
+                packing: Packing::default(),
                 version,
                 db: 0,
                 key: Vec::new(),
@@ -83,7 +73,7 @@ impl<R: Read> Reader<R> {
     }
 
     pub fn format(&self) -> String {
-        let name = match self.dialect {
+        let name = match self.input.dialect {
             Dialect::Compact => "Tallybit snapshot",
             Dialect::Redis => "Redis RDB",
             Dialect::Valkey => "Valkey RDB",
@@ -134,29 +124,34 @@ impl<R: Read> Reader<R> {
                 opcode::END => {
                     let (expected, stored) = (input.checksum(), u64::from_le_bytes(input.array()?));
                     // Redis stores zero under `rdbchecksum no`.
-                    let unchecked = stored == 0 && self.dialect != Dialect::Compact;
+                    let unchecked = stored == 0 && self.input.dialect != Dialect::Compact;
                     return (stored == expected || unchecked)
                         .then_some(None)
                         .ok_or(RdbError::Checksum);
                 }
-                kind => return self.key_record(kind, deadline).map(Some),
+                kind => {
+                    input.string_in(&mut self.key)?;
+                    match Value::read(kind, input, self.packing)? {
+                        // Old versions of Redis could save an empty collection, and all skip one.
+                        Some(value) if value.view().is_void() => deadline = None,
+                        Some(value) => {
+                            return Ok(Some(Record::Key {
+                                db: self.db,
+                                key: &self.key,
+                                value,
+                                deadline,
+                            }));
+                        }
+                        None => return self.unsupported(kind).map(Some),
+                    }
+                }
             }
         }
     }
 
-    fn key_record(&mut self, kind: u8, deadline: Option<i64>) -> Result<Record<'_>> {
-        self.key.clear();
-        self.input.append_string(&mut self.key)?;
-        if let Some(value) = read_value(&mut self.input, kind, self.dialect)? {
-            return Ok(Record::Key {
-                db: self.db,
-                key: &self.key,
-                value,
-                deadline,
-            });
-        }
+    fn unsupported(&mut self, kind: u8) -> Result<Record<'_>> {
         let name = match kind {
-            _ if self.dialect == Dialect::Compact => None,
+            _ if self.input.dialect == Dialect::Compact => None,
             1 | 10 | 14 | 18 => Some("list"),
             2 | 11 | 20 => Some("set"),
             4 | 9 | 13 | 16 | 22..=25 => Some("hash"),
@@ -170,7 +165,7 @@ impl<R: Read> Reader<R> {
             key: quoted(&self.key),
             kind: name,
         };
-        if skip_value(&mut self.input, kind, self.dialect)? {
+        if skip_value(&mut self.input, kind)? {
             Ok(Record::Skipped(unsupported))
         } else {
             Err(unsupported)
@@ -178,100 +173,8 @@ impl<R: Read> Reader<R> {
     }
 }
 
-/// Reads a value of one of our types. For another type, reads nothing and returns `None`.
-fn read_value(input: &mut Input<impl Read>, kind: u8, dialect: Dialect) -> Result<Option<Value>> {
-    let set = match kind {
-        opcode::STRING => return read_string(input).map(|string| Some(string.into())),
-        opcode::PAGED_STRING if dialect == Dialect::Compact => {
-            return compact::read_paged(input).map(|string| Some(string.into()));
-        }
-        opcode::COMPACT_ZSET if dialect == Dialect::Compact => compact::read_set(input)?,
-        opcode::ZSET | opcode::ZSET_TEXT_SCORES => read_pairs(input, kind)?,
-        opcode::ZSET_ZIPLIST => packed::ziplist(&input.string()?)
-            .and_then(set_of_elements)
-            .ok_or(MALFORMED_SET)?,
-        opcode::ZSET_LISTPACK => packed::listpack(&input.string()?)
-            .and_then(set_of_elements)
-            .ok_or(MALFORMED_SET)?,
-        _ => return Ok(None),
-    };
-    if set.len() == 0 {
-        Err(MALFORMED_SET)
-    } else {
-        Ok(Some(set.into()))
-    }
-}
-
-fn read_string(input: &mut Input<impl Read>) -> Result<Str> {
-    let mut string = Str::default();
-    input.stream_string(|piece| match string.len() {
-        0 => string = piece.into(),
-        len => string.write(len, piece),
-    })?;
-    Ok(string)
-}
-
-/// Members and their scores, gathered in one buffer.
-#[derive(Default)]
-struct Pairs {
-    text: Vec<u8>,
-    ends: Vec<(usize, f64)>,
-}
-
-impl Pairs {
-    fn end_member(&mut self, score: f64) {
-        self.ends.push((self.text.len(), score));
-    }
-
-    fn into_set(self) -> Option<SortedSet> {
-        let mut start = 0;
-        let entry = |(end, score)| Entry {
-            score,
-            member: Member::new(&self.text[std::mem::replace(&mut start, end)..end]),
-        };
-        SortedSet::from_untrusted(&mut self.ends.into_iter().map(entry).collect::<Vec<_>>())
-    }
-}
-
-fn read_pairs(input: &mut Input<impl Read>, kind: u8) -> Result<SortedSet> {
-    let mut pairs = Pairs::default();
-    for _ in 0..input.length()? {
-        input.append_string(&mut pairs.text)?;
-        let score = if kind == opcode::ZSET {
-            f64::from_le_bytes(input.array()?)
-        } else {
-            match input.byte()? {
-                253 => f64::NAN,
-                254 => f64::INFINITY,
-                255 => f64::NEG_INFINITY,
-                len => {
-                    let text = &mut [0; 256][..len.into()];
-                    input.fill(text)?;
-                    parse_double(text).ok_or(MALFORMED_SET)?
-                }
-            }
-        };
-        pairs.end_member(score);
-    }
-    pairs.into_set().ok_or(MALFORMED_SET)
-}
-
-fn set_of_elements(elements: Vec<Element>) -> Option<SortedSet> {
-    let mut pairs = Pairs::default();
-    for pair in elements.chunks(2) {
-        match pair[0] {
-            Element::Text(text) => pairs.text.extend_from_slice(text),
-            Element::Integer(integer) => pairs
-                .text
-                .extend(itoa::Buffer::new().format(integer).bytes()),
-        }
-        pairs.end_member(pair.get(1)?.score()?);
-    }
-    pairs.into_set()
-}
-
 /// Reads past a list, set or hash. Returns `false` for any other type.
-fn skip_value(input: &mut Input<impl Read>, kind: u8, dialect: Dialect) -> Result<bool> {
+fn skip_value(input: &mut Input, kind: u8) -> Result<bool> {
     /// What each element of a counted collection consists of.
     enum Part {
         Length,
@@ -287,7 +190,7 @@ fn skip_value(input: &mut Input<impl Read>, kind: u8, dialect: Dialect) -> Resul
         1 | 2 | 14 => &[String],
         4 => &[String, String],
         18 => &[Length, String],
-        22 if dialect == Dialect::Valkey => &[String, String, Deadline],
+        22 if input.dialect == Dialect::Valkey => &[String, String, Deadline],
         22 | 24 => &[Length, String, String],
         _ => return Ok(false),
     };
@@ -302,7 +205,7 @@ fn skip_value(input: &mut Input<impl Read>, kind: u8, dialect: Dialect) -> Resul
 }
 
 /// A module's own settings: its id, then tagged fields up to a zero tag.
-fn skip_module_data(input: &mut Input<impl Read>) -> Result<()> {
+fn skip_module_data(input: &mut Input) -> Result<()> {
     input.length()?;
     loop {
         match input.length()? {
@@ -317,25 +220,24 @@ fn skip_module_data(input: &mut Input<impl Read>) -> Result<()> {
 }
 
 /// The value in a `DUMP` payload.
-pub fn parse_dump(payload: &[u8]) -> Result<Value> {
+pub fn parse_dump(payload: &[u8], packing: Packing) -> Result<Value> {
     let (signed, stored) = payload.split_last_chunk().ok_or(RdbError::Checksum)?;
     let (body, version) = signed.split_last_chunk().ok_or(RdbError::Checksum)?;
-    let (version, stored, mut checksum) = (
-        u16::from_le_bytes(*version).into(),
-        u64::from_le_bytes(*stored),
-        crc64(),
-    );
-    checksum.update(signed);
+    let version = u16::from_le_bytes(*version).into();
     if version > NEWEST_REDIS_VERSION && version != VALKEY_VERSION {
         return Err(RdbError::Version(version));
-    } else if stored != checksum.finalize() {
+    }
+    let mut checksum = crc64();
+    checksum.update(signed);
+    if u64::from_le_bytes(*stored) != checksum.finalize() {
         return Err(RdbError::Checksum);
     }
     let mut input = Input::new(body, body.len().min(BUFFER));
-    let kind = input.byte()?;
-    let value = read_value(&mut input, kind, Dialect::Redis)?
-        .filter(|_| input.offset() == body.len() as u64);
-    value.ok_or(RdbError::Damaged(
-        "the payload is not one string or sorted set",
-    ))
+    if version == VALKEY_VERSION {
+        input.dialect = Dialect::Valkey;
+    }
+    match Value::read(input.byte()?, &mut input, packing)? {
+        Some(value) if input.offset() == body.len() as u64 && !value.view().is_void() => Ok(value),
+        _ => Err(RdbError::Damaged("the payload is not one value")),
+    }
 }

@@ -9,12 +9,15 @@ use tokio::io::{AsyncReadExt, ReadHalf, WriteHalf};
 use tokio::sync::Notify;
 
 use super::full_sync::{send, send_snapshot};
-use crate::command::SyncRequest;
+use crate::clients::{ClientHandle, Role, Signal};
 use crate::config::Config;
+use crate::dispatch::interruption::SyncRequest;
 use crate::journal::Cursor;
-use crate::keyspace::{Ledger, Scope};
+use crate::metrics::Total;
+use crate::peers::{Replica, ReplicaProgress};
+
+use crate::node::Node;
 use crate::resp::{Limits, Requests};
-use crate::state::{Client, Replica, ReplicaProgress, Role, Signal, State, Total};
 use crate::text::parse_digits;
 use crate::transport::Stream;
 
@@ -25,8 +28,8 @@ const REPORT_LIMITS: Limits = Limits {
 };
 
 pub async fn feed(
-    state: &'static State,
-    client: &Arc<Client>,
+    node: &'static Node,
+    client: &Arc<ClientHandle>,
     stream: Stream,
     input: Requests,
     request: SyncRequest,
@@ -34,11 +37,11 @@ pub async fn feed(
     let replica = Arc::new(Replica {
         client: client.clone(),
         ip: request
-            .introduction
+            .capabilities
             .ip
             .clone()
             .unwrap_or_else(|| client.socket.ip().into()),
-        port: request.introduction.port,
+        port: request.capabilities.port,
         reports: request.resume.is_some(),
         progress: Mutex::new(ReplicaProgress {
             is_online: false,
@@ -48,20 +51,19 @@ pub async fn feed(
             last_heard: Instant::now(),
         }),
     });
-    client.profile.lock().role = Role::Replica;
-    state.links.replicas.lock().push(replica.clone());
+    client.info.lock().role = Role::Replica;
+    node.peers.replicas.lock().push(replica.clone());
     let ((reader, writer), reported) = (tokio::io::split(stream), Notify::new());
     let outcome = tokio::select! {
-        outcome = supply(state, &replica, writer, request, &reported) => outcome,
-        outcome = listen(state, &replica, reader, input, &reported) => outcome,
+        outcome = supply(node, &replica, writer, request, &reported) => outcome,
+        outcome = listen(node, &replica, reader, input, &reported) => outcome,
         () = client.killed() => Ok(()),
     };
-    state
-        .links
+    node.peers
         .replicas
         .lock()
         .retain(|other| !Arc::ptr_eq(other, &replica));
-    state.review_conditions();
+    node.recompute_conditions();
     let reason = outcome
         .err()
         .map(|error| format!(": {error}"))
@@ -74,13 +76,13 @@ pub async fn feed(
 }
 
 async fn supply(
-    state: &'static State,
+    node: &'static Node,
     replica: &Replica,
     mut out: WriteHalf<Stream>,
     request: SyncRequest,
     reported: &Notify,
 ) -> io::Result<()> {
-    let cursor = match resume(state, &mut out, &request).await? {
+    let cursor = match resume(node, &mut out, &request).await? {
         Some(cursor) => cursor,
         None => {
             tracing::info!(
@@ -88,7 +90,7 @@ async fn supply(
                 replica.ip,
                 replica.port
             );
-            let Some(cursor) = start_afresh(state, replica, &mut out, &request).await? else {
+            let Some(cursor) = start_afresh(node, replica, &mut out, &request).await? else {
                 return Ok(());
             };
             *replica.progress.lock() = ReplicaProgress {
@@ -99,15 +101,15 @@ async fn supply(
                 last_heard: Instant::now(),
             };
             // Redis finds the end mark only if nothing follows it, and reports once it has loaded.
-            if request.introduction.takes_eof_mark {
+            if request.capabilities.takes_eof_mark {
                 reported.notified().await;
             }
             cursor
         }
     };
     replica.progress.lock().is_online = true;
-    state.review_conditions();
-    let (journal, mut bytes) = (&state.keyspace.journal, Vec::new());
+    node.recompute_conditions();
+    let (journal, mut bytes) = (&node.keyspace.journal, Vec::new());
     loop {
         let grown = journal.stream_grew.notified();
         bytes.clear();
@@ -120,13 +122,13 @@ async fn supply(
             // Other clients' writes of the same moment then share one system call.
             tokio::task::yield_now().await;
         } else {
-            send(state, &mut out, &bytes).await?;
+            send(node, &mut out, &bytes).await?;
         }
     }
 }
 
 async fn resume(
-    state: &State,
+    node: &Node,
     out: &mut WriteHalf<Stream>,
     request: &SyncRequest,
 ) -> io::Result<Option<Cursor>> {
@@ -134,63 +136,62 @@ async fn resume(
         return Ok(None);
     };
     let offset = u64::try_from(next.saturating_sub(1)).ok();
-    let Some((cursor, history)) =
-        offset.and_then(|offset| state.keyspace.journal.follow_from(id, offset))
-    else {
-        state.stats.own().add(Total::RefusedPartialSyncs, 1);
+    let Some((cursor, history)) = offset.and_then(|offset| {
+        node.keyspace
+            .journal
+            .follow_from(id, offset, !request.capabilities.is_tallybit)
+    }) else {
+        node.stats.own().add(Total::RefusedPartialSyncs, 1);
         return Ok(None);
     };
-    state.stats.own().add(Total::PartialSyncs, 1);
-    let answer = if request.introduction.takes_new_id {
+    node.stats.own().add(Total::PartialSyncs, 1);
+    let answer = if request.capabilities.takes_new_id {
         format!("+CONTINUE {}\r\n", history.id)
     } else {
         "+CONTINUE\r\n".into()
     };
-    send(state, out, answer.as_bytes())
+    send(node, out, answer.as_bytes())
         .await
         .map(|()| Some(cursor))
 }
 
 /// Sends all data. Returns where the stream goes on, unless the replica does not want it.
 async fn start_afresh(
-    state: &State,
+    node: &Node,
     replica: &Replica,
     out: &mut WriteHalf<Stream>,
     request: &SyncRequest,
 ) -> io::Result<Option<Cursor>> {
-    let journal = &state.keyspace.journal;
-    let (snapshot, start) = state.keyspace.with_locks(
-        &Scope::everything(false),
-        &mut Ledger::default(),
-        |access| {
-            (
-                access.snapshot(),
-                (!request.introduction.wants_only_snapshot).then(|| journal.follow_from_now()),
-            )
-        },
-    );
+    let journal = &node.keyspace.journal;
+    let (snapshot, start) = node.keyspace.with_all_locks(false, |keys| {
+        (
+            keys.snapshot(),
+            (!request.capabilities.wants_only_snapshot)
+                .then(|| journal.follow_from_now(!request.capabilities.is_tallybit)),
+        )
+    });
     let (cursor, history, db) = start.map_or_else(
         || (None, journal.history(), 0),
         |(cursor, history, db)| (Some(cursor), history, db),
     );
     replica.progress.lock().sent = cursor.as_ref().map_or(u64::MAX, Cursor::offset);
-    state.stats.own().add(Total::FullSyncs, 1);
+    node.stats.own().add(Total::FullSyncs, 1);
     if request.resume.is_some() {
         send(
-            state,
+            node,
             out,
             format!("+FULLRESYNC {} {}\r\n", history.id, history.offset).as_bytes(),
         )
         .await?;
     }
-    send_snapshot(state, out, snapshot, db, &request.introduction)
+    send_snapshot(node, out, snapshot, db, &request.capabilities)
         .await
         .map(|()| cursor)
 }
 
 /// Takes in `REPLCONF ACK offset [FACK offset]`.
 async fn listen(
-    state: &State,
+    node: &Node,
     replica: &Replica,
     mut from: ReadHalf<Stream>,
     mut input: Requests,
@@ -213,7 +214,7 @@ async fn listen(
                 );
                 drop(progress);
                 reported.notify_one();
-                state.links.acknowledged.notify_waiters();
+                node.peers.acknowledged.notify_waiters();
             }
             input.take(1);
         }
@@ -222,14 +223,14 @@ async fn listen(
             return Ok(());
         }
         replica.progress.lock().last_heard = Instant::now();
-        replica.client.profile.lock().last_active = crate::system::unix_millis();
+        replica.client.info.lock().last_active = crate::system::unix_millis();
     }
 }
 
 /// Drops the replicas that have fallen silent or too far behind.
-pub fn review_replicas(state: &State, config: &Config, now: i64) {
+pub fn drop_stale_replicas(node: &Node, config: &Config, now: i64) {
     let (journal, mut limit) = (
-        &state.keyspace.journal,
+        &node.keyspace.journal,
         config.client_output_buffer_limit.replica,
     );
     // What the backlog keeps anyway costs nothing.
@@ -237,12 +238,12 @@ pub fn review_replicas(state: &State, config: &Config, now: i64) {
         limit.hard = limit.hard.max(config.repl_backlog_size.0);
     }
     journal.limit_backlog(config.repl_backlog_size.0, limit.hard);
-    let (offset, replicas) = (journal.mark().stream, state.links.replicas.lock().clone());
+    let (offset, replicas) = (journal.mark().stream, node.peers.replicas.lock().clone());
     for replica in replicas {
-        let (progress, mut profile) = (*replica.progress.lock(), replica.client.profile.lock());
-        profile.output = offset.saturating_sub(progress.sent) as usize;
-        let reason = if profile.breaks(limit, now) {
-            state.stats.own().add(Total::OutputLimitDisconnections, 1);
+        let (progress, mut info) = (*replica.progress.lock(), replica.client.info.lock());
+        info.output = offset.saturating_sub(progress.sent) as usize;
+        let reason = if info.breaks(limit, now) {
+            node.stats.own().add(Total::OutputLimitDisconnections, 1);
             "it is past its client-output-buffer-limit"
         } else if replica.reports
             && progress.is_online

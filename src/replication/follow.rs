@@ -7,13 +7,16 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::handshake::synchronise;
 use super::link::{Link, LinkError};
-use crate::command::{Catalog, ReplayError, Replayer};
+use crate::codec::RdbError;
 use crate::config::{Endpoint, Fsync};
+use crate::dispatch::catalog::Catalog;
+use crate::dispatch::replay::{Applied, ReplayError, Replayer};
+use crate::dispatch::table::CommandTable;
 use crate::journal::{Mark, random_id};
+use crate::node::Node;
+use crate::peers::LinkPhase;
 use crate::persist::ImageError;
-use crate::rdb::RdbError;
 use crate::resp::{Limits, OwnedArgs};
-use crate::state::{LinkPhase, State};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// Redis tries once a second, and Sentinel expects no less.
@@ -21,22 +24,22 @@ const LAST_RETRY: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 /// Follows whichever primary the configuration names, for as long as the server runs.
-pub async fn follow_primaries(state: &'static State, catalog: &'static Catalog) {
-    let mut epochs = state.links.epoch.subscribe();
+pub async fn follow_primaries(node: &'static Node, table: &'static CommandTable) {
+    let mut epochs = node.peers.epoch.subscribe();
     loop {
         let epoch = *epochs.borrow_and_update();
-        let primary = state.config().replicaof.clone();
+        let primary = node.config().replicaof.clone();
         tokio::select! {
             biased;
             _ = epochs.changed() => {}
-            () = keep_link(state, catalog, primary.as_ref(), epoch) => {}
+            () = keep_link(node, table, primary.as_ref(), epoch) => {}
         }
     }
 }
 
 async fn keep_link(
-    state: &'static State,
-    catalog: &'static Catalog,
+    node: &'static Node,
+    table: &'static CommandTable,
     primary: Option<&Endpoint>,
     epoch: u64,
 ) {
@@ -45,8 +48,8 @@ async fn keep_link(
     };
     let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
     loop {
-        let (started, was_skipping) = (Instant::now(), state.config().skip_unsupported_types);
-        let Err(error) = run_link(state, catalog, primary, epoch).await;
+        let (started, was_skipping) = (Instant::now(), node.config().skip_unsupported_types);
+        let Err(error) = run_link(node, table, primary, epoch).await;
         let is_halted = matches!(
             error,
             LinkError::Replay(ReplayError::Unsupported(_) | ReplayError::Failed(..))
@@ -56,19 +59,19 @@ async fn keep_link(
                 )
         );
         let mut was_up = false;
-        state.links.update_uplink(epoch, |uplink| {
+        node.peers.update_uplink(epoch, |uplink| {
             was_up = std::mem::take(&mut uplink.phase) == LinkPhase::Connected;
             uplink.down_since = was_up.then(Instant::now).or(uplink.down_since);
             (uplink.last_error, uplink.is_halted) = (Some(error.to_string()), is_halted);
         });
-        state.review_conditions();
+        node.recompute_conditions();
         let Endpoint { host, port } = primary;
         if is_halted {
             tracing::warn!(
                 "Replication from {host}:{port} has stopped: {error}. Mend that and send REPLICAOF again, \
                  or set `skip-unsupported-types yes` to leave out lists, sets and hashes"
             );
-            while was_skipping || !state.config().skip_unsupported_types {
+            while was_skipping || !node.config().skip_unsupported_types {
                 sleep(FIRST_RETRY).await;
             }
         } else if std::mem::replace(&mut last_error, error.to_string()) != last_error || was_up {
@@ -84,24 +87,24 @@ async fn keep_link(
 }
 
 async fn run_link(
-    state: &'static State,
-    catalog: &'static Catalog,
+    node: &'static Node,
+    table: &'static CommandTable,
     primary: &Endpoint,
     epoch: u64,
 ) -> Result<Infallible, LinkError> {
-    state.links.update_uplink(epoch, |uplink| {
+    node.peers.update_uplink(epoch, |uplink| {
         (uplink.phase, uplink.is_halted) = (LinkPhase::Connecting, false)
     });
-    let mut link = Link::connect(state, primary, epoch).await?;
+    let mut link = Link::connect(node, primary, epoch).await?;
     let db = synchronise(&mut link).await?;
-    state
-        .links
+    node.peers
         .update_uplink(epoch, |uplink| uplink.phase = LinkPhase::Connected);
-    state.review_conditions();
-    let replayer = Replayer::new(state, catalog, link.client.clone(), db);
+    node.recompute_conditions();
+    let replayer = Replayer::new(node, table, link.client.clone(), db);
     let mut follower = Follower {
         link,
         replayer,
+        catalog: &table.catalog,
         transaction: None,
         syncing: Mark::default(),
         synced: 0,
@@ -110,22 +113,22 @@ async fn run_link(
     reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let applied = follower.apply_input();
-        state.keyspace.journal.stream_grew.notify_waiters();
-        state.persistence.log.flush();
+        node.keyspace.journal.stream_grew.notify_waiters();
+        node.persistence.log.flush();
         let is_asked = applied?;
         if !is_asked {
             tokio::task::yield_now().await;
             tokio::select! {
                 biased;
                 _ = reports.tick() => {}
-                () = state.persistence.log.progress.notified() => {}
+                () = node.persistence.log.progress.notified() => {}
                 received = follower.link.receive() => {
                     received?;
                     continue;
                 }
             }
-        } else if state.config().appendfsync == Fsync::Always {
-            state.persistence.log.request_sync();
+        } else if node.config().appendfsync == Fsync::Always {
+            node.persistence.log.request_sync();
         }
         follower.report().await?;
     }
@@ -134,6 +137,7 @@ async fn run_link(
 struct Follower {
     link: Link,
     replayer: Replayer,
+    catalog: &'static Catalog,
     /// The commands since `MULTI`, and the bytes that they came as.
     transaction: Option<(Vec<OwnedArgs>, Vec<u8>)>,
     /// A point that the local log has yet to sync, and the stream offset that it has synced.
@@ -144,20 +148,26 @@ struct Follower {
 impl Follower {
     /// Applies every whole command, and says whether the primary asked for a report.
     fn apply_input(&mut self) -> Result<bool, LinkError> {
-        let (state, epoch, input) = (self.link.state, self.link.epoch, &mut self.link.input);
+        let (node, epoch, input) = (self.link.node, self.link.epoch, &mut self.link.input);
         let (journal, may_skip, mut is_asked) = (
-            &state.keyspace.journal,
-            state.config().skip_unsupported_types,
+            &node.keyspace.journal,
+            node.config().skip_unsupported_types,
             false,
         );
-        let is_wanted = || state.links.is_current(epoch);
+        let is_wanted = || node.peers.is_current(epoch);
+        let relay =
+            |bytes: &[u8], applied: Applied| journal.relay(bytes, applied.db, applied.is_portable);
+        let catalog = self.catalog;
         self.replayer.begin_batch();
         while input.parse(Limits::TRUSTED)? {
             let (request, raw) = (input.ready().next().unwrap_or_default(), input.next_raw());
             let is = |name: &str| {
-                request
-                    .get(0)
-                    .is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes()))
+                request.get(0).is_some_and(|word| {
+                    word.eq_ignore_ascii_case(name.as_bytes())
+                        || catalog
+                            .find(word)
+                            .is_some_and(|command| command.name.eq_ignore_ascii_case(name))
+                })
             };
             let outcome = match &mut self.transaction {
                 Some((commands, bytes)) => {
@@ -170,7 +180,7 @@ impl Follower {
                             commands.iter().map(OwnedArgs::args),
                             may_skip,
                             is_wanted,
-                            |db| journal.relay(bytes, db),
+                            |applied| relay(bytes, applied),
                         );
                         self.transaction = None;
                         outcome
@@ -183,20 +193,21 @@ impl Follower {
                 None if is("REPLCONF") => {
                     is_asked = true;
                     self.replayer
-                        .apply(std::iter::empty(), false, is_wanted, |db| {
-                            journal.relay(raw, db)
+                        .apply(std::iter::empty(), false, is_wanted, |applied| {
+                            relay(raw, applied)
                         })
                 }
-                None => self
-                    .replayer
-                    .apply(std::iter::once(request), may_skip, is_wanted, |db| {
-                        journal.relay(raw, db)
-                    }),
+                None => {
+                    self.replayer
+                        .apply(std::iter::once(request), may_skip, is_wanted, |applied| {
+                            relay(raw, applied)
+                        })
+                }
             };
             if matches!(outcome, Err(ReplayError::Failed(..))) {
                 // Part of a transaction may have been applied, so no history describes the data now.
                 journal.restart(random_id(), journal.mark().stream, 0);
-                state.links.disconnect_replicas();
+                node.peers.disconnect_replicas();
             }
             outcome?;
             input.take(1);
@@ -205,8 +216,8 @@ impl Follower {
     }
 
     async fn report(&mut self) -> Result<(), LinkError> {
-        let (state, log) = (self.link.state, &self.link.state.persistence.log);
-        let now = state.keyspace.journal.mark();
+        let (node, log) = (self.link.node, &self.link.node.persistence.log);
+        let now = node.keyspace.journal.mark();
         if log.synced() >= self.syncing.log {
             self.synced = if log.synced() >= now.log {
                 now.stream

@@ -7,17 +7,17 @@ use tokio::task::block_in_place;
 
 use super::EOF_MARK;
 use super::link::{Link, LinkError};
-use crate::command::ReplayError;
-use crate::keyspace::{Access, Ledger, Scope};
+use crate::dispatch::replay::ReplayError;
+use crate::keyspace::LockedKeys;
+use crate::peers::{COMPACT_CAPABILITY, LinkPhase};
 use crate::persist::{Image, ImageError, read_image};
 use crate::rdb::Reader;
-use crate::state::{COMPACT_CAPABILITY, LinkPhase};
 use crate::text::parse_digits;
 
 /// Brings the data up to where the stream goes on, and returns the stream's database there.
 pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
     introduce(link).await?;
-    let (state, journal) = (link.state, &link.state.keyspace.journal);
+    let (node, journal) = (link.node, &link.node.keyspace.journal);
     let point = journal.resume_point();
     let (id, next) = point
         .as_ref()
@@ -33,7 +33,7 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
                 .filter(|&&new_id| is_id(new_id) && new_id != id)
             {
                 under_locks(link, |_| journal.rename_history(new_id.into()))?;
-                state.links.disconnect_replicas();
+                node.peers.disconnect_replicas();
             }
             tracing::info!("The primary accepted a partial resynchronization");
             Ok(db)
@@ -42,17 +42,14 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
             if is_id(id)
                 && let Ok(offset) = offset.parse() =>
         {
-            state
-                .links
+            node.peers
                 .update_uplink(link.epoch, |uplink| uplink.phase = LinkPhase::Sync);
             let image = receive_image(link).await?;
             let (db, keys) = (image.stream_db, image.keys);
-            let new_log = under_locks(link, |access| {
+            let new_log = under_locks(link, |keys| {
                 journal.restart(id.into(), offset, db);
-                state.links.disconnect_replicas();
-                state
-                    .persistence
-                    .replace_data(access, image, &state.config())
+                node.peers.disconnect_replicas();
+                node.persistence.replace_data(keys, image, &node.config())
             })?;
             new_log.into_iter().for_each(|task| task.spawn());
             tracing::info!("Loaded {keys} keys from the primary");
@@ -66,19 +63,14 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
 }
 
 /// Does `work` if the link is still the one to follow.
-fn under_locks<R>(link: &Link, work: impl FnOnce(&mut Access) -> R) -> Result<R, ReplayError> {
-    let (state, mut ledger) = (link.state, Ledger::default());
-    let if_wanted = |access: &mut Access| state.links.is_current(link.epoch).then(|| work(access));
-    block_in_place(|| {
-        state
-            .keyspace
-            .with_locks(&Scope::everything(true), &mut ledger, if_wanted)
-    })
-    .ok_or(ReplayError::Unwanted)
+fn under_locks<R>(link: &Link, work: impl FnOnce(&mut LockedKeys) -> R) -> Result<R, ReplayError> {
+    let node = link.node;
+    let if_wanted = |keys: &mut LockedKeys| node.peers.is_current(link.epoch).then(|| work(keys));
+    block_in_place(|| node.keyspace.with_all_locks(true, if_wanted)).ok_or(ReplayError::Unwanted)
 }
 
 async fn introduce(link: &mut Link) -> Result<(), LinkError> {
-    let config = link.state.config();
+    let config = link.node.config();
     if !config.masterauth.is_empty() {
         let credentials = [&config.masteruser[..], &config.masterauth];
         // A server without AUTH would repeat the password in its error.
@@ -96,7 +88,11 @@ async fn introduce(link: &mut Link) -> Result<(), LinkError> {
         .await
         .map_err(hide)?;
     }
-    link.ask("PING", &[]).await?;
+    match link.ask("PING", &[]).await {
+        // A user for replication needs no right to this.
+        Err(LinkError::Refused { answer, .. }) if answer.starts_with("-NOPERM") => {}
+        outcome => _ = outcome?,
+    }
     let own_port = if config.tls_replication && config.tls_port > 0 {
         config.tls_port
     } else {
@@ -148,7 +144,7 @@ impl Read for Blocking<'_> {
 
 /// Loads the snapshot beside the live data, which is served meanwhile and stays if this fails.
 async fn receive_image(link: &mut Link) -> Result<Image, LinkError> {
-    let (header, config) = (link.line().await?, link.state.config());
+    let (header, config) = (link.line().await?, link.node.config());
     let size = header
         .trim_ascii_end()
         .strip_prefix(b"$")

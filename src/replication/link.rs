@@ -10,11 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::command::ReplayError;
+use crate::clients::{Registration, Role, Socket};
 use crate::config::Endpoint;
+use crate::dispatch::replay::ReplayError;
+use crate::metrics::Total;
+use crate::node::Node;
 use crate::persist::ImageError;
 use crate::resp::{ProtocolError, Requests, encode_command};
-use crate::state::{Listing, Role, Socket, State, Total};
 use crate::transport::{self, Stream, TlsError};
 
 const READ_SIZE: usize = 64 * 1024;
@@ -42,28 +44,28 @@ pub enum LinkError {
 }
 
 pub struct Link {
-    pub state: &'static State,
+    pub node: &'static Node,
     /// The `REPLICAOF` that it serves.
     pub epoch: u64,
-    pub client: Listing,
+    pub client: Registration,
     pub input: Requests,
     stream: Stream,
     last_heard: Instant,
 }
 
-fn patience(state: &State) -> Duration {
-    Duration::from_secs(state.config().repl_timeout.into())
+fn patience(node: &Node) -> Duration {
+    Duration::from_secs(node.config().repl_timeout.into())
 }
 
 impl Link {
     pub async fn connect(
-        state: &'static State,
+        node: &'static Node,
         primary: &Endpoint,
         epoch: u64,
     ) -> Result<Self, LinkError> {
         let connect = async {
             let (config, tcp) = (
-                state.config(),
+                node.config(),
                 TcpStream::connect((&*primary.host, primary.port)).await?,
             );
             tcp.set_nodelay(true)?;
@@ -74,10 +76,10 @@ impl Link {
             } else {
                 Box::new(tcp)
             };
-            let client = state.clients.add(socket);
-            client.profile.lock().role = Role::Primary;
+            let client = node.clients.add(socket);
+            client.info.lock().role = Role::Primary;
             Ok(Self {
-                state,
+                node,
                 epoch,
                 client,
                 input: Requests::default(),
@@ -85,7 +87,7 @@ impl Link {
                 last_heard: Instant::now(),
             })
         };
-        timeout(patience(state), connect)
+        timeout(patience(node), connect)
             .await
             .map_err(io::Error::from)?
     }
@@ -99,27 +101,27 @@ impl Link {
                 .await
                 .and(self.stream.flush().await)
         };
-        timeout(patience(self.state), write).await?
+        timeout(patience(self.node), write).await?
     }
 
     /// Adds some bytes to the input. Cancelling this loses none.
     pub async fn receive(&mut self) -> io::Result<()> {
-        let (state, buffer) = (self.state, self.input.buffer());
+        let (node, buffer) = (self.node, self.input.buffer());
         buffer.reserve(READ_SIZE);
-        let mut epochs = state.links.epoch.subscribe();
+        let mut epochs = node.peers.epoch.subscribe();
         let count = tokio::select! {
             biased;
             () = self.client.killed() => return Err(io::Error::other("CLIENT KILL closed the link")),
             _ = epochs.wait_for(|&epoch| epoch != self.epoch) => return Err(io::Error::other("REPLICAOF ended the link")),
-            count = timeout(patience(state).saturating_sub(self.last_heard.elapsed()), self.stream.read_buf(buffer)) => count??,
+            count = timeout(patience(node).saturating_sub(self.last_heard.elapsed()), self.stream.read_buf(buffer)) => count??,
         };
         if count == 0 {
             return Err(io::Error::other("the primary closed the connection"));
         }
         self.last_heard = Instant::now();
-        state.links.uplink.lock().last_heard = Some(self.last_heard);
-        self.client.profile.lock().last_active = crate::system::unix_millis();
-        state.stats.own().add(Total::ReplicationBytesIn, count);
+        node.peers.uplink.lock().last_heard = Some(self.last_heard);
+        self.client.info.lock().last_active = crate::system::unix_millis();
+        node.stats.own().add(Total::ReplicationBytesIn, count);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ mod full_sync;
 mod handshake;
 mod link;
 
-pub use feed::{feed, review_replicas};
+pub use feed::{drop_stale_replicas, feed};
 pub use follow::follow_primaries;
 
 /// The length of the mark that ends a snapshot whose size was not known in advance.

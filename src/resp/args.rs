@@ -79,6 +79,18 @@ pub struct OwnedArgs {
 }
 
 impl OwnedArgs {
+    /// Empties it, and keeps its buffers unless they are large.
+    #[inline]
+    pub fn clear(&mut self) {
+        const KEPT: usize = 4096;
+        if self.memory() > KEPT {
+            *self = Self::default();
+        }
+        self.buffer.clear();
+        self.spans.clear();
+    }
+
+    #[inline]
     pub fn push(&mut self, argument: &[u8]) {
         let start = self.buffer.len();
         self.buffer.extend_from_slice(argument);
@@ -93,6 +105,10 @@ impl OwnedArgs {
             buffer: &self.buffer,
             spans: &self.spans,
         }
+    }
+
+    pub fn used_memory(&self) -> usize {
+        self.buffer.len() + size_of_val(&self.spans[..])
     }
 
     pub fn memory(&self) -> usize {

@@ -385,6 +385,27 @@ impl Reply {
         bytes.extend_from_slice(self.pending());
         bytes
     }
+
+    /// All of a reply that nothing has been sent of, in one piece.
+    #[inline]
+    pub fn flatten(&mut self) -> &[u8] {
+        if !self.parts.is_empty() {
+            let whole = std::mem::replace(self, Self::new(self.protocol));
+            self.buffer = whole.into_bytes();
+        }
+        &self.buffer
+    }
+
+    /// Empties it, and keeps its buffer unless that is large.
+    #[inline]
+    pub fn reset(&mut self, protocol: Protocol) {
+        if !self.parts.is_empty() || self.buffer.capacity() > STREAM_CHUNK {
+            *self = Self::default();
+        }
+        self.buffer.clear();
+        self.sent = 0;
+        self.protocol = protocol;
+    }
 }
 
 #[cfg(test)]

@@ -1,59 +1,54 @@
 //! The `bit` library: operations on signed 32-bit integers.
 
-use mlua::{Lua, Result, Table, Variadic};
+use super::context::{Library, Lua};
+use super::lua::{Kind, LuaResult};
+
+pub const FUNCTIONS: Library = &[
+    ("tobit", |lua| lua.return_number(bits(lua, 1)?)),
+    ("bnot", |lua| lua.return_number(!bits(lua, 1)?)),
+    ("bswap", |lua| lua.return_number(bits(lua, 1)?.swap_bytes())),
+    ("band", |lua| fold(lua, |x, y| x & y)),
+    ("bor", |lua| fold(lua, |x, y| x | y)),
+    ("bxor", |lua| fold(lua, |x, y| x ^ y)),
+    ("lshift", |lua| shift(lua, |x, by| x << by)),
+    ("rshift", |lua| {
+        shift(lua, |x, by| (x.cast_unsigned() >> by).cast_signed())
+    }),
+    ("arshift", |lua| shift(lua, |x, by| x >> by)),
+    ("rol", |lua| shift(lua, i32::rotate_left)),
+    ("ror", |lua| shift(lua, i32::rotate_right)),
+    ("tohex", tohex),
+];
 
 /// Adding 2^52 + 2^51 leaves a number's integer part in the low bits of the sum.
-fn bits(number: f64) -> i32 {
-    (number + 6_755_399_441_055_744.0).to_bits() as i32
+fn bits(lua: &Lua, position: i32) -> LuaResult<i32> {
+    Ok((lua.number_argument(position)? + 6_755_399_441_055_744.0).to_bits() as i32)
 }
 
-type Binary = fn(i32, i32) -> i32;
+fn fold(lua: &mut Lua, apply: fn(i32, i32) -> i32) -> LuaResult {
+    let mut result = bits(lua, 1)?;
+    for position in 2..=lua.top() {
+        result = apply(result, bits(lua, position)?);
+    }
+    lua.return_number(result)
+}
 
-pub fn library(lua: &Lua) -> Result<Table> {
-    let table = lua.create_table()?;
-    for (name, apply) in [
-        ("tobit", (|x| x) as fn(i32) -> i32),
-        ("bnot", |x| !x),
-        ("bswap", i32::swap_bytes),
-    ] {
-        table.raw_set(
-            name,
-            lua.create_function(move |_, x: f64| Ok(apply(bits(x))))?,
-        )?;
-    }
-    for (name, apply) in [
-        ("band", (|x, y| x & y) as Binary),
-        ("bor", |x, y| x | y),
-        ("bxor", |x, y| x ^ y),
-    ] {
-        let fold = move |_: &Lua, (first, rest): (f64, Variadic<f64>)| {
-            Ok(rest.into_iter().map(bits).fold(bits(first), apply))
-        };
-        table.raw_set(name, lua.create_function(fold)?)?;
-    }
-    for (name, apply) in [
-        ("lshift", (|x, by| x << by) as Binary),
-        ("rshift", |x, by| (x.cast_unsigned() >> by).cast_signed()),
-        ("arshift", |x, by| x >> by),
-        ("rol", |x, by| x.rotate_left(by.cast_unsigned())),
-        ("ror", |x, by| x.rotate_right(by.cast_unsigned())),
-    ] {
-        table.raw_set(
-            name,
-            lua.create_function(move |_, (x, by): (f64, f64)| Ok(apply(bits(x), bits(by) & 31)))?,
-        )?;
-    }
-    table.raw_set("tohex", lua.create_function(tohex)?)?;
-    Ok(table)
+fn shift(lua: &mut Lua, apply: fn(i32, u32) -> i32) -> LuaResult {
+    lua.return_number(apply(bits(lua, 1)?, bits(lua, 2)?.cast_unsigned() & 31))
 }
 
 /// A negative count of digits asks for capitals.
-fn tohex(_: &Lua, (x, digits): (f64, Option<f64>)) -> Result<String> {
-    let digits = digits.map_or(8, bits);
-    let text = if digits < 0 {
-        format!("{:08X}", bits(x))
+fn tohex(lua: &mut Lua) -> LuaResult {
+    let number = bits(lua, 1)?;
+    let digits = if lua.kind(2) == Kind::Absent {
+        8
     } else {
-        format!("{:08x}", bits(x))
+        bits(lua, 2)?
     };
-    Ok(text[8 - digits.unsigned_abs().min(8) as usize..].into())
+    let text = if digits < 0 {
+        format!("{number:08X}")
+    } else {
+        format!("{number:08x}")
+    };
+    lua.return_text(&text[8 - digits.unsigned_abs().min(8) as usize..])
 }

@@ -1,7 +1,8 @@
 //! Bounds on turning a Lua value into bytes. Tables that share parts can describe far more than
 //! they hold.
 
-use mlua::Lua;
+use super::context::Lua;
+use super::lua::{LuaError, LuaResult};
 
 /// As in Redis's `cjson`.
 pub const MAX_DEPTH: usize = 1000;
@@ -18,6 +19,7 @@ pub struct Budget {
 }
 
 impl Budget {
+    #[inline]
     pub fn new(lua: &Lua) -> Self {
         let held = lua.used_memory();
         Self {
@@ -27,15 +29,14 @@ impl Budget {
     }
 
     /// Counts one more value, with `written` bytes out so far.
-    pub fn spend(&mut self, written: usize) -> mlua::Result<()> {
-        match self.values.checked_sub(1).filter(|_| written <= self.bytes) {
-            Some(left) => self.values = left,
-            None => {
-                return Err(mlua::Error::runtime(
-                    "the value repeats its parts too often to be written out",
-                ));
-            }
+    #[inline]
+    pub fn spend(&mut self, written: usize) -> LuaResult<()> {
+        if self.values == 0 || written > self.bytes {
+            return Err(LuaError::Plain(
+                "the value repeats its parts too often to be written out".into(),
+            ));
         }
+        self.values -= 1;
         Ok(())
     }
 }

@@ -1,193 +1,193 @@
 //! Redis's conversions between replies and Lua values.
 
-use mlua::{IntoLua, Lua, LuaString, Result, Table, Value};
-
+use super::arguments::truncate;
 use super::budget::{Budget, MAX_DEPTH};
+use super::context::Lua;
+use super::lua::{Kind, LuaError, LuaResult};
 use crate::resp::{Protocol, Reply};
 use crate::text::{parse_double, parse_integer};
 
-pub fn tagged(lua: &Lua, tag: &str, value: impl IntoLua) -> Result<Value> {
-    lua.create_table_from([(tag, value)]).map(Value::Table)
-}
-
-/// Consumes one reply, which this server wrote.
-pub fn reply_to_lua(lua: &Lua, bytes: &mut &[u8]) -> Result<Value> {
-    let end = memchr::memchr(b'\r', bytes).expect("a reply's line has an end");
-    let (kind, line) = (bytes[0], &bytes[1..end]);
+/// Consumes one reply, which this server wrote, and pushes it.
+pub fn push_reply(lua: &mut Lua, bytes: &mut &[u8]) -> LuaResult<()> {
+    let end = bytes
+        .iter()
+        .position(|&byte| byte == b'\r')
+        .expect("a reply's line has an end");
+    let kind = bytes[0];
+    let line = &bytes[1..end];
     let number = parse_integer(line).unwrap_or(0);
     *bytes = &bytes[end + 2..];
-    Ok(match kind {
-        b':' => Value::Number(number as f64),
-        b'+' => tagged(lua, "ok", lua.create_string(line)?)?,
-        b'-' => tagged(lua, "err", lua.create_string(line)?)?,
-        b'_' => Value::Nil,
-        b'#' => Value::Boolean(line == b"t"),
-        b',' => tagged(lua, "double", parse_double(line).unwrap_or(f64::NAN))?,
-        b'(' => tagged(lua, "big_number", lua.create_string(line)?)?,
-        _ if number < 0 => Value::Boolean(false),
+    let mut push_tagged = |tag| {
+        lua.push_text(line);
+        lua.wrap(tag);
+    };
+    match kind {
+        b'+' => push_tagged("ok"),
+        b'-' => push_tagged("err"),
+        b'(' => push_tagged("big_number"),
+        b':' => lua.push_number(number as f64),
+        b'_' => lua.push_nil(),
+        b'#' => lua.push_boolean(line == b"t"),
+        b',' => {
+            lua.push_number(parse_double(line).unwrap_or(f64::NAN));
+            lua.wrap("double");
+        }
+        _ if number < 0 => lua.push_boolean(false),
         b'$' | b'=' => {
             let text = &bytes[..number as usize];
             *bytes = &bytes[text.len() + 2..];
             if kind == b'$' {
-                return lua.create_string(text).map(Value::String);
+                lua.push_text(text);
+            } else {
+                lua.push_text(&text[..3]);
+                lua.wrap("format");
+                lua.push_text(&text[4..]);
+                lua.set_field(-2, "string");
+                lua.wrap("verbatim_string");
             }
-            let fields = [
-                ("format", lua.create_string(&text[..3])?),
-                ("string", lua.create_string(&text[4..])?),
-            ];
-            tagged(lua, "verbatim_string", lua.create_table_from(fields)?)?
         }
         b'%' | b'~' => {
-            let table = lua.create_table()?;
+            lua.descend()?;
+            lua.push_table(0);
             for _ in 0..number {
-                let key = reply_to_lua(lua, bytes)?;
-                table.raw_set(
-                    key,
-                    if kind == b'%' {
-                        reply_to_lua(lua, bytes)?
-                    } else {
-                        Value::Boolean(true)
-                    },
-                )?;
+                push_reply(lua, bytes)?;
+                if kind == b'%' {
+                    push_reply(lua, bytes)?;
+                } else {
+                    lua.push_boolean(true);
+                }
+                lua.set(-3)?;
             }
-            tagged(lua, if kind == b'%' { "map" } else { "set" }, table)?
+            lua.wrap(if kind == b'%' { "map" } else { "set" });
         }
         _ => {
-            let table = lua.create_table_with_capacity(number as usize, 0)?;
-            (1..=number).try_for_each(|index| table.raw_set(index, reply_to_lua(lua, bytes)?))?;
-            Value::Table(table)
+            lua.descend()?;
+            lua.push_table(number as usize);
+            for index in 1..=number as usize {
+                push_reply(lua, bytes)?;
+                lua.set_index(-2, index);
+            }
         }
-    })
+    }
+    lua.check_memory(0)
 }
 
-pub fn text_field(table: &Table, name: &str) -> Result<Option<LuaString>> {
-    Ok(if let Value::String(text) = table.raw_get(name)? {
-        Some(text)
-    } else {
-        None
-    })
-}
-
-pub struct ReplyWriter {
-    pub reply: Reply,
-    /// What the script chose with `redis.setresp`, which decides what a boolean means.
-    pub script_protocol: Protocol,
+pub struct ReplyWriter<'a> {
+    pub reply: &'a mut Reply,
     pub budget: Budget,
 }
 
-impl ReplyWriter {
-    pub fn write(&mut self, value: &Value, depth: usize) -> Result<()> {
+impl ReplyWriter<'_> {
+    /// Pops a value, and writes it.
+    pub fn write(&mut self, lua: &mut Lua, depth: usize) -> LuaResult<()> {
         self.budget.spend(self.reply.len())?;
-        match *value {
-            Value::String(ref text) => self.reply.bulk(text.as_bytes()),
-            Value::Integer(number) => self.reply.integer(number),
-            // C's conversion on x86-64 gives the lowest integer for whatever does not fit.
-            Value::Number(number) => self.reply.integer(if number < 2f64.powi(63) {
-                number as i64
-            } else {
-                i64::MIN
-            }),
-            Value::Boolean(truth) if self.script_protocol == Protocol::Resp3 => {
-                self.reply.boolean(truth)
+        let top = lua.top();
+        match lua.kind(top) {
+            Kind::String => self.reply.optional_bulk(lua.text(top)),
+            Kind::Number => self.reply.integer(lua.number(top).map_or(0, truncate)),
+            Kind::Boolean if lua.host().run.protocol.get() == Protocol::Resp3 => {
+                self.reply.boolean(lua.is_true(top))
             }
-            Value::Boolean(true) => self.reply.integer(1),
-            Value::Table(_) if depth == MAX_DEPTH => {
-                return Err(mlua::Error::runtime("reached lua stack limit"));
+            Kind::Boolean if lua.is_true(top) => self.reply.integer(1),
+            Kind::Table if depth == MAX_DEPTH || !lua.reserve(8) => {
+                return Err(LuaError::Plain("reached lua stack limit".into()));
             }
-            Value::Table(ref table) if !self.write_scalar(table)? => {
-                self.write_aggregate(table, depth + 1)?
+            Kind::Table if !self.write_scalar(lua, top) => {
+                lua.pop(lua.top() - top);
+                self.write_aggregate(lua, top, depth + 1)?;
             }
-            Value::Table(_) => {}
+            Kind::Table => {}
             _ => self.reply.null(),
         }
+        lua.pop(lua.top() - top + 1);
         Ok(())
     }
 
     /// Writes a table that stands for a single value, if it is one.
-    fn write_scalar(&mut self, table: &Table) -> Result<bool> {
-        if let Some(text) = text_field(table, "err")? {
-            self.reply.error(text.to_string_lossy());
-        } else if let Some(text) = text_field(table, "ok")? {
-            self.reply.status(text.to_string_lossy());
-        } else if let Some(number) = number_of(&table.raw_get("double")?) {
-            self.reply.double(number);
-        } else if let Some(digits) = text_field(table, "big_number")? {
-            self.reply.big_number(&digits.to_string_lossy());
-        } else if let Value::Table(fields) = table.raw_get("verbatim_string")?
-            && let (Some(format), Some(text)) = (
-                text_field(&fields, "format")?,
-                text_field(&fields, "string")?,
-            )
+    fn write_scalar(&mut self, lua: &mut Lua, table: i32) -> bool {
+        if let Some(text) = lua.text_field(table, "err") {
+            self.reply.error(String::from_utf8_lossy(&text));
+        } else if let Some(text) = lua.text_field(table, "ok") {
+            self.reply.status(String::from_utf8_lossy(&text));
+        } else if lua.get_field(table, "double") == Kind::Number {
+            self.reply.optional_double(lua.number(-1));
+        } else if let Some(digits) = lua.text_field(table, "big_number") {
+            self.reply.big_number(&String::from_utf8_lossy(&digits));
+        } else if lua.get_field(table, "verbatim_string") == Kind::Table
+            && let Some(format) = lua.text_field(-1, "format")
+            && let Some(text) = lua.text_field(-1, "string")
         {
-            let format = format.as_bytes();
             self.reply.verbatim(
                 std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' ')),
-                &text.as_bytes(),
+                &text,
             );
         } else {
-            return Ok(false);
+            return false;
         }
-        Ok(true)
+        true
     }
 
-    fn write_aggregate(&mut self, table: &Table, depth: usize) -> Result<()> {
-        if let Value::Table(map) = table.raw_get("map")? {
-            self.reply.map(map.pairs::<Value, Value>().count());
-            map.pairs().try_for_each(|pair| {
-                pair.and_then(|(key, value)| {
-                    [key, value]
-                        .iter()
-                        .try_for_each(|part| self.write(part, depth))
-                })
-            })
-        } else if let Value::Table(set) = table.raw_get("set")? {
-            self.reply.set(set.pairs::<Value, Value>().count());
-            set.pairs::<Value, Value>()
-                .try_for_each(|pair| self.write(&pair?.0, depth))
+    fn write_aggregate(&mut self, lua: &mut Lua, table: i32, depth: usize) -> LuaResult<()> {
+        for name in ["map", "set"] {
+            if lua.get_field(table, name) == Kind::Table {
+                return self.write_pairs(lua, name == "map", depth);
+            }
+            lua.pop(1);
+        }
+        let mut len = 0;
+        while lua.get_index(table, len + 1) != Kind::Nil {
+            lua.pop(1);
+            len += 1;
+        }
+        self.reply.array(len as usize);
+        for index in 1..=len {
+            lua.get_index(table, index);
+            self.write(lua, depth)?;
+        }
+        Ok(())
+    }
+
+    fn write_pairs(&mut self, lua: &mut Lua, with_values: bool, depth: usize) -> LuaResult<()> {
+        let count = count_pairs(lua, -1)?;
+        if with_values {
+            self.reply.map(count);
         } else {
-            let len = table
-                .sequence_values::<Value>()
-                .take_while(|item| !matches!(item, Ok(Value::Nil)))
-                .count();
-            self.reply.array(len);
-            (1..=len).try_for_each(|index| self.write(&table.raw_get(index)?, depth))
+            self.reply.set(count);
         }
-    }
-}
-
-pub fn number_of(value: &Value) -> Option<f64> {
-    match *value {
-        Value::Integer(number) => Some(number as f64),
-        Value::Number(number) => Some(number),
-        _ => None,
-    }
-}
-
-/// Lua's own name for a value's type.
-pub fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Integer(_) => "number",
-        Value::LightUserData(_) | Value::Error(_) => "userdata",
-        other => other.type_name(),
-    }
-}
-
-/// The line that the script has reached.
-pub fn script_line(lua: &Lua) -> Option<usize> {
-    let line_at = |level| {
-        lua.inspect_stack(level, |frame| {
-            frame
-                .current_line()
-                .filter(|_| frame.source().source.as_deref() == Some("@user_script"))
+        lua.for_each_pair(-1, |lua| {
+            lua.push_copy(-2);
+            self.write(lua, depth)?;
+            if with_values {
+                self.write(lua, depth)
+            } else {
+                Ok(())
+            }
         })
-    };
-    (0..).map_while(line_at).flatten().next()
+    }
 }
 
-/// An error from a library function, which names the caller's line as Lua's own do.
-pub fn library_error(lua: &Lua, text: impl std::fmt::Display) -> mlua::Error {
-    mlua::Error::runtime(script_line(lua).map_or_else(
-        || text.to_string(),
-        |line| format!("user_script:{line}: {text}"),
-    ))
+pub fn count_pairs(lua: &mut Lua, table: i32) -> LuaResult<usize> {
+    let mut count = 0;
+    lua.for_each_pair(table, |_| {
+        count += 1;
+        Ok(())
+    })?;
+    Ok(count)
+}
+
+/// How many pairs a table has, and its highest key, if all its keys are positive integers.
+pub fn measure_sequence(lua: &mut Lua, table: i32) -> LuaResult<Option<(usize, usize)>> {
+    let mut measures = Some((0, 0));
+    lua.for_each_pair(table, |lua| {
+        measures = match (measures, lua.kind(-2), lua.number(-2)) {
+            (Some((count, highest)), Kind::Number, Some(key))
+                if key >= 1.0 && key.fract() == 0.0 =>
+            {
+                Some((count + 1, (key as usize).max(highest)))
+            }
+            _ => None,
+        };
+        Ok(())
+    })?;
+    Ok(measures)
 }

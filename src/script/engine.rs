@@ -1,287 +1,291 @@
-//! The interpreter, and the scripts that it has compiled.
+//! One interpreter, and the scripts that it has compiled.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::ffi::CStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use mlua::chunk::ChunkMode;
-use mlua::{
-    Function, HookTriggers, IntoLua, Lua, LuaOptions, RegistryKey, StdLib, Table, Value, VmState,
-};
+use hashbrown::HashTable;
 
-use super::api::{self, Bridge};
+use super::arguments::ONE_VALUE;
 use super::budget::Budget;
-use super::convert::{ReplyWriter, script_line, text_field};
-use super::{Dispatch, ScriptError, ScriptFlags, Watchdog, bit, header, json, msgpack};
+use super::cache::{Script, Sha};
+use super::context::{COUNTED, Context, Lasting, Lua};
+use super::convert::ReplyWriter;
+use super::error::ScriptError;
+use super::lua::{Interpreter, Kept, Kind, LuaError};
+use super::watchdog::{Progress, Watch, Watchdog};
+use super::{header, reach, sandbox};
 use crate::resp::{Args, Protocol, Reply};
+use crate::table::Hash;
 
-/// About a tenth of a millisecond of Lua.
-const CHECK_EVERY: u32 = 20_000;
-/// As in Redis. Programs that put values into their scripts would otherwise fill memory.
-const KEPT_FROM_EVAL: usize = 500;
+const CHUNK_NAME: &CStr = c"@user_script";
+/// Compiled functions that an engine keeps at least, before it looks for those no longer cached.
+const FEW_FUNCTIONS: usize = 64;
 
-/// A script's name: its SHA-1 in lower-case hexadecimal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Sha([u8; 40]);
-
-impl Sha {
-    pub fn of(source: &[u8]) -> Self {
-        Self::parse(sha1_smol::Sha1::from(source).hexdigest().as_bytes()).expect("forty digits")
-    }
-
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        text.try_into()
-            .ok()
-            .map(|digits: [u8; 40]| Self(digits.map(|digit| digit.to_ascii_lowercase())))
-    }
+#[derive(Clone, Copy)]
+pub struct ScriptLimits {
+    pub memory: usize,
+    pub busy_after: Duration,
 }
 
-impl std::fmt::Display for Sha {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.0.escape_ascii().fmt(out)
-    }
+pub struct Invocation<'a> {
+    pub script: &'a Arc<Script>,
+    pub keys: Args<'a>,
+    pub arguments: Args<'a>,
+    pub limits: ScriptLimits,
 }
-
-struct Script {
-    function: RegistryKey,
-    flags: ScriptFlags,
-    /// Its place in [`Engine::evictable`], unless `SCRIPT LOAD` asked to keep it.
-    last_use: Option<u64>,
-}
-
-/// The script's line when it last raised an error.
-struct FailedAt(Option<usize>);
 
 pub struct Engine {
-    lua: Lua,
-    environment: Table,
-    globals: Table,
-    redis: Table,
-    xpcall: Function,
-    on_error: Function,
-    watchdog: Arc<Watchdog>,
-    memory_limit: usize,
-    scripts: HashMap<Sha, Script>,
-    evictable: BTreeMap<u64, Sha>,
-    uses: u64,
+    interpreter: Interpreter<Context>,
+    globals: Kept,
+    /// The strings `KEYS` and `ARGV`.
+    input_names: [Kept; 2],
+    on_error: Kept,
+    functions: HashTable<(Arc<Script>, Kept)>,
+    sweep_at: usize,
+    /// What was left after the latest full collection.
+    live_memory: usize,
+}
+
+fn hash_of(script: &Arc<Script>) -> u64 {
+    Hash::of_integer(Arc::as_ptr(script).addr() as u64).0
+}
+
+/// Pushes the function of a source.
+fn compile(lua: &mut Lua, source: &[u8]) -> Result<header::ScriptFlags, ScriptError> {
+    let (flags, code) = header::split(source)?;
+    if lua
+        .compile(code, CHUNK_NAME, lua.host().environment.get())
+        .is_err()
+    {
+        let message = String::from_utf8_lossy(lua.text(-1).unwrap_or_default());
+        return Err(ScriptError::new(format!(
+            "ERR Error compiling script (new function): {message}"
+        )));
+    }
+    Ok(flags)
+}
+
+/// The error that the value on top stands for.
+#[cold]
+fn error_on_top(lua: &mut Lua) -> ScriptError {
+    let text = match lua.kind(-1) {
+        Kind::Table => {
+            lua.get_field(-1, COUNTED);
+            let is_counted = lua.is_true(-1);
+            lua.get_field(-2, "err");
+            let text = String::from_utf8_lossy(lua.text(-1).unwrap_or(b"ERR unknown error")).into();
+            return ScriptError { text, is_counted };
+        }
+        Kind::String | Kind::Number => {
+            String::from_utf8_lossy(lua.text(-1).unwrap_or_default()).into()
+        }
+        Kind::Boolean => lua.is_true(-1).to_string(),
+        kind => kind.name().into(),
+    };
+    ScriptError::new(format!("ERR {text}"))
+}
+
+/// Writes the value on top as the script's reply, all of it or none.
+#[inline]
+fn write_result(lua: &mut Lua, reply: &mut Reply) -> Result<(), ScriptError> {
+    if lua.kind(-1) == Kind::Table && lua.text_field(-1, "err").is_some() {
+        return Err(error_on_top(lua));
+    }
+    let mut draft = lua.host().reply.borrow_mut();
+    draft.reset(reply.protocol);
+    match (ReplyWriter {
+        reply: &mut draft,
+        budget: Budget::new(lua),
+    })
+    .write(lua, 0)
+    {
+        Ok(()) => reply.raw(draft.flatten()),
+        Err(LuaError::Pushed) => return Err(error_on_top(lua)),
+        Err(LuaError::Plain(text) | LuaError::Located(text) | LuaError::Argument(_, text)) => {
+            return Err(ScriptError::new(format!("ERR {text}")));
+        }
+    }
+    Ok(())
 }
 
 impl Engine {
-    pub(super) fn new(watchdog: Arc<Watchdog>) -> mlua::Result<Self> {
-        let lua = Lua::new_with(
-            StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS,
-            LuaOptions::new(),
-        )?;
-        let redis = api::library(&lua)?;
-        let libraries = [
-            ("redis", redis.clone()),
-            ("cjson", json::library(&lua)?),
-            ("cmsgpack", msgpack::library(&lua)?),
-            ("bit", bit::library(&lua)?),
-        ];
-        let (for_hook, for_catch) = (watchdog.clone(), watchdog.clone());
-        lua.set_global_hook(
-            HookTriggers::new().every_nth_instruction(CHECK_EVERY),
-            move |_, _| {
-                for_hook.check()?;
-                Ok(VmState::Continue)
-            },
-        )?;
-        let check_killed = lua.create_function(move |_, ()| Ok(for_catch.check()?))?;
-        let arguments = (
-            lua.create_table_from(libraries)?,
-            check_killed,
-            lua.create_function(error_text)?,
-        );
-        let (environment, globals) = lua
-            .load(include_str!("sandbox.lua"))
-            .set_name("=sandbox")
-            .call(arguments)?;
-        let on_error = lua.create_function(|lua, problem: Value| {
-            lua.set_app_data(FailedAt(script_line(lua)));
-            Ok(problem)
-        })?;
-        let xpcall = lua.globals().raw_get("xpcall")?;
-        let (scripts, evictable) = Default::default();
-        Ok(Self {
-            lua,
-            environment,
+    pub fn new(watchdog: Arc<Watchdog>, lasting: Arc<Lasting>) -> Self {
+        let mut interpreter = Interpreter::new(Context {
+            lasting,
+            watch: Watch::new(watchdog),
+            dispatch: Default::default(),
+            environment: Default::default(),
+            read_only: Default::default(),
+            request: Default::default(),
+            reply: Default::default(),
+            run: Default::default(),
+        });
+        let lua = &mut interpreter.stack();
+        let globals = sandbox::build(lua);
+        let input_names = ["KEYS", "ARGV"].map(|name| {
+            lua.push_text(name);
+            lua.keep()
+        });
+        lua.push_native(|lua| {
+            lua.host().run.failed_at.set(lua.line_in(CHUNK_NAME));
+            ONE_VALUE
+        });
+        let on_error = lua.keep();
+        Self {
+            interpreter,
             globals,
-            redis,
-            xpcall,
+            input_names,
             on_error,
-            watchdog,
-            memory_limit: 0,
-            scripts,
-            evictable,
-            uses: 0,
-        })
-    }
-
-    pub(super) fn limit_memory(&mut self, limit: usize) -> mlua::Result<()> {
-        if std::mem::replace(&mut self.memory_limit, limit) != limit {
-            self.lua.set_memory_limit(limit)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn usage(&self) -> (usize, usize) {
-        (self.scripts.len(), self.lua.used_memory())
-    }
-
-    /// The flags of a cached script.
-    pub fn flags(&self, sha: Sha) -> Option<ScriptFlags> {
-        self.scripts.get(&sha).map(|script| script.flags)
-    }
-
-    /// Compiles a script unless it is cached. One that is not `kept` may later make way for others.
-    pub fn load(&mut self, source: &[u8], kept: bool) -> Result<Sha, ScriptError> {
-        let sha = Sha::of(source);
-        if !self.scripts.contains_key(&sha) {
-            let (flags, code) = header::split(source)?;
-            let chunk = self
-                .lua
-                .load(code)
-                .set_name("@user_script")
-                .set_mode(ChunkMode::Text);
-            let function = chunk
-                .set_environment(self.environment.clone())
-                .into_function()
-                .map_err(|error| match error {
-                    mlua::Error::SyntaxError { message, .. } => ScriptError(format!(
-                        "ERR Error compiling script (new function): {message}"
-                    )),
-                    other => other.into(),
-                })?;
-            self.scripts.insert(
-                sha,
-                Script {
-                    function: self.lua.create_registry_value(function)?,
-                    flags,
-                    last_use: Some(0),
-                },
-            );
-        }
-        self.note_use(sha, kept);
-        if self.evictable.len() > KEPT_FROM_EVAL
-            && let Some(script) = self
-                .evictable
-                .pop_first()
-                .and_then(|(_, sha)| self.scripts.remove(&sha))
-        {
-            self.lua.remove_registry_value(script.function)?;
-        }
-        Ok(sha)
-    }
-
-    fn note_use(&mut self, sha: Sha, kept: bool) {
-        if let Some(script) = self.scripts.get_mut(&sha)
-            && let Some(last) = script.last_use
-        {
-            self.evictable.remove(&last);
-            self.uses += 1;
-            script.last_use = (!kept).then_some(self.uses);
-            self.evictable.extend(script.last_use.map(|now| (now, sha)));
+            functions: HashTable::new(),
+            sweep_at: FEW_FUNCTIONS,
+            live_memory: 0,
         }
     }
 
-    /// Runs a cached script, and returns its reply.
-    pub fn run(
+    pub fn used_memory(&mut self) -> usize {
+        self.interpreter.stack().used_memory()
+    }
+
+    /// Checks a source, and finds out what there is to know about it.
+    pub fn examine(
         &mut self,
         sha: Sha,
-        [keys, arguments]: [Args; 2],
-        protocol: Protocol,
-        dispatch: Dispatch,
-    ) -> Result<Vec<u8>, ScriptError> {
-        self.note_use(sha, false);
-        let outcome = self.watchdog.watch(|| {
-            let lua = &self.lua;
-            for (name, words) in [("KEYS", keys), ("ARGV", arguments)] {
-                let list = lua.create_table_with_capacity(words.len(), 0)?;
-                (1..)
-                    .zip(words)
-                    .try_for_each(|(index, word)| list.raw_set(index, lua.create_string(word)?))?;
-                self.globals.raw_set(name, list)?;
-            }
-            let result = self.execute(sha, dispatch)?;
-            let (script_protocol, budget) = (api::chosen_protocol(lua), Budget::new(lua));
-            let mut writer = ReplyWriter {
-                reply: Reply::new(protocol),
-                script_protocol,
-                budget,
-            };
-            writer.write(&result, 0)?;
-            Ok(writer.reply.into_bytes())
-        });
-        // Lua 5.1 does not collect when an allocation fails, so leave the next script its room.
-        if self.lua.used_memory() > self.memory_limit / 4 {
-            self.lua.set_memory_limit(0)?;
-            let collected = self.lua.gc_collect();
-            self.lua
-                .set_memory_limit(self.memory_limit)
-                .and(collected)?;
+        source: &[u8],
+        limits: ScriptLimits,
+    ) -> Result<Script, ScriptError> {
+        let lua = &mut self.interpreter.stack();
+        lua.limit_memory(limits.memory);
+        let script = compile(lua, source)
+            .map(|flags| Script::new(sha, source, flags, reach::calls(&lua.bytecode())));
+        self.tidy(limits);
+        script
+    }
+
+    #[inline]
+    fn function(&mut self, script: &Arc<Script>) -> Result<Kept, ScriptError> {
+        if let Some(&(_, function)) = self
+            .functions
+            .find(hash_of(script), |(known, _)| Arc::ptr_eq(known, script))
+        {
+            return Ok(function);
         }
+        let lua = &mut self.interpreter.stack();
+        if self.functions.len() >= self.sweep_at {
+            for (_, function) in self.functions.extract_if(|(script, _)| !script.is_cached()) {
+                lua.let_go(function);
+            }
+            self.sweep_at = FEW_FUNCTIONS + self.functions.len() * 5 / 4;
+        }
+        lua.limit_memory(0);
+        compile(lua, &script.source)?;
+        let function = lua.keep();
+        self.functions.insert_unique(
+            hash_of(script),
+            (script.clone(), function),
+            |(script, _)| hash_of(script),
+        );
+        Ok(function)
+    }
+
+    /// Runs a script, whose commands go to `dispatch`, and writes its reply. Each command comes
+    /// with a reading of the clock.
+    pub fn run(
+        &mut self,
+        invocation: Invocation,
+        reply: &mut Reply,
+        mut dispatch: impl FnMut(Args, &mut Reply, &Progress, u64),
+    ) -> Result<(), ScriptError> {
+        let function = self.function(invocation.script)?;
+        let lua = &mut self.interpreter.stack();
+        lua.limit_memory(invocation.limits.memory);
+        lua.push_kept(self.globals);
+        for (name, words) in self
+            .input_names
+            .into_iter()
+            .zip([invocation.keys, invocation.arguments])
+        {
+            lua.push_kept(name);
+            lua.push_table(words.len());
+            for (index, word) in (1..).zip(words) {
+                lua.push_text(word);
+                lua.set_index(3, index);
+            }
+            _ = lua.set(1);
+        }
+        lua.push_kept(self.on_error);
+        lua.push_kept(function);
+
+        let context = lua.host();
+        context.watch.start(invocation.limits.busy_after);
+        let mut dispatch = |request: Args, reply: &mut Reply| {
+            dispatch(
+                request,
+                reply,
+                &context.watch.progress,
+                context.watch.tick(),
+            )
+        };
+        let outcome = match context
+            .dispatch
+            .during(&mut dispatch, || lua.call(0, false, Some(2)))
+        {
+            Ok(()) => write_result(lua, reply),
+            Err(_) => {
+                let mut error = error_on_top(lua);
+                if let Some(line) = context.run.failed_at.take() {
+                    error.text += &format!(
+                        " script: {}, on @user_script:{line}.",
+                        invocation.script.sha
+                    );
+                }
+                Err(error)
+            }
+        };
+        context.watch.stop();
+        self.tidy(invocation.limits);
         outcome
     }
 
-    fn execute(&self, sha: Sha, dispatch: Dispatch) -> Result<Value, ScriptError> {
-        let lua = &self.lua;
-        let function: Function = lua.registry_value(&self.scripts[&sha].function)?;
-        let bridge = Bridge {
-            dispatch: RefCell::new(dispatch),
-            watchdog: &self.watchdog,
-            memory_limit: self.memory_limit,
+    /// Hands on what should outlast a script, and forgets the rest.
+    #[inline]
+    fn tidy(&mut self, limits: ScriptLimits) {
+        /// More garbage than this is not left for the next script to collect.
+        const MUCH_MEMORY: usize = 16 << 20;
+        let lua = &mut self.interpreter.stack();
+        let Context {
+            run,
+            lasting,
+            request,
+            reply,
+            ..
+        } = lua.host();
+        run.protocol.set(Protocol::Resp2);
+        if let Some(settings) = run.json.take()
+            && run.has_changed_json.take()
+        {
+            *lasting.json.lock() = settings;
+        }
+        if let Some(state) = run.random.take() {
+            lasting.random.store(state, Relaxed);
+        }
+        request.borrow_mut().clear();
+        reply.borrow_mut().reset(Protocol::Resp2);
+        // Lua 5.1 does not collect when an allocation fails, so leave the next script its room.
+        let allowance = if limits.memory == 0 {
+            MUCH_MEMORY
+        } else {
+            MUCH_MEMORY.min(limits.memory / 4)
         };
-        api::choose_protocol(lua, Protocol::Resp2);
-        let (succeeded, result): (bool, Value) = lua.scope(|scope| {
-            self.redis.raw_set(
-                "call",
-                scope.create_function(|lua, words| bridge.call(lua, words))?,
-            )?;
-            self.redis.raw_set(
-                "pcall",
-                scope.create_function(|lua, words| bridge.protected_call(lua, words))?,
-            )?;
-            self.xpcall.call((function, &self.on_error))
-        })?;
-        if succeeded {
-            return Ok(result);
-        }
-        let ScriptError(text) = match result {
-            Value::Error(error) => (*error).into(),
-            Value::Table(table) => ScriptError(
-                text_field(&table, "err")?
-                    .map_or_else(|| "ERR unknown error".into(), |text| text.to_string_lossy()),
-            ),
-            other => ScriptError(format!(
-                "ERR {}",
-                other.to_string().unwrap_or_else(|_| "unknown error".into())
-            )),
-        };
-        Err(ScriptError(match lua.remove_app_data() {
-            Some(FailedAt(Some(line))) => format!("{text} script: {sha}, on @user_script:{line}."),
-            _ => text,
-        }))
-    }
-}
-
-/// What a script sees of an error that it has caught.
-fn error_text(lua: &Lua, problem: Value) -> mlua::Result<Value> {
-    match problem {
-        Value::Error(mut error) => {
-            while let mlua::Error::CallbackError { cause, .. } = *error {
-                *error = (*cause).clone();
+        if lua.used_memory() > self.live_memory + allowance {
+            lua.push_kept(self.globals);
+            for name in ["KEYS", "ARGV"] {
+                lua.push_table(0);
+                lua.set_field(1, name);
             }
-            match *error {
-                mlua::Error::RuntimeError(text) if text.starts_with("user_script:") => {
-                    text.into_lua(lua)
-                }
-                other => ScriptError::from(other).0.into_lua(lua),
-            }
+            lua.collect_garbage();
+            self.live_memory = lua.used_memory();
         }
-        Value::Table(table) => {
-            Ok(text_field(&table, "err")?.map_or(Value::Table(table), Value::String))
-        }
-        other => Ok(other),
     }
 }

@@ -1,6 +1,6 @@
 //! The `#!lua flags=...` line.
 
-use super::ScriptError;
+use super::error::ScriptError;
 use crate::text::split_words;
 
 bitflags::bitflags! {
@@ -17,7 +17,7 @@ bitflags::bitflags! {
 /// The flags, and the code. The code keeps the line's end, so that line numbers stay right.
 pub fn split(source: &[u8]) -> Result<(ScriptFlags, &[u8]), ScriptError> {
     let error = |what: &str, word: &[u8]| {
-        ScriptError(format!("ERR {what}{}", String::from_utf8_lossy(word)))
+        ScriptError::new(format!("ERR {what}{}", String::from_utf8_lossy(word)))
     };
     if !source.starts_with(b"#!") {
         return Ok((ScriptFlags::empty(), source));

@@ -1,301 +1,175 @@
 //! The `cjson` library. Its dialect is not a JSON crate's: strings are bytes in any encoding,
 //! numbers have 14 digits, and scripts match on its error messages.
 
-use mlua::{Lua, LuaString, Result, Table, Value};
+use super::arguments::{ONE_VALUE, check};
+use super::context::{Library, Lua};
+use super::json_settings::{Choices, JsonSettings, Setting};
+use super::lua::{Kind, LuaError, LuaResult, Returns};
+use super::{json_decode, json_encode};
 
-use super::budget::{Budget, MAX_DEPTH};
-use super::convert::{library_error, number_of, type_name};
-
-/// An array may have holes if it is this short, or at least half full.
-const ALWAYS_ARRAY: i64 = 10;
-const ESCAPES: [(u8, u8); 8] = [
-    (b'"', b'"'),
-    (b'\\', b'\\'),
-    (b'/', b'/'),
-    (8, b'b'),
-    (12, b'f'),
-    (b'\n', b'n'),
-    (b'\r', b'r'),
-    (b'\t', b't'),
+const FUNCTIONS: Library = &[
+    ("encode", |lua| {
+        check(lua.top() == 1, 1, "expected 1 argument")?;
+        let settings = settings(lua);
+        json_encode::encode(lua, settings)
+    }),
+    ("decode", |lua| {
+        check(lua.top() == 1, 1, "expected 1 argument")?;
+        let settings = settings(lua);
+        json_decode::decode(lua, settings)
+    }),
+    ("encode_sparse_array", |lua| {
+        configure(
+            lua,
+            &[
+                Setting::ConvertsSparse,
+                Setting::SparseRatio,
+                Setting::SparseSafe,
+            ],
+        )
+    }),
+    ("encode_max_depth", |lua| {
+        configure(lua, &[Setting::EncodeDepth])
+    }),
+    ("decode_max_depth", |lua| {
+        configure(lua, &[Setting::DecodeDepth])
+    }),
+    ("encode_number_precision", |lua| {
+        configure(lua, &[Setting::Precision])
+    }),
+    ("encode_keep_buffer", |lua| {
+        configure(lua, &[Setting::KeepsBuffer])
+    }),
+    ("encode_invalid_numbers", |lua| {
+        configure(lua, &[Setting::EncodesInvalid])
+    }),
+    ("decode_invalid_numbers", |lua| {
+        configure(lua, &[Setting::DecodesInvalid])
+    }),
+    ("decode_array_with_array_mt", |lua| {
+        configure(lua, &[Setting::MarksArrays])
+    }),
+    ("new", new),
 ];
 
-pub fn library(lua: &Lua) -> Result<Table> {
-    let table = lua.create_table_from([
-        ("encode", lua.create_function(encode)?),
-        ("decode", lua.create_function(decode)?),
-    ])?;
-    table.raw_set("null", Value::NULL)?;
-    Ok(table)
+pub fn push_library(lua: &mut Lua) {
+    lua.push_table(0);
+    lua.set_functions(FUNCTIONS);
+    add_constants(lua);
 }
 
-fn encode(lua: &Lua, value: Value) -> Result<LuaString> {
-    let mut encoder = Encoder {
-        lua,
-        out: Vec::new(),
-        budget: Budget::new(lua),
+fn add_constants(lua: &mut Lua) {
+    lua.push_null();
+    lua.set_field(-2, "null");
+    for (name, text) in [("_NAME", "cjson"), ("_VERSION", "2.1.0")] {
+        lua.push_text(text);
+        lua.set_field(-2, name);
+    }
+}
+
+/// A copy of the library whose functions have their settings in a table, as their upvalue.
+fn new(lua: &mut Lua) -> LuaResult {
+    lua.push_table(0);
+    write_settings(lua, JsonSettings::default());
+    lua.push_table(0);
+    for &(name, native) in FUNCTIONS {
+        lua.push_copy(-2);
+        lua.push_closure(native);
+        lua.set_field(-2, name);
+    }
+    add_constants(lua);
+    ONE_VALUE
+}
+
+fn write_settings(lua: &mut Lua, settings: JsonSettings) {
+    for (index, value) in (1..).zip(settings.0) {
+        lua.push_number(value.into());
+        lua.set_index(-2, index);
+    }
+}
+
+fn settings(lua: &mut Lua) -> JsonSettings {
+    let context = lua.host();
+    lua.push_upvalue();
+    let settings = if lua.kind(-1) == Kind::Table {
+        JsonSettings(std::array::from_fn(|at| {
+            lua.get_index(-1, at as i32 + 1);
+            let value = lua.number(-1).unwrap_or_default();
+            lua.pop(1);
+            value as i32
+        }))
+    } else {
+        let settings = context
+            .run
+            .json
+            .get()
+            .unwrap_or_else(|| *context.lasting.json.lock());
+        context.run.json.set(Some(settings));
+        settings
     };
-    encoder.value(&value, 0)?;
-    lua.create_string(encoder.out)
+    lua.pop(1);
+    settings
 }
 
-struct Encoder<'a> {
-    lua: &'a Lua,
-    out: Vec<u8>,
-    budget: Budget,
+fn store_settings(lua: &mut Lua, settings: JsonSettings) {
+    lua.push_upvalue();
+    if lua.kind(-1) == Kind::Table {
+        write_settings(lua, settings);
+    } else {
+        lua.host().run.json.set(Some(settings));
+        lua.host().run.has_changed_json.set(true);
+    }
+    lua.pop(1);
 }
 
-impl Encoder<'_> {
-    fn refuse(&self, value: &Value, reason: &str) -> mlua::Error {
-        library_error(
-            self.lua,
-            format!("Cannot serialise {}: {reason}", type_name(value)),
-        )
-    }
-
-    fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.budget.spend(self.out.len())?;
-        match value {
-            Value::Boolean(truth) => self.out.extend(truth.to_string().bytes()),
-            Value::String(text) => self.string(&text.as_bytes()),
-            Value::Integer(_) | Value::Number(_) => self.number(value)?,
-            Value::Table(_) if depth == MAX_DEPTH => {
-                return Err(library_error(
-                    self.lua,
-                    format!("Cannot serialise, excessive nesting ({})", depth + 1),
-                ));
-            }
-            Value::Table(table) => self.table(table, depth + 1)?,
-            _ if value.is_nil() || value.is_null() => self.out.extend(b"null"),
-            _ => return Err(self.refuse(value, "type not supported")),
-        }
-        Ok(())
-    }
-
-    fn number(&mut self, value: &Value) -> Result<()> {
-        let text = self
-            .lua
-            .coerce_string(value.clone())?
-            .filter(|_| number_of(value).is_some_and(f64::is_finite));
-        self.out.extend(
-            text.ok_or_else(|| self.refuse(value, "must not be NaN or Inf"))?
-                .as_bytes()
-                .iter(),
-        );
-        Ok(())
-    }
-
-    fn string(&mut self, text: &[u8]) {
-        self.out.push(b'"');
-        for &byte in text {
-            match ESCAPES.iter().find(|escape| escape.0 == byte) {
-                Some(&(_, letter)) => self.out.extend([b'\\', letter]),
-                None if byte.is_ascii_control() => {
-                    self.out.extend(format!("\\u{byte:04x}").bytes())
-                }
-                None => self.out.push(byte),
-            }
-        }
-        self.out.push(b'"');
-    }
-
-    /// The table's highest key, if all its keys are positive integers.
-    fn array_len(&self, table: &Table) -> Result<Option<i64>> {
-        let (mut highest, mut count) = (0, 0);
-        for pair in table.pairs::<Value, Value>() {
-            let Value::Integer(key @ 1..) = pair?.0 else {
-                return Ok(None);
-            };
-            (highest, count) = (highest.max(key), count + 1);
-        }
-        if highest > ALWAYS_ARRAY.max(2 * count) {
-            return Err(self.refuse(&Value::Table(table.clone()), "excessively sparse array"));
-        }
-        Ok((count > 0).then_some(highest))
-    }
-
-    fn table(&mut self, table: &Table, depth: usize) -> Result<()> {
-        if let Some(len) = self.array_len(table)? {
-            for index in 1..=len {
-                self.out.push(if index == 1 { b'[' } else { b',' });
-                self.value(&table.raw_get(index)?, depth)?;
-            }
-            self.out.push(b']');
-            return Ok(());
-        }
-        self.out.push(b'{');
-        for (index, pair) in table.pairs::<Value, Value>().enumerate() {
-            let (key, value) = pair?;
-            self.out.extend((index > 0).then_some(b','));
-            let name = self
-                .lua
-                .coerce_string(key.clone())?
-                .ok_or_else(|| self.refuse(&key, "table key must be a number or string"))?;
-            self.string(&name.as_bytes());
-            self.out.push(b':');
-            self.value(&value, depth)?;
-        }
-        self.out.push(b'}');
-        Ok(())
-    }
-}
-
-fn decode(lua: &Lua, text: LuaString) -> Result<Value> {
-    let mut decoder = Decoder {
-        lua,
-        text: &text.as_bytes(),
-        at: 0,
-        token_start: 0,
-    };
-    let first = decoder.token()?;
-    let value = decoder.value(first, 0)?;
-    match decoder.token()? {
-        Token::End => Ok(value),
-        other => Err(decoder.expected("the end", &other)),
-    }
-}
-
-enum Token {
-    Mark(u8),
-    Scalar(Value),
-    Invalid(&'static str),
-    End,
-}
-
-struct Decoder<'a> {
-    lua: &'a Lua,
-    text: &'a [u8],
-    at: usize,
-    token_start: usize,
-}
-
-impl Decoder<'_> {
-    fn expected(&self, wanted: &str, token: &Token) -> mlua::Error {
-        let found = match token {
-            Token::Mark(b'{') => "T_OBJ_BEGIN",
-            Token::Mark(b'}') => "T_OBJ_END",
-            Token::Mark(b'[') => "T_ARR_BEGIN",
-            Token::Mark(b']') => "T_ARR_END",
-            Token::Mark(b':') => "T_COLON",
-            Token::Mark(_) => "T_COMMA",
-            Token::Scalar(Value::String(_)) => "T_STRING",
-            Token::Scalar(Value::Boolean(_)) => "T_BOOLEAN",
-            Token::Scalar(Value::Number(_)) => "T_NUMBER",
-            Token::Scalar(_) => "T_NULL",
-            Token::Invalid(reason) => reason,
-            Token::End => "T_END",
-        };
-        library_error(
-            self.lua,
-            format!(
-                "Expected {wanted} but found {found} at character {}",
-                self.token_start + 1
-            ),
-        )
-    }
-
-    fn token(&mut self) -> Result<Token> {
-        let rest = self.text[self.at..].trim_ascii_start();
-        self.token_start = self.text.len() - rest.len();
-        let word = &rest[..rest
-            .iter()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
-            .count()];
-        self.at = self.token_start + word.len().max(1).min(rest.len());
-        Ok(match (rest.first(), word) {
-            (None, _) => Token::End,
-            (Some(&mark @ (b'{' | b'}' | b'[' | b']' | b':' | b',')), _) => Token::Mark(mark),
-            (Some(b'"'), _) => match self.string() {
-                Ok(bytes) => Token::Scalar(Value::String(self.lua.create_string(bytes)?)),
-                Err(reason) => {
-                    self.token_start = self.at;
-                    Token::Invalid(reason)
-                }
-            },
-            (_, b"true" | b"false") => Token::Scalar(Value::Boolean(word == b"true")),
-            (_, b"null") => Token::Scalar(Value::NULL),
-            _ => match String::from_utf8_lossy(word).parse() {
-                Ok(number) => Token::Scalar(Value::Number(number)),
-                Err(_) => Token::Invalid("invalid token"),
-            },
-        })
-    }
-
-    fn string(&mut self) -> std::result::Result<Vec<u8>, &'static str> {
-        let mut bytes = Vec::new();
-        loop {
-            self.at += match self.text[self.at..] {
-                [] | [0, ..] => return Err("unexpected end of string"),
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(bytes);
-                }
-                [b'\\', b'u', ..] => {
-                    let units = self.text[self.at..].chunks(6).map_while(|escape| {
-                        let digits = escape
-                            .strip_prefix(b"\\u")
-                            .filter(|digits| digits.len() == 4 && digits[0] != b'+')?;
-                        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-                    });
-                    let symbol = char::decode_utf16(units)
-                        .next()
-                        .and_then(std::result::Result::ok)
-                        .ok_or("invalid unicode escape code")?;
-                    bytes.extend(symbol.encode_utf8(&mut [0; 4]).bytes());
-                    6 * symbol.len_utf16()
-                }
-                [b'\\', ref rest @ ..] => {
-                    bytes.push(
-                        ESCAPES
-                            .iter()
-                            .find(|escape| Some(&escape.1) == rest.first())
-                            .ok_or("invalid escape code")?
-                            .0,
-                    );
-                    2
-                }
-                [byte, ..] => {
-                    bytes.push(byte);
-                    1
-                }
-            };
-        }
-    }
-
-    fn value(&mut self, token: Token, depth: usize) -> Result<Value> {
-        let (close, after_item) = match token {
-            Token::Scalar(value) => return Ok(value),
-            Token::Mark(b'[') => (b']', "comma or array end"),
-            Token::Mark(b'{') => (b'}', "comma or object end"),
-            other => return Err(self.expected("value", &other)),
-        };
-        if depth == MAX_DEPTH {
-            return Err(library_error(
-                self.lua,
-                format!(
-                    "Found too many nested data structures ({}) at character {}",
-                    depth + 1,
-                    self.at
+fn read_choice(lua: &mut Lua, position: i32, choices: Choices) -> LuaResult<i32> {
+    match choices {
+        Choices::Integers(range) => {
+            let value = lua.int_argument(position)?;
+            check(
+                range.contains(&value),
+                1,
+                &format!(
+                    "expected integer between {} and {}",
+                    range.start(),
+                    range.end()
                 ),
-            ));
+            )?;
+            Ok(value)
         }
-        let table = self.lua.create_table()?;
-        for index in 1.. {
-            let (key, first) = match self.token()? {
-                Token::Mark(mark) if mark == close && index == 1 => break,
-                first if close == b']' => (Value::Integer(index), first),
-                Token::Scalar(key @ Value::String(_)) => match self.token()? {
-                    Token::Mark(b':') => (key, self.token()?),
-                    other => return Err(self.expected("colon", &other)),
-                },
-                other => return Err(self.expected("object key string", &other)),
-            };
-            table.raw_set(key, self.value(first, depth + 1)?)?;
-            match self.token()? {
-                Token::Mark(b',') => {}
-                Token::Mark(mark) if mark == close => break,
-                other => return Err(self.expected(after_item, &other)),
-            }
+        Choices::Words(_) if lua.kind(position) == Kind::Boolean => {
+            Ok(lua.is_true(position).into())
         }
-        Ok(Value::Table(table))
+        Choices::Words(words) => {
+            let word = lua.text_argument(position)?;
+            let found = words.iter().position(|known| known.as_bytes() == word);
+            found.map(|index| index as i32).ok_or_else(|| {
+                LuaError::Argument(
+                    position,
+                    format!("invalid option '{}'", String::from_utf8_lossy(&word)),
+                )
+            })
+        }
     }
+}
+
+/// Changes each setting that has an argument, and returns them all.
+fn configure(lua: &mut Lua, chosen: &[Setting]) -> LuaResult {
+    let count = chosen.len() as i32;
+    check(lua.top() <= count, count + 1, "found too many arguments")?;
+    let mut settings = settings(lua);
+    for (position, &setting) in (1..).zip(chosen) {
+        if !lua.kind(position).is_missing() {
+            settings.0[setting as usize] = read_choice(lua, position, setting.choices())?;
+            store_settings(lua, settings);
+        }
+    }
+    for &setting in chosen {
+        match (setting.choices(), settings.get(setting)) {
+            (Choices::Integers(_), value) => lua.push_number(value as f64),
+            (Choices::Words(_), value @ (0 | 1)) => lua.push_boolean(value == 1),
+            (Choices::Words(words), value) => lua.push_text(words[value]),
+        }
+    }
+    Ok(Returns::Values(count))
 }

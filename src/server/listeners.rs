@@ -14,9 +14,11 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::Connection;
-use crate::command::Catalog;
+use crate::clients::{PeerKind, Registration, Socket};
 use crate::config::Config;
-use crate::state::{Listing, Reach, Socket, State, Total};
+use crate::dispatch::table::CommandTable;
+use crate::metrics::Total;
+use crate::node::Node;
 use crate::transport::{self, Stream, TlsError};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
@@ -120,12 +122,12 @@ impl Listeners {
     /// Starts accepting, and returns the addresses.
     pub fn open(
         self,
-        state: &'static State,
-        catalog: &'static Catalog,
+        node: &'static Node,
+        table: &'static CommandTable,
     ) -> Result<String, ListenError> {
         let names: Vec<_> = self.0.iter().map(|(_, name, _)| name.clone()).collect();
         for (socket, name, kind) in self.0 {
-            Door { state, catalog }
+            Door { node, table }
                 .open(socket, &name, kind)
                 .map_err(|error| ListenError::Bind(name, error))?;
         }
@@ -135,8 +137,8 @@ impl Listeners {
 
 #[derive(Clone, Copy)]
 struct Door {
-    state: &'static State,
-    catalog: &'static Catalog,
+    node: &'static Node,
+    table: &'static CommandTable,
 }
 
 /// Out of file descriptors, for example, accepting slows down until clients leave.
@@ -157,7 +159,7 @@ async fn accept<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -
 
 impl Door {
     fn open(self, socket: socket2::Socket, name: &str, kind: Kind) -> io::Result<()> {
-        socket.listen(self.state.config().tcp_backlog.cast_signed())?;
+        socket.listen(self.node.config().tcp_backlog.cast_signed())?;
         socket.set_nonblocking(true)?;
         match kind {
             Kind::Tcp(tls) => {
@@ -177,7 +179,7 @@ impl Door {
             let Ok(socket) = self.tune(&stream) else {
                 continue;
             };
-            let client = self.state.clients.add(socket);
+            let client = self.node.clients.add(socket);
             let Some(tls) = tls.clone() else {
                 self.admit(client, Box::new(stream));
                 continue;
@@ -200,7 +202,7 @@ impl Door {
     fn tune(self, stream: &TcpStream) -> io::Result<Socket> {
         stream.set_nodelay(true)?;
         // Linux takes no more than this.
-        if let seconds @ 1.. = u64::from(self.state.config().tcp_keepalive).min(32_767) {
+        if let seconds @ 1.. = u64::from(self.node.config().tcp_keepalive).min(32_767) {
             let (idle, between) = (
                 Duration::from_secs(seconds),
                 Duration::from_secs(seconds.div_ceil(3)),
@@ -222,28 +224,28 @@ impl Door {
                 address: address.clone(),
                 local_address: address.clone(),
                 fd: stream.as_raw_fd(),
-                reach: Reach::Unix,
+                peer_kind: PeerKind::Unix,
             };
-            self.admit(self.state.clients.add(socket), Box::new(stream));
+            self.admit(self.node.clients.add(socket), Box::new(stream));
         }
     }
 
-    fn admit(self, client: Listing, mut stream: Stream) {
-        let (config, tally) = (self.state.config(), self.state.stats.own());
-        let refusal = if self.state.clients.len() > config.maxclients as usize {
+    fn admit(self, client: Registration, mut stream: Stream) {
+        let (config, stats) = (self.node.config(), self.node.stats.own());
+        let refusal = if self.node.clients.len() > config.maxclients as usize {
             "-ERR max number of clients reached\r\n"
         } else if config.protected_mode
-            && config.requirepass.is_empty()
-            && client.socket.reach == Reach::Remote
+            && !config.has_password()
+            && client.socket.peer_kind == PeerKind::Remote
         {
             PROTECTED
         } else {
-            tally.add(Total::Connections, 1);
+            stats.add(Total::Connections, 1);
             tracing::debug!("Accepted {}", client.socket.address);
-            tokio::spawn(Connection::new(self.state, self.catalog, client, stream).serve());
+            tokio::spawn(Connection::new(self.node, self.table, client, stream).serve());
             return;
         };
-        tally.add(Total::RejectedConnections, 1);
+        stats.add(Total::RejectedConnections, 1);
         tokio::spawn(async move {
             if stream.write_all(refusal.as_bytes()).await.is_ok() {
                 super::wire::close_gently(&mut stream).await;

@@ -2,10 +2,12 @@
 
 mod buffers;
 mod connection;
+mod durability;
 mod housekeeping;
 mod listeners;
 mod logging;
 mod process;
+mod waiting;
 mod wire;
 
 use std::ffi::OsString;
@@ -19,10 +21,12 @@ use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
-use crate::command::{Catalog, Replayer, catalog};
+use crate::clients::{ClientHandle, Signal, Socket};
 use crate::config::{Config, Loader};
+use crate::dispatch::replay::Replayer;
+use crate::dispatch::table::CommandTable;
+use crate::node::{Condition, Node};
 use crate::persist::{self, SystemDisk};
-use crate::state::{Client, Condition, Signal, Socket, State};
 use listeners::Listeners;
 
 /// Data smaller than this is loaded before the first client is let in, as in Redis.
@@ -31,8 +35,6 @@ const DRAIN_TIME: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(1);
 /// Room for Lua's deepest recursion. Only what is used takes memory.
 const STACK: usize = 16 << 20;
-/// Every client that waits behind a heavy command has a thread meanwhile.
-const WAITING_THREADS: usize = 16_384;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -91,34 +93,31 @@ fn check(path: &Path) -> Result<(), Failure> {
 fn start(settings: &[OsString]) -> Result<(), Failure> {
     let mut config = Loader::load(settings)?;
     let entered = config
-        .settle_dir()
+        .canonicalize_dir()
         .and_then(|()| std::env::set_current_dir(&config.dir));
     entered.map_err(|error| format!("dir {}: {error}", config.dir.display()))?;
     logging::start(&config)?;
     process::abort_on_panic();
-    let (catalog, listeners) = (
-        catalog(&config.renamed_commands)?,
-        Listeners::bind(&config)?,
-    );
-    let state = State::new(config, Arc::new(SystemDisk));
-    let config = state.config();
-    state.persistence.prepare(&config)?;
-    let _files = process::settle(&config)?;
+    let table = crate::commands::table(&config.renamed_commands)?;
+    let listeners = Listeners::bind(&config)?;
+    let node = Node::new(config, Arc::new(SystemDisk), table.handlers.len());
+    let config = node.config();
+    node.persistence.prepare(&config)?;
+    let _files = process::daemonize(&config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(state.threads)
-        .max_blocking_threads(WAITING_THREADS)
+        .worker_threads(node.threads)
         .thread_stack_size(STACK)
         .thread_name("serve")
         .enable_all()
         .build()?;
-    let outcome = runtime.block_on(serve(state, catalog, listeners));
+    let outcome = runtime.block_on(serve(node, table, listeners));
     runtime.shutdown_background();
     outcome
 }
 
 async fn serve(
-    state: &'static State,
-    catalog: &'static Catalog,
+    node: &'static Node,
+    table: &'static CommandTable,
     listeners: Listeners,
 ) -> Result<(), Failure> {
     let (mut interrupt, mut terminate) = (
@@ -128,14 +127,16 @@ async fn serve(
     // By default these end the process. A write past the limit on file size fails instead.
     let _ignored = [
         signal(SignalKind::hangup())?,
+        signal(SignalKind::user_defined1())?,
+        signal(SignalKind::user_defined2())?,
         signal(SignalKind::from_raw(libc::SIGXFSZ))?,
     ];
-    let mut starting = std::pin::pin!(load_and_listen(state, catalog, listeners));
+    let mut starting = std::pin::pin!(load_and_listen(node, table, listeners));
     let mut has_started = false;
     loop {
         let shut_down = |flags: fn(&Config) -> _| {
             drop(spawn_blocking(move || {
-                state.shut_down(flags(&state.config()))
+                node.shut_down(flags(&node.config()))
             }))
         };
         tokio::select! {
@@ -143,17 +144,16 @@ async fn serve(
             outcome = &mut starting, if !has_started => has_started = outcome.map(|()| true)?,
             _ = interrupt.recv() => shut_down(|config| config.shutdown_on_sigint),
             _ = terminate.recv() => shut_down(|config| config.shutdown_on_sigterm),
-            () = state.ready_to_exit.notified() => break,
+            () = node.ready_to_exit.notified() => break,
         }
     }
-    process::tell_supervisor(&state.config(), sd_notify::NotifyState::Stopping);
-    state
-        .clients
+    process::tell_supervisor(&node.config(), "STOPPING=1");
+    node.clients
         .list()
         .iter()
         .for_each(|client| client.signal(Signal::FINISH));
     let stop = Instant::now() + DRAIN_TIME;
-    while state.clients.len() > 0 && Instant::now() < stop {
+    while node.clients.len() > 0 && Instant::now() < stop {
         tokio::time::sleep(POLL).await;
     }
     tracing::warn!("Tallybit is now ready to exit, bye bye");
@@ -161,8 +161,8 @@ async fn serve(
 }
 
 async fn load_and_listen(
-    state: &'static State,
-    catalog: &'static Catalog,
+    node: &'static Node,
+    table: &'static CommandTable,
     listeners: Listeners,
 ) -> Result<(), Failure> {
     tracing::info!(
@@ -170,20 +170,20 @@ async fn load_and_listen(
         env!("CARGO_PKG_VERSION"),
         std::process::id()
     );
-    state.conditions.set(Condition::LOADING, true);
-    housekeeping::start(state)?;
+    node.conditions.set(Condition::LOADING, true);
+    housekeeping::start(node)?;
     let mut loading = spawn_blocking(move || {
-        let mut replayer = Replayer::new(state, catalog, Client::new(0, Socket::default()), 0);
+        let mut replayer = Replayer::new(node, table, ClientHandle::new(0, Socket::default()), 0);
         replayer.begin_batch();
-        state.persistence.recover(&state.config(), |db, commands| {
+        node.persistence.recover(&node.config(), |db, commands| {
             replayer.apply_record(db, commands)
         })?;
-        state.stats.reset();
-        state.conditions.set(Condition::LOADING, false);
+        node.stats.reset();
+        node.conditions.set(Condition::LOADING, false);
         Ok::<(), Failure>(())
     });
     let is_long = async {
-        while state.persistence.loading.loaded_bytes.load(Relaxed) < LONG_LOAD {
+        while node.persistence.loading.loaded_bytes.load(Relaxed) < LONG_LOAD {
             tokio::time::sleep(POLL).await;
         }
     };
@@ -192,12 +192,12 @@ async fn load_and_listen(
         outcome = &mut loading => outcome?.map(|()| true)?,
         () = is_long => false,
     };
-    let addresses = listeners.open(state, catalog)?;
+    let addresses = listeners.open(node, table)?;
     if !is_loaded {
         loading.await??;
     }
-    tokio::spawn(crate::replication::follow_primaries(state, catalog));
+    tokio::spawn(crate::replication::follow_primaries(node, table));
     tracing::info!("Ready to accept connections on {addresses}");
-    process::tell_supervisor(&state.config(), sd_notify::NotifyState::Ready);
+    process::tell_supervisor(&node.config(), "READY=1");
     Ok(())
 }

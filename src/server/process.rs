@@ -1,5 +1,9 @@
 //! The process's place in the system.
 
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 
 use crate::config::{Config, Supervised};
@@ -17,9 +21,9 @@ pub fn abort_on_panic() {
 }
 
 /// Files that say that the server is running. They are removed when this is dropped.
-pub struct Traces(Vec<PathBuf>);
+pub struct RuntimeFiles(Vec<PathBuf>);
 
-impl Drop for Traces {
+impl Drop for RuntimeFiles {
     fn drop(&mut self) {
         self.0
             .iter()
@@ -33,11 +37,9 @@ fn is_supervised(config: &Config) -> bool {
 }
 
 /// Goes into the background if asked to. No thread may have started yet.
-pub fn settle(config: &Config) -> Result<Traces, daemonize::Error> {
+pub fn daemonize(config: &Config) -> io::Result<RuntimeFiles> {
     if config.daemonize && !is_supervised(config) {
-        daemonize::Daemonize::new()
-            .working_directory(&config.dir)
-            .start()?;
+        crate::system::leave_terminal()?;
     }
     crate::memory::start_background_purge();
     match rlimit::increase_nofile_limit(u64::MAX) {
@@ -52,15 +54,24 @@ pub fn settle(config: &Config) -> Result<Traces, daemonize::Error> {
     {
         tracing::warn!("Could not write {}: {error}", config.pidfile.display());
     }
-    Ok(Traces(vec![
+    Ok(RuntimeFiles(vec![
         config.pidfile.clone(),
         config.unixsocket.clone(),
     ]))
 }
 
-pub fn tell_supervisor(config: &Config, news: sd_notify::NotifyState) {
+fn notify_systemd(news: &str) -> io::Result<usize> {
+    let name = std::env::var_os("NOTIFY_SOCKET").unwrap_or_default();
+    let address = match name.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(name)?,
+    };
+    UnixDatagram::unbound()?.send_to_addr(format!("{news}\n").as_bytes(), &address)
+}
+
+pub fn tell_supervisor(config: &Config, news: &str) {
     if is_supervised(config)
-        && let Err(error) = sd_notify::notify(&[news])
+        && let Err(error) = notify_systemd(news)
     {
         tracing::warn!("Could not notify systemd: {error}");
     }

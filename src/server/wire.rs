@@ -11,8 +11,10 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::futures::OwnedNotified;
 
 use super::buffers;
+use crate::clients::{ClientHandle, Traffic};
+use crate::metrics::Total;
+use crate::node::Node;
 use crate::resp::{Reply, Requests};
-use crate::state::{Client, State, Total, Traffic};
 use crate::transport::Stream;
 
 const READ_SIZE: usize = 32 * 1024;
@@ -21,8 +23,8 @@ const SLICE_NANOSECONDS: u64 = 1_000_000;
 const LINGER: Duration = Duration::from_millis(100);
 
 pub struct Wire {
-    state: &'static State,
-    client: Arc<Client>,
+    node: &'static Node,
+    client: Arc<ClientHandle>,
     stream: Stream,
     /// `None` while no input is waiting.
     pub input: Option<Box<Requests>>,
@@ -30,15 +32,17 @@ pub struct Wire {
     pub has_input_ended: bool,
     pub traffic: Traffic,
     needs_flush: bool,
+    /// Whether the socket refuses replies. What the client sent before it left is still read.
+    has_output_ended: bool,
     woken: Pin<Box<OwnedNotified>>,
     /// The clock's reading when the connection last got the thread.
     running_since: u64,
 }
 
 impl Wire {
-    pub fn new(state: &'static State, client: Arc<Client>, stream: Stream) -> Self {
+    pub fn new(node: &'static Node, client: Arc<ClientHandle>, stream: Stream) -> Self {
         Self {
-            state,
+            node,
             woken: Box::pin(client.wake.clone().notified_owned()),
             client,
             stream,
@@ -47,15 +51,16 @@ impl Wire {
             has_input_ended: false,
             traffic: Traffic::default(),
             needs_flush: false,
-            running_since: state.clock.raw(),
+            has_output_ended: false,
+            running_since: node.clock.raw(),
         }
     }
 
     #[inline]
     pub fn has_had_its_turn(&self) -> bool {
-        self.state
+        self.node
             .clock
-            .delta_as_nanos(self.running_since, self.state.clock.raw())
+            .delta_as_nanos(self.running_since, self.node.clock.raw())
             > SLICE_NANOSECONDS
     }
 
@@ -68,34 +73,37 @@ impl Wire {
         self.output.len() == 0 && !self.needs_flush
     }
 
+    pub fn begin_turn(&mut self) {
+        self.running_since = self.node.clock.raw();
+    }
+
     /// Sends what the socket takes now, and then lets other connections run. One of them may be on
     /// a thread that waits for this core, which the kernel would leave waiting for milliseconds.
-    pub async fn take_turns(&mut self) -> io::Result<()> {
-        std::future::poll_fn(|context| Poll::Ready(self.write(context))).await?;
+    pub async fn take_turns(&mut self) {
+        std::future::poll_fn(|context| Poll::Ready(self.write(context))).await;
         std::thread::yield_now();
         tokio::task::yield_now().await;
-        self.running_since = self.state.clock.raw();
-        Ok(())
+        self.begin_turn();
     }
 
     /// Sends and receives, until there is new input, a backed-up socket has taken more, or
     /// somebody wakes the client. Cancelling it loses nothing.
     #[inline]
-    pub async fn exchange(&mut self, is_backed_up: bool) -> io::Result<()> {
+    pub async fn exchange(&mut self, is_backed_up: bool) {
         let mut has_waited = false;
         std::future::poll_fn(|context| {
             if std::mem::replace(&mut has_waited, true) {
-                self.running_since = self.state.clock.raw();
+                self.running_since = self.node.clock.raw();
             }
-            let has_sent = self.write(context)?;
-            let has_received = self.read(context)?;
+            let has_sent = self.write(context);
+            let has_received = self.read(context);
             let is_woken = !has_received && self.woken.as_mut().poll(context).is_ready();
             if is_woken {
                 self.woken.set(self.client.wake.clone().notified_owned());
             }
             let has_room = has_sent && (is_backed_up || !self.is_flushed());
             if has_received || is_woken || has_room {
-                Poll::Ready(Ok(()))
+                Poll::Ready(())
             } else {
                 Poll::Pending
             }
@@ -103,9 +111,23 @@ impl Wire {
         .await
     }
 
-    /// Returns whether the socket took anything.
+    /// Returns whether there is less to send.
     #[inline]
-    fn write(&mut self, context: &mut Context) -> io::Result<bool> {
+    fn write(&mut self, context: &mut Context) -> bool {
+        if !self.has_output_ended
+            && let Ok(has_sent) = self.try_write(context)
+        {
+            return has_sent;
+        }
+        let had_output = !self.is_flushed();
+        self.has_output_ended = true;
+        self.needs_flush = false;
+        self.output = Reply::new(self.output.protocol);
+        had_output
+    }
+
+    #[inline]
+    fn try_write(&mut self, context: &mut Context) -> io::Result<bool> {
         let mut has_sent = false;
         while self.output.len() > 0 && !(has_sent && self.has_had_its_turn()) {
             let Poll::Ready(count) =
@@ -116,20 +138,24 @@ impl Wire {
             self.output.consume(count);
             self.count(Total::Writes, Total::BytesOut, count);
             self.traffic.sent += count as u64;
-            (has_sent, self.needs_flush) = (true, true);
+            has_sent = true;
+            self.needs_flush = true;
         }
         if self.needs_flush && Pin::new(&mut self.stream).poll_flush(context)?.is_ready() {
-            (has_sent, self.needs_flush) = (true, false);
+            has_sent = true;
+            self.needs_flush = false;
         }
-        self.output.spare_buffer().map(buffers::return_output);
+        if let Some(buffer) = self.output.spare_buffer() {
+            buffers::return_output(buffer);
+        }
         Ok(has_sent)
     }
 
     /// Returns whether anything arrived, or the input ended.
     #[inline]
-    fn read(&mut self, context: &mut Context) -> io::Result<bool> {
+    fn read(&mut self, context: &mut Context) -> bool {
         if self.has_input_ended {
-            return Ok(false);
+            return false;
         }
         let buffer = self
             .input
@@ -144,23 +170,22 @@ impl Wire {
                 if let Some(input) = self.input.take_if(|input| input.is_idle()) {
                     buffers::return_input(input);
                 }
-                return Ok(false);
+                return false;
             }
-            // TLS calls it an error when a client closes without saying so first.
-            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
-            Poll::Ready(count) => count?,
+            // A connection that was reset has ended like any other.
+            Poll::Ready(count) => count.unwrap_or(0),
         };
         self.has_input_ended = count == 0;
         self.count(Total::Reads, Total::BytesIn, count);
         self.traffic.received += count as u64;
-        Ok(true)
+        true
     }
 
     #[inline]
     fn count(&self, calls: Total, bytes: Total, count: usize) {
-        let tally = self.state.stats.own();
-        tally.add(calls, 1);
-        tally.add(bytes, count);
+        let stats = self.node.stats.own();
+        stats.add(calls, 1);
+        stats.add(bytes, count);
     }
 }
 

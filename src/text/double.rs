@@ -97,29 +97,15 @@ impl DoubleText {
         text
     }
 
-    /// Takes the shortest digits and lays them out by Redis's choice of plain or scientific form.
+    /// Lays the digits out by Redis's choice of plain or scientific form.
     fn push_magnitude(&mut self, value: f64) {
-        let mut buffer = ryu::Buffer::new();
-        let printed = buffer.format_finite(value);
-        let (mantissa, exponent) = printed.split_once('e').unwrap_or((printed, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let mut all = Self {
-            bytes: [0; 32],
-            len: 0,
-        };
-        all.push(whole.as_bytes());
-        all.push(fraction.as_bytes());
-        let first = all.iter().position(|&digit| digit != b'0').unwrap_or(0);
-        let last = all.iter().rposition(|&digit| digit != b'0').unwrap_or(0);
-        let digits = &all[first..=last];
-
+        let (digits, unit) = super::grisu::digits(value);
         // The value is 0.digits × 10^point, and its last digit is worth 10^unit.
         let count = digits.len() as i32;
-        let point = exponent.parse().unwrap_or(0) + whole.len() as i32 - first as i32;
-        let unit = point - count;
+        let point = unit + count;
         let scientific_exponent = point - 1;
         if unit >= 0 && scientific_exponent < count + 7 {
-            self.push(digits);
+            self.push(&digits);
             self.push_zeros(unit);
         } else if unit < 0 && (unit > -7 || scientific_exponent.abs() < 4) {
             let (whole, fraction) = digits.split_at(point.max(0) as usize);

@@ -1,0 +1,256 @@
+//! Connected clients, as others see and reach them.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::config::{OutputLimit, OutputLimits};
+use crate::resp::{Protocol, Reply};
+use crate::system::unix_millis;
+
+bitflags::bitflags! {
+    /// What others ask of a client's connection.
+    #[derive(Clone, Copy)]
+    pub struct Signal: u8 {
+        const KILL = 1;
+        const MAIL = 2;
+        const UNBLOCK_AS_TIMEOUT = 4;
+        const UNBLOCK_WITH_ERROR = 8;
+        const UNBLOCK_FOR_NEW_ROLE = 16;
+        const UNBLOCK = 4 | 8 | 16;
+        /// The server is about to exit: send what has been answered, and close.
+        const FINISH = 32;
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum PeerKind {
+    #[default]
+    Unix,
+    Loopback,
+    Remote,
+}
+
+#[derive(Default)]
+pub struct Socket {
+    pub address: String,
+    pub local_address: String,
+    pub fd: RawFd,
+    pub peer_kind: PeerKind,
+}
+
+impl Socket {
+    pub fn of_tcp(stream: &tokio::net::TcpStream) -> std::io::Result<Self> {
+        let (peer, local) = (stream.peer_addr()?, stream.local_addr()?);
+        let peer_kind = if peer.ip().to_canonical().is_loopback() {
+            PeerKind::Loopback
+        } else {
+            PeerKind::Remote
+        };
+        Ok(Self {
+            address: peer.to_string(),
+            local_address: local.to_string(),
+            fd: stream.as_raw_fd(),
+            peer_kind,
+        })
+    }
+
+    pub fn ip(&self) -> &str {
+        self.address
+            .rsplit_once(':')
+            .map_or("", |(ip, _)| ip.trim_matches(['[', ']']))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Normal,
+    Monitor,
+    Replica,
+    Primary,
+}
+
+/// What `CLIENT LIST` shows. The connection brings it up to date after each batch of commands.
+#[derive(Clone, Default)]
+pub struct ClientInfo {
+    pub name: String,
+    pub lib_name: String,
+    pub lib_version: String,
+    pub role: Role,
+    pub protocol: Protocol,
+    pub db: usize,
+    /// By channels, patterns and shard channels.
+    pub subscriptions: [usize; 3],
+    /// The commands and bytes that a transaction has queued.
+    pub queued: Option<(usize, usize)>,
+    pub watched: usize,
+    pub is_blocked: bool,
+    pub is_postponed: bool,
+    pub no_evict: bool,
+    pub no_touch: bool,
+    pub last_command: Option<&'static str>,
+    pub last_active: i64,
+    pub input: usize,
+    pub output: usize,
+    pub traffic: Traffic,
+    pub over_soft_limit_since: Option<i64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub received: u64,
+    pub sent: u64,
+    pub commands: u64,
+}
+
+impl ClientInfo {
+    /// Whether its output is past the hard limit, or has been past the soft one for too long.
+    pub fn breaks(&mut self, limit: OutputLimit, now: i64) -> bool {
+        let is_past = |limit| limit > 0 && self.output > limit;
+        let (is_past_hard, is_past_soft) = (is_past(limit.hard), is_past(limit.soft));
+        self.over_soft_limit_since =
+            is_past_soft.then(|| self.over_soft_limit_since.unwrap_or(now));
+        is_past_hard
+            || self
+                .over_soft_limit_since
+                .is_some_and(|since| now - since > i64::from(limit.soft_seconds) * 1000)
+    }
+
+    /// The limit of a client that is not a replica. A monitor's output is as unbidden as a subscriber's.
+    pub fn output_limit(&self, limits: &OutputLimits) -> OutputLimit {
+        if self.is_subscriber() || self.role == Role::Monitor {
+            limits.pubsub
+        } else {
+            limits.normal
+        }
+    }
+
+    pub fn is_subscriber(&self) -> bool {
+        self.subscriptions != [0; 3]
+    }
+}
+
+pub struct ClientHandle {
+    pub id: u64,
+    pub socket: Socket,
+    pub created: i64,
+    pub info: Mutex<ClientInfo>,
+    pub wake: Arc<Notify>,
+    signals: AtomicU8,
+    mailbox: Mutex<Vec<u8>>,
+}
+
+impl ClientHandle {
+    pub fn new(id: u64, socket: Socket) -> Arc<Self> {
+        let created = unix_millis();
+        let info = Mutex::new(ClientInfo {
+            last_active: created,
+            ..ClientInfo::default()
+        });
+        Arc::new(Self {
+            id,
+            socket,
+            created,
+            info,
+            wake: Arc::default(),
+            signals: AtomicU8::new(0),
+            mailbox: Mutex::default(),
+        })
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.signals.fetch_or(signal.bits(), SeqCst);
+        self.wake.notify_one();
+    }
+
+    #[inline]
+    pub fn has(&self, signal: Signal) -> bool {
+        self.signals.load(SeqCst) & signal.bits() != 0
+    }
+
+    /// Clears signals, and returns those of them that were set.
+    pub fn take(&self, signals: Signal) -> Signal {
+        Signal::from_bits_retain(self.signals.fetch_and(!signals.bits(), SeqCst)) & signals
+    }
+
+    pub async fn killed(&self) {
+        while !self.has(Signal::KILL) {
+            self.wake.notified().await;
+        }
+    }
+
+    /// Queues a RESP2 message. An array becomes a push for a RESP3 client. A client with more
+    /// than `limit` bytes of mail, if that is not zero, is disconnected instead.
+    pub fn deliver(&self, message: &[u8], limit: usize) {
+        let is_push = message[0] == b'*' && self.info.lock().protocol == Protocol::Resp3;
+        let mut mailbox = self.mailbox.lock();
+        if limit > 0 && mailbox.len() > limit {
+            return self.signal(Signal::KILL);
+        }
+        mailbox.push(if is_push { b'>' } else { message[0] });
+        mailbox.extend_from_slice(&message[1..]);
+        self.signal(Signal::MAIL);
+    }
+
+    #[inline(always)]
+    pub fn collect_mail(&self, reply: &mut Reply) {
+        if self.has(Signal::MAIL) {
+            self.take(Signal::MAIL);
+            reply.raw(&std::mem::take(&mut *self.mailbox.lock()));
+        }
+    }
+}
+
+/// A client's place in the list, which it leaves when this is dropped.
+pub struct Registration(&'static Clients, Arc<ClientHandle>);
+
+impl std::ops::Deref for Registration {
+    type Target = Arc<ClientHandle>;
+
+    fn deref(&self) -> &Arc<ClientHandle> {
+        &self.1
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.all.lock().remove(&self.1.id);
+    }
+}
+
+#[derive(Default)]
+pub struct Clients {
+    last_id: AtomicU64,
+    all: Mutex<BTreeMap<u64, Arc<ClientHandle>>>,
+}
+
+impl Clients {
+    pub fn add(&'static self, socket: Socket) -> Registration {
+        let client = ClientHandle::new(self.last_id.fetch_add(1, Relaxed) + 1, socket);
+        self.all.lock().insert(client.id, client.clone());
+        Registration(self, client)
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.lock().len()
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<ClientHandle>> {
+        self.all.lock().get(&id).cloned()
+    }
+
+    /// Oldest first, without those that have been killed.
+    pub fn list(&self) -> Vec<Arc<ClientHandle>> {
+        self.all
+            .lock()
+            .values()
+            .filter(|client| !client.has(Signal::KILL))
+            .cloned()
+            .collect()
+    }
+}

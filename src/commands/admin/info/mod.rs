@@ -1,0 +1,265 @@
+//! `INFO`, with Redis's sections and field names. Fields that would mean nothing here are left out.
+
+use crate::commands::prelude::*;
+mod memory;
+mod persistence;
+mod replication;
+mod report;
+
+use std::fmt::Write;
+
+use self::report::Report;
+use crate::clients::ClientInfo;
+use crate::clients::Role;
+use crate::keyspace::UsagePolicy;
+use crate::metrics::Count;
+use crate::metrics::Total;
+use crate::node::TICKS_PER_SECOND;
+use crate::pubsub::Topic;
+use crate::resp::REDIS_VERSION;
+use crate::system;
+
+pub const ROWS: &[Row] = rows! {
+    "info" -1 [LOADING STALE VISITS_SHARDS DANGEROUS] [] info, "[section ...]" "Reports on the server.";
+};
+
+type Section = fn(&mut Report);
+
+/// Each section, and whether a plain `INFO` includes it.
+const SECTIONS: &[(&str, bool, Section)] = &[
+    ("Server", true, server),
+    ("Clients", true, clients),
+    ("Memory", true, memory::section),
+    ("Persistence", true, persistence::section),
+    ("Stats", true, stats),
+    ("Replication", true, replication::section),
+    ("CPU", true, cpu),
+    ("Modules", true, |_| {}),
+    ("Commandstats", false, commandstats),
+    ("Errorstats", true, errorstats),
+    ("Cluster", true, |report| report.field("cluster_enabled", 0)),
+    ("Keyspace", true, keyspace),
+];
+
+fn info(call: &mut Call) -> Outcome {
+    let node = call.client.node;
+    let totals = call.keys.totals()?;
+    let mut report = Report {
+        text: String::new(),
+        node,
+        catalog: call.client.catalog,
+        config: &node.config(),
+        totals: &totals,
+    };
+    let asks = |name: &str| {
+        call.args
+            .into_iter()
+            .any(|word| word.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    for &(name, is_default, write) in SECTIONS {
+        if asks(name)
+            || asks("all")
+            || asks("everything")
+            || (is_default && (call.args.is_empty() || asks("default")))
+        {
+            _ = write!(
+                report.text,
+                "{}# {name}\r\n",
+                if report.text.is_empty() { "" } else { "\r\n" }
+            );
+            write(&mut report);
+        }
+    }
+    call.reply.verbatim(*b"txt", report.text.as_bytes());
+    Ok(())
+}
+
+fn server(report: &mut Report) {
+    let (node, config) = (report.node, report.config);
+    report.field("redis_version", REDIS_VERSION);
+    report.field("tallybit_version", env!("CARGO_PKG_VERSION"));
+    report.field("redis_mode", "standalone");
+    report.field("os", format_args!("Linux {}", std::env::consts::ARCH));
+    report.field("arch_bits", usize::BITS);
+    report.field("multiplexing_api", "epoll");
+    report.field("process_id", std::process::id());
+    report.field("process_supervised", config.supervised.name());
+    report.field("run_id", &node.run_id);
+    report.field(
+        "tcp_port",
+        if config.port == 0 {
+            config.tls_port
+        } else {
+            config.port
+        },
+    );
+    report.field("server_time_usec", system::unix_time().as_micros());
+    report.field("uptime_in_seconds", node.started.elapsed().as_secs());
+    report.field("uptime_in_days", node.started.elapsed().as_secs() / 86_400);
+    report.field("hz", TICKS_PER_SECOND);
+    report.field("lru_clock", UsagePolicy::at_time(system::unix_millis()));
+    report.field(
+        "executable",
+        std::env::current_exe().unwrap_or_default().display(),
+    );
+    report.field(
+        "config_file",
+        config.file.clone().unwrap_or_default().display(),
+    );
+    report.field("threads", node.threads);
+}
+
+fn clients(report: &mut Report) {
+    let infos = report.infos();
+    let count = |holds: fn(&ClientInfo) -> bool| infos.iter().filter(|info| holds(info)).count();
+    report.field(
+        "connected_clients",
+        count(|info| info.role != Role::Replica),
+    );
+    report.field("maxclients", report.config.maxclients);
+    report.field(
+        "client_recent_max_input_buffer",
+        infos.iter().map(|info| info.input).max().unwrap_or(0),
+    );
+    report.field(
+        "client_recent_max_output_buffer",
+        infos.iter().map(|info| info.output).max().unwrap_or(0),
+    );
+    report.field(
+        "blocked_clients",
+        count(|info| info.is_blocked || info.is_postponed),
+    );
+    report.field("tracking_clients", 0);
+    report.field("pubsub_clients", count(ClientInfo::is_subscriber));
+    report.field("watching_clients", count(|info| info.watched > 0));
+    report.field("total_watched_keys", report.totals.watched_keys);
+    report.field("total_blocking_keys", report.totals.awaited_keys);
+}
+
+fn stats(report: &mut Report) {
+    let (node, counters) = (report.node, report.totals.counters);
+    let [commands, bytes_in, bytes_out] = node.stats.rates();
+    report.field("total_commands_processed", node.stats.commands_processed());
+    report.field("instantaneous_ops_per_sec", commands as u64);
+    report.field(
+        "instantaneous_input_kbps",
+        format_args!("{:.2}", bytes_in / 1024.0),
+    );
+    report.field(
+        "instantaneous_output_kbps",
+        format_args!("{:.2}", bytes_out / 1024.0),
+    );
+    for (name, total) in [
+        ("total_connections_received", Total::Connections),
+        ("rejected_connections", Total::RejectedConnections),
+        ("total_net_input_bytes", Total::BytesIn),
+        ("total_net_output_bytes", Total::BytesOut),
+        ("total_net_repl_input_bytes", Total::ReplicationBytesIn),
+        ("total_net_repl_output_bytes", Total::ReplicationBytesOut),
+        ("total_reads_processed", Total::Reads),
+        ("total_writes_processed", Total::Writes),
+        ("total_error_replies", Total::Errors),
+        ("sync_full", Total::FullSyncs),
+        ("sync_partial_ok", Total::PartialSyncs),
+        ("sync_partial_err", Total::RefusedPartialSyncs),
+        (
+            "client_query_buffer_limit_disconnections",
+            Total::InputLimitDisconnections,
+        ),
+        (
+            "client_output_buffer_limit_disconnections",
+            Total::OutputLimitDisconnections,
+        ),
+        ("acl_access_denied_auth", Total::FailedAuthentications),
+        ("skipped_master_commands", Total::SkippedFromPrimary),
+    ] {
+        report.field(name, node.stats.total(total));
+    }
+    report.field("expired_subkeys", counters.expired_parts);
+    report.field("expired_keys", counters.expired);
+    report.field("evicted_keys", counters.evicted);
+    report.field("keyspace_hits", counters.hits);
+    report.field("keyspace_misses", counters.misses);
+    for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
+        .into_iter()
+        .zip(Topic::ALL)
+    {
+        report.field(name, node.channels.count(topic));
+    }
+    report.field("latest_fork_usec", 0);
+    report.field("total_forks", 0);
+    let unsupported = node.stats.unsupported();
+    report.field("unsupported_commands", unsupported.values().sum::<u64>());
+    for (name, calls) in unsupported.into_iter().filter(|&(_, calls)| calls > 0) {
+        report.field(
+            format_args!("unsupported_{name}"),
+            format_args!("calls={calls}"),
+        );
+    }
+}
+
+fn cpu(report: &mut Report) {
+    for (mode, time) in ["user", "sys"].into_iter().zip(system::cpu_time()).rev() {
+        report.field(
+            format_args!("used_cpu_{mode}"),
+            format_args!("{:.6}", time.as_secs_f64()),
+        );
+        report.field(format_args!("used_cpu_{mode}_children"), "0.000000");
+    }
+}
+
+fn commandstats(report: &mut Report) {
+    for command in report.catalog.rows() {
+        let counts = [
+            Count::Calls,
+            Count::Nanoseconds,
+            Count::Rejected,
+            Count::Failed,
+        ]
+        .map(|what| report.node.stats.command(command.id, what));
+        let [calls, nanoseconds, rejected, failed] = counts;
+        if calls + rejected > 0 {
+            let (usec, each) = (
+                nanoseconds / 1000,
+                nanoseconds as f64 / 1000.0 / calls.max(1) as f64,
+            );
+            let line = format!(
+                "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+            );
+            report.field(format_args!("cmdstat_{}", command.name), line);
+        }
+    }
+}
+
+fn errorstats(report: &mut Report) {
+    for (code, count) in report.node.stats.errors() {
+        report.field(
+            format_args!("errorstat_{code}"),
+            format_args!("count={count}"),
+        );
+    }
+}
+
+fn keyspace(report: &mut Report) {
+    for (number, db) in report
+        .totals
+        .dbs
+        .iter()
+        .enumerate()
+        .filter(|(_, db)| db.keys > 0)
+    {
+        let average = db
+            .deadline_sum
+            .checked_div(db.deadlines as i128)
+            .map_or(0, |deadline| {
+                (deadline - i128::from(system::unix_millis())).max(0)
+            });
+        report.field(
+            format_args!("db{number}"),
+            format_args!(
+                "keys={},expires={},avg_ttl={average},subexpiry={}",
+                db.keys, db.deadlines, db.sums.with_expiring_parts
+            ),
+        );
+    }
+}

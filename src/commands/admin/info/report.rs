@@ -1,0 +1,68 @@
+//! The text of `INFO` as it is written, and what its sections read.
+
+use std::fmt::{Display, Write};
+use std::time::{Duration, Instant};
+
+use crate::clients::ClientInfo;
+use crate::config::Config;
+use crate::dispatch::catalog::Catalog;
+use crate::keyspace::Totals;
+use crate::node::Node;
+
+pub struct Report<'a> {
+    pub text: String,
+    pub node: &'static Node,
+    pub catalog: &'a Catalog,
+    pub config: &'a Config,
+    pub totals: &'a Totals,
+}
+
+impl Report<'_> {
+    pub fn field(&mut self, name: impl Display, value: impl Display) {
+        _ = write!(
+            self.text,
+            "{name}:{}\r\n",
+            value.to_string().replace(['\r', '\n'], " ")
+        );
+    }
+
+    pub fn flag(&mut self, name: impl Display, holds: bool) {
+        self.field(name, u8::from(holds));
+    }
+
+    pub fn status(&mut self, name: &str, is_ok: bool) {
+        self.field(name, if is_ok { "ok" } else { "err" });
+    }
+
+    pub fn size(&mut self, name: &str, bytes: usize) {
+        self.field(name, bytes);
+        let power = (bytes.max(1).ilog2() / 10).min(5);
+        let scaled = bytes as f64 / 1024f64.powi(power.cast_signed());
+        let human = if power == 0 {
+            format!("{bytes}B")
+        } else {
+            format!("{scaled:.2}{}", char::from(b"BKMGTP"[power as usize]))
+        };
+        self.field(format_args!("{name}_human"), human);
+    }
+
+    pub fn seconds(&mut self, name: impl Display, duration: Option<Duration>) {
+        self.field(
+            name,
+            duration.map_or(-1, |duration| duration.as_secs().cast_signed()),
+        );
+    }
+
+    pub fn infos(&self) -> Vec<ClientInfo> {
+        self.node
+            .clients
+            .list()
+            .iter()
+            .map(|client| client.info.lock().clone())
+            .collect()
+    }
+}
+
+pub fn elapsed(since: Option<Instant>) -> Option<Duration> {
+    since.map(|since| since.elapsed())
+}

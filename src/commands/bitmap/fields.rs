@@ -1,0 +1,121 @@
+//! `BITFIELD`: integers packed in a string.
+
+use crate::commands::prelude::*;
+use smallvec::SmallVec;
+
+use super::bits::{SETBIT, checked_offset};
+use super::prefetch::first_field;
+use crate::text::parse_digits;
+use crate::types::string::Str;
+use crate::types::string::{Field, Overflow};
+
+pub const ROWS: &[Row] = rows! {
+    "bitfield" -2 [WRITE DENYOOM] [key(1, rights!(RW ACCESS UPDATE VARIABLE_FLAGS))] bitfield, prefetch first_field,
+        "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]"
+        "Reads, sets and increments integers of any width at any bit offset.";
+    "bitfield_ro" -2 [READONLY FAST] [READ] bitfield, prefetch first_field,
+        "key [GET encoding offset ...]" "Reads integers of any width at any bit offset.";
+};
+
+#[derive(Clone, Copy)]
+enum Action {
+    Get,
+    Set(i64, Overflow),
+    Add(i64, Overflow),
+}
+
+#[inline(always)]
+fn parse_field(call: &mut Call) -> Outcome<Field> {
+    let (signed, width) = match call.word()? {
+        [b'i', digits @ ..] if let Some(width @ 1..=64) = parse_digits(digits) => (true, width),
+        [b'u', digits @ ..] if let Some(width @ 1..=63) = parse_digits(digits) => (false, width),
+        _ => return Err("Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.".into()),
+    };
+    let offset = match call.word()? {
+        [b'#', index @ ..] => parse_digits(index).and_then(|index| index.checked_mul(width)),
+        offset => parse_digits(offset),
+    };
+    Ok(Field {
+        offset: checked_offset(call, offset)?,
+        width: width as u32,
+        signed,
+    })
+}
+
+#[inline]
+fn parse_operations(call: &mut Call, operations: &mut SmallVec<[(Field, Action); 2]>) -> Outcome {
+    let mut overflow = Overflow::Wrap;
+    while let Some(keyword) = call.keyword() {
+        operations.push(match (&*keyword, call.args.len()) {
+            (b"GET", 2..) => (parse_field(call)?, Action::Get),
+            (b"SET", 3..) => (parse_field(call)?, Action::Set(call.integer()?, overflow)),
+            (b"INCRBY", 3..) => (parse_field(call)?, Action::Add(call.integer()?, overflow)),
+            (b"OVERFLOW", 1..) => {
+                overflow = match call.keyword().as_deref() {
+                    Some(b"WRAP") => Overflow::Wrap,
+                    Some(b"SAT") => Overflow::Saturate,
+                    Some(b"FAIL") => Overflow::Fail,
+                    _ => return Err("Invalid OVERFLOW type specified".into()),
+                };
+                continue;
+            }
+            _ => return Err(CommandError::Syntax),
+        });
+    }
+    Ok(())
+}
+
+fn bitfield(call: &mut Call) -> Outcome {
+    let (key, mut operations) = (call.key()?, SmallVec::new());
+    parse_operations(call, &mut operations)?;
+    let written = operations
+        .iter()
+        .filter(|(_, action)| !matches!(action, Action::Get));
+    let Some(len) = written.map(|(field, _)| field.end_byte()).max() else {
+        let string = call.keys.get::<Str>(key)?;
+        call.reply.array(operations.len());
+        operations.iter().for_each(|(field, _)| {
+            call.reply
+                .integer(string.map_or(0, |string| field.get(string)))
+        });
+        return Ok(());
+    };
+    ensure(
+        call.command.is(Flags::WRITE),
+        "BITFIELD_RO only supports the GET subcommand",
+    )?;
+    call.keys
+        .edit(key, SETBIT, |string: &mut Str| -> Outcome<usize> {
+            let (grew, mut changes) = (string.grow(len), 0);
+            call.reply.array(operations.len());
+            for &(field, action) in &operations {
+                let old = field.get(string.view());
+                let new = match action {
+                    Action::Get => Some(old),
+                    // Redis reads a negative value for an unsigned field as a very large one.
+                    Action::Set(value, overflow) if !field.signed => {
+                        field.fit(value.cast_unsigned().into(), overflow)
+                    }
+                    Action::Set(value, overflow) => field.fit(value.into(), overflow),
+                    Action::Add(increment, overflow) => {
+                        field.fit(i128::from(old) + i128::from(increment), overflow)
+                    }
+                };
+                let Some(new) = new else {
+                    call.reply.null();
+                    continue;
+                };
+                if new != old {
+                    field.change(string, old, new);
+                    changes += 1;
+                }
+                call.reply.integer(if matches!(action, Action::Set(..)) {
+                    old
+                } else {
+                    new
+                });
+            }
+            Ok(changes.max(grew.into()))
+        })?;
+    Ok(())
+}

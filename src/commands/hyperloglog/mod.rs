@@ -1,0 +1,96 @@
+//! Approximate counts of distinct elements.
+
+use crate::commands::prelude::*;
+use crate::node::Condition;
+use crate::types::string::Str;
+use crate::types::string::hyperloglog::{self, Union};
+
+pub const FAMILY: Family = Family {
+    group: Group::new("HyperLogLog", "hyperloglog", Categories::HYPERLOGLOG),
+    rows: &[ROWS],
+};
+
+const ROWS: &[Row] = rows! {
+    "pfadd" -2 [WRITE DENYOOM FAST] [key(1, rights!(RW INSERT))] pfadd, "key [element ...]" "Adds elements to a counter.";
+    "pfcount" -2 [READONLY MAY_WRITE] [keys_from(1, rights!(RW ACCESS))] pfcount,
+        "key [key ...]" "Estimates the number of distinct elements in one or more counters.";
+    "pfmerge" -2 [WRITE DENYOOM] [key(1, rights!(RW ACCESS INSERT)), keys_from(2, rights!(RO ACCESS))] pfmerge,
+        "destination [source ...]" "Merges counters into one.";
+};
+
+const PFADD: Event = Event::string("pfadd");
+
+fn pfadd(call: &mut Call) -> Outcome {
+    let (key, sparse_limit) = (call.key()?, call.client.config.hll_sparse_max_bytes.0);
+    let is_new = call.keys.peek(key).is_none();
+    let changes = call
+        .keys
+        .edit(key, PFADD, |counter: &mut Str| -> Outcome<usize> {
+            if is_new {
+                *counter = hyperloglog::empty();
+            }
+            Ok((hyperloglog::add(counter, call.args, sparse_limit)? || is_new).into())
+        })?;
+    call.reply.integer(changes);
+    Ok(())
+}
+
+fn union_of_arguments(call: &mut Call) -> Outcome<Union> {
+    let mut union = Union::default();
+    for name in call.args {
+        if let Some(counter) = call.keys.get::<Str>(Key::new(name))? {
+            union.merge(counter)?;
+        }
+    }
+    Ok(union)
+}
+
+fn pfcount(call: &mut Call) -> Outcome {
+    if call.args.len() > 1 {
+        let count = union_of_arguments(call)?.estimate();
+        call.reply.integer(count);
+        return Ok(());
+    }
+    let key = call.key()?;
+    let Some(counter) = call.keys.get::<Str>(key)? else {
+        call.reply.integer(0);
+        return Ok(());
+    };
+    if let Some(count) = hyperloglog::cached_count(counter)? {
+        call.reply.integer(count);
+        return Ok(());
+    }
+    let mut union = Union::default();
+    union.merge(counter)?;
+    let count = union.estimate();
+    // As in Redis, a counter remembers its count, but only where a write could be passed on.
+    let log = &call.client.node.persistence.log;
+    let is_unlogged = call.client.conditions.contains(Condition::LOGGING)
+        && log.admit(1024, call.keys.now()).is_err();
+    if !is_unlogged && call.client.takes_writes() {
+        call.keys
+            .edit(key, Event::SILENT, |counter: &mut Str| -> Outcome<usize> {
+                hyperloglog::cache_count(counter, count);
+                Ok(1)
+            })?;
+    }
+    call.reply.integer(count);
+    Ok(())
+}
+
+fn pfmerge(call: &mut Call) -> Outcome {
+    let union = union_of_arguments(call)?;
+    let (key, sparse_limit) = (call.key()?, call.client.config.hll_sparse_max_bytes.0);
+    call.keys
+        .edit(key, PFADD, |counter: &mut Str| -> Outcome<usize> {
+            let previous = if counter.view().len() == 0 {
+                &hyperloglog::empty()
+            } else {
+                &*counter
+            };
+            *counter = union.to_counter(previous.view(), sparse_limit)?;
+            Ok(1)
+        })?;
+    call.reply.ok();
+    Ok(())
+}

@@ -1,0 +1,20 @@
+//! Keys and databases, whatever they hold.
+
+mod databases;
+mod expiry;
+mod generic;
+mod listing;
+mod objects;
+
+use super::prelude::*;
+
+pub const FAMILY: Family = Family {
+    group: Group::new("Keys", "generic", Categories::KEYSPACE),
+    rows: &[
+        generic::ROWS,
+        expiry::ROWS,
+        listing::ROWS,
+        databases::ROWS,
+        objects::ROWS,
+    ],
+};

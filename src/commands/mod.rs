@@ -1,0 +1,39 @@
+//! The commands. Each folder is a family, and each file has some rows, followed by their handlers.
+
+mod blocking;
+mod container;
+mod deadline;
+mod prelude;
+mod scanning;
+
+use crate::dispatch::catalog::UnknownRename;
+use crate::dispatch::table::{CommandTable, Family};
+
+mod admin;
+mod bitmap;
+mod connection;
+mod hyperloglog;
+mod keys;
+mod pubsub;
+mod scripting;
+mod string;
+mod zset;
+
+/// In the order of the manual.
+const FAMILIES: &[Family] = &[
+    zset::FAMILY,
+    bitmap::FAMILY,
+    string::FAMILY,
+    hyperloglog::FAMILY,
+    keys::FAMILY,
+    connection::TRANSACTIONS,
+    scripting::FAMILY,
+    pubsub::FAMILY,
+    connection::FAMILY,
+    admin::FAMILY,
+];
+
+/// The table, with `rename-command` applied.
+pub fn table(renames: &[(String, String)]) -> Result<&'static CommandTable, UnknownRename> {
+    CommandTable::new(FAMILIES, renames)
+}

@@ -1,0 +1,171 @@
+//! Unions, intersections and differences of sorted sets.
+
+use super::replies::write_entries;
+use crate::commands::prelude::*;
+use crate::dispatch::call::rebuild;
+use crate::text::parse_double;
+use crate::types::zset::SortedSet;
+use crate::types::zset::{
+    Aggregate, Entry, Weighted, count_intersection, difference, intersection, union,
+};
+
+pub const ROWS: &[Row] = rows! {
+    "zunion" -3 [READONLY] [counted(1, rights!(RO ACCESS))] |call| list(call, Operator::Union),
+        "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]"
+        "Lists the union of sorted sets.";
+    "zinter" -3 [READONLY] [counted(1, rights!(RO ACCESS))] |call| list(call, Operator::Intersection),
+        "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]"
+        "Lists the intersection of sorted sets.";
+    "zdiff" -3 [READONLY] [counted(1, rights!(RO ACCESS))] |call| list(call, Operator::Difference),
+        "numkeys key [key ...] [WITHSCORES]" "Lists the members that only the first sorted set has.";
+    "zunionstore" -4 [WRITE DENYOOM] [REPLACE, counted(2, rights!(RO ACCESS))] |call| store(call, Operator::Union),
+        "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]"
+        "Stores the union of sorted sets.";
+    "zinterstore" -4 [WRITE DENYOOM] [REPLACE, counted(2, rights!(RO ACCESS))] |call| store(call, Operator::Intersection),
+        "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>]"
+        "Stores the intersection of sorted sets.";
+    "zdiffstore" -4 [WRITE DENYOOM] [REPLACE, counted(2, rights!(RO ACCESS))] |call| store(call, Operator::Difference),
+        "destination numkeys key [key ...]" "Stores the members that only the first sorted set has.";
+    "zintercard" -3 [READONLY] [counted(1, rights!(RO ACCESS))] zintercard,
+        "numkeys key [key ...] [LIMIT limit]" "Counts the members of an intersection.";
+};
+
+const NANOSECONDS_PER_INPUT: usize = 60;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Operator {
+    Union,
+    Intersection,
+    Difference,
+}
+
+struct Operation {
+    operator: Operator,
+    inputs: Vec<(SortedSet, f64)>,
+    aggregate: Aggregate,
+    with_scores: bool,
+    limit: usize,
+}
+
+impl Operation {
+    fn parse(call: &mut Call, operator: Operator, only_counts: bool) -> Outcome<Self> {
+        let count = call.integer()?;
+        if count < 1 {
+            return Err(format!(
+                "at least 1 input key is needed for '{}' command",
+                call.command.name
+            )
+            .into());
+        }
+        ensure(count as usize <= call.args.len(), CommandError::Syntax)?;
+        let mut operation = Self {
+            operator,
+            inputs: Vec::new(),
+            aggregate: Aggregate::Sum,
+            with_scores: false,
+            limit: usize::MAX,
+        };
+        for name in call.args.by_ref().take(count as usize) {
+            let set = call.keys.get_cloned(Key::new(name))?.unwrap_or_default();
+            operation.inputs.push((set, 1.0));
+        }
+        let has_scores = operator != Operator::Difference && !only_counts;
+        while let Some(keyword) = call.keyword() {
+            match &*keyword {
+                b"WEIGHTS" if has_scores && call.args.len() >= operation.inputs.len() => {
+                    for (_, weight) in &mut operation.inputs {
+                        *weight =
+                            parse_double(call.word()?).ok_or("weight value is not a float")?;
+                    }
+                }
+                b"AGGREGATE" if has_scores => {
+                    operation.aggregate = match call.keyword().as_deref() {
+                        Some(b"SUM") => Aggregate::Sum,
+                        Some(b"MIN") => Aggregate::Min,
+                        Some(b"MAX") => Aggregate::Max,
+                        Some(b"COUNT") => Aggregate::Count,
+                        _ => return Err(CommandError::Syntax),
+                    }
+                }
+                b"WITHSCORES" if call.command.is(Flags::READONLY) && !only_counts => {
+                    operation.with_scores = true
+                }
+                b"LIMIT" if only_counts => {
+                    operation.limit = call.at_least(0, "LIMIT can't be negative")?
+                }
+                _ => return Err(CommandError::Syntax),
+            }
+        }
+        Ok(operation)
+    }
+
+    fn sets(&self) -> impl Iterator<Item = Weighted<'_>> {
+        self.inputs.iter().map(|(set, weight)| Weighted {
+            set: set.view(),
+            weight: *weight,
+        })
+    }
+
+    fn nanoseconds(&self) -> usize {
+        let lens = self.sets().map(|input| input.set.len());
+        let visited = match self.operator {
+            Operator::Intersection => lens.min().unwrap_or(0) * self.inputs.len(),
+            Operator::Union | Operator::Difference => lens.sum(),
+        };
+        visited * NANOSECONDS_PER_INPUT
+    }
+
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let sets: Vec<_> = self.sets().collect();
+        match self.operator {
+            Operator::Union => union(&sets, self.aggregate),
+            Operator::Intersection => intersection(&sets, self.aggregate),
+            Operator::Difference => difference(&sets),
+        }
+    }
+}
+
+fn list(call: &mut Call, operator: Operator) -> Outcome {
+    let operation = Operation::parse(call, operator, false)?;
+    call.keys.compute(operation.nanoseconds(), || {
+        write_entries(
+            call.reply,
+            operation.entries().into_iter(),
+            operation.with_scores,
+        )
+    })?;
+    Ok(())
+}
+
+fn store(call: &mut Call, operator: Operator) -> Outcome {
+    let (destination, operation) = (call.key()?, Operation::parse(call, operator, false)?);
+    let aggregate = operation.aggregate;
+    let packing = call.keys.settings.packing;
+    let result = call.keys.compute(operation.nanoseconds(), move || {
+        SortedSet::from_sorted(&operation.entries(), packing)
+    })?;
+    call.reply.integer(result.view().len());
+    call.keys
+        .store(destination, result.into(), Event::zset(call.command.name));
+    // Only Redis 8.8 and later know `AGGREGATE COUNT`.
+    if aggregate == Aggregate::Count {
+        call.journal_native(destination, |result, emit| {
+            rebuild(destination, result, emit)
+        });
+    }
+    Ok(())
+}
+
+fn zintercard(call: &mut Call) -> Outcome {
+    let operation = Operation::parse(call, Operator::Intersection, true)?;
+    let limit = if operation.limit == 0 {
+        usize::MAX
+    } else {
+        operation.limit
+    };
+    let count = call.keys.compute(operation.nanoseconds(), || {
+        count_intersection(&operation.sets().collect::<Vec<_>>(), limit)
+    })?;
+    call.reply.integer(count);
+    Ok(())
+}

@@ -1,0 +1,16 @@
+//! Sorted sets.
+
+mod algebra;
+mod members;
+mod pops;
+mod prefetch;
+mod ranges;
+mod replies;
+
+use super::prelude::*;
+pub use prefetch::first_member;
+
+pub const FAMILY: Family = Family {
+    group: Group::new("Sorted sets", "sorted-set", Categories::SORTEDSET),
+    rows: &[members::ROWS, ranges::ROWS, algebra::ROWS, pops::ROWS],
+};

@@ -1,0 +1,46 @@
+//! Fetching what a command will read inside a sorted set.
+
+use crate::commands::prelude::*;
+use crate::text::parse_digits;
+use crate::types::zset::{End, Member, MemberProbe, SortedSet, prefetch_range};
+
+#[inline(always)]
+fn member_at(position: usize, step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    let Ok(set) = SortedSet::of(value) else {
+        return false;
+    };
+    let mut probe = match step {
+        0 => MemberProbe::new(Member::new(request.get(position).unwrap_or_default())),
+        _ => MemberProbe(*state),
+    };
+    let goes_on = probe.step(step, set);
+    *state = probe.0;
+    goes_on
+}
+
+pub fn first_member(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    member_at(2, step, state, request, value)
+}
+
+pub fn last_member(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    member_at(request.len() - 1, step, state, request, value)
+}
+
+fn ranks(from: End, request: Args, value: ValueRef) -> bool {
+    let number = |position| request.get(position).and_then(parse_digits);
+    if let Ok(set) = SortedSet::of(value)
+        && let Some(first) = number(2)
+        && let Some(last) = number(3)
+    {
+        prefetch_range(set, first as usize..last as usize + 1, from);
+    }
+    false
+}
+
+pub fn rising_ranks(_: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
+    ranks(End::Min, request, value)
+}
+
+pub fn falling_ranks(_: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
+    ranks(End::Max, request, value)
+}

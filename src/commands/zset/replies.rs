@@ -1,0 +1,35 @@
+//! Writing members and scores.
+
+use crate::resp::Reply;
+use crate::types::zset::{Entry, Member, MemberText};
+
+/// About how long it takes to write one entry.
+pub const NANOSECONDS_PER_ENTRY: usize = 25;
+
+/// RESP2 lists members and scores flat, and RESP3 in pairs.
+#[inline]
+pub fn write_entries<'a>(
+    reply: &mut Reply,
+    entries: impl ExactSizeIterator<Item = Entry<'a>>,
+    with_scores: bool,
+) {
+    let in_pairs = with_scores && reply.is_resp3();
+    reply.array(entries.len() << u8::from(with_scores && !in_pairs));
+    for entry in entries {
+        if in_pairs {
+            reply.array(2);
+        }
+        write_member(reply, entry.member);
+        if with_scores {
+            reply.double(entry.score);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn write_member(reply: &mut Reply, member: Member) {
+    match member {
+        Member::Id(id) => reply.bulk_number(id),
+        _ => reply.bulk(member.text(&mut MemberText::default())),
+    }
+}

@@ -1,0 +1,24 @@
+//! From a parsed request to its reply.
+//!
+//! A `session` finds the request's `spec` in the `catalog`, passes it through `admission`, locks its
+//! keys, and has `execute` run its handler. The rows and handlers themselves are in `commands`.
+
+pub mod admission;
+pub mod args;
+pub mod call;
+pub mod catalog;
+pub mod client_state;
+pub mod error;
+pub mod execute;
+pub mod interruption;
+pub mod key_spec;
+pub mod locking;
+mod lookahead;
+mod observe;
+pub mod replay;
+pub mod scripts;
+pub mod session;
+pub mod spec;
+pub mod table;
+pub mod transaction;
+mod unsupported;

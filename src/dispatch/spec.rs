@@ -1,0 +1,182 @@
+//! A command as data. It drives dispatch, locking, admission, `COMMAND` and the manual.
+
+use super::key_spec::Keys;
+use crate::resp::Args;
+use crate::types::ValueRef;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Default)]
+    pub struct Flags: u64 {
+        // Redis's flags, under its names and in its order.
+        const WRITE = 1;
+        const READONLY = 1 << 1;
+        const DENYOOM = 1 << 2;
+        const ADMIN = 1 << 3;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        const BLOCKING = 1 << 6;
+        const LOADING = 1 << 7;
+        const STALE = 1 << 8;
+        const SKIP_MONITOR = 1 << 9;
+        const SKIP_SLOWLOG = 1 << 10;
+        const FAST = 1 << 11;
+        const NO_AUTH = 1 << 12;
+        const NO_MANDATORY_KEYS = 1 << 13;
+        const NO_ASYNC_LOADING = 1 << 14;
+        const NO_MULTI = 1 << 15;
+        const ALLOW_BUSY = 1 << 16;
+        /// It locks every shard.
+        const LOCKS_ALL = 1 << 17;
+        /// It looks at every shard, one at a time.
+        const VISITS_SHARDS = 1 << 18;
+        /// It may add to the journal although it is not a write, so it waits out a pause.
+        const MAY_WRITE = 1 << 19;
+        /// It waits until heavy writes in progress have ended.
+        const BARRIER = 1 << 20;
+        /// It also locks the keys that the client watches.
+        const UNWATCHES = 1 << 21;
+        /// It also locks and needs whatever the queued commands do.
+        const EXECUTES = 1 << 22;
+        /// It runs at once inside `MULTI`.
+        const UNQUEUED = 1 << 23;
+        /// A RESP2 subscriber may send it.
+        const SUBSCRIBED = 1 << 24;
+        const DANGEROUS = 1 << 25;
+        /// It runs other commands, so it keeps its locks to the end.
+        const RUNS_COMMANDS = 1 << 26;
+        /// Its first argument is a script, or the SHA-1 of one.
+        const RUNS_SOURCE = 1 << 27;
+        const RUNS_SHA = 1 << 28;
+        /// An argument with a `*` may be a pattern that names further keys.
+        const KEY_PATTERNS = 1 << 29;
+    }
+}
+
+impl Flags {
+    pub const SHOWN: Self = Self::from_bits_retain(Self::LOCKS_ALL.bits() - 1);
+    pub const JOURNALS: Self = Self::WRITE.union(Self::MAY_WRITE);
+    pub const LOCKS_TO_WRITE: Self = Self::JOURNALS.union(Self::BARRIER);
+    pub const RUNS_SCRIPT: Self = Self::RUNS_SOURCE.union(Self::RUNS_SHA);
+}
+
+bitflags::bitflags! {
+    /// Redis's access-control categories, under its names and in its order.
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Categories: u32 {
+        const KEYSPACE = 1;
+        const READ = 1 << 1;
+        const WRITE = 1 << 2;
+        const SET = 1 << 3;
+        const SORTEDSET = 1 << 4;
+        const LIST = 1 << 5;
+        const HASH = 1 << 6;
+        const STRING = 1 << 7;
+        const BITMAP = 1 << 8;
+        const HYPERLOGLOG = 1 << 9;
+        const PUBSUB = 1 << 10;
+        const ADMIN = 1 << 11;
+        const FAST = 1 << 12;
+        const SLOW = 1 << 13;
+        const BLOCKING = 1 << 14;
+        const DANGEROUS = 1 << 15;
+        const CONNECTION = 1 << 16;
+        const TRANSACTION = 1 << 17;
+        const SCRIPTING = 1 << 18;
+    }
+}
+
+/// Takes one step, counted from 0, towards what a request will read inside its first key's value.
+/// The word is its own from step to step. Returns whether there is a further step.
+pub type Prefetch = fn(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool;
+
+/// A row's place in the table.
+pub type CommandId = usize;
+
+#[derive(Clone, Copy)]
+pub struct Command {
+    /// In lower case. A subcommand's is `container|name`.
+    pub name: &'static str,
+    /// The number of words, the name included, or minus the least number.
+    pub arity: i32,
+    pub flags: Flags,
+    pub keys: &'static [Keys],
+    pub prefetch: Option<Prefetch>,
+    pub syntax: &'static str,
+    pub summary: &'static str,
+    /// The catalog fills in the rest.
+    pub id: CommandId,
+    /// Two for a subcommand, else one.
+    pub name_words: usize,
+    pub group: Group,
+    pub subcommands: &'static [Command],
+}
+
+impl Command {
+    #[inline]
+    pub fn is(&self, any_of: Flags) -> bool {
+        self.flags.intersects(any_of)
+    }
+
+    #[inline]
+    pub fn takes(&self, words: usize) -> bool {
+        if self.arity < 0 {
+            words >= self.arity.unsigned_abs() as usize
+        } else {
+            words == self.arity as usize
+        }
+    }
+
+    /// The name as a user types it.
+    pub fn title(&self) -> String {
+        self.name.to_uppercase().replace('|', " ")
+    }
+
+    pub fn usage(&self) -> String {
+        format!("{} {}", self.title(), self.syntax)
+            .trim_end()
+            .into()
+    }
+
+    pub fn categories(&self) -> Categories {
+        let is_container = !self.subcommands.is_empty() && !self.takes(1);
+        let mut categories = if is_container {
+            Categories::empty()
+        } else {
+            self.group.categories
+        };
+        categories.set(
+            Categories::READ,
+            self.is(Flags::READONLY) && !self.is(Flags::RUNS_SCRIPT),
+        );
+        categories.set(Categories::WRITE, self.is(Flags::WRITE));
+        categories.set(Categories::ADMIN, self.is(Flags::ADMIN));
+        categories.set(Categories::FAST, self.is(Flags::FAST));
+        categories.set(Categories::SLOW, !self.is(Flags::FAST));
+        categories.set(Categories::BLOCKING, self.is(Flags::BLOCKING));
+        categories.set(
+            Categories::DANGEROUS,
+            self.is(Flags::ADMIN | Flags::DANGEROUS),
+        );
+        categories
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Group {
+    pub heading: &'static str,
+    /// Its name in `COMMAND DOCS`.
+    pub name: &'static str,
+    pub categories: Categories,
+}
+
+impl Group {
+    pub const NONE: Self = Self::new("", "", Categories::empty());
+
+    pub const fn new(heading: &'static str, name: &'static str, categories: Categories) -> Self {
+        Self {
+            heading,
+            name,
+            categories,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The command table: each command's specification, and its handler.
+
+use super::call::Handler;
+use super::catalog::{Catalog, UnknownRename};
+use super::spec::{Command, Group};
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub spec: Command,
+    pub handler: Handler,
+}
+
+/// Commands that stand together in the manual. A container's subcommands follow it.
+pub struct Family {
+    pub group: Group,
+    pub rows: &'static [&'static [Row]],
+}
+
+pub struct CommandTable {
+    pub catalog: Catalog,
+    /// By `CommandId`.
+    pub handlers: Vec<Handler>,
+}
+
+impl CommandTable {
+    pub fn new(
+        families: &[Family],
+        renames: &[(String, String)],
+    ) -> Result<&'static Self, UnknownRename> {
+        let mut specs = Vec::new();
+        let mut handlers = Vec::new();
+        for family in families {
+            for row in family.rows.concat() {
+                specs.push(Command {
+                    id: specs.len(),
+                    name_words: row.spec.name.split('|').count(),
+                    group: family.group,
+                    ..row.spec
+                });
+                handlers.push(row.handler);
+            }
+        }
+        Ok(Box::leak(Box::new(Self {
+            catalog: Catalog::new(specs.leak(), renames)?,
+            handlers,
+        })))
+    }
+}
+
+/// Rows of the form `"name" arity [flags] [keys] handler, [prefetch function,] "syntax" "summary";`
+macro_rules! rows {
+    (@prefetch) => { None };
+    (@prefetch $prefetch:expr) => { Some($prefetch) };
+    ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $syntax:literal $summary:literal;)+) => {
+        &[$($crate::dispatch::table::Row {
+            spec: $crate::dispatch::spec::Command {
+                name: $name,
+                arity: $arity,
+                flags: $crate::dispatch::spec::Flags::empty()$(.union($crate::dispatch::spec::Flags::$flag))*,
+                keys: &[$($keys),*],
+                prefetch: rows!(@prefetch $($prefetch)?),
+                syntax: $syntax,
+                summary: $summary,
+                id: 0,
+                name_words: 1,
+                group: $crate::dispatch::spec::Group::NONE,
+                subcommands: &[],
+            },
+            handler: $handler,
+        },)+]
+    };
+}
+
+pub(crate) use rows;

@@ -1,0 +1,241 @@
+//! Operations on whole databases. Those that only look visit one shard at a time.
+
+use super::db::{Db, Sums};
+use super::locks::Locks;
+use super::scope::SHARDS;
+use super::shard::{Counters, Shard};
+use super::{Dataset, Expired, Item, Key, LockedKeys, Obstacle};
+use crate::memory::drop_in_background;
+
+/// Expired keys that `RANDOMKEY` may draw before it gives up on chance.
+const RANDOM_TRIES: usize = 100;
+
+#[derive(Clone, Copy, Default)]
+pub struct DbTotals {
+    pub keys: usize,
+    pub deadlines: usize,
+    pub deadline_sum: i128,
+    pub sums: Sums,
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub dbs: Vec<DbTotals>,
+    pub counters: Counters,
+    pub changes: u64,
+    pub watched_keys: usize,
+    pub awaited_keys: usize,
+}
+
+impl Totals {
+    fn add(&mut self, shard: &Shard) {
+        self.dbs
+            .resize(self.dbs.len().max(shard.dbs.len()), DbTotals::default());
+        for (totals, part) in self.dbs.iter_mut().zip(&shard.dbs) {
+            totals.keys += part.len();
+            totals.deadlines += part.dict.deadlines();
+            totals.deadline_sum += part.dict.deadline_sum();
+            totals.sums.with_expiring_parts += part.sums.with_expiring_parts;
+            for (total, statistic) in totals.sums.statistics.iter_mut().zip(part.sums.statistics) {
+                *total += statistic;
+            }
+        }
+        self.changes += shard.changes;
+        self.counters.hits += shard.counters.hits;
+        self.counters.misses += shard.counters.misses;
+        self.counters.expired += shard.counters.expired;
+        self.counters.expired_parts += shard.counters.expired_parts;
+        self.counters.evicted += shard.counters.evicted;
+        for interest in shard.interests.values() {
+            self.watched_keys += usize::from(!interest.watches.is_empty());
+            self.awaited_keys += usize::from(!interest.waiters.is_empty());
+        }
+    }
+}
+
+impl LockedKeys<'_> {
+    /// Looks at a shard. A lone command locks it just for that, and a transaction has them all.
+    fn visit<R>(&self, number: usize, look: impl FnOnce(&Shard) -> R) -> Result<R, Obstacle> {
+        if self.locks.shards != 0 {
+            return Ok(look(&self.locks.guards[self.locks.index_of(number)]));
+        }
+        let mut locks = Locks::new(self.keyspace);
+        locks.take(1 << number, false)?;
+        Ok(look(&locks.guards[0]))
+    }
+
+    /// Looks at the current database's part in a shard, if it has one.
+    fn visit_part<R>(
+        &self,
+        number: usize,
+        look: impl FnOnce(&Db) -> Option<R>,
+    ) -> Result<Option<R>, Obstacle> {
+        self.visit(number, |shard| look(shard.dbs.get(self.settings.db_index)?))
+    }
+
+    fn part_lens(&self) -> Result<[usize; SHARDS], Obstacle> {
+        let mut lens = [0; SHARDS];
+        for (number, len) in lens.iter_mut().enumerate() {
+            *len = self
+                .visit_part(number, |part| Some(part.len()))?
+                .unwrap_or(0);
+        }
+        Ok(lens)
+    }
+
+    pub fn count_keys(&self) -> Result<usize, Obstacle> {
+        Ok(self.part_lens()?.iter().sum())
+    }
+
+    pub fn totals(&self) -> Result<Totals, Obstacle> {
+        let mut totals = Totals::default();
+        for number in 0..SHARDS {
+            self.visit(number, |shard| totals.add(shard))?;
+        }
+        Ok(totals)
+    }
+
+    fn is_visible(&self, item: Item) -> bool {
+        self.settings.expired == Expired::Kept || !item.has_expired(self.now())
+    }
+
+    /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.
+    /// A cursor is a shard's number above a position in its table.
+    pub fn scan(
+        &self,
+        cursor: u64,
+        mut count: usize,
+        mut visit: impl FnMut(Item),
+    ) -> Result<u64, Obstacle> {
+        let mut position = cursor as u32;
+        for number in (cursor >> 32) as usize..SHARDS {
+            let next = self.visit_part(number, |part| {
+                part.dict.scan(position, count, |stored| {
+                    count = count.saturating_sub(1);
+                    if self.is_visible(Item(stored)) {
+                        visit(Item(stored));
+                    }
+                })
+            })?;
+            if let Some(next) = next {
+                return Ok((number as u64) << 32 | u64::from(next));
+            }
+            position = 0;
+        }
+        Ok(0)
+    }
+
+    pub fn random_key(&self) -> Result<Option<Vec<u8>>, Obstacle> {
+        let mut ends = self.part_lens()?;
+        for number in 1..SHARDS {
+            ends[number] += ends[number - 1];
+        }
+        for _ in 0..RANDOM_TRIES {
+            let Some(rank) = fastrand::choice(0..ends[SHARDS - 1]) else {
+                return Ok(None);
+            };
+            let name = self.visit_part(ends.partition_point(|&end| end <= rank), |part| {
+                let item = Item(part.dict.random()?);
+                self.is_visible(item).then(|| item.key().to_vec())
+            })?;
+            if name.is_some() {
+                return Ok(name);
+            }
+        }
+        // Nearly all keys have expired, so look for a live one in order.
+        let mut found = None;
+        let mut cursor = 0;
+        loop {
+            cursor = self.scan(cursor, RANDOM_TRIES, |item| {
+                found = Some(item.key().to_vec())
+            })?;
+            if found.is_some() || cursor == 0 {
+                return Ok(found);
+            }
+        }
+    }
+
+    pub(super) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
+        assert!(
+            self.locks.shards == u64::MAX,
+            "a command on a whole database must declare so in its table row"
+        );
+        self.locks.guards.iter().map(|guard| &**guard)
+    }
+
+    /// Spoils the watches, and marks the waiters, of the keys that exist in a database.
+    fn signal_interested(&mut self, db: usize) {
+        let mut signalled = Vec::new();
+        for shard in self.all_shards() {
+            let Some(part) = shard.dbs.get(db) else {
+                continue;
+            };
+            for (name, interest) in &shard.interests {
+                if part.dict.find(Key::new(name)).is_some() && interest.signal(db) {
+                    signalled.push((db, name.clone()));
+                }
+            }
+        }
+        self.pending.signalled.append(&mut signalled);
+    }
+
+    pub(super) fn dbs_in_use(&self) -> std::ops::Range<usize> {
+        0..self
+            .all_shards()
+            .map(|shard| shard.dbs.len())
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Empties one database, or all of them.
+    pub fn flush(&mut self, only: Option<usize>) {
+        let mut old = Vec::new();
+        for db in only.map_or(self.dbs_in_use(), |db| db..db + 1) {
+            self.signal_interested(db);
+            for shard in &mut self.locks.guards {
+                if let Some(part) = shard.dbs.get_mut(db).filter(|part| part.len() > 0) {
+                    let part = std::mem::take(part);
+                    shard.changes += part.len() as u64;
+                    old.push(part);
+                }
+            }
+        }
+        if !old.is_empty() {
+            drop_in_background(old);
+        }
+        self.pending.writes += 1;
+    }
+
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.locks.guards[0].changes += 1;
+        self.pending.writes += 1;
+        if a == b {
+            return;
+        }
+        self.signal_interested(a);
+        self.signal_interested(b);
+        for shard in &mut self.locks.guards {
+            shard.db_mut(a.max(b));
+            shard.dbs.swap(a, b);
+        }
+        self.signal_interested(a);
+        self.signal_interested(b);
+    }
+
+    /// Replaces all data. That is not journalled.
+    pub fn install(&mut self, mut dataset: Dataset) {
+        self.dbs_in_use().for_each(|db| self.signal_interested(db));
+        for (shard, loaded) in self.locks.guards.iter_mut().zip(&mut dataset.shards) {
+            std::mem::swap(&mut shard.dbs, &mut loaded.dbs);
+        }
+        self.dbs_in_use().for_each(|db| self.signal_interested(db));
+        self.locks.guards[0].changes += 1;
+        drop_in_background(dataset);
+    }
+
+    pub fn reset_counters(&mut self) {
+        for shard in &mut self.locks.guards {
+            shard.counters = Counters::default();
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Locked shards, and reading from them. Neighbouring files add writing, waiting and computing.
+
+use super::db::Db;
+use super::event::Notice;
+use super::locks::Locks;
+use super::scope::shard_of;
+use super::shard::Shard;
+use super::{
+    ClientSettings, Event, Expired, Item, Key, KeyContext, Keyspace, PendingEffects, Scope, Watch,
+};
+use crate::journal::Effects;
+use crate::table::Place;
+use crate::types::{Typed, View, WrongType};
+
+pub struct LockedKeys<'a> {
+    pub(super) keyspace: &'a Keyspace,
+    pub(super) scope: &'a mut Scope,
+    pub(super) locks: Locks<'a>,
+    pub settings: &'a mut ClientSettings,
+    pub pending: &'a mut PendingEffects,
+    /// Whether the command at work only reads. Its lookups then count as hits and misses.
+    pub reading: bool,
+}
+
+impl<'a> LockedKeys<'a> {
+    #[inline(always)]
+    pub(super) fn new(
+        keyspace: &'a Keyspace,
+        scope: &'a mut Scope,
+        context: &'a mut KeyContext,
+    ) -> Self {
+        Self {
+            keyspace,
+            reading: !scope.writes,
+            scope,
+            locks: Locks::new(keyspace),
+            settings: &mut context.settings,
+            pending: &mut context.pending,
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.settings.now
+    }
+
+    /// Whether getting the locks took long enough for a clock to show.
+    #[inline]
+    pub fn has_waited(&self) -> bool {
+        self.locks.has_waited
+    }
+
+    /// Whether it may use keys that it did not declare.
+    #[inline]
+    pub fn roams(&self) -> bool {
+        self.scope.roams
+    }
+
+    /// Takes whatever shards of another scope it lacks, which only a roaming scope may.
+    #[inline]
+    pub fn add_locks_for(&mut self, scope: &Scope) {
+        self.locks.add(scope.shards);
+    }
+
+    #[inline(always)]
+    pub(super) fn shard(&self, key: Key) -> &Shard {
+        &self.locks.guards[self.locks.index_of(shard_of(key.hash))]
+    }
+
+    #[inline(always)]
+    pub(super) fn shard_mut(&mut self, key: Key) -> &mut Shard {
+        let index = self.locks.index_of(shard_of(key.hash));
+        &mut self.locks.guards[index]
+    }
+
+    #[inline(always)]
+    pub(super) fn db_mut(&mut self, key: Key) -> &mut Db {
+        let db = self.settings.db_index;
+        self.shard_mut(key).db_mut(db)
+    }
+
+    #[inline(always)]
+    pub(super) fn item(&self, key: Key, place: Place) -> Item<'_> {
+        self.shard(key).dbs[self.settings.db_index].item(place)
+    }
+
+    /// Where a key is, unless it is missing or has expired.
+    #[inline(always)]
+    pub(super) fn find(&mut self, key: Key) -> Option<Place> {
+        let now = self.now();
+        let (place, stored) = self.db_mut(key).dict.get(key)?;
+        if Item(stored).has_expired(now) && self.settings.expired != Expired::Kept {
+            self.expire(key, place);
+            return None;
+        }
+        Some(place)
+    }
+
+    /// A key, without counting as a use of it.
+    #[inline]
+    pub fn peek(&mut self, key: Key) -> Option<Item<'_>> {
+        let place = self.find(key);
+        self.count_lookup(key, place.is_some());
+        Some(self.item(key, place?))
+    }
+
+    #[inline(always)]
+    pub fn lookup(&mut self, key: Key) -> Option<Item<'_>> {
+        let place = self.find(key);
+        self.count_lookup(key, place.is_some());
+        let item = self.item(key, place?);
+        if !self.settings.no_touch {
+            item.set_usage(
+                self.settings
+                    .usage_policy
+                    .after_use(item.usage(), self.now(), false),
+            );
+        }
+        Some(item)
+    }
+
+    #[inline(always)]
+    pub fn get<T: Typed>(&mut self, key: Key) -> Result<Option<View<'_, T::Large>>, WrongType> {
+        self.lookup(key).map(|item| T::of(item.value())).transpose()
+    }
+
+    /// A clone of a key's value, to use beside another or without the locks.
+    #[inline]
+    pub fn get_cloned<T: Typed>(&mut self, key: Key) -> Result<Option<T>, WrongType> {
+        self.lookup(key)
+            .map(|item| T::try_from(item.to_value()))
+            .transpose()
+    }
+
+    #[inline(always)]
+    fn count_lookup(&mut self, key: Key, found: bool) {
+        if self.reading && found {
+            self.shard_mut(key).counters.hits += 1;
+        } else if self.reading {
+            self.shard_mut(key).counters.misses += 1;
+            self.notify(Event::MISS, key);
+        }
+    }
+
+    #[inline]
+    pub fn notify(&mut self, Event(class, name): Event, key: Key) {
+        let classes = self.settings.event_classes;
+        if !classes.is_empty() && classes.has(class) {
+            self.pending.notices.push(Notice {
+                name,
+                db: self.settings.db_index,
+                key: key.name.to_vec(),
+            });
+        }
+    }
+
+    /// Where to record what a command did, if anything reads the journal.
+    #[inline]
+    pub fn effects(&mut self) -> Option<&mut Effects> {
+        self.keyspace
+            .journal
+            .is_active()
+            .then_some(&mut self.pending.effects)
+    }
+
+    /// Shows `record` a key as it is stored, beside the place for the transaction's effects.
+    pub fn record_with(&mut self, key: Key, record: impl FnOnce(&mut Effects, Option<Item>)) {
+        let shard = &self.locks.guards[self.locks.index_of(shard_of(key.hash))];
+        let found = shard
+            .dbs
+            .get(self.settings.db_index)
+            .and_then(|part| part.dict.get(key));
+        record(
+            &mut self.pending.effects,
+            found.map(|(_, stored)| Item(stored)),
+        );
+    }
+
+    /// Records a command that repeats what was just done.
+    #[inline]
+    pub fn journal<T: AsRef<[u8]>>(
+        &mut self,
+        words: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    ) {
+        let db = self.settings.db_index;
+        if let Some(effects) = self.effects() {
+            effects.command(db, words);
+        }
+    }
+
+    /// Runs `work` in another database.
+    pub fn in_db<R>(&mut self, db: usize, work: impl FnOnce(&mut Self) -> R) -> R {
+        let own = std::mem::replace(&mut self.settings.db_index, db);
+        let result = work(self);
+        self.settings.db_index = own;
+        result
+    }
+
+    /// Starts watching a key, and returns its deadline.
+    pub fn watch(&mut self, key: Key, watch: &Watch) -> Option<i64> {
+        let db = self.settings.db_index;
+        let place = self.find(key);
+        self.shard_mut(key).edit_interest(key.name, |interest| {
+            interest.watches.push((db, watch.clone()))
+        });
+        self.item(key, place?).deadline()
+    }
+
+    pub fn unwatch(&mut self, key: Key, watch: &Watch) {
+        self.shard_mut(key).edit_interest(key.name, |interest| {
+            interest.watches.retain(|(_, other)| !other.is(watch))
+        });
+    }
+
+    /// Ends the transaction: serves the clients that waited for it, and journals both.
+    #[inline]
+    pub fn commit(&mut self) {
+        if !self.pending.signalled.is_empty() {
+            self.serve_waiters();
+        }
+        self.commit_effects();
+    }
+
+    /// Journals what has been done so far, and leaves the waiters for later.
+    #[inline]
+    pub fn commit_effects(&mut self) {
+        if !self.pending.effects.is_empty() {
+            self.pending.mark = self.keyspace.journal.commit(&mut self.pending.effects);
+        }
+    }
+}

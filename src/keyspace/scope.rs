@@ -1,0 +1,68 @@
+//! What a command or transaction is going to touch.
+
+use smallvec::SmallVec;
+
+use crate::table::{Hash, Key};
+
+/// A set of shards is then one word.
+pub const SHARDS: usize = u64::BITS as usize;
+
+#[inline(always)]
+pub fn shard_of(hash: Hash) -> usize {
+    (hash.0 >> (u64::BITS - SHARDS.ilog2())) as usize
+}
+
+/// The numbers in a set of shards, rising.
+#[inline(always)]
+pub fn each_of(mut shards: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let number = shards.trailing_zeros() as usize;
+        shards &= shards.wrapping_sub(1);
+        (number < SHARDS).then_some(number)
+    })
+}
+
+#[derive(Default)]
+pub struct Scope {
+    pub(super) shards: u64,
+    pub(super) keys: SmallVec<[Hash; 2]>,
+    /// Whether it may use keys that are not listed, and lock their shards as it goes.
+    pub roams: bool,
+    pub writes: bool,
+    /// Whether it is one command, which can give up its locks to compute, or be tried again.
+    pub may_unlock: bool,
+}
+
+impl Scope {
+    pub fn everything(writes: bool) -> Self {
+        let mut scope = Self {
+            writes,
+            ..Self::default()
+        };
+        scope.add_everything();
+        scope
+    }
+
+    pub fn add_everything(&mut self) {
+        self.shards = u64::MAX;
+        self.roams = true;
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, key: Key) {
+        self.add_hash(key.hash);
+    }
+
+    #[inline(always)]
+    pub(super) fn add_hash(&mut self, hash: Hash) {
+        self.shards |= 1 << shard_of(hash);
+        self.keys.push(hash);
+    }
+
+    pub(super) fn of_shard(shard: usize) -> Self {
+        Self {
+            shards: 1 << shard,
+            ..Self::default()
+        }
+    }
+}

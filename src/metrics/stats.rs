@@ -1,0 +1,229 @@
+//! The counters behind `INFO`. Those on the path of every command are kept for each thread.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use thread_local::ThreadLocal;
+
+/// Scripts can make up error codes without end. Redis stops at the same number.
+const MAX_ERROR_CODES: usize = 128;
+const RATE_SAMPLES: usize = 16;
+
+#[derive(Default)]
+struct Counter(AtomicU64);
+
+impl Counter {
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Only one thread adds, so that needs no atomic operation.
+    #[inline]
+    fn add_own(&self, count: u64) {
+        self.0.store(self.get() + count, Relaxed);
+    }
+
+    fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Count {
+    Calls,
+    Nanoseconds,
+    Rejected,
+    Failed,
+}
+
+#[derive(Clone, Copy)]
+pub enum Total {
+    BytesIn,
+    BytesOut,
+    Reads,
+    Writes,
+    ReplicationBytesIn,
+    ReplicationBytesOut,
+    Connections,
+    RejectedConnections,
+    InputLimitDisconnections,
+    OutputLimitDisconnections,
+    FailedAuthentications,
+    Errors,
+    FullSyncs,
+    PartialSyncs,
+    RefusedPartialSyncs,
+    SkippedFromPrimary,
+}
+
+/// One thread's counters.
+#[repr(align(128))]
+pub struct ThreadStats {
+    commands: Box<[[Counter; 4]]>,
+    totals: [Counter; Total::SkippedFromPrimary as usize + 1],
+}
+
+impl ThreadStats {
+    #[inline]
+    pub fn count(&self, command: usize, what: Count, count: u64) {
+        self.commands[command][what as usize].add_own(count);
+    }
+
+    #[inline]
+    pub fn add(&self, total: Total, count: usize) {
+        self.totals[total as usize].add_own(count as u64);
+    }
+}
+
+/// Commands, bytes in and bytes out.
+type Sample = [u64; 3];
+
+#[derive(Default)]
+pub struct Stats {
+    /// The number of rows in the command table.
+    commands: usize,
+    threads: ThreadLocal<Box<ThreadStats>>,
+    errors: Mutex<BTreeMap<String, u64>>,
+    unsupported: Mutex<BTreeMap<String, u64>>,
+    samples: Mutex<VecDeque<(Instant, Sample)>>,
+    peak_memory: AtomicU64,
+}
+
+impl Stats {
+    pub fn new(commands: usize) -> Self {
+        Self {
+            commands,
+            ..Self::default()
+        }
+    }
+    #[inline]
+    pub fn own(&self) -> &ThreadStats {
+        self.threads.get_or(|| {
+            Box::new(ThreadStats {
+                commands: (0..self.commands).map(|_| Default::default()).collect(),
+                totals: Default::default(),
+            })
+        })
+    }
+
+    pub fn total(&self, total: Total) -> u64 {
+        self.threads
+            .iter()
+            .map(|thread| thread.totals[total as usize].get())
+            .sum()
+    }
+
+    pub fn command(&self, command: usize, what: Count) -> u64 {
+        self.threads
+            .iter()
+            .map(|thread| thread.commands[command][what as usize].get())
+            .sum()
+    }
+
+    pub fn commands_processed(&self) -> u64 {
+        self.threads
+            .iter()
+            .flat_map(|thread| &thread.commands)
+            .map(|counts| counts[Count::Calls as usize].get())
+            .sum()
+    }
+
+    pub fn note_error(&self, text: &str) {
+        self.own().add(Total::Errors, 1);
+        let code = text
+            .split_once(' ')
+            .map(|(code, _)| code)
+            .filter(|code| code.len() <= 32)
+            .unwrap_or("ERR");
+        let code = code.replace(
+            |letter: char| !letter.is_ascii_graphic() || "#:,=".contains(letter),
+            "_",
+        );
+        let mut errors = self.errors.lock();
+        if errors.len() < MAX_ERROR_CODES || errors.contains_key(&code) {
+            *errors.entry(code).or_default() += 1;
+        }
+    }
+
+    pub fn errors(&self) -> BTreeMap<String, u64> {
+        self.errors.lock().clone()
+    }
+
+    /// Counts a call of a command that Redis has and Tallybit leaves out. Some client libraries
+    /// hide the error, so the first call is logged.
+    pub fn note_unsupported(&self, name: &str) {
+        let first_call = || {
+            tracing::warn!(
+                "A client sent {}, which Tallybit does not support",
+                name.to_uppercase().replace('|', " ")
+            );
+            0
+        };
+        *self
+            .unsupported
+            .lock()
+            .entry(name.into())
+            .or_insert_with(first_call) += 1;
+    }
+
+    pub fn unsupported(&self) -> BTreeMap<String, u64> {
+        self.unsupported.lock().clone()
+    }
+
+    /// The highest use of memory that anyone has asked about, now included.
+    pub fn peak_memory(&self) -> usize {
+        let used = crate::memory::used() as u64;
+        self.peak_memory.fetch_max(used, Relaxed).max(used) as usize
+    }
+
+    pub fn sample(&self) {
+        let mut samples = self.samples.lock();
+        if samples.len() == RATE_SAMPLES {
+            samples.pop_front();
+        }
+        samples.push_back((
+            Instant::now(),
+            [
+                self.commands_processed(),
+                self.total(Total::BytesIn),
+                self.total(Total::BytesOut),
+            ],
+        ));
+        self.peak_memory();
+    }
+
+    /// Commands, bytes in and bytes out for each second, over the latest samples.
+    pub fn rates(&self) -> [f64; 3] {
+        let samples = self.samples.lock();
+        let Some((first, last)) = samples
+            .front()
+            .zip(samples.back())
+            .filter(|_| samples.len() > 1)
+        else {
+            return [0.0; 3];
+        };
+        std::array::from_fn(|at| {
+            last.1[at].saturating_sub(first.1[at]) as f64 / (last.0 - first.0).as_secs_f64()
+        })
+    }
+
+    pub fn reset(&self) {
+        for thread in &self.threads {
+            thread
+                .commands
+                .iter()
+                .flatten()
+                .chain(&thread.totals)
+                .for_each(Counter::reset);
+        }
+        self.errors.lock().clear();
+        self.unsupported
+            .lock()
+            .values_mut()
+            .for_each(|calls| *calls = 0);
+        self.samples.lock().clear();
+        self.peak_memory.store(0, Relaxed);
+    }
+}

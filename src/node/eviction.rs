@@ -1,0 +1,95 @@
+//! Keeping within `maxmemory`.
+
+use std::time::{Duration, Instant};
+
+use super::{Condition, Node};
+use crate::config::{Config, Policy};
+use crate::keyspace::{KeyContext, Obstacle};
+use crate::memory;
+
+/// Eviction past this is left to later commands and the background, unless they fall behind.
+const SLICE: Duration = Duration::from_micros(500);
+/// As fractions of the limit: how far a snapshot may take memory past it, and how far writers may
+/// run ahead of eviction.
+const SNAPSHOT_MARGIN: usize = 4;
+const EVICTION_MARGIN: usize = 32;
+
+pub enum EvictionResult {
+    Enough,
+    /// Keys are being evicted, and more have to be.
+    InProgress,
+    /// Memory is full, and eviction cannot help.
+    Full,
+    /// Memory is full, and some will soon come back by itself.
+    ComingBack,
+    Blocked(Obstacle),
+}
+
+impl Node {
+    /// Whether the memory that `maxmemory` limits is above `limit`. Evicting adds to the journal,
+    /// so that is left out, and so is what heavy commands take for a moment.
+    fn is_over(&self, limit: usize) -> bool {
+        let used = memory::lasting();
+        used > limit && {
+            let (log, stream) = self.keyspace.journal.memory();
+            used.saturating_sub(log + stream) > limit
+        }
+    }
+
+    /// Whether writes should wait for memory that is being freed, or that a snapshot holds.
+    /// Evicting cannot speed up either, and evicting on regardless could empty the server.
+    pub fn is_short_of_memory(&self, config: &Config) -> bool {
+        let limit = config.maxmemory.0;
+        if limit == 0 {
+            return false;
+        }
+        if memory::reclaim_counts().0 > 0 {
+            return self.is_over(limit);
+        }
+        config.maxmemory_policy != Policy::NoEviction
+            && self.keyspace.has_snapshots()
+            && self.is_over(limit + limit / SNAPSHOT_MARGIN)
+    }
+
+    /// Evicts keys for a moment, if too much memory is in use.
+    pub fn evict(&self, config: &Config, context: &mut KeyContext) -> EvictionResult {
+        let limit = config.maxmemory.0;
+        let is_reclaiming = limit > 0 && memory::reclaim_counts().0 > 0;
+        if limit == 0 || !self.is_over(limit) {
+            return EvictionResult::Enough;
+        }
+        if is_reclaiming || self.is_short_of_memory(config) {
+            return EvictionResult::ComingBack;
+        }
+        if config.maxmemory_policy == Policy::NoEviction
+            || self.conditions.get().intersects(Condition::FROZEN)
+        {
+            return EvictionResult::Full;
+        }
+        if self.keyspace.has_snapshots() {
+            return EvictionResult::Enough;
+        }
+        let started = Instant::now();
+        while self.is_over(limit) {
+            let slice = if self.is_over(limit + limit / EVICTION_MARGIN) {
+                4 * SLICE
+            } else {
+                SLICE
+            };
+            if started.elapsed() > slice {
+                return EvictionResult::InProgress;
+            }
+            let samples = config.maxmemory_samples as usize;
+            match self
+                .keyspace
+                .evict_one(config.maxmemory_policy, samples, context, |keys| {
+                    self.commit_and_notify(keys, config)
+                }) {
+                Ok(true) => {}
+                Ok(false) => return EvictionResult::Full,
+                Err(obstacle) => return EvictionResult::Blocked(obstacle),
+            }
+        }
+        EvictionResult::Enough
+    }
+}

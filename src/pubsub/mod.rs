@@ -1,0 +1,105 @@
+//! Who listens to what: channels, patterns, and `MONITOR`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::clients::ClientHandle;
+use crate::resp::encode_command;
+use crate::text::Pattern;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Channel,
+    Pattern,
+    ShardChannel,
+}
+
+impl Topic {
+    pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
+}
+
+type Audience = BTreeMap<u64, Arc<ClientHandle>>;
+
+#[derive(Default)]
+pub struct Channels {
+    topics: RwLock<[HashMap<Vec<u8>, Audience>; 3]>,
+    pub monitors: RwLock<Audience>,
+}
+
+impl Channels {
+    pub fn subscribe(&self, topic: Topic, name: &[u8], client: &Arc<ClientHandle>) {
+        self.topics.write()[topic as usize]
+            .entry(name.into())
+            .or_default()
+            .insert(client.id, client.clone());
+    }
+
+    pub fn unsubscribe(&self, topic: Topic, name: &[u8], client: &ClientHandle) {
+        let names = &mut self.topics.write()[topic as usize];
+        if let Some(audience) = names.get_mut(name) {
+            audience.remove(&client.id);
+            if audience.is_empty() {
+                names.remove(name);
+            }
+        }
+    }
+
+    pub fn names(&self, topic: Topic) -> Vec<Vec<u8>> {
+        self.topics.read()[topic as usize].keys().cloned().collect()
+    }
+
+    pub fn count(&self, topic: Topic) -> usize {
+        self.topics.read()[topic as usize].len()
+    }
+
+    pub fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
+        self.topics.read()[topic as usize]
+            .get(name)
+            .map_or(0, Audience::len)
+    }
+
+    /// Returns the number of deliveries. `limit` is the hard limit on a subscriber's output.
+    pub fn publish(&self, topic: Topic, channel: &[u8], message: &[u8], limit: usize) -> usize {
+        let (topics, mut deliveries) = (self.topics.read(), 0);
+        let mut send = |audience: &Audience, words: &[&[u8]]| {
+            let mut bytes = Vec::new();
+            encode_command(&mut bytes, words);
+            audience
+                .values()
+                .for_each(|client| client.deliver(&bytes, limit));
+            deliveries += audience.len();
+        };
+        if let Some(audience) = topics[topic as usize].get(channel) {
+            send(
+                audience,
+                &[
+                    if topic == Topic::Channel {
+                        b"message"
+                    } else {
+                        b"smessage"
+                    },
+                    channel,
+                    message,
+                ],
+            );
+        }
+        if topic == Topic::ShardChannel {
+            return deliveries;
+        }
+        for (pattern, audience) in &topics[Topic::Pattern as usize] {
+            if Pattern::new(pattern).matches(channel) == Ok(true) {
+                send(audience, &[b"pmessage", pattern, channel, message]);
+            }
+        }
+        deliveries
+    }
+
+    pub fn tell_monitors(&self, line: &str, limit: usize) {
+        self.monitors
+            .read()
+            .values()
+            .for_each(|client| client.deliver(line.as_bytes(), limit));
+    }
+}

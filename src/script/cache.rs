@@ -1,0 +1,155 @@
+//! The scripts that the server knows, whichever engines have compiled them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+
+use super::header::ScriptFlags;
+use super::reach::Word;
+
+/// As in Redis. Programs that put values into their scripts would otherwise fill memory.
+const KEPT_FROM_EVAL: usize = 500;
+/// The last use of a script that `SCRIPT LOAD` asked to keep.
+const FOREVER: u64 = u64::MAX;
+
+/// A script's name: its SHA-1 in lower-case hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Sha([u8; 40]);
+
+impl Sha {
+    pub const DIGITS: usize = 40;
+    pub fn of(source: &[u8]) -> Self {
+        Self::parse(sha1_smol::Sha1::from(source).hexdigest().as_bytes()).expect("forty digits")
+    }
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let mut digits: [u8; 40] = text.try_into().ok()?;
+        digits.make_ascii_lowercase();
+        Some(Self(digits))
+    }
+
+    #[inline]
+    pub fn digits(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl std::fmt::Display for Sha {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.escape_ascii().fmt(out)
+    }
+}
+
+pub struct Script {
+    pub sha: Sha,
+    pub source: Vec<u8>,
+    pub flags: ScriptFlags,
+    /// Every command that it can send, if that is known.
+    pub calls: Option<Vec<Vec<Word>>>,
+    /// Whether those use no keys but the declared ones, which takes the command table to tell.
+    pub keeps_to_its_keys: OnceLock<bool>,
+    is_cached: AtomicBool,
+    last_use: AtomicU64,
+}
+
+impl Script {
+    pub(super) fn new(
+        sha: Sha,
+        source: &[u8],
+        flags: ScriptFlags,
+        calls: Option<Vec<Vec<Word>>>,
+    ) -> Self {
+        Self {
+            sha,
+            source: source.into(),
+            flags,
+            calls,
+            keeps_to_its_keys: OnceLock::new(),
+            is_cached: AtomicBool::new(true),
+            last_use: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub fn is_cached(&self) -> bool {
+        self.is_cached.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    all: HashMap<Sha, Arc<Script>>,
+    /// Those that may make way for others.
+    from_eval: Vec<Arc<Script>>,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    contents: RwLock<Contents>,
+    /// Counts additions. It is the clock of last uses, which therefore seldom need a store.
+    additions: AtomicU64,
+}
+
+impl Cache {
+    pub fn get(&self, sha: Sha) -> Option<Arc<Script>> {
+        self.contents.read().all.get(&sha).cloned()
+    }
+
+    pub fn len(&self) -> usize {
+        self.contents.read().all.len()
+    }
+
+    #[inline]
+    pub fn note_use(&self, script: &Script) {
+        let now = 2 * self.additions.load(Relaxed) + 1;
+        if script.last_use.load(Relaxed) < now {
+            script.last_use.fetch_max(now, Relaxed);
+        }
+    }
+
+    /// Adds a script, unless another thread has just done so.
+    pub(super) fn add(&self, script: Script) -> Arc<Script> {
+        let contents = &mut *self.contents.write();
+        if let Some(known) = contents.all.get(&script.sha) {
+            return known.clone();
+        }
+        script
+            .last_use
+            .store(2 * (self.additions.fetch_add(1, Relaxed) + 1), Relaxed);
+        let script = Arc::new(script);
+        contents.all.insert(script.sha, script.clone());
+        contents.from_eval.push(script.clone());
+        script
+    }
+
+    /// Drops the least recently used scripts that nobody asked to keep, if there are too many.
+    pub(super) fn trim(&self) {
+        let contents = &mut *self.contents.write();
+        contents
+            .from_eval
+            .retain(|script| script.last_use.load(Relaxed) != FOREVER);
+        while contents.from_eval.len() > KEPT_FROM_EVAL {
+            let uses = contents
+                .from_eval
+                .iter()
+                .map(|script| script.last_use.load(Relaxed));
+            let (_, oldest) = uses.zip(0..).min().expect("there are many");
+            let script = contents.from_eval.remove(oldest);
+            script.is_cached.store(false, Relaxed);
+            contents.all.remove(&script.sha);
+        }
+    }
+
+    pub(super) fn keep(&self, script: &Script) {
+        script.last_use.store(FOREVER, Relaxed);
+    }
+
+    pub(super) fn clear(&self) {
+        let mut contents = self.contents.write();
+        for script in std::mem::take(&mut *contents).all.values() {
+            script.is_cached.store(false, Relaxed);
+        }
+    }
+}

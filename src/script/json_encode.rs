@@ -1,0 +1,172 @@
+//! `cjson.encode`.
+
+use super::arguments::located;
+use super::budget::Budget;
+use super::context::Lua;
+use super::convert::measure_sequence;
+use super::json_settings::{JsonSettings, Setting};
+use super::lua::{Kind, LuaError, LuaResult};
+
+/// The field of a metatable that makes a table an array, even when it is empty.
+pub const ARRAY_MARK: &str = "__is_cjson_array";
+/// Bytes, and the letters that stand for them after a backslash.
+pub const ESCAPES: [(u8, u8); 8] = [
+    (b'"', b'"'),
+    (b'\\', b'\\'),
+    (b'/', b'/'),
+    (8, b'b'),
+    (12, b'f'),
+    (b'\n', b'n'),
+    (b'\r', b'r'),
+    (b'\t', b't'),
+];
+
+pub fn encode(lua: &mut Lua, settings: JsonSettings) -> LuaResult {
+    let mut encoder = Encoder {
+        settings,
+        out: Vec::new(),
+        budget: Budget::new(lua),
+    };
+    encoder.value(lua, 0)?;
+    lua.return_text(encoder.out)
+}
+
+fn refuse(kind: Kind, reason: &str) -> LuaError {
+    located(format!("Cannot serialise {}: {reason}", kind.name()))
+}
+
+/// C's `%.*g`.
+fn general_format(number: f64, digits: usize) -> String {
+    let trim = |text: &str| {
+        if text.contains('.') {
+            text.trim_end_matches('0').trim_end_matches('.').to_owned()
+        } else {
+            text.to_owned()
+        }
+    };
+    let scientific = format!("{number:.*e}", digits - 1);
+    let Some((mantissa, exponent)) = scientific.split_once('e') else {
+        return scientific.to_lowercase();
+    };
+    let exponent: i32 = exponent.parse().expect("an exponent is an integer");
+    if (-4..digits as i32).contains(&exponent) {
+        trim(&format!(
+            "{number:.*}",
+            (digits as i32 - 1 - exponent) as usize
+        ))
+    } else {
+        format!("{}e{exponent:+03}", trim(mantissa))
+    }
+}
+
+struct Encoder {
+    settings: JsonSettings,
+    out: Vec<u8>,
+    budget: Budget,
+}
+
+impl Encoder {
+    /// Writes the value on top.
+    fn value(&mut self, lua: &mut Lua, depth: usize) -> LuaResult<()> {
+        self.budget.spend(self.out.len())?;
+        match lua.kind(-1) {
+            Kind::Boolean => self.out.extend(lua.is_true(-1).to_string().bytes()),
+            Kind::String => self.string(lua.text(-1).unwrap_or_default()),
+            Kind::Number => self.number(lua.number_argument(-1)?)?,
+            Kind::Table if depth >= self.settings.get(Setting::EncodeDepth) || !lua.reserve(8) => {
+                return Err(located(format!(
+                    "Cannot serialise, excessive nesting ({})",
+                    depth + 1
+                )));
+            }
+            Kind::Table => match self.array_len(lua)? {
+                Some(len) => self.array(lua, len, depth + 1)?,
+                None => self.object(lua, depth + 1)?,
+            },
+            Kind::Nil | Kind::Null => self.out.extend(b"null"),
+            kind => return Err(refuse(kind, "type not supported")),
+        }
+        Ok(())
+    }
+
+    fn number(&mut self, number: f64) -> LuaResult<()> {
+        match self.settings.get(Setting::EncodesInvalid) {
+            0 if !number.is_finite() => return Err(refuse(Kind::Number, "must not be NaN or Inf")),
+            2 if !number.is_finite() => self.out.extend(b"null"),
+            _ => self
+                .out
+                .extend(general_format(number, self.settings.get(Setting::Precision)).bytes()),
+        }
+        Ok(())
+    }
+
+    fn string(&mut self, text: &[u8]) {
+        self.out.push(b'"');
+        for &byte in text {
+            match ESCAPES.iter().find(|escape| escape.0 == byte) {
+                Some(&(_, letter)) => self.out.extend([b'\\', letter]),
+                None if byte.is_ascii_control() => {
+                    self.out.extend(format!("\\u{byte:04x}").bytes())
+                }
+                None => self.out.push(byte),
+            }
+        }
+        self.out.push(b'"');
+    }
+
+    /// The length of the table on top, if it counts as an array.
+    fn array_len(&self, lua: &mut Lua) -> LuaResult<Option<usize>> {
+        if lua.push_metatable(-1) {
+            lua.get_field(-1, ARRAY_MARK);
+            let is_marked = lua.is_true(-1);
+            lua.pop(2);
+            if is_marked {
+                return Ok(Some(lua.len(-1)));
+            }
+        }
+        let Some((count @ 1.., highest)) = measure_sequence(lua, -1)? else {
+            return Ok(None);
+        };
+        let ratio = self.settings.get(Setting::SparseRatio);
+        if ratio == 0 || highest <= self.settings.get(Setting::SparseSafe).max(ratio * count) {
+            Ok(Some(highest))
+        } else if self.settings.get(Setting::ConvertsSparse) == 1 {
+            Ok(None)
+        } else {
+            Err(refuse(Kind::Table, "excessively sparse array"))
+        }
+    }
+
+    fn array(&mut self, lua: &mut Lua, len: usize, depth: usize) -> LuaResult<()> {
+        self.out.push(b'[');
+        for index in 1..=i32::try_from(len).unwrap_or(i32::MAX) {
+            self.out.extend((index > 1).then_some(b','));
+            lua.get_index(-1, index);
+            self.value(lua, depth)?;
+            lua.pop(1);
+        }
+        self.out.push(b']');
+        Ok(())
+    }
+
+    fn object(&mut self, lua: &mut Lua, depth: usize) -> LuaResult<()> {
+        self.out.push(b'{');
+        let mut separator = None;
+        lua.for_each_pair(-1, |lua| {
+            self.out.extend(separator.replace(b','));
+            match lua.kind(-2) {
+                Kind::String => self.string(lua.text(-2).unwrap_or_default()),
+                Kind::Number => {
+                    self.out.push(b'"');
+                    self.number(lua.number_argument(-2)?)?;
+                    self.out.push(b'"');
+                }
+                kind => return Err(refuse(kind, "table key must be a number or string")),
+            }
+            self.out.push(b':');
+            self.value(lua, depth)
+        })?;
+        self.out.push(b'}');
+        Ok(())
+    }
+}

@@ -1,0 +1,695 @@
+//! A safe face on Lua 5.1's stack. This is the only file that calls its C interface.
+//!
+//! Lua raises errors with `longjmp`, which must never cross a Rust frame that owns anything. So no
+//! method here can raise one: table access is raw, calls are protected, and the allocator refuses
+//! nothing while Rust code is running. A native function returns its error, and [`trampoline`]
+//! raises it once that function's frames are gone.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use mlua_sys as ffi;
+
+/// About a tenth of a millisecond of Lua.
+const CHECK_EVERY: c_int = 20_000;
+/// What a native function may push without asking for room. Lua leaves it this much.
+const FREE_SLOTS: c_int = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// An argument that was not given.
+    Absent,
+    Nil,
+    Boolean,
+    /// Light userdata, of which there is only `cjson.null`.
+    Null,
+    Number,
+    String,
+    Table,
+    Function,
+    Thread,
+}
+
+pub enum LuaError {
+    /// A string that starts with the caller's line.
+    Located(String),
+    Argument(i32, String),
+    Plain(String),
+    /// The value on top of the stack.
+    Pushed,
+}
+
+pub enum Returns {
+    Values(i32),
+    /// Whatever the C function in the first upvalue returns for the arguments as they now are.
+    AsOriginal,
+}
+
+pub type LuaResult<T = Returns> = Result<T, LuaError>;
+pub type Native<H> = fn(&mut Lua<H>) -> LuaResult;
+
+/// What the native functions of one interpreter share.
+pub trait Host: Sized + 'static {
+    /// Called now and then from running Lua code. An error stops that code for good.
+    fn interrupt(lua: &mut Lua<Self>) -> LuaResult<()>;
+}
+
+struct Memory {
+    used: Cell<usize>,
+    limit: Cell<usize>,
+    is_in_rust: Cell<bool>,
+}
+
+#[repr(C)]
+struct Shared<H> {
+    memory: Memory,
+    main: Cell<*mut ffi::lua_State>,
+    host: H,
+}
+
+pub struct Interpreter<H>(NonNull<Shared<H>>);
+
+// SAFETY: nothing in a Lua state is tied to a thread, and it is reached only through `&mut self`.
+unsafe impl<H: Send> Send for Interpreter<H> {}
+
+/// One stack. Indexes count from 1 at the bottom, and from -1 at the top.
+pub struct Lua<'a, H> {
+    state: *mut ffi::lua_State,
+    shared: &'a Shared<H>,
+    /// Slots up to this one are known to exist.
+    room: c_int,
+    exclusive: PhantomData<&'a mut ()>,
+}
+
+unsafe extern "C" fn allocate(
+    memory: *mut c_void,
+    block: *mut c_void,
+    old: usize,
+    new: usize,
+) -> *mut c_void {
+    const ALIGN: usize = 8;
+    // SAFETY: `memory` is the start of a live `Shared`. Lua passes back only blocks that it got
+    // here, with their sizes, and a null block has size zero.
+    unsafe {
+        let memory = &*memory.cast::<Memory>();
+        let used = (memory.used.get() - old).saturating_add(new);
+        if new > old && used > memory.limit.get() && !memory.is_in_rust.get() {
+            return ptr::null_mut();
+        }
+        memory.used.set(used);
+        let layout =
+            |size| Layout::from_size_align(size, ALIGN).expect("the size is below the limit");
+        let moved = match (old, new) {
+            (0, 0) => return ptr::null_mut(),
+            (_, 0) => {
+                alloc::dealloc(block.cast(), layout(old));
+                return ptr::null_mut();
+            }
+            (0, _) => alloc::alloc(layout(new)),
+            _ => alloc::realloc(block.cast(), layout(old), new),
+        };
+        if moved.is_null() {
+            alloc::handle_alloc_error(layout(new));
+        }
+        moved.cast()
+    }
+}
+
+/// Runs Rust code for Lua, and raises its error. Nothing in this frame needs dropping by then.
+///
+/// # Safety
+/// `state` must belong to an `Interpreter<H>`, and be running a C function or a hook.
+#[inline(always)]
+unsafe fn enter<H: Host>(
+    state: *mut ffi::lua_State,
+    work: impl FnOnce(&mut Lua<H>) -> LuaResult,
+) -> Returns {
+    // SAFETY: the allocator's argument is the interpreter's `Shared`. Each message is on the stack
+    // for as long as its pointer is used.
+    unsafe {
+        let mut shared = ptr::null_mut();
+        ffi::lua_getallocf(state, &raw mut shared);
+        let shared = &*shared.cast::<Shared<H>>();
+        let mut lua = Lua {
+            state,
+            shared,
+            room: ffi::lua_gettop(state) + FREE_SLOTS,
+            exclusive: PhantomData,
+        };
+        shared.memory.is_in_rust.set(true);
+        let outcome = work(&mut lua).and_then(|returns| lua.check_memory(0).map(|()| returns));
+        let outcome = outcome.map_err(|error| lua.push_error(error));
+        shared.memory.is_in_rust.set(false);
+        match outcome {
+            Ok(returns) => return returns,
+            Err(Raise::Located) => {
+                ffi::luaL_error(state, c"%s".as_ptr(), ffi::lua_tostring(state, -1))
+            }
+            Err(Raise::Argument(position)) => {
+                ffi::luaL_argerror(state, position, ffi::lua_tostring(state, -1))
+            }
+            Err(Raise::AsItIs) => ffi::lua_error(state),
+        };
+        unreachable!("raising an error does not return")
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Raise {
+    Located,
+    Argument(i32),
+    AsItIs,
+}
+
+unsafe extern "C-unwind" fn trampoline<H: Host>(state: *mut ffi::lua_State) -> c_int {
+    // SAFETY: only `push_closure` makes closures of this function, and it stores a `Native<H>` in
+    // the second upvalue. The originals that are wrapped use no upvalues of their own.
+    unsafe {
+        let native = std::mem::transmute::<*mut c_void, Native<H>>(ffi::lua_touserdata(
+            state,
+            ffi::lua_upvalueindex(2),
+        ));
+        match enter(state, native) {
+            Returns::Values(count) => count.min(ffi::lua_gettop(state)),
+            Returns::AsOriginal => ffi::lua_tocfunction(state, ffi::lua_upvalueindex(1))
+                .expect("it wraps a C function")(state),
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn hook<H: Host>(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
+    // SAFETY: the hook is set only on the states of an `Interpreter<H>`.
+    unsafe {
+        enter::<H>(state, |lua| {
+            let outcome = H::interrupt(lua);
+            if outcome.is_err() {
+                // Code that catches the error meets it again at its next instruction.
+                ffi::lua_sethook(state, Some(hook::<H>), ffi::LUA_MASKCOUNT, 1);
+                ffi::lua_sethook(
+                    lua.shared.main.get(),
+                    Some(hook::<H>),
+                    ffi::LUA_MASKCOUNT,
+                    1,
+                );
+            }
+            outcome.map(|()| Returns::Values(0))
+        });
+    }
+}
+
+impl<H: Host> Interpreter<H> {
+    /// One with the base, table, string, math and os libraries in its globals.
+    pub fn new(host: H) -> Self {
+        let memory = Memory {
+            used: Cell::new(0),
+            limit: Cell::new(usize::MAX),
+            is_in_rust: Cell::new(true),
+        };
+        let shared = NonNull::from(Box::leak(Box::new(Shared {
+            memory,
+            main: Cell::new(ptr::null_mut()),
+            host,
+        })));
+        // SAFETY: `shared` outlives the state. Opening a library can fail only for want of memory.
+        unsafe {
+            let state = ffi::lua_newstate(allocate, shared.as_ptr().cast());
+            shared.as_ref().main.set(state);
+            for open in [
+                ffi::luaopen_base,
+                ffi::luaopen_table,
+                ffi::luaopen_string,
+                ffi::luaopen_math,
+                ffi::luaopen_os,
+            ] {
+                ffi::lua_pushcfunction(state, open);
+                ffi::lua_call(state, 0, 0);
+            }
+        }
+        Self(shared)
+    }
+
+    /// The main stack, emptied.
+    #[inline]
+    pub fn stack(&mut self) -> Lua<'_, H> {
+        // SAFETY: the interpreter owns both, and no Lua code is running.
+        unsafe {
+            let shared = self.0.as_ref();
+            let state = shared.main.get();
+            ffi::lua_settop(state, 0);
+            ffi::lua_sethook(state, Some(hook::<H>), ffi::LUA_MASKCOUNT, CHECK_EVERY);
+            Lua {
+                state,
+                shared,
+                room: FREE_SLOTS,
+                exclusive: PhantomData,
+            }
+        }
+    }
+}
+
+impl<H> Drop for Interpreter<H> {
+    fn drop(&mut self) {
+        // SAFETY: both were made in `new`, and nothing borrows them now.
+        unsafe {
+            ffi::lua_close(self.0.as_ref().main.get());
+            drop(Box::from_raw(self.0.as_ptr()));
+        }
+    }
+}
+
+/// Calls Lua's C interface on `$lua`'s state.
+macro_rules! ffi {
+    ($lua:ident.$function:ident($($argument:expr),*)) => {
+        // SAFETY: the state is live. The method has checked its indexes, kinds and room, and the
+        // call cannot raise an error, for the reasons at the top of this file.
+        unsafe { ffi::$function($lua.state $(, $argument)*) }
+    };
+}
+
+impl<'a, H: Host> Lua<'a, H> {
+    #[inline(always)]
+    pub fn host(&self) -> &'a H {
+        &self.shared.host
+    }
+
+    #[inline]
+    pub fn used_memory(&self) -> usize {
+        self.shared.memory.used.get()
+    }
+
+    pub fn limit_memory(&mut self, limit: usize) {
+        self.shared.memory.limit.set(if limit == 0 {
+            isize::MAX as usize
+        } else {
+            limit
+        });
+    }
+
+    /// Checks that Lua may take so many more bytes.
+    #[inline]
+    pub fn check_memory(&self, extra: usize) -> LuaResult<()> {
+        if self.used_memory().saturating_add(extra) > self.shared.memory.limit.get() {
+            return Err(LuaError::Plain("not enough memory".into()));
+        }
+        Ok(())
+    }
+
+    pub fn collect_garbage(&mut self) {
+        ffi!(self.lua_gc(ffi::LUA_GCCOLLECT, 0));
+    }
+
+    #[inline(always)]
+    pub fn top(&self) -> i32 {
+        ffi!(self.lua_gettop())
+    }
+
+    /// Makes room for so many more values, if the stack may be that high.
+    #[inline]
+    pub fn reserve(&mut self, count: usize) -> bool {
+        let count = c_int::try_from(count)
+            .unwrap_or(c_int::MAX)
+            .min(c_int::MAX / 2);
+        let wanted = self.top() + count;
+        if wanted > self.room {
+            if ffi!(self.lua_checkstack(count)) == 0 {
+                return false;
+            }
+            self.room = wanted;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self) {
+        assert!(
+            self.reserve(1),
+            "a native function pushed more than it had reserved"
+        );
+    }
+
+    /// The index from the bottom of a value that exists.
+    #[inline(always)]
+    fn slot(&self, index: i32) -> c_int {
+        let top = self.top();
+        let slot = if index < 0 { top + 1 + index } else { index };
+        assert!(
+            1 <= slot && slot <= top,
+            "there is no such value on the stack"
+        );
+        slot
+    }
+
+    #[inline(always)]
+    fn table(&self, index: i32) -> c_int {
+        let slot = self.slot(index);
+        assert!(
+            ffi!(self.lua_type(slot)) == ffi::LUA_TTABLE,
+            "the value is not a table"
+        );
+        slot
+    }
+
+    #[inline(always)]
+    pub fn kind(&self, index: i32) -> Kind {
+        if index > self.top() {
+            return Kind::Absent;
+        }
+        match ffi!(self.lua_type(self.slot(index))) {
+            ffi::LUA_TNIL => Kind::Nil,
+            ffi::LUA_TBOOLEAN => Kind::Boolean,
+            ffi::LUA_TNUMBER => Kind::Number,
+            ffi::LUA_TSTRING => Kind::String,
+            ffi::LUA_TTABLE => Kind::Table,
+            ffi::LUA_TFUNCTION => Kind::Function,
+            ffi::LUA_TTHREAD => Kind::Thread,
+            _ => Kind::Null,
+        }
+    }
+
+    pub fn is_true(&self, index: i32) -> bool {
+        index <= self.top() && ffi!(self.lua_toboolean(self.slot(index))) != 0
+    }
+
+    /// A number, or a string that reads as one.
+    #[inline]
+    pub fn number(&self, index: i32) -> Option<f64> {
+        let is_number = index <= self.top() && ffi!(self.lua_isnumber(self.slot(index))) != 0;
+        is_number.then(|| ffi!(self.lua_tonumber(index)))
+    }
+
+    /// A string. A number becomes one where it lies.
+    #[inline]
+    pub fn text(&mut self, index: i32) -> Option<&[u8]> {
+        if !matches!(self.kind(index), Kind::String | Kind::Number) {
+            return None;
+        }
+        let mut len = 0;
+        let start = ffi!(self.lua_tolstring(index, &raw mut len));
+        // SAFETY: the string stays on the stack while this borrow keeps the stack from changing.
+        Some(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+    }
+
+    /// What tells one table from another.
+    pub fn identity(&self, index: i32) -> usize {
+        ffi!(self.lua_topointer(self.slot(index))).addr()
+    }
+
+    #[inline]
+    pub fn pop(&mut self, count: i32) {
+        assert!((0..=self.top()).contains(&count));
+        ffi!(self.lua_settop(-1 - count));
+    }
+
+    /// Moves the top value to `index`, in place of the one there.
+    pub fn replace(&mut self, index: i32) {
+        ffi!(self.lua_replace(self.slot(index)));
+    }
+
+    /// Moves the top value to `index`, under the one there.
+    pub fn insert(&mut self, index: i32) {
+        ffi!(self.lua_insert(self.slot(index)));
+    }
+
+    pub fn push_nil(&mut self) {
+        self.make_room();
+        ffi!(self.lua_pushnil());
+    }
+
+    pub fn push_null(&mut self) {
+        self.make_room();
+        ffi!(self.lua_pushlightuserdata(ptr::null_mut()));
+    }
+
+    pub fn push_boolean(&mut self, truth: bool) {
+        self.make_room();
+        ffi!(self.lua_pushboolean(truth.into()));
+    }
+
+    #[inline]
+    pub fn push_number(&mut self, number: f64) {
+        self.make_room();
+        ffi!(self.lua_pushnumber(number));
+    }
+
+    #[inline]
+    pub fn push_text(&mut self, text: impl AsRef<[u8]>) {
+        let text = text.as_ref();
+        self.make_room();
+        ffi!(self.lua_pushlstring(text.as_ptr().cast(), text.len()));
+    }
+
+    #[inline]
+    pub fn push_copy(&mut self, index: i32) {
+        self.make_room();
+        ffi!(self.lua_pushvalue(self.slot(index)));
+    }
+
+    /// Pushes a table with room for a sequence of `len`.
+    #[inline]
+    pub fn push_table(&mut self, len: usize) {
+        self.make_room();
+        ffi!(self.lua_createtable(len.min(1 << 24) as c_int, 0));
+    }
+
+    pub fn push_globals(&mut self) {
+        self.make_room();
+        ffi!(self.lua_pushvalue(ffi::LUA_GLOBALSINDEX));
+    }
+
+    /// Replaces the top value with a function that has it as its upvalue.
+    pub fn push_closure(&mut self, native: Native<H>) {
+        self.slot(-1);
+        self.make_room();
+        ffi!(self.lua_pushlightuserdata(native as *mut c_void));
+        ffi!(self.lua_pushcclosure(trampoline::<H>, 2));
+    }
+
+    pub fn push_upvalue(&mut self) {
+        self.make_room();
+        let mut frame = self.frame(0).expect("a native function is running");
+        ffi!(self.lua_getinfo(c"f".as_ptr(), &raw mut frame));
+        self.make_room();
+        assert!(!ffi!(self.lua_getupvalue(-1, 1)).is_null());
+        self.replace(-2);
+    }
+
+    /// Pops a value, and keeps it from being collected.
+    pub fn keep(&mut self) -> Kept {
+        self.slot(-1);
+        self.make_room();
+        Kept(ffi!(self.luaL_ref(ffi::LUA_REGISTRYINDEX)))
+    }
+
+    #[inline]
+    pub fn push_kept(&mut self, kept: Kept) {
+        self.make_room();
+        ffi!(self.lua_rawgeti_(ffi::LUA_REGISTRYINDEX, kept.0));
+    }
+
+    pub fn let_go(&mut self, kept: Kept) {
+        self.make_room();
+        ffi!(self.luaL_unref(ffi::LUA_REGISTRYINDEX, kept.0));
+    }
+
+    /// Replaces the key on top with its value in a table.
+    #[inline]
+    pub fn get(&mut self, table: i32) -> Kind {
+        ffi!(self.lua_rawget_(self.table(table)));
+        self.kind(-1)
+    }
+
+    #[inline]
+    pub fn get_index(&mut self, table: i32, index: i32) -> Kind {
+        let table = self.table(table);
+        if index == i32::MIN {
+            // Lua's own arithmetic on this index overflows.
+            self.push_number(index.into());
+            return self.get(table);
+        }
+        self.make_room();
+        ffi!(self.lua_rawgeti_(table, index));
+        self.kind(-1)
+    }
+
+    /// Pops a value and the key under it into a table.
+    #[inline]
+    pub fn set(&mut self, table: i32) -> LuaResult<()> {
+        match self.kind(-2) {
+            Kind::Nil => return Err(LuaError::Plain("table index is nil".into())),
+            Kind::Number if self.number(-2).is_some_and(f64::is_nan) => {
+                return Err(LuaError::Plain("table index is NaN".into()));
+            }
+            _ => ffi!(self.lua_rawset(self.table(table))),
+        }
+        Ok(())
+    }
+
+    /// Pops a value into a table.
+    #[inline]
+    pub fn set_index(&mut self, table: i32, index: usize) {
+        ffi!(self.lua_rawseti_(self.table(table), index.min(c_int::MAX as usize) as c_int));
+    }
+
+    pub fn get_field(&mut self, table: i32, name: &str) -> Kind {
+        let table = self.table(table);
+        self.push_text(name);
+        self.get(table)
+    }
+
+    /// Pops a value into a table.
+    pub fn set_field(&mut self, table: i32, name: &str) {
+        let table = self.table(table);
+        self.push_text(name);
+        self.insert(-2);
+        ffi!(self.lua_rawset(table));
+    }
+
+    pub fn len(&self, table: i32) -> usize {
+        ffi!(self.lua_objlen(self.table(table)))
+    }
+
+    /// Shows `visit` each key and value of a table, on top of the stack. It may change neither the
+    /// key nor the table.
+    pub fn for_each_pair(
+        &mut self,
+        table: i32,
+        mut visit: impl FnMut(&mut Self) -> LuaResult<()>,
+    ) -> LuaResult<()> {
+        let table = self.table(table);
+        self.push_nil();
+        let key = self.top();
+        self.make_room();
+        while ffi!(self.lua_next(table)) != 0 {
+            visit(self)?;
+            self.pop(self.top() - key);
+        }
+        Ok(())
+    }
+
+    /// Pushes a value's metatable, if it has one.
+    pub fn push_metatable(&mut self, index: i32) -> bool {
+        self.make_room();
+        ffi!(self.lua_getmetatable(self.slot(index))) != 0
+    }
+
+    /// Pops a table, and makes it another's metatable.
+    pub fn set_metatable(&mut self, table: i32) {
+        self.table(-1);
+        ffi!(self.lua_setmetatable(self.table(table)));
+    }
+
+    /// Pushes the function that `source` compiles to, with `environment` as its globals. On
+    /// failure it pushes the message. Lua 5.1 trusts bytecode, so that is refused.
+    pub fn compile(&mut self, source: &[u8], name: &CStr, environment: Kept) -> LuaResult<()> {
+        // Lua counts lines and brackets in 32 bits.
+        if source.first() == Some(&0x1b) || source.len() >= 1 << 30 {
+            self.push_text(if source[0] == 0x1b {
+                "attempt to load a binary chunk"
+            } else {
+                "the chunk is too long"
+            });
+            return Err(LuaError::Pushed);
+        }
+        // The parser does not keep its own copy of the name from the collector.
+        self.push_text(name.to_bytes());
+        self.make_room();
+        let status = self.unguarded(|lua| {
+            ffi!(lua.luaL_loadbuffer(source.as_ptr().cast(), source.len(), name.as_ptr()))
+        });
+        self.replace(-2);
+        if status != 0 {
+            return Err(LuaError::Pushed);
+        }
+        self.push_kept(environment);
+        self.table(-1);
+        ffi!(self.lua_setfenv(-2));
+        Ok(())
+    }
+
+    /// The bytecode of the function on top.
+    pub fn bytecode(&mut self) -> Vec<u8> {
+        unsafe extern "C-unwind" fn append(
+            _: *mut ffi::lua_State,
+            piece: *const c_void,
+            len: usize,
+            out: *mut c_void,
+        ) -> c_int {
+            if len > 0 {
+                // SAFETY: `out` is the vector below, and Lua passes `len` bytes.
+                unsafe {
+                    (*out.cast::<Vec<u8>>())
+                        .extend_from_slice(std::slice::from_raw_parts(piece.cast(), len))
+                };
+            }
+            0
+        }
+        let mut bytes = Vec::<u8>::new();
+        self.slot(-1);
+        ffi!(self.lua_dump_(append, (&raw mut bytes).cast()));
+        bytes
+    }
+
+    /// Makes a call that catches its own errors, and so may run out of memory.
+    #[inline]
+    fn unguarded(&mut self, call: impl FnOnce(&mut Self) -> c_int) -> c_int {
+        self.shared.memory.is_in_rust.set(false);
+        let status = call(self);
+        self.shared.memory.is_in_rust.set(true);
+        status
+    }
+
+    /// Replaces a function and its arguments with its result, or all its results. An error, which
+    /// goes through the function at `handler`, takes their place.
+    #[inline]
+    pub fn call(&mut self, arguments: i32, wants_all: bool, handler: Option<i32>) -> LuaResult<()> {
+        self.slot(-1 - arguments);
+        let handler = handler.map_or(0, |index| self.slot(index));
+        let results = if wants_all { ffi::LUA_MULTRET } else { 1 };
+        match self.unguarded(|lua| ffi!(lua.lua_pcall(arguments, results, handler))) {
+            0 => Ok(()),
+            _ => Err(LuaError::Pushed),
+        }
+    }
+
+    fn frame(&self, level: i32) -> Option<ffi::lua_Debug> {
+        // SAFETY: all zeros is a valid `lua_Debug`.
+        let mut frame: ffi::lua_Debug = unsafe { std::mem::zeroed() };
+        (ffi!(self.lua_getstack(level, &raw mut frame)) != 0).then_some(frame)
+    }
+
+    /// The line that the innermost call into the chunk with this name has reached.
+    pub fn line_in(&self, chunk: &CStr) -> Option<i32> {
+        (0..)
+            .map_while(|level| self.frame(level))
+            .find_map(|mut frame| {
+                ffi!(self.lua_getinfo(c"Sl".as_ptr(), &raw mut frame));
+                // SAFETY: `lua_getinfo` has set the source to a C string, which its function keeps alive.
+                (unsafe { CStr::from_ptr(frame.source) } == chunk).then_some(frame.currentline)
+            })
+    }
+
+    #[cold]
+    fn push_error(&mut self, error: LuaError) -> Raise {
+        // Raising takes a few slots of its own.
+        if self.top() > FREE_SLOTS {
+            self.replace(1);
+            self.pop(self.top() - 1);
+        }
+        let (text, raise) = match error {
+            LuaError::Pushed => return Raise::AsItIs,
+            LuaError::Located(text) => (text, Raise::Located),
+            LuaError::Argument(position, text) => (text, Raise::Argument(position)),
+            LuaError::Plain(text) => (text, Raise::AsItIs),
+        };
+        self.push_text(text);
+        raise
+    }
+}
+
+/// A value that outlives the stack.
+#[derive(Clone, Copy, Default)]
+pub struct Kept(c_int);

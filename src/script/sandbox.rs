@@ -1,0 +1,118 @@
+//! The environment that scripts see: a fixed set of names, none of them writable.
+
+use super::arguments::located;
+use super::context::{Library, Lua};
+use super::lua::{Kept, LuaResult};
+use super::read_only::{pairs, protect};
+use super::{api, bit, fences, json, msgpack, random, structs};
+
+/// What scripts get of Lua's base library, beside `pairs`.
+const BASE_NAMES: [&str; 21] = [
+    "_VERSION",
+    "assert",
+    "collectgarbage",
+    "error",
+    "gcinfo",
+    "getmetatable",
+    "ipairs",
+    "load",
+    "loadstring",
+    "next",
+    "pcall",
+    "rawequal",
+    "rawget",
+    "rawset",
+    "select",
+    "setmetatable",
+    "tonumber",
+    "tostring",
+    "type",
+    "unpack",
+    "xpcall",
+];
+
+/// Lua's own libraries, and ours, with the functions that we put in each.
+const STANDARD: [(&str, Library); 4] = [
+    ("coroutine", &[]),
+    ("math", random::FUNCTIONS),
+    ("string", fences::STRING),
+    ("table", fences::TABLE),
+];
+const ADDED: [(&str, Library); 3] = [
+    ("bit", bit::FUNCTIONS),
+    ("cmsgpack", msgpack::FUNCTIONS),
+    ("struct", structs::FUNCTIONS),
+];
+
+/// The places on the stack of Lua's own globals, and of those for scripts.
+const ORIGINAL: i32 = 1;
+const GLOBALS: i32 = 2;
+
+fn missing_global(lua: &mut Lua) -> LuaResult {
+    Err(match lua.text(2) {
+        Some(name) => located(format!(
+            "Script attempted to access nonexistent global variable '{}'",
+            String::from_utf8_lossy(name)
+        )),
+        None => located("Second argument to luaProtectedTableError must be a string or number"),
+    })
+}
+
+fn add_library(lua: &mut Lua, name: &str) {
+    protect(lua);
+    lua.set_field(GLOBALS, name);
+}
+
+/// Builds it on an empty stack, and returns the table behind it, where `KEYS` and `ARGV` go.
+pub fn build(lua: &mut Lua) -> Kept {
+    lua.push_globals();
+    lua.push_table(0);
+    lua.get_field(ORIGINAL, "next");
+    lua.push_closure(pairs);
+    lua.set_field(GLOBALS, "pairs");
+    lua.push_globals();
+    lua.set_functions(fences::BASE);
+    lua.pop(1);
+    for name in BASE_NAMES {
+        lua.get_field(ORIGINAL, name);
+        lua.set_field(GLOBALS, name);
+    }
+
+    for (name, functions) in STANDARD {
+        lua.get_field(ORIGINAL, name);
+        lua.set_functions(functions);
+        add_library(lua, name);
+    }
+    for (name, functions) in ADDED {
+        lua.push_table(0);
+        lua.set_functions(functions);
+        add_library(lua, name);
+    }
+    api::push_library(lua);
+    add_library(lua, "redis");
+    json::push_library(lua);
+    add_library(lua, "cjson");
+    lua.get_field(ORIGINAL, "os");
+    lua.get_field(-1, "clock");
+    lua.wrap("clock");
+    add_library(lua, "os");
+
+    // Every string shares one metatable, so scripts see only a read-only likeness of it.
+    lua.push_text("");
+    lua.push_metatable(-1);
+    lua.get_field(GLOBALS, "string");
+    lua.wrap("__index");
+    protect(lua);
+    lua.set_field(-2, "__metatable");
+
+    lua.push_native(missing_global);
+    lua.wrap("__index");
+    lua.set_metatable(GLOBALS);
+    lua.push_copy(GLOBALS);
+    let globals = protect(lua);
+    lua.push_copy(-1);
+    lua.set_field(GLOBALS, "_G");
+    let environment = lua.keep();
+    lua.host().environment.set(environment);
+    globals
+}

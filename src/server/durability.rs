@@ -1,0 +1,56 @@
+//! Holding a connection's replies until its writes are safe.
+
+use tokio::task::yield_now;
+
+use super::connection::Connection;
+use crate::config::Fsync;
+use crate::persist::LogFailure;
+use crate::resp::Reply;
+
+impl Connection {
+    /// Waits until the client's writes are as safe as `appendfsync` promises. No lock is held.
+    pub(super) async fn secure_writes(&mut self) -> Result<(), LogFailure> {
+        let log = &self.node.persistence.log;
+        let mark = self.session.mark();
+        if std::mem::replace(&mut self.secured, mark).stream != mark.stream {
+            self.node.keyspace.journal.stream_grew.notify_waiters();
+        }
+        let needs_sync = self.session.config().appendfsync == Fsync::Always;
+        let is_safe = || {
+            !log.is_attached()
+                || mark.log
+                    <= if needs_sync {
+                        log.synced()
+                    } else {
+                        log.written()
+                    }
+        };
+        if is_safe() {
+            return Ok(());
+        }
+        // Other clients that are ready add their writes first, and all share one system call.
+        yield_now().await;
+        while !is_safe() {
+            let progress = log.progress.notified();
+            log.health()?;
+            if !needs_sync {
+                log.flush();
+            } else if !is_safe() {
+                log.request_sync();
+                progress.await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The writes are in memory, and may or may not reach the disk. Their replies would promise more.
+    #[cold]
+    pub(super) fn withhold_replies(&mut self, failure: &LogFailure, was_flushed: bool) {
+        self.wire.output = Reply::new(self.wire.output.protocol);
+        if was_flushed {
+            self.wire.output.error(format_args!(
+                "{failure}. The latest writes on this connection may or may not last."
+            ));
+        }
+    }
+}

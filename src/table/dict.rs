@@ -1,0 +1,363 @@
+//! The hash table behind keys, the fields of a hash, and the text members of a set.
+
+use std::sync::atomic::AtomicU32;
+
+use smallvec::SmallVec;
+
+use super::bucket::{Bucket, NewPayload, Outside, Payload, Slot};
+use super::directory::Directory;
+use super::hash::{Hash, Key};
+use super::linear;
+use crate::memory::SharedVec;
+
+/// Records in a bucket, on average. With fewer, the buckets' own headers outweigh small keys.
+const LOAD: usize = 16;
+
+type Gathered<'a, T> = SmallVec<[(&'a Bucket<T>, Slot); 4 * LOAD]>;
+
+/// Where a record is, until the table next changes.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub(super) bucket: u32,
+    pub(super) slot: Slot,
+}
+
+#[derive(Clone)]
+pub struct Dict<T> {
+    pub(super) buckets: Directory<Bucket<T>>,
+    /// For each page of buckets, a time before which nothing in it is due.
+    pub(super) soonest: SharedVec<i64>,
+    len: usize,
+    deadlines: usize,
+    deadline_sum: i128,
+    /// No bucket has more records than this. The second is the same for the buckets that have
+    /// grown or split since the table last doubled, and replaces the first when it doubles again.
+    fullest: [u32; 2],
+}
+
+impl<T> Default for Dict<T> {
+    fn default() -> Self {
+        Self {
+            buckets: Directory::default(),
+            soonest: SharedVec::new(),
+            len: 0,
+            deadlines: 0,
+            deadline_sum: 0,
+            fullest: [0; 2],
+        }
+    }
+}
+
+impl<T: Outside> Dict<T> {
+    /// A table that takes `len` records without a split.
+    pub fn with_capacity(len: usize) -> Self {
+        Self {
+            buckets: std::iter::repeat_n(Bucket::default(), len.div_ceil(LOAD)).collect(),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// How many records have a deadline.
+    #[inline]
+    pub fn deadlines(&self) -> usize {
+        self.deadlines
+    }
+
+    pub fn deadline_sum(&self) -> i128 {
+        self.deadline_sum
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.buckets.heap_bytes()
+            + self.soonest.heap_bytes()
+            + self.buckets.estimate(Bucket::heap_bytes)
+    }
+
+    #[inline(always)]
+    fn bucket_of(&self, hash: Hash) -> Option<usize> {
+        let buckets = self.buckets.len();
+        (buckets > 0).then(|| linear::bucket_of(hash.0 as u32, buckets))
+    }
+
+    #[inline(always)]
+    pub fn find(&self, key: Key) -> Option<Place> {
+        self.get(key).map(|(place, _)| place)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: Key) -> Option<(Place, Stored<'_, T>)> {
+        let index = self.bucket_of(key.hash)?;
+        let bucket = &self.buckets[index];
+        let slot = bucket.find(key)?;
+        Some((
+            Place {
+                bucket: index as u32,
+                slot,
+            },
+            Stored { bucket, slot },
+        ))
+    }
+
+    #[inline(always)]
+    pub fn at(&self, place: Place) -> Stored<'_, T> {
+        Stored {
+            bucket: &self.buckets[place.bucket as usize],
+            slot: place.slot,
+        }
+    }
+
+    /// The first of three steps that fetch a record, each of which reads what the one before fetched.
+    #[inline(always)]
+    pub fn prefetch_directory(&self, hash: Hash) {
+        if let Some(bucket) = self.bucket_of(hash) {
+            self.buckets.prefetch(bucket);
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, hash: Hash) {
+        if let Some(bucket) = self.bucket_of(hash) {
+            self.buckets[bucket].prefetch();
+        }
+    }
+
+    /// Returns what is probably the record's value, if that is outside.
+    #[inline(always)]
+    pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
+        self.buckets[self.bucket_of(hash)?].prefetch_record(hash)
+    }
+
+    #[inline(always)]
+    pub fn outside_mut(&mut self, place: Place) -> Option<&mut T> {
+        self.buckets[place.bucket as usize].outside_mut(place.slot)
+    }
+
+    /// Adds a key that is not there.
+    #[inline]
+    pub fn insert(&mut self, key: Key, value: NewPayload<T>, deadline: Option<i64>, usage: u32) {
+        if self.len >= LOAD * self.buckets.len() {
+            self.split();
+        }
+        let index = linear::bucket_of(key.hash.0 as u32, self.buckets.len());
+        let bucket = &mut self.buckets[index];
+        bucket.push(key, value, deadline, usage);
+        let len = bucket.len();
+        self.note_bucket_len(len);
+        self.len += 1;
+        self.count_deadline(index, None, deadline);
+    }
+
+    /// Returns the value if it was outside.
+    pub fn remove(&mut self, place: Place) -> Option<T> {
+        let bucket = &mut self.buckets[place.bucket as usize];
+        let deadline = bucket.deadline(place.slot);
+        let value = bucket.remove(place.slot);
+        self.count_deadline(place.bucket as usize, deadline, None);
+        self.len -= 1;
+        if self.len == 0 {
+            *self = Self::default();
+        }
+        if self.buckets.len() > 1 && self.len < LOAD / 4 * self.buckets.len() {
+            self.merge();
+        }
+        value
+    }
+
+    /// `key` is the record's own. Returns the old value if it was outside.
+    #[inline]
+    pub fn replace(
+        &mut self,
+        place: Place,
+        key: &[u8],
+        value: NewPayload<T>,
+        deadline: Option<i64>,
+    ) -> Option<T> {
+        let bucket = &mut self.buckets[place.bucket as usize];
+        let before = bucket.deadline(place.slot);
+        let old = bucket.replace(place.slot, key, value, deadline);
+        self.count_deadline(place.bucket as usize, before, deadline);
+        old
+    }
+
+    pub fn set_deadline(&mut self, place: Place, deadline: Option<i64>) {
+        let bucket = &mut self.buckets[place.bucket as usize];
+        let before = bucket.deadline(place.slot);
+        bucket.set_deadline(place.slot, deadline);
+        self.count_deadline(place.bucket as usize, before, deadline);
+    }
+
+    #[inline(always)]
+    fn count_deadline(&mut self, bucket: usize, from: Option<i64>, to: Option<i64>) {
+        if from == to {
+            return;
+        }
+        self.deadlines = self.deadlines + usize::from(to.is_some()) - usize::from(from.is_some());
+        self.deadline_sum += i128::from(to.unwrap_or(0)) - i128::from(from.unwrap_or(0));
+        if let Some(deadline) = to {
+            self.lower_soonest(bucket, deadline);
+        }
+    }
+
+    /// Records that something in the value of this key is due at `time`.
+    pub fn schedule(&mut self, key: Key, time: i64) {
+        if let Some(bucket) = self.bucket_of(key.hash) {
+            self.lower_soonest(bucket, time);
+        }
+    }
+
+    #[inline(always)]
+    fn note_bucket_len(&mut self, len: usize) {
+        self.fullest = self.fullest.map(|fullest| fullest.max(len as u32));
+    }
+
+    #[cold]
+    fn split(&mut self) {
+        let new = self.buckets.len();
+        if new == 0 {
+            return self.buckets.push(Bucket::default());
+        }
+        let (parent, bit) = linear::parent_of(new);
+        let bucket = &self.buckets[parent];
+        let mut halves = [Gathered::new(), Gathered::new()];
+        for slot in bucket.slots() {
+            halves[(Hash::of_bytes(bucket.key(slot)).0 >> bit & 1) as usize].push((bucket, slot));
+        }
+        let [low, high] = halves.map(|half| Bucket::gather(&half));
+        if parent == 0 {
+            self.fullest[1] = 0;
+        }
+        self.note_bucket_len(low.len().max(high.len()));
+        if (new + 1).is_power_of_two() {
+            self.fullest[0] = self.fullest[1];
+        }
+        let soonest = high.soonest;
+        self.buckets[parent] = low;
+        self.buckets.push(high);
+        self.lower_soonest(new, soonest);
+    }
+
+    #[cold]
+    fn merge(&mut self) {
+        let Some(last) = self.buckets.pop() else {
+            return;
+        };
+        let (parent, _) = linear::parent_of(self.buckets.len());
+        let both = [&self.buckets[parent], &last].into_iter();
+        let merged = Bucket::gather(
+            &both
+                .flat_map(|bucket| bucket.slots().map(move |slot| (bucket, slot)))
+                .collect::<Gathered<T>>(),
+        );
+        let soonest = merged.soonest;
+        self.note_bucket_len(merged.len());
+        // An earlier round may have left buckets fuller than those that this one has seen.
+        self.fullest[1] = self.fullest[0];
+        self.buckets[parent] = merged;
+        self.lower_soonest(parent, soonest);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Stored<'_, T>> + Clone {
+        self.buckets.iter().flat_map(Stored::all_in)
+    }
+
+    /// Lets go of each part of the table once it is read, so that writers need not copy it any more.
+    pub fn try_drain<E>(self, mut visit: impl FnMut(Stored<T>) -> Result<(), E>) -> Result<(), E> {
+        self.buckets.into_pages().try_for_each(|page| {
+            page.iter()
+                .flat_map(Stored::all_in)
+                .try_for_each(&mut visit)
+        })
+    }
+
+    /// Visits whole buckets from `cursor` on until it has seen `count` records, and returns the
+    /// next cursor if any remain.
+    pub fn scan<'a>(
+        &'a self,
+        mut cursor: u32,
+        count: usize,
+        mut visit: impl FnMut(Stored<'a, T>),
+    ) -> Option<u32> {
+        if self.len == 0 {
+            return None;
+        }
+        let mut seen = 0;
+        while seen < count {
+            let (index, next) = linear::scan_step(cursor, self.buckets.len());
+            // After a merge, a cursor may point into the middle of a bucket.
+            let is_whole = cursor == (index as u32).reverse_bits();
+            for stored in Stored::all_in(&self.buckets[index]) {
+                if is_whole || (Hash::of_bytes(stored.key()).0 as u32).reverse_bits() >= cursor {
+                    visit(stored);
+                    seen += 1;
+                }
+            }
+            cursor = next?;
+        }
+        Some(cursor)
+    }
+
+    /// Any record, each as likely as the next.
+    pub fn random(&self) -> Option<Stored<'_, T>> {
+        if self.len == 0 {
+            return None;
+        }
+        loop {
+            let bucket = &self.buckets[fastrand::usize(..self.buckets.len())];
+            let index = fastrand::usize(..self.fullest[0] as usize);
+            if index < bucket.len() {
+                return Stored::all_in(bucket).nth(index);
+            }
+        }
+    }
+}
+
+/// A record in its bucket, whose fields are read when they are asked for.
+pub struct Stored<'a, T> {
+    bucket: &'a Bucket<T>,
+    slot: Slot,
+}
+
+impl<T> Clone for Stored<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Stored<'_, T> {}
+
+impl<'a, T: Outside> Stored<'a, T> {
+    pub(super) fn all_in(bucket: &'a Bucket<T>) -> impl Iterator<Item = Self> + Clone {
+        bucket.slots().map(move |slot| Self { bucket, slot })
+    }
+
+    #[inline(always)]
+    pub fn key(self) -> &'a [u8] {
+        self.bucket.key(self.slot)
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> Payload<'a, T> {
+        self.bucket.value(self.slot)
+    }
+
+    /// In milliseconds since the Unix epoch.
+    #[inline(always)]
+    pub fn deadline(self) -> Option<i64> {
+        self.bucket.deadline(self.slot)
+    }
+
+    #[inline(always)]
+    pub fn usage(self) -> &'a AtomicU32 {
+        self.bucket.usage(self.slot)
+    }
+
+    /// The bytes that it takes in its bucket.
+    pub fn footprint(self) -> usize {
+        self.slot.footprint::<T>()
+    }
+}

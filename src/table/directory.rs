@@ -1,0 +1,103 @@
+//! A long array in two levels, so that a writer who shares it copies one short page.
+
+use crate::memory::SharedVec;
+
+/// Items in a page. Copying one takes some microseconds.
+pub const PAGE: usize = 128;
+
+#[derive(Clone)]
+pub struct Directory<T> {
+    pages: SharedVec<SharedVec<T>>,
+    len: usize,
+}
+
+impl<T> Default for Directory<T> {
+    fn default() -> Self {
+        Self {
+            pages: SharedVec::new(),
+            len: 0,
+        }
+    }
+}
+
+impl<T: Clone> Directory<T> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Without what the items own.
+    pub fn heap_bytes(&self) -> usize {
+        self.pages.heap_bytes() + self.pages.iter().map(SharedVec::heap_bytes).sum::<usize>()
+    }
+
+    /// The sum of `bytes` over all items, estimated from evenly spaced ones if there are many.
+    pub fn estimate(&self, bytes: impl Fn(&T) -> usize) -> usize {
+        const SAMPLES: usize = 512;
+        let samples = (0..self.len).step_by((self.len / SAMPLES) | 1);
+        let count = samples.len().max(1);
+        samples.map(|index| bytes(&self[index])).sum::<usize>() * self.len / count
+    }
+
+    /// Fetches an item without waiting for its page.
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize) {
+        self.pages[index / PAGE].prefetch_item(index % PAGE);
+    }
+
+    pub fn push(&mut self, item: T) {
+        if self.len.is_multiple_of(PAGE) {
+            self.pages.push(SharedVec::new());
+        }
+        self.pages.make_mut()[self.len / PAGE].push(item);
+        self.len += 1;
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        self.len = self.len.checked_sub(1)?;
+        let item = self.pages.make_mut()[self.len / PAGE].pop();
+        if self.len.is_multiple_of(PAGE) {
+            self.pages.pop();
+            self.pages.trim();
+        }
+        item
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
+        self.pages.iter().flat_map(|page| page.iter())
+    }
+
+    /// Lets go of each page when the next is asked for, so that writers need not copy it any more.
+    pub fn into_pages(mut self) -> impl Iterator<Item = SharedVec<T>> {
+        (0..self.pages.len()).map(move |page| std::mem::take(&mut self.pages.make_mut()[page]))
+    }
+}
+
+impl<T> std::ops::Index<usize> for Directory<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, index: usize) -> &T {
+        &self.pages[index / PAGE][index % PAGE]
+    }
+}
+
+impl<T: Clone> std::ops::IndexMut<usize> for Directory<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        &mut self.pages.make_mut()[index / PAGE].make_mut()[index % PAGE]
+    }
+}
+
+impl<T: Clone> FromIterator<T> for Directory<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        let mut items = items.into_iter().peekable();
+        let mut directory = Self::default();
+        while items.peek().is_some() {
+            let page: SharedVec<T> = items.by_ref().take(PAGE).collect();
+            directory.len += page.len();
+            directory.pages.push(page);
+        }
+        directory
+    }
+}

@@ -1,0 +1,106 @@
+//! Finding the records that are due, without a second copy of their deadlines.
+//!
+//! Each bucket, and each page of buckets, has a time before which nothing in it is due. Writes only
+//! lower those times. A search that finds one too low makes it exact again.
+
+use super::bucket::Outside;
+use super::dict::{Dict, Stored};
+use super::directory::PAGE;
+
+impl<T: Outside> Dict<T> {
+    pub(super) fn lower_soonest(&mut self, bucket: usize, time: i64) {
+        if time == i64::MAX {
+            return;
+        }
+        if time < self.buckets[bucket].soonest {
+            self.buckets[bucket].soonest = time;
+        }
+        let page = bucket / PAGE;
+        if page >= self.soonest.len() {
+            self.soonest.resize(page + 1, i64::MAX);
+        }
+        if time < self.soonest[page] {
+            self.soonest.make_mut()[page] = time;
+        }
+    }
+
+    /// Nothing is due before this.
+    pub fn soonest(&self) -> Option<i64> {
+        self.soonest
+            .iter()
+            .copied()
+            .min()
+            .filter(|&time| time < i64::MAX)
+    }
+
+    fn page_range(&self, page: usize) -> std::ops::Range<usize> {
+        page * PAGE..self.buckets.len().min((page + 1) * PAGE)
+    }
+
+    /// The keys of about `limit` records whose `due_at` is before `now`. The caller has to remove
+    /// them or [`Self::schedule`] them again. Looking at a bucket in vain counts as one record, so
+    /// fewer may come back although [`Self::soonest`] says that more are due.
+    pub fn take_due(
+        &mut self,
+        now: i64,
+        limit: usize,
+        due_at: impl Fn(Stored<T>) -> Option<i64>,
+    ) -> Vec<Vec<u8>> {
+        let mut due = Vec::new();
+        let mut visited = 0;
+        for page in 0..self.soonest.len() {
+            if self.soonest[page] >= now {
+                continue;
+            }
+            let mut page_soonest = i64::MAX;
+            for index in self.page_range(page) {
+                if self.buckets[index].soonest < now {
+                    if due.len().max(visited) >= limit {
+                        return due;
+                    }
+                    visited += 1;
+                    let mut soonest = i64::MAX;
+                    for stored in Stored::all_in(&self.buckets[index]) {
+                        match due_at(stored) {
+                            Some(time) if time < now => due.push(stored.key().to_vec()),
+                            Some(time) => soonest = soonest.min(time),
+                            None => {}
+                        }
+                    }
+                    self.buckets[index].soonest = soonest;
+                }
+                page_soonest = page_soonest.min(self.buckets[index].soonest);
+            }
+            self.soonest.make_mut()[page] = page_soonest;
+        }
+        due
+    }
+
+    /// Some record that has a deadline. Those with few others near them are likelier.
+    pub fn random_with_deadline(&self) -> Option<Stored<'_, T>> {
+        if self.deadlines() == 0 {
+            return None;
+        }
+        let first = fastrand::usize(..self.buckets.len());
+        let pages = self.buckets.len().div_ceil(PAGE);
+        // The first page comes twice: from the chosen bucket on, and at last as a whole.
+        let buckets = (0..=pages).flat_map(|step| {
+            let page = (first / PAGE + step) % pages;
+            let range = self.page_range(page);
+            match self.soonest.get(page) {
+                None | Some(&i64::MAX) => 0..0,
+                Some(_) if step == 0 => first..range.end,
+                Some(_) => range,
+            }
+        });
+        let with_deadline = |index: usize| {
+            let records =
+                Stored::all_in(&self.buckets[index]).filter(|stored| stored.deadline().is_some());
+            let chosen = fastrand::choice(0..records.clone().count())?;
+            records.clone().nth(chosen)
+        };
+        buckets
+            .filter(|&index| self.buckets[index].soonest < i64::MAX)
+            .find_map(with_deadline)
+    }
+}

@@ -1,0 +1,273 @@
+//! Which node of a skiplist holds each member, in about five bytes a member.
+//!
+//! It stores no members. A slot is 30 bits of the member's hash, with the node's number written over
+//! the low bits that choose the bucket. A table with twice the buckets so has one more bit for node
+//! numbers, and a split needs no second look at the members.
+
+use super::directory::Directory;
+use super::hash::Hash;
+use super::linear;
+use crate::memory::SharedVec;
+
+/// Slots in a bucket, on average: two or three cache lines.
+const LOAD: usize = 32;
+/// The bits that a node's number has beyond those that choose the bucket.
+const SPARE_BITS: u32 = 2;
+
+type Bucket = SharedVec<u32>;
+
+#[derive(Clone)]
+pub struct NodeIndex {
+    buckets: Directory<Bucket>,
+    len: usize,
+    /// Every node's number is below this.
+    nodes: usize,
+}
+
+/// Where a hash belongs.
+#[derive(Clone, Copy)]
+struct Home {
+    bucket: usize,
+    /// The slot of such a member in node 0.
+    rest: u32,
+    node_mask: u32,
+}
+
+impl Home {
+    #[inline(always)]
+    fn of(hash: Hash, buckets: usize) -> Self {
+        let bucket = linear::bucket_of(hash.0 as u32, buckets);
+        let node_mask = node_mask(bucket, buckets);
+        Self {
+            bucket,
+            rest: (hash.0 as u32) << SPARE_BITS & !node_mask,
+            node_mask,
+        }
+    }
+}
+
+#[inline(always)]
+fn node_mask(bucket: usize, buckets: usize) -> u32 {
+    (1 << (linear::depth_of(bucket, buckets) + SPARE_BITS)) - 1
+}
+
+/// At least half of all buckets have the full depth, so this many leave every node its bits.
+fn buckets_for_nodes(nodes: usize) -> usize {
+    nodes.div_ceil(1 << (SPARE_BITS - 1)).max(1)
+}
+
+/// The first slot from `from` on that has `wanted` under `mask`. Whole strides are tested without
+/// branches, which vectorises.
+#[inline(always)]
+fn position(slots: &[u32], from: usize, mask: u32, wanted: u32) -> Option<usize> {
+    const STRIDE: usize = 8;
+    let matches = |slot: &u32| slot & mask == wanted;
+    let lacks =
+        |stride: &&[u32; STRIDE]| !stride.iter().fold(false, |any, slot| any | matches(slot));
+    let start = from + STRIDE * slots[from..].as_chunks().0.iter().take_while(lacks).count();
+    slots[start..].iter().position(matches).map(|at| start + at)
+}
+
+impl NodeIndex {
+    /// An index of these members, each with its node, whose numbers are below `nodes`.
+    pub fn build(members: &[(Hash, u32)], nodes: usize) -> Self {
+        let count = members.len().div_ceil(LOAD).max(buckets_for_nodes(nodes));
+        let mut ends = vec![0u32; count];
+        for (hash, _) in members {
+            ends[linear::bucket_of(hash.0 as u32, count)] += 1;
+        }
+        ends.iter_mut()
+            .fold(0, |start, end| start + std::mem::replace(end, start));
+        let mut slots = vec![0; members.len()];
+        for &(hash, node) in members {
+            let home = Home::of(hash, count);
+            slots[ends[home.bucket] as usize] = home.rest | node;
+            ends[home.bucket] += 1;
+        }
+        let mut start = 0;
+        let bucket = |&end: &u32| {
+            Bucket::from(&slots[std::mem::replace(&mut start, end as usize)..end as usize])
+        };
+        Self {
+            buckets: ends.iter().map(bucket).collect(),
+            len: members.len(),
+            nodes,
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.buckets.heap_bytes() + self.buckets.estimate(Bucket::heap_bytes)
+    }
+
+    #[inline(always)]
+    fn home(&self, hash: Hash) -> Home {
+        Home::of(hash, self.buckets.len())
+    }
+
+    /// The nodes that may hold the member with this hash.
+    #[inline(always)]
+    pub fn find(&self, hash: Hash) -> impl Iterator<Item = u32> {
+        let home = self.home(hash);
+        let slots = &self.buckets[home.bucket][..];
+        let mut from = 0;
+        std::iter::from_fn(move || {
+            let at = position(slots, from, !home.node_mask, home.rest)?;
+            from = at + 1;
+            Some(slots[at] & home.node_mask)
+        })
+    }
+
+    #[inline(always)]
+    pub fn prefetch_directory(&self, hash: Hash) {
+        self.buckets
+            .prefetch(linear::bucket_of(hash.0 as u32, self.buckets.len()));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, hash: Hash) {
+        self.buckets[linear::bucket_of(hash.0 as u32, self.buckets.len())].prefetch(LOAD * 3 / 2);
+    }
+
+    /// Call before using a node whose number is `nodes - 1`.
+    #[inline]
+    pub fn allow_nodes(&mut self, nodes: usize) {
+        self.nodes = nodes;
+        while self.buckets.len() < buckets_for_nodes(nodes) {
+            self.split();
+        }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, hash: Hash, node: u32) {
+        let home = self.home(hash);
+        self.buckets[home.bucket].push(home.rest | node);
+        self.len += 1;
+        if self.len > LOAD * self.buckets.len() {
+            self.split();
+        }
+    }
+
+    #[inline(always)]
+    fn slot_of(bucket: &Bucket, slot: u32) -> usize {
+        position(bucket, 0, u32::MAX, slot).expect("the owner names only what it inserted")
+    }
+
+    pub fn remove(&mut self, hash: Hash, node: u32) {
+        let home = self.home(hash);
+        let bucket = &mut self.buckets[home.bucket];
+        let at = Self::slot_of(bucket, home.rest | node);
+        let last = bucket.len() - 1;
+        bucket.make_mut().swap(at, last);
+        bucket.pop();
+        bucket.trim();
+        self.len -= 1;
+        if self.is_too_wide() {
+            self.merge();
+        }
+    }
+
+    /// Records that a member has moved.
+    #[inline]
+    pub fn relocate(&mut self, hash: Hash, from: u32, to: u32) {
+        let home = self.home(hash);
+        let bucket = &mut self.buckets[home.bucket];
+        let at = Self::slot_of(bucket, home.rest | from);
+        bucket.make_mut()[at] = home.rest | to;
+    }
+
+    /// Forgets every member of the nodes that `keep` rejects, in one pass over the table.
+    pub fn retain(&mut self, keep: impl Fn(u32) -> bool) {
+        let count = self.buckets.len();
+        let mut kept = Vec::new();
+        let mut len = 0;
+        let filter = |(index, bucket): (usize, &Bucket)| {
+            let mask = node_mask(index, count);
+            kept.resize(bucket.len(), 0);
+            let mut end = 0;
+            for &slot in bucket.iter() {
+                kept[end] = slot;
+                end += usize::from(keep(slot & mask));
+            }
+            len += end;
+            Bucket::from(&kept[..end])
+        };
+        self.buckets = self.buckets.iter().enumerate().map(filter).collect();
+        self.len = len;
+        while self.is_too_wide() {
+            self.merge();
+        }
+    }
+
+    /// Visits whole buckets from `cursor` on until it has seen `count` slots, and returns the next
+    /// cursor if any remain. `visit` gets a node, a test for the hashes of the members in it that
+    /// are meant, and how many those are.
+    pub fn scan(
+        &self,
+        mut cursor: u32,
+        count: usize,
+        mut visit: impl FnMut(u32, HashTest, usize),
+    ) -> Option<u32> {
+        let mut seen = 0;
+        while seen < count {
+            let (index, next) = linear::scan_step(cursor, self.buckets.len());
+            let mask = node_mask(index, self.buckets.len());
+            let slots = &self.buckets[index];
+            for (at, &slot) in slots.iter().enumerate() {
+                let hash = (slot & !mask) >> SPARE_BITS | index as u32;
+                if hash.reverse_bits() >= cursor && !slots[..at].contains(&slot) {
+                    let members = slots[at..].iter().filter(|&&other| other == slot).count();
+                    visit(slot & mask, HashTest(hash), members);
+                    seen += members;
+                }
+            }
+            cursor = next?;
+        }
+        Some(cursor)
+    }
+
+    fn is_too_wide(&self) -> bool {
+        self.buckets.len() > buckets_for_nodes(self.nodes)
+            && self.len < LOAD / 4 * self.buckets.len()
+    }
+
+    #[cold]
+    fn split(&mut self) {
+        let (parent, bit) = linear::parent_of(self.buckets.len());
+        let bit = 1 << (bit + SPARE_BITS);
+        let slots = &self.buckets[parent];
+        let moving = slots.iter().filter(|&slot| slot & bit != 0).count();
+        let mut halves = [slots.len() - moving, moving].map(Bucket::with_capacity);
+        for &slot in slots.iter() {
+            halves[usize::from(slot & bit != 0)].push(slot & !bit);
+        }
+        let [low, high] = halves;
+        self.buckets[parent] = low;
+        self.buckets.push(high);
+    }
+
+    #[cold]
+    fn merge(&mut self) {
+        let Some(last) = self.buckets.pop() else {
+            return;
+        };
+        let (parent, bit) = linear::parent_of(self.buckets.len());
+        let bucket = &mut self.buckets[parent];
+        bucket.reserve(last.len());
+        bucket.extend(last.iter().map(|slot| slot | 1 << (bit + SPARE_BITS)));
+    }
+}
+
+/// The bits of a hash that the index knows.
+#[derive(Clone, Copy)]
+pub struct HashTest(u32);
+
+impl HashTest {
+    #[inline(always)]
+    pub fn passes(self, hash: Hash) -> bool {
+        hash.0 as u32 & u32::MAX >> SPARE_BITS == self.0
+    }
+
+    pub fn low_byte(self) -> u8 {
+        self.0 as u8
+    }
+}

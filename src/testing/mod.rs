@@ -1,0 +1,137 @@
+//! **Unstable.** What the project's own program, benchmarks and fuzz targets need. Any release may
+//! change or remove any of it.
+
+mod reference;
+
+use std::sync::Arc;
+
+pub use crate::config::Packing;
+pub use crate::resp::{Limits, Requests, encode_command};
+pub use crate::server::main;
+pub use crate::types::string::{BitOp, Sources, Str, kernels};
+pub use crate::types::zset::{End, Member, SortedSet};
+
+use crate::clients::{ClientHandle, Socket};
+use crate::config::Config;
+use crate::dispatch::session::Session;
+use crate::dispatch::table::CommandTable;
+use crate::node::Node;
+use crate::persist::SystemDisk;
+use crate::resp::Reply;
+
+fn table() -> &'static CommandTable {
+    crate::commands::table(&[]).expect("there are no renames")
+}
+
+/// The text of `docs/commands.md`.
+pub fn command_reference() -> String {
+    reference::reference(&table().catalog)
+}
+
+/// A server with the default settings, and without sockets or background work.
+#[derive(Clone, Copy)]
+pub struct Engine(&'static Node, &'static CommandTable);
+
+impl Default for Engine {
+    fn default() -> Self {
+        let table = table();
+        Self(
+            Node::new(
+                Config::with_defaults(),
+                Arc::new(SystemDisk),
+                table.handlers.len(),
+            ),
+            table,
+        )
+    }
+}
+
+impl Engine {
+    /// A client: a function from whole requests to their replies.
+    pub fn connect(self) -> impl FnMut(&[u8]) -> Vec<u8> + Send {
+        let mut session = Session::new(self.0, self.1, ClientHandle::new(0, Socket::default()));
+        let mut requests = Requests::default();
+        move |input| {
+            let mut reply = Reply::default();
+            requests.buffer().extend_from_slice(input);
+            while requests.parse(Limits::TRUSTED) == Ok(true) {
+                session.run(&mut requests, &mut reply, usize::MAX);
+            }
+            reply.into_bytes()
+        }
+    }
+}
+
+/// Each of these takes any bytes at all, and must not panic.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    use super::*;
+    use crate::config::{Directive, Loader, rewrite};
+    use crate::dispatch::replay::Replayer;
+    use crate::journal::record;
+
+    use crate::persist::memory_disk::MemoryDisk;
+    use crate::persist::{Disk, File, check, read_records};
+    use crate::rdb::{dump, parse_dump};
+
+    /// A config that loads must come back from a rewrite unchanged.
+    pub fn config(text: &[u8]) {
+        let load = |text: &[u8]| {
+            let mut loader = Loader::default();
+            loader
+                .read_text(text, "fuzz.conf".as_ref())
+                .map(|()| loader.finish())
+        };
+        if let Ok(config) = load(text) {
+            let reread = load(&rewrite(text, &config)).expect("a rewritten file loads");
+            Directive::all().for_each(|directive| {
+                assert_eq!(
+                    directive.get(&reread),
+                    directive.get(&config),
+                    "{}",
+                    directive.name()
+                )
+            });
+        }
+    }
+
+    fn in_memory(bytes: &[u8]) -> Arc<dyn File> {
+        let (disk, path) = (MemoryDisk::default(), "file".as_ref());
+        disk.put(path, bytes);
+        disk.open(path, false)
+            .expect("it cannot fail")
+            .expect("it is there")
+    }
+
+    /// Reads a snapshot or a log to its end.
+    pub fn file(bytes: &[u8]) {
+        _ = check(&*in_memory(bytes));
+    }
+
+    /// Makes a record of each of `transactions`, and replays them on an emptied server.
+    pub fn log<'a>(engine: Engine, transactions: impl Iterator<Item = &'a [u8]>) {
+        let mut records = Vec::new();
+        record::append(&mut records, 0, b"FLUSHALL\r\n");
+        transactions.for_each(|commands| record::append(&mut records, 0, commands));
+        record::seal(&mut records);
+        let mut replayer = Replayer::new(
+            engine.0,
+            engine.1,
+            ClientHandle::new(0, Socket::default()),
+            0,
+        );
+        replayer.begin_batch();
+        _ = read_records(&*in_memory(&records), 0, &|_| {}, |db, commands| {
+            replayer.apply_record(db, commands)
+        });
+    }
+
+    /// A payload that restores must dump to one that restores as well.
+    pub fn payload(bytes: &[u8]) {
+        if let Ok(value) = parse_dump(bytes, Packing::default()) {
+            let restored =
+                parse_dump(&dump(value.view()), Packing::default()).expect("a dump restores");
+            assert_eq!(restored.view().len(), value.view().len());
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The digits of a double, by Florian Loitsch's Grisu2 ("Printing Floating-Point Numbers Quickly
+//! and Accurately with Integers", 2010).
+//!
+//! They always read back as the same double, but are now and then not the shortest or nearest that
+//! do. Redis prints them, so a better algorithm would give other replies.
+
+use std::sync::OnceLock;
+
+use arrayvec::ArrayVec;
+use rustc_apfloat::{Float, ieee::X87DoubleExtended};
+
+/// The powers of ten that scale a number: 10^-348, 10^-340, and so on up to 10^340.
+const FIRST_POWER: i32 = -348;
+const POWER_STEP: i32 = 8;
+const POWERS: usize = 87;
+/// A scaled number has a binary exponent in this range, so its whole part fits 32 bits.
+const SCALED_EXPONENTS: std::ops::RangeInclusive<i32> = -60..=-32;
+
+/// `mantissa × 2^exponent`
+#[derive(Clone, Copy)]
+struct Binary {
+    mantissa: u64,
+    exponent: i32,
+}
+
+impl Binary {
+    /// The mantissa of the product, rounded to its upper 64 bits.
+    fn times(self, mantissa: u64) -> u64 {
+        ((u128::from(self.mantissa) * u128::from(mantissa) + (1 << 63)) >> 64) as u64
+    }
+}
+
+/// An 80-bit float has the 64-bit mantissa that is needed, correctly rounded.
+fn power_of_ten(index: usize) -> Binary {
+    static CACHE: [OnceLock<Binary>; POWERS] = [const { OnceLock::new() }; POWERS];
+    *CACHE[index].get_or_init(|| {
+        let text = format!("1e{}", FIRST_POWER + POWER_STEP * index as i32);
+        let bits = text
+            .parse::<X87DoubleExtended>()
+            .expect("it is a number")
+            .to_bits();
+        Binary {
+            mantissa: bits as u64,
+            exponent: (bits >> 64) as i32 - 16383 - 63,
+        }
+    })
+}
+
+/// The power that brings a binary exponent into range, and its decimal exponent.
+fn scale_for(exponent: i32) -> (Binary, i32) {
+    let estimate = (f64::from(-exponent - POWERS as i32) * std::f64::consts::LOG10_2) as i32;
+    let mut index = (estimate - FIRST_POWER) / POWER_STEP;
+    loop {
+        let power = power_of_ten(index as usize);
+        let scaled = exponent + power.exponent + 64;
+        if SCALED_EXPONENTS.contains(&scaled) {
+            return (power, FIRST_POWER + POWER_STEP * index);
+        }
+        index += if scaled < *SCALED_EXPONENTS.start() {
+            1
+        } else {
+            -1
+        };
+    }
+}
+
+/// The ASCII digits of a finite, positive number, and the power of ten that the last one is worth.
+pub fn digits(value: f64) -> (ArrayVec<u8, 18>, i32) {
+    const HIDDEN_BIT: u64 = 1 << 52;
+    let fraction = value.to_bits() % HIDDEN_BIT;
+    let (mantissa, exponent) = match (value.to_bits() >> 52) as i32 {
+        0 => (fraction, -1074),
+        biased => (fraction + HIDDEN_BIT, biased - 1075),
+    };
+    // Everything between the midpoints to the neighbouring doubles reads back as this one.
+    let shift = mantissa.leading_zeros();
+    let middle = mantissa << shift;
+    let half_gap = 1 << (shift - 1);
+    let half_gap_below = if mantissa == HIDDEN_BIT {
+        half_gap / 2
+    } else {
+        half_gap
+    };
+    let exponent = exponent - shift as i32;
+    let (power, decimal_exponent) = scale_for(exponent);
+    let upper = power.times(middle + half_gap) - 1;
+    let lower = power.times(middle - half_gap_below) + 1;
+    let point = -(exponent + power.exponent + 64);
+    let (digits, unit) = shortest_prefix(
+        upper,
+        upper - lower,
+        upper - power.times(middle),
+        point as u32,
+    );
+    (digits, unit - decimal_exponent)
+}
+
+/// The fewest digits of `upper` that stay within `width` of it, moved towards the number that lies
+/// `distance` below it. All three have `point` bits after the binary point.
+fn shortest_prefix(
+    upper: u64,
+    mut width: u64,
+    mut distance: u64,
+    point: u32,
+) -> (ArrayVec<u8, 18>, i32) {
+    let one = 1u64 << point;
+    let mut digits = ArrayVec::new();
+    let mut rest = upper;
+    let mut unit = (upper >> point).ilog10() as i32;
+    let mut step = 10u64.pow(unit as u32) << point;
+    loop {
+        digits.push(b'0' + (rest / step) as u8);
+        rest %= step;
+        if rest < width || (unit >= 0 && rest == width) {
+            break;
+        }
+        unit -= 1;
+        if step > one {
+            step /= 10;
+        } else {
+            rest *= 10;
+            width *= 10;
+            distance *= 10;
+        }
+    }
+    let last = digits.len() - 1;
+    while rest < distance
+        && width - rest >= step
+        && (rest + step).abs_diff(distance) < distance - rest
+    {
+        digits[last] -= 1;
+        rest += step;
+    }
+    (digits, unit)
+}

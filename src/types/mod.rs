@@ -1,0 +1,18 @@
+//! The values that keys hold. Nothing here knows of RESP, locks or tokio.
+//!
+//! Cloning a value takes constant time: clones share their storage, and a writer copies only the
+//! page or block that it changes. `COPY`, snapshots and heavy reads all rest on that.
+
+mod value;
+mod value_type;
+
+pub mod string;
+pub mod zset;
+
+pub use value::WrongType;
+pub use value_type::{Emit, ExpiredParts, Form, ValueType, View, emit_in_batches};
+
+value::value_types! {
+    String(string::Str),
+    SortedSet(zset::SortedSet),
+}

@@ -1,0 +1,91 @@
+//! Integers of any width at any bit offset, for `BITFIELD`.
+
+use super::{Str, StrRef};
+
+/// Flipping bits in this many bytes is cheaper than rewriting a sparse page.
+const FEW_BYTES: usize = 2;
+
+/// What to do with a value that does not fit its field.
+#[derive(Clone, Copy)]
+pub enum Overflow {
+    Wrap,
+    Saturate,
+    Fail,
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub offset: u64,
+    /// From 1 to 64 if signed, and to 63 if not.
+    pub width: u32,
+    pub signed: bool,
+}
+
+impl Field {
+    /// The length of a string that just holds the field.
+    pub fn end_byte(self) -> usize {
+        (self.offset + u64::from(self.width)).div_ceil(8) as usize
+    }
+
+    /// The bytes that the field touches, at the top of a word.
+    fn window(self, string: StrRef) -> u128 {
+        let (mut bytes, start) = ([0; 16], (self.offset / 8) as usize);
+        string.read(start, &mut bytes[..self.end_byte() - start]);
+        u128::from_be_bytes(bytes)
+    }
+
+    /// The field's reading of the low bits of `value`.
+    #[inline]
+    fn wrap(self, value: u64) -> i64 {
+        let spare = 64 - self.width;
+        if self.signed {
+            (value << spare).cast_signed() >> spare
+        } else {
+            ((value << spare) >> spare).cast_signed()
+        }
+    }
+
+    #[inline]
+    pub fn get(self, string: StrRef) -> i64 {
+        // An aligned word holds most fields, and lies in one cache line.
+        let end = (self.offset % 64) as u32 + self.width;
+        self.wrap(
+            match string
+                .stored_from((self.offset / 64 * 8) as usize)
+                .first_chunk()
+            {
+                Some(&word) if end <= 64 => u64::from_be_bytes(word) >> (64 - end),
+                _ => (self.window(string) >> (128 - (self.offset % 8) as u32 - self.width)) as u64,
+            },
+        )
+    }
+
+    /// Changes a field that lies inside the string and holds `old`.
+    #[inline]
+    pub fn change(self, string: &mut Str, old: i64, new: i64) {
+        let changed = ((old ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
+        let (start, end) = ((self.offset / 8) as usize, self.end_byte());
+        if end - start <= FEW_BYTES {
+            for (at, mask) in (start..end).zip(changed.to_be_bytes()) {
+                if mask != 0 {
+                    string.flip_in_byte(at, mask);
+                }
+            }
+        } else {
+            let bytes = (self.window(string.view()) ^ changed).to_be_bytes();
+            string.write(start, &bytes[..end - start]);
+        }
+    }
+
+    /// What the field would store for `value`, or `None` if the operation fails.
+    #[inline]
+    pub fn fit(self, value: i128, overflow: Overflow) -> Option<i64> {
+        let magnitude = 1i128 << (self.width - u32::from(self.signed));
+        let fitted = value.clamp(if self.signed { -magnitude } else { 0 }, magnitude - 1);
+        match overflow {
+            Overflow::Wrap => Some(self.wrap(value as u64)),
+            Overflow::Saturate => Some(fitted as i64),
+            Overflow::Fail => (fitted == value).then_some(fitted as i64),
+        }
+    }
+}

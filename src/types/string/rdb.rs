@@ -1,0 +1,230 @@
+//! A string as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
+
+use std::io;
+
+use super::page::{PAGE_BITS, PAGE_BYTES, Page, PageView};
+use super::{Paged, Str, StrRef};
+use crate::codec::{Dialect, Input, Output, RdbError, Result, string_length};
+use crate::config::Packing;
+use crate::text::parse_integer;
+use crate::types::{Emit, ValueType};
+
+const STRING: u8 = 0;
+/// Only in compact snapshots.
+const PAGED_STRING: u8 = 0xc0;
+/// The longest string that Redis calls `embstr`.
+const EMBEDDED: usize = 44;
+/// A bit set through `BITFIELD` takes about this many bytes of command.
+const BYTES_PER_SET_BIT: usize = 40;
+
+/// The forms of a page in a compact snapshot.
+const OFFSETS: u8 = 0;
+const RUNS: u8 = 1;
+const BYTES: u8 = 2;
+/// After a page that did not compress, this many are written without trying.
+const PAGES_BETWEEN_TRIES: u32 = 15;
+
+impl ValueType for Str {
+    type Large = Paged;
+    const NAME: &'static str = "string";
+    const PLURAL: &'static str = "strings";
+    const MAY_BE_EMPTY: bool = true;
+
+    fn len(string: StrRef) -> usize {
+        string.len()
+    }
+
+    fn encoding(string: StrRef) -> &'static str {
+        match string.bytes(EMBEDDED) {
+            Some(bytes) if parse_integer(&bytes).is_some() => "int",
+            Some(_) => "embstr",
+            None => "raw",
+        }
+    }
+
+    fn heap_bytes(paged: &Paged) -> usize {
+        paged.heap_bytes()
+    }
+
+    fn allocations(paged: &Paged) -> usize {
+        paged.heap_bytes() / 1024
+    }
+
+    /// What a paged string would take if it were flat.
+    #[inline(always)]
+    fn statistic(string: StrRef) -> usize {
+        match string {
+            StrRef::Packed(_) => 0,
+            StrRef::Large(paged) => paged.len(),
+        }
+    }
+
+    fn rdb_type(string: StrRef, output: &Output) -> u8 {
+        match (string, output.dialect) {
+            (StrRef::Large(_), Dialect::Compact) => PAGED_STRING,
+            _ => STRING,
+        }
+    }
+
+    fn write(string: StrRef, output: &mut Output) -> io::Result<()> {
+        match string {
+            StrRef::Packed(bytes) => {
+                output.string(bytes);
+                Ok(())
+            }
+            StrRef::Large(paged) if output.dialect == Dialect::Compact => {
+                write_paged(output, paged)
+            }
+            StrRef::Large(paged) => write_flattened(output, paged),
+        }
+    }
+
+    fn read(rdb_type: u8, input: &mut Input, _: Packing) -> Result<Option<Self>> {
+        match rdb_type {
+            STRING => read_flat(input).map(Some),
+            PAGED_STRING if input.dialect == Dialect::Compact => read_paged(input).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn rebuild(string: StrRef, key: &[u8], emit: Emit) {
+        let paged = match string {
+            StrRef::Packed(bytes) => return emit(&[b"SET", key, bytes]),
+            StrRef::Large(paged) => paged,
+        };
+        let number = |number: usize| number.to_string().into_bytes();
+        emit(&[b"SETRANGE", key, &number(paged.len() - 1), b"\0"]);
+        for (index, page) in paged.pages(0) {
+            if page.ones() * BYTES_PER_SET_BIT < PAGE_BYTES {
+                let offsets: Vec<_> = page
+                    .offsets(0)
+                    .map(|offset| number(index * PAGE_BITS + offset))
+                    .collect();
+                let mut words = vec![b"BITFIELD", key];
+                for offset in &offsets {
+                    words.extend([&b"SET"[..], b"u1", offset, b"1"]);
+                }
+                emit(&words);
+            } else {
+                let bytes =
+                    &mut [0; PAGE_BYTES][..PAGE_BYTES.min(paged.len() - index * PAGE_BYTES)];
+                page.read(0, bytes);
+                emit(&[b"SETRANGE", key, &number(index * PAGE_BYTES), bytes]);
+            }
+        }
+    }
+}
+
+fn read_flat(input: &mut Input) -> Result<Str> {
+    let mut string = Str::default();
+    input.stream_string(|piece| match string.view().len() {
+        0 => string = piece.into(),
+        len => string.write(len, piece),
+    })?;
+    Ok(string)
+}
+
+/// Writes a paged string as Redis's flat one. The compressed length has to come first, so only a
+/// string that is already small in memory is compressed.
+fn write_flattened(output: &mut Output, paged: &Paged) -> io::Result<()> {
+    let mut buffer = [0; PAGE_BYTES];
+    let pages = (0..paged.len())
+        .step_by(PAGE_BYTES)
+        .map(|start| (start, PAGE_BYTES.min(paged.len() - start)));
+    let Some(compressor) = output
+        .compressor
+        .as_mut()
+        .filter(|_| paged.heap_bytes() < paged.len() / 2)
+    else {
+        output.length(paged.len());
+        for (start, len) in pages {
+            paged.read(start, &mut buffer[..len]);
+            output.buffer.extend_from_slice(&buffer[..len]);
+            output.flush_if_full()?;
+        }
+        return Ok(());
+    };
+    let (mut packed, mut empty_page) = (Vec::new(), Vec::new());
+    compressor.compress(&buffer, &mut empty_page);
+    for (start, len) in pages {
+        if len == PAGE_BYTES && paged.page(start / PAGE_BYTES).ones() == 0 {
+            packed.extend_from_slice(&empty_page);
+        } else {
+            paged.read(start, &mut buffer[..len]);
+            compressor.compress(&buffer[..len], &mut packed);
+        }
+    }
+    output.compressed_string(&packed, paged.len());
+    Ok(())
+}
+
+fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
+    output.length(paged.len());
+    let (mut next, mut untried) = (0, 0);
+    for (index, page) in paged.pages(0) {
+        output.length(index - next + 1);
+        next = index + 1;
+        let (plain_words, runs) = (page.ones().min(PAGE_BYTES / 2), page.count_runs());
+        match page.view() {
+            _ if 2 * runs < plain_words => {
+                write_words(output, RUNS, 2 * runs, page.runs().flatten())
+            }
+            PageView::Dense(bytes) if page.ones() >= PAGE_BYTES / 2 => {
+                output.buffer.push(BYTES);
+                if untried > 0 {
+                    output.raw_string(&bytes.0);
+                    untried -= 1;
+                } else if !output.string(&bytes.0) {
+                    untried = PAGES_BETWEEN_TRIES;
+                }
+            }
+            _ => write_words(output, OFFSETS, page.ones(), page.offsets(0)),
+        }
+        output.flush_if_full()?;
+    }
+    output.length(0);
+    Ok(())
+}
+
+fn write_words(output: &mut Output, form: u8, count: usize, words: impl Iterator<Item = usize>) {
+    output.buffer.push(form);
+    output.length(2 * count);
+    words.for_each(|word| output.buffer.extend((word as u16).to_le_bytes()));
+}
+
+fn read_paged(input: &mut Input) -> Result<Str> {
+    const DAMAGED: RdbError = RdbError::Damaged("a page of a bitmap is malformed");
+    let (mut paged, mut body, mut next) = (Paged::default(), Vec::new(), 0u64);
+    paged.grow(string_length(input.length()?)?);
+    while let gap @ 1.. = input.length()? {
+        next = next.saturating_add(gap);
+        if next > paged.len().div_ceil(PAGE_BYTES) as u64 {
+            return Err(DAMAGED);
+        }
+        let (index, form) = (next as usize - 1, input.byte()?);
+        body.clear();
+        input.append_string(&mut body)?;
+        let page = decode_page(form, &body).ok_or(DAMAGED)?;
+        let bits_left = (paged.len() - index * PAGE_BYTES) * 8;
+        if bits_left < PAGE_BITS && page.offsets(bits_left).next().is_some() {
+            return Err(DAMAGED);
+        }
+        paged.edit(index, |empty| *empty = page);
+    }
+    Ok(paged.into())
+}
+
+fn decode_page(form: u8, body: &[u8]) -> Option<Page> {
+    if form == BYTES {
+        return (body.len() == PAGE_BYTES).then(|| Page::from_bytes(body));
+    }
+    let (words, []) = body.as_chunks() else {
+        return None;
+    };
+    let words: Vec<u16> = words.iter().map(|&word| u16::from_le_bytes(word)).collect();
+    match (form, words.as_chunks()) {
+        (OFFSETS, _) if words.is_sorted_by(|a, b| a < b) => Some(Page::from_offsets(&words)),
+        (RUNS, (runs, [])) if words.is_sorted() => Some(Page::from_runs(runs)),
+        _ => None,
+    }
+}

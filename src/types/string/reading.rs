@@ -1,0 +1,136 @@
+//! Reading a string's bytes and bits.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::page::{PAGE_BYTES, PageView};
+use super::{StrRef, bits, paged};
+
+impl<'a> StrRef<'a> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => bytes.len(),
+            Self::Large(paged) => paged.len(),
+        }
+    }
+
+    /// About how many bytes an operation on all of it reads.
+    pub fn stored_bytes(self) -> usize {
+        match self {
+            Self::Packed(bytes) => bytes.len(),
+            Self::Large(paged) => paged.heap_bytes(),
+        }
+    }
+
+    /// All the bytes in one piece, unless there are more than `limit`.
+    #[inline]
+    pub fn bytes(self, limit: usize) -> Option<Cow<'a, [u8]>> {
+        (self.len() <= limit).then(|| match self {
+            Self::Packed(bytes) => Cow::Borrowed(bytes),
+            Self::Large(paged) => {
+                let mut bytes = vec![0; paged.len()];
+                paged.read(0, &mut bytes);
+                Cow::Owned(bytes)
+            }
+        })
+    }
+
+    /// Shows `visit` all the bytes, a piece at a time.
+    pub fn for_each_piece(self, mut visit: impl FnMut(&[u8])) {
+        match self {
+            Self::Packed(bytes) => visit(bytes),
+            Self::Large(paged) => {
+                let mut buffer = [0; PAGE_BYTES];
+                for start in (0..paged.len()).step_by(PAGE_BYTES) {
+                    let piece = &mut buffer[..PAGE_BYTES.min(paged.len() - start)];
+                    paged.read(start, piece);
+                    visit(piece);
+                }
+            }
+        }
+    }
+
+    /// Some of the bytes from `start` on, if they are stored as they are.
+    #[inline]
+    pub(super) fn stored_from(self, start: usize) -> &'a [u8] {
+        match self {
+            Self::Packed(bytes) => bytes.get(start..).unwrap_or_default(),
+            Self::Large(paged) => match paged.page(start / PAGE_BYTES).view() {
+                PageView::Dense(bytes) => &bytes.0[start % PAGE_BYTES..],
+                PageView::Sparse(_) => &[],
+            },
+        }
+    }
+
+    /// Copies out the bytes from `start` on. Those past the end read as zero.
+    #[inline]
+    pub fn read(self, start: usize, out: &mut [u8]) {
+        match self {
+            Self::Large(paged) => paged.read(start, out),
+            Self::Packed(bytes) => {
+                let present = bytes.get(start..).unwrap_or_default();
+                let (head, tail) = out.split_at_mut(present.len().min(out.len()));
+                head.copy_from_slice(&present[..head.len()]);
+                tail.fill(0);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn bit(self, offset: u64) -> bool {
+        match self {
+            Self::Packed(bytes) => bits::get(bytes, offset as usize),
+            Self::Large(paged) => {
+                let (index, within) = paged::locate(offset);
+                paged.page(index).get(within as u16)
+            }
+        }
+    }
+
+    /// Fetches what [`Self::prefetch_bit`] will read.
+    #[inline]
+    pub fn prefetch_directory(self, offset: u64) {
+        if let Self::Large(paged) = self {
+            paged.prefetch_entry(offset);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch_bit(self, offset: u64) {
+        if let Self::Large(paged) = self {
+            let (index, within) = paged::locate(offset);
+            paged.page(index).prefetch(within);
+        }
+    }
+
+    /// The set bits in a range inside the string.
+    pub fn count(self, range: Range<u64>) -> u64 {
+        match self {
+            _ if range.is_empty() => 0,
+            Self::Packed(bytes) => bits::count(bytes, range.start as usize..range.end as usize),
+            Self::Large(paged) => paged.count(range),
+        }
+    }
+
+    /// The first offset in a range inside the string whose bit equals `bit`.
+    pub fn position(self, bit: bool, range: Range<u64>) -> Option<u64> {
+        let found = match self {
+            Self::Packed(bytes) => bits::offsets(bytes, bit, range.start as usize).next()? as u64,
+            Self::Large(paged) if bit => paged.offsets(range.start).next()?,
+            Self::Large(paged) => paged.first_zero(range.start),
+        };
+        range.contains(&found).then_some(found)
+    }
+
+    /// The offsets of the first `limit` set bits from `from` on.
+    pub fn offsets(self, from: u64, limit: usize) -> Vec<u64> {
+        match self {
+            Self::Packed(bytes) => bits::offsets(bytes, true, from as usize)
+                .take(limit)
+                .map(|offset| offset as u64)
+                .collect(),
+            Self::Large(paged) => paged.offsets(from).take(limit).collect(),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What the rest of the server asks of any type of value.
+
+use std::io;
+
+use triomphe::Arc;
+
+use crate::codec::{self, BASE_VERSION, Input, Output};
+use crate::config::Packing;
+use crate::memory::SharedBytes;
+
+/// A value of one type. A small one is *packed* into plain bytes, which the keyspace may store right
+/// beside its key. No bytes at all are the empty value. A large one has its type's own structure.
+pub enum Form<L> {
+    Packed(SharedBytes),
+    Large(Arc<L>),
+}
+
+/// The same, borrowed from wherever it is stored.
+pub enum View<'a, L> {
+    Packed(&'a [u8]),
+    Large(&'a L),
+}
+
+impl<L> Form<L> {
+    #[inline(always)]
+    pub fn view(&self) -> View<'_, L> {
+        match self {
+            Self::Packed(bytes) => View::Packed(bytes),
+            Self::Large(large) => View::Large(large),
+        }
+    }
+
+    pub(super) fn large(large: L) -> Self {
+        Self::Large(Arc::new(large))
+    }
+}
+
+impl<L> Default for Form<L> {
+    fn default() -> Self {
+        Self::Packed(SharedBytes::new())
+    }
+}
+
+impl<L> Clone for Form<L> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Packed(bytes) => Self::Packed(bytes.clone()),
+            Self::Large(large) => Self::Large(large.clone()),
+        }
+    }
+}
+
+impl<L> Default for View<'_, L> {
+    fn default() -> Self {
+        Self::Packed(&[])
+    }
+}
+
+impl<L> Clone for View<'_, L> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<L> Copy for View<'_, L> {}
+
+/// Takes the words of one command.
+pub type Emit<'a> = &'a mut dyn FnMut(&[&[u8]]);
+
+/// Emits `command key word...` as often as it takes. Words that come in pairs stay together.
+pub fn emit_in_batches(
+    command: &[u8],
+    key: &[u8],
+    mut words: impl Iterator<Item = Vec<u8>>,
+    emit: Emit,
+) {
+    const WORDS_PER_COMMAND: usize = 1024;
+    loop {
+        let batch: Vec<_> = words.by_ref().take(WORDS_PER_COMMAND).collect();
+        if batch.is_empty() {
+            return;
+        }
+        emit(
+            &[command, key]
+                .into_iter()
+                .chain(batch.iter().map(Vec::as_slice))
+                .collect::<Vec<_>>(),
+        );
+    }
+}
+
+/// Parts of a value that have passed their own deadlines, and have been removed.
+#[derive(Default)]
+pub struct ExpiredParts {
+    /// The command that removes such parts, given the key and their names.
+    pub command: &'static str,
+    /// The letter of the event's class, and its name.
+    pub event: (u8, &'static str),
+    pub names: Vec<Vec<u8>>,
+}
+
+/// Implemented for each type's [`Form`].
+pub trait ValueType: Sized {
+    type Large: Clone;
+
+    /// What `TYPE` answers.
+    const NAME: &'static str;
+    /// What people call several.
+    const PLURAL: &'static str;
+    /// Whether a key lives on when its value has nothing left.
+    const MAY_BE_EMPTY: bool = false;
+    /// Whether [`Self::next_deadline`] can be anything.
+    const HAS_DEADLINES: bool = false;
+
+    /// Its bytes, or its elements.
+    fn len(value: View<Self::Large>) -> usize;
+
+    /// What `OBJECT ENCODING` answers.
+    fn encoding(value: View<Self::Large>) -> &'static str;
+
+    fn heap_bytes(large: &Self::Large) -> usize;
+
+    /// About how many allocations freeing it takes.
+    fn allocations(large: &Self::Large) -> usize;
+
+    /// The oldest RDB version that can hold it.
+    fn rdb_version(_: View<Self::Large>) -> u32 {
+        BASE_VERSION
+    }
+
+    /// The byte that announces it in this file.
+    fn rdb_type(value: View<Self::Large>, output: &Output) -> u8;
+
+    fn write(value: View<Self::Large>, output: &mut Output) -> io::Result<()>;
+
+    /// Reads nothing, and returns `None`, if the byte announces another type.
+    fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> codec::Result<Option<Self>>;
+
+    /// Emits commands that make a missing key hold the value on any Redis or Valkey.
+    fn rebuild(value: View<Self::Large>, key: &[u8], emit: Emit);
+
+    /// The type's own statistic, which the keyspace adds up over its keys for `INFO`.
+    #[inline(always)]
+    fn statistic(_: View<Self::Large>) -> usize {
+        0
+    }
+
+    /// No part of the value expires before this.
+    fn next_deadline(_: View<Self::Large>) -> Option<i64> {
+        None
+    }
+
+    /// Removes about `limit` of the parts whose deadline is before `now`.
+    fn expire_parts(&mut self, _now: i64, _limit: usize) -> ExpiredParts {
+        ExpiredParts::default()
+    }
+}

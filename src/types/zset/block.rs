@@ -1,0 +1,296 @@
+//! Dozens of sorted entries in one buffer. A small set is one block; a large set is a skiplist of
+//! them. `block_edit` changes them.
+//!
+//! After a header, the buffer holds three columns end to end:
+//!
+//! - slots: the members themselves if all are ids (4 or 8 bytes) or all are UUIDs (16 bytes), and
+//!   otherwise where each member's text ends, above one byte of its hash (4 or 8 bytes);
+//! - scores: 1-, 2- or 4-byte distances from a base if all are whole and close, and otherwise doubles;
+//! - the members' text, if any.
+
+use std::ops::Range;
+
+use super::entry::{Cut, Entry, Member, MemberText};
+use crate::memory::prefetch_all;
+use crate::table::HashTest;
+use crate::text::Uuid;
+
+pub(super) const HEADER: usize = 12;
+pub(super) const UUID_WIDTH: u8 = 16;
+/// Set beside the width of the slots.
+const HAS_TEXT: u8 = 0x80;
+
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub base: f64,
+    pub len: u16,
+    pub slot_width: u8,
+    pub score_width: u8,
+    pub has_text: bool,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub fn header(self) -> [u8; HEADER] {
+        let mut header = [0; HEADER];
+        header[..2].copy_from_slice(&self.len.to_le_bytes());
+        header[2] = self.slot_width | if self.has_text { HAS_TEXT } else { 0 };
+        header[3] = self.score_width;
+        header[4..].copy_from_slice(&self.base.to_le_bytes());
+        header
+    }
+
+    #[inline(always)]
+    pub fn slot_at(self, index: usize) -> usize {
+        HEADER + index * usize::from(self.slot_width)
+    }
+
+    #[inline(always)]
+    pub fn score_at(self, index: usize) -> usize {
+        self.slot_at(self.len.into()) + index * usize::from(self.score_width)
+    }
+
+    #[inline(always)]
+    pub fn text_at(self) -> usize {
+        self.score_at(self.len.into())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) layout: Layout,
+}
+
+#[inline(always)]
+pub(super) fn read(bytes: &[u8], at: usize, width: u8) -> u64 {
+    let bytes = &bytes[at..];
+    match width {
+        4 => bytes
+            .first_chunk()
+            .map(|&cell| u32::from_le_bytes(cell).into()),
+        2 => bytes
+            .first_chunk()
+            .map(|&cell| u16::from_le_bytes(cell).into()),
+        1 => bytes.first().map(|&cell| cell.into()),
+        _ => bytes.first_chunk().map(|&cell| u64::from_le_bytes(cell)),
+    }
+    .expect("cells lie inside the buffer")
+}
+
+/// The first cell that `matches`. Whole strides are tested without branches, which vectorises.
+#[inline]
+fn search<const WIDTH: usize>(
+    column: &[u8],
+    matches: impl Fn([u8; WIDTH]) -> bool,
+) -> Option<usize> {
+    const STRIDE: usize = 16;
+    let cells = column.as_chunks::<WIDTH>().0;
+    let lacks = |stride: &&[[u8; WIDTH]; STRIDE]| {
+        !stride.iter().fold(false, |any, &cell| any | matches(cell))
+    };
+    let skipped = STRIDE * cells.as_chunks().0.iter().take_while(lacks).count();
+    cells[skipped..]
+        .iter()
+        .position(|&cell| matches(cell))
+        .map(|at| skipped + at)
+}
+
+impl<'a> Block<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        static EMPTY: [u8; HEADER] = [0; HEADER];
+        let bytes = if bytes.len() < HEADER { &EMPTY } else { bytes };
+        let [low, high, slots, score_width, base @ ..]: [u8; HEADER] =
+            *bytes.first_chunk().expect("just checked");
+        let layout = Layout {
+            base: f64::from_le_bytes(base),
+            len: u16::from_le_bytes([low, high]),
+            slot_width: slots & !HAS_TEXT,
+            score_width,
+            has_text: slots & HAS_TEXT != 0,
+        };
+        Self { bytes, layout }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.layout.len.into()
+    }
+
+    #[inline]
+    pub fn text_len(&self) -> usize {
+        self.bytes.len() - self.layout.text_at()
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: usize) -> u64 {
+        read(
+            self.bytes,
+            self.layout.slot_at(index),
+            self.layout.slot_width,
+        )
+    }
+
+    /// The length of the text of the first `count` members.
+    #[inline]
+    pub(super) fn text_before(&self, count: usize) -> usize {
+        if self.layout.has_text && count > 0 {
+            (self.slot(count - 1) >> 8) as usize
+        } else {
+            0
+        }
+    }
+
+    #[inline(always)]
+    pub fn score(&self, index: usize) -> f64 {
+        match read(
+            self.bytes,
+            self.layout.score_at(index),
+            self.layout.score_width,
+        ) {
+            bits if self.layout.score_width == 8 => f64::from_bits(bits),
+            distance => self.layout.base + f64::from(distance as u32),
+        }
+    }
+
+    #[inline(always)]
+    pub fn member(&self, index: usize) -> Member<'a> {
+        if self.layout.has_text {
+            Member::new(self.text(index))
+        } else if self.layout.slot_width == UUID_WIDTH {
+            Member::Uuid(Uuid(
+                *self.bytes[self.layout.slot_at(index)..]
+                    .first_chunk()
+                    .expect("it is a slot"),
+            ))
+        } else {
+            Member::Id(self.slot(index))
+        }
+    }
+
+    #[inline]
+    fn text(&self, index: usize) -> &'a [u8] {
+        &self.bytes[self.layout.text_at()..][self.text_before(index)..self.text_before(index + 1)]
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, index: usize) -> Entry<'a> {
+        Entry {
+            score: self.score(index),
+            member: self.member(index),
+        }
+    }
+
+    pub fn entries(self, range: Range<usize>) -> impl Iterator<Item = Entry<'a>> {
+        range.map(move |index| self.entry(index))
+    }
+
+    /// Fetches the slots and scores of some entries.
+    #[inline]
+    pub fn prefetch_range(&self, range: Range<usize>) {
+        prefetch_all(&self.bytes[self.layout.slot_at(range.start)..self.layout.slot_at(range.end)]);
+        prefetch_all(
+            &self.bytes[self.layout.score_at(range.start)..self.layout.score_at(range.end)],
+        );
+    }
+
+    #[inline(always)]
+    fn slots(&self) -> &'a [u8] {
+        &self.bytes[HEADER..self.layout.slot_at(self.len())]
+    }
+
+    #[inline]
+    pub fn find(&self, member: Member) -> Option<usize> {
+        match (member, self.layout.slot_width) {
+            _ if self.layout.has_text => self.find_text(member),
+            (Member::Id(id), 4) => {
+                let id = u32::try_from(id).ok()?;
+                search(self.slots(), |cell| u32::from_le_bytes(cell) == id)
+            }
+            (Member::Id(id), 8) => search(self.slots(), |cell| u64::from_le_bytes(cell) == id),
+            (Member::Uuid(uuid), UUID_WIDTH) => self
+                .slots()
+                .as_chunks()
+                .0
+                .iter()
+                .position(|&cell| cell == uuid.0),
+            _ => None,
+        }
+    }
+
+    /// The text members whose hash has this low byte.
+    #[inline]
+    fn tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
+        let width = usize::from(self.layout.slot_width);
+        let tags = memchr::memchr_iter(tag, self.slots()).filter(move |at| at & (width - 1) == 0);
+        tags.map(move |at| at >> width.trailing_zeros())
+    }
+
+    fn find_text(&self, member: Member) -> Option<usize> {
+        let buffer = &mut MemberText::default();
+        let text = member.text(buffer);
+        self.tagged(member.hash().0 as u8)
+            .find(|&index| self.text(index) == text)
+    }
+
+    /// Visits the first `count` entries whose member's hash passes the test.
+    pub fn visit_matching(&self, test: HashTest, count: usize, visit: impl FnMut(Entry<'a>)) {
+        let passes = |&index: &usize| test.passes(self.member(index).hash());
+        let entry = |index| self.entry(index);
+        if self.layout.has_text {
+            self.tagged(test.low_byte())
+                .filter(passes)
+                .take(count)
+                .map(entry)
+                .for_each(visit);
+        } else {
+            (0..self.len())
+                .filter(passes)
+                .take(count)
+                .map(entry)
+                .for_each(visit);
+        }
+    }
+
+    /// How many entries lie before the cut.
+    #[inline]
+    pub fn count_before(&self, cut: &impl Cut) -> usize {
+        let follows = |index| cut.follows(self.score(index), || self.member(index));
+        // Most new entries are the latest.
+        if self.len() == 0 || follows(self.len() - 1) {
+            return self.len();
+        }
+        let near = match (
+            cut.score().map(|score| score - self.layout.base),
+            self.layout.score_width,
+        ) {
+            (Some(distance), 1) => self.ties(distance as u8, u8::from_le_bytes),
+            (Some(distance), 2) => self.ties(distance as u16, u16::from_le_bytes),
+            (Some(distance), 4) => self.ties(distance as u32, u32::from_le_bytes),
+            _ => 0..self.len() - 1,
+        };
+        let mut low = near.start;
+        let mut size = near.len() + 1;
+        while size > 1 {
+            let half = size / 2;
+            low = std::hint::select_unpredictable(follows(low + half - 1), low + half, low);
+            size -= half;
+        }
+        low
+    }
+
+    /// The entries at this distance from the base. Integers compare faster than doubles.
+    #[inline(always)]
+    fn ties<T: Ord, const WIDTH: usize>(
+        &self,
+        distance: T,
+        read: impl Fn([u8; WIDTH]) -> T,
+    ) -> Range<usize> {
+        let cells = self.bytes[self.layout.score_at(0)..self.layout.text_at()]
+            .as_chunks()
+            .0;
+        let start = cells.partition_point(|&cell| read(cell) < distance);
+        start..cells.partition_point(|&cell| read(cell) <= distance)
+    }
+}

@@ -1,0 +1,249 @@
+//! Building and changing blocks. An entry that does not fit a block's layout makes it choose a new one.
+
+use std::ops::Range;
+
+use super::block::{Block, HEADER, Layout, UUID_WIDTH, read};
+use super::entry::{Entry, Member, MemberText};
+use crate::memory::SharedBytes;
+
+/// Whole numbers up to here are exact as doubles, and so are the distances between them.
+const LARGEST_WHOLE: f64 = (1u64 << 52) as f64;
+
+/// Negative zero is not, since a distance could not keep its sign.
+#[inline]
+fn is_whole(score: f64) -> bool {
+    (score as i64 as f64).to_bits() == score.to_bits() && score.abs() <= LARGEST_WHOLE
+}
+
+#[inline(always)]
+fn write(bytes: &mut [u8], at: usize, width: u8, value: u64) {
+    match width {
+        4 => bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes()),
+        2 => bytes[at..at + 2].copy_from_slice(&(value as u16).to_le_bytes()),
+        1 => bytes[at] = value as u8,
+        _ => bytes[at..at + 8].copy_from_slice(&value.to_le_bytes()),
+    }
+}
+
+impl Layout {
+    /// The narrowest layout for some entries, at least one, and the length of their text in it.
+    fn choose(entries: &[Entry]) -> (Self, usize) {
+        let largest_id = entries
+            .iter()
+            .try_fold(0, |largest: u64, entry| match entry.member {
+                Member::Id(id) => Some(largest.max(id)),
+                _ => None,
+            });
+        let are_uuids = entries
+            .iter()
+            .all(|entry| matches!(entry.member, Member::Uuid(_)));
+        let has_text = largest_id.is_none() && !are_uuids;
+        let text_len = if has_text {
+            entries.iter().map(|entry| entry.member.text_len()).sum()
+        } else {
+            0
+        };
+        let slot_width = match largest_id.unwrap_or((text_len as u64) << 8) {
+            _ if are_uuids => UUID_WIDTH,
+            0..=0xffff_ffff => 4,
+            _ => 8,
+        };
+        let lowest = entries[0].score;
+        let spread = entries[entries.len() - 1].score - lowest;
+        let (score_width, room) = match entries.iter().all(|entry| is_whole(entry.score)) {
+            true if spread <= u8::MAX.into() => (1, f64::from(u8::MAX) - spread),
+            true if spread <= u16::MAX.into() => (2, f64::from(u16::MAX) - spread),
+            true if spread <= u32::MAX.into() => (4, f64::from(u32::MAX) - spread),
+            _ => (8, 0.0),
+        };
+        // Scores mostly rise, so most of the room goes above them.
+        let base = lowest - (room / 8.0).floor();
+        (
+            Self {
+                base,
+                len: entries.len() as u16,
+                slot_width,
+                score_width,
+                has_text,
+            },
+            text_len,
+        )
+    }
+
+    #[inline]
+    fn encode_score(self, score: f64) -> Option<u64> {
+        if self.score_width == 8 {
+            return Some(score.to_bits());
+        }
+        let distance = (score - self.base) as i64 as u64;
+        (is_whole(score) && distance >> (8 * self.score_width) == 0).then_some(distance)
+    }
+
+    /// Whether a member has a slot here, when the block's text would then be this long.
+    #[inline]
+    fn takes(self, member: Member, text_len: usize) -> bool {
+        match (member, self.slot_width) {
+            (_, width) if self.has_text => width == 8 || text_len < 1 << 24,
+            (Member::Id(id), 4) => id <= u32::MAX.into(),
+            (Member::Id(_), 8) | (Member::Uuid(_), UUID_WIDTH) => true,
+            _ => false,
+        }
+    }
+
+    /// `text_end` is where the member's text ends, if the block has text.
+    #[inline(always)]
+    fn write_slot(self, bytes: &mut [u8], index: usize, member: Member, text_end: usize) {
+        let at = self.slot_at(index);
+        match member {
+            Member::Id(id) if !self.has_text => write(bytes, at, self.slot_width, id),
+            Member::Uuid(uuid) if !self.has_text => {
+                bytes[at..][..uuid.0.len()].copy_from_slice(&uuid.0)
+            }
+            _ => write(
+                bytes,
+                at,
+                self.slot_width,
+                (text_end as u64) << 8 | member.hash().0 & 0xff,
+            ),
+        }
+    }
+}
+
+pub fn build(entries: &[Entry]) -> SharedBytes {
+    let mut block = SharedBytes::new();
+    if entries.is_empty() {
+        return block;
+    }
+    let (layout, text_len) = Layout::choose(entries);
+    block.resize(layout.text_at() + text_len, 0);
+    let bytes = block.make_mut();
+    bytes[..HEADER].copy_from_slice(&layout.header());
+    let buffer = &mut MemberText::default();
+    let mut text_end = 0;
+    for (index, entry) in entries.iter().enumerate() {
+        if layout.has_text {
+            let text = entry.member.text(buffer);
+            bytes[layout.text_at() + text_end..][..text.len()].copy_from_slice(text);
+            text_end += text.len();
+        }
+        layout.write_slot(bytes, index, entry.member, text_end);
+        let score = layout
+            .encode_score(entry.score)
+            .expect("the layout fits every score");
+        write(bytes, layout.score_at(index), layout.score_width, score);
+    }
+    block
+}
+
+/// A block of some of the entries.
+pub fn part(block: Block, range: Range<usize>) -> SharedBytes {
+    let layout = block.layout;
+    let spread = block.score(range.end - 1) - block.score(range.start);
+    let is_narrowest =
+        layout.score_width == 1 || (layout.score_width == 2 && spread > u8::MAX.into());
+    if layout.has_text || layout.slot_width != 4 || !is_narrowest {
+        return build(&block.entries(range).collect::<Vec<_>>());
+    }
+    let new = Layout {
+        len: range.len() as u16,
+        ..layout
+    };
+    let mut bytes = SharedBytes::with_capacity(new.text_at());
+    bytes.extend_from_slice(&new.header());
+    bytes.extend_from_slice(&block.bytes[layout.slot_at(range.start)..layout.slot_at(range.end)]);
+    bytes.extend_from_slice(&block.bytes[layout.score_at(range.start)..layout.score_at(range.end)]);
+    bytes
+}
+
+#[inline]
+pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+    let block = Block::new(buffer);
+    let old = block.layout;
+    let digits = &mut MemberText::default();
+    let text = if old.has_text {
+        entry.member.text(digits)
+    } else {
+        &[]
+    };
+    let fits = old.takes(entry.member, block.text_len() + text.len());
+    let (true, Some(score)) = (fits, old.encode_score(entry.score)) else {
+        return insert_with_new_layout(buffer, index, entry);
+    };
+    let new = Layout {
+        len: old.len + 1,
+        ..old
+    };
+    let text_start = block.text_before(index);
+    let text_at = old.text_at() + text_start;
+    let used = buffer.len();
+    let slot_width = usize::from(old.slot_width);
+    let cells = slot_width + usize::from(old.score_width);
+    buffer.resize(used + cells + text.len(), 0);
+    let bytes = buffer.make_mut();
+    if old.has_text {
+        bytes.copy_within(text_at..used, text_at + cells + text.len());
+        bytes[text_at + cells..][..text.len()].copy_from_slice(text);
+        shift_ends(bytes, old, index, text.len() as u64);
+    }
+    if old.score_at(index) < text_at {
+        bytes.copy_within(old.score_at(index)..text_at, old.score_at(index) + cells);
+    }
+    bytes.copy_within(
+        old.slot_at(index)..old.score_at(index),
+        old.slot_at(index) + slot_width,
+    );
+    bytes[..2].copy_from_slice(&new.len.to_le_bytes());
+    new.write_slot(bytes, index, entry.member, text_start + text.len());
+    write(bytes, new.score_at(index), new.score_width, score);
+}
+
+#[cold]
+fn insert_with_new_layout(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+    let block = Block::new(buffer);
+    let entries = block
+        .entries(0..index)
+        .chain([entry])
+        .chain(block.entries(index..block.len()));
+    *buffer = build(&entries.collect::<Vec<_>>());
+}
+
+pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
+    let block = Block::new(buffer);
+    let layout = block.layout;
+    if range.len() == block.len() {
+        return buffer.truncate(0);
+    }
+    let text = layout.text_at() + block.text_before(range.start)
+        ..layout.text_at() + block.text_before(range.end);
+    let slots = layout.slot_at(range.start)..layout.slot_at(range.end);
+    let scores = layout.score_at(range.start)..layout.score_at(range.end);
+    let bytes = buffer.make_mut();
+    if !text.is_empty() {
+        shift_ends(bytes, layout, range.end, (text.len() as u64).wrapping_neg());
+    }
+    let mut kept = slots.start;
+    for part in [
+        slots.end..scores.start,
+        scores.end..text.start,
+        text.end..bytes.len(),
+    ] {
+        if !part.is_empty() {
+            bytes.copy_within(part.clone(), kept);
+            kept += part.len();
+        }
+    }
+    bytes[..2].copy_from_slice(&(layout.len - range.len() as u16).to_le_bytes());
+    buffer.truncate(kept);
+}
+
+/// Moves the text ends in the slots from `first` on by `distance`, which wraps to move them back.
+fn shift_ends(bytes: &mut [u8], layout: Layout, first: usize, distance: u64) {
+    for at in (first..layout.len.into()).map(|index| layout.slot_at(index)) {
+        write(
+            bytes,
+            at,
+            layout.slot_width,
+            read(bytes, at, layout.slot_width).wrapping_add(distance << 8),
+        );
+    }
+}

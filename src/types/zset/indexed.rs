@@ -1,0 +1,289 @@
+//! A large set: the skiplist, and a hash table that says which node holds each member.
+//!
+//! The table stores no members and no scores, so each is stored once. In return, whatever moves
+//! entries between nodes must tell the table.
+
+use std::ops::Range;
+
+use super::block::Block;
+use super::block_edit;
+use super::entry::{Cut, Entry, Member};
+use super::skiplist::{Path, Skiplist};
+use crate::table::{Hash, NodeIndex};
+
+/// A fuller block splits. One that was filled in order is left with 80 entries, which as likes just
+/// fill one of the allocator's sizes.
+pub const BLOCK_ENTRIES: usize = 88;
+/// So does a block with more text, to bound the bytes that one insertion moves.
+const BLOCK_TEXT: usize = 4096;
+/// Entries that arrive in order land among this many at one end, ties being in any order.
+const FRONTIER: usize = 8;
+
+#[derive(Clone)]
+pub struct Indexed {
+    list: Skiplist,
+    index: NodeIndex,
+}
+
+/// Where an entry lies.
+#[derive(Clone, Copy)]
+struct Place {
+    node: u32,
+    index: usize,
+}
+
+impl Indexed {
+    pub fn from_sorted(mut entries: &[Entry]) -> Self {
+        let mut list = Skiplist::default();
+        let mut members = Vec::with_capacity(entries.len());
+        while !entries.is_empty() {
+            let mut text = 0;
+            let has_room = |entry: &&Entry| {
+                let earlier = text;
+                text += entry.member.text_len();
+                earlier < BLOCK_TEXT
+            };
+            let (batch, rest) = entries.split_at(
+                entries
+                    .iter()
+                    .take(BLOCK_ENTRIES - FRONTIER)
+                    .take_while(has_room)
+                    .count(),
+            );
+            let node = list.insert_after(&list.seek_rank(usize::MAX), block_edit::build(batch));
+            members.extend(batch.iter().map(|entry| (entry.member.hash(), node)));
+            entries = rest;
+        }
+        Self {
+            index: NodeIndex::build(&members, list.arena_len()),
+            list,
+        }
+    }
+
+    #[inline]
+    pub fn list(&self) -> &Skiplist {
+        &self.list
+    }
+
+    #[inline]
+    pub fn index(&self) -> &NodeIndex {
+        &self.index
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.list.heap_bytes() + self.index.heap_bytes()
+    }
+
+    #[inline]
+    fn find(&self, hash: Hash, member: Member) -> Option<Place> {
+        self.index.find(hash).find_map(|node| {
+            Some(Place {
+                node,
+                index: self.list.block(node).find(member)?,
+            })
+        })
+    }
+
+    #[inline]
+    fn score_at(&self, place: Place) -> f64 {
+        self.list.block(place.node).score(place.index)
+    }
+
+    #[inline]
+    pub fn score(&self, member: Member) -> Option<f64> {
+        self.find(member.hash(), member)
+            .map(|place| self.score_at(place))
+    }
+
+    pub fn rank(&self, member: Member) -> Option<(usize, f64)> {
+        let place = self.find(member.hash(), member)?;
+        Some((
+            self.list.seek_node(place.node).rank() + place.index,
+            self.score_at(place),
+        ))
+    }
+
+    pub fn count_before(&self, cut: &impl Cut) -> usize {
+        let path = self.list.seek(cut);
+        path.rank() + self.list.block(path.node()).count_before(cut)
+    }
+
+    #[inline]
+    pub fn upsert(&mut self, member: Member, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
+        let hash = member.hash();
+        let found = self.find(hash, member);
+        let Some(score) = decide(found.map(|place| self.score_at(place))) else {
+            return;
+        };
+        let entry = Entry { score, member };
+        // The destination is found first, so that fetching it overlaps with leaving the old place.
+        let mut path = self.list.seek_to_insert(&entry);
+        if let Some(place) = found {
+            self.list.prefetch_block(path.node());
+            let old = self.list.seek_node(place.node);
+            if self.cut_out(old, place.index..place.index + 1) {
+                path = self.list.seek(&entry);
+            }
+        }
+        self.insert(hash, entry, &path, found.map(|place| place.node));
+    }
+
+    /// Adds an entry at the end of `path`, whose ranks may be out of date. The table already lists
+    /// it under `indexed_at`, if given.
+    fn insert(&mut self, hash: Hash, entry: Entry, path: &Path, indexed_at: Option<u32>) {
+        let mut node = path.node();
+        let mut index = 0;
+        if self.list.len() == 0 {
+            node = self.list.insert_after(path, block_edit::build(&[entry]));
+            self.index.allow_nodes(self.list.arena_len());
+        } else {
+            self.list.edit(path, |block| {
+                index = Block::new(block).count_before(&entry);
+                block_edit::insert(block, index, entry);
+            });
+        }
+        match indexed_at {
+            None => self.index.insert(hash, node),
+            Some(old) if old != node => self.index.relocate(hash, old, node),
+            Some(_) => {}
+        }
+        let block = self.list.block(node);
+        if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
+            self.split(&self.list.seek_node(node), index);
+        }
+    }
+
+    /// Splits a block after an insertion at `inserted`. At either end of the set the split is
+    /// uneven, so that entries arriving in order leave full blocks behind.
+    #[cold]
+    fn split(&mut self, path: &Path, inserted: usize) {
+        let node = path.node();
+        let block = self.list.block(node);
+        let len = block.len();
+        let edge = FRONTIER.min(len / 2);
+        let at = match (self.list.previous(node), self.list.next(node)) {
+            (_, None) if inserted >= len - edge => (len - edge).min(BLOCK_ENTRIES - FRONTIER),
+            (None, _) if inserted < edge => edge,
+            _ => len / 2,
+        };
+        // Fetching the table's slots overlaps with building the halves.
+        let moved: Vec<Hash> = (at..len).map(|index| block.member(index).hash()).collect();
+        moved
+            .iter()
+            .for_each(|&hash| self.index.prefetch_directory(hash));
+        let low = block_edit::part(block, 0..at);
+        moved
+            .iter()
+            .for_each(|&hash| self.index.prefetch_bucket(hash));
+        let high = block_edit::part(block, at..len);
+        self.list.edit(path, |block| *block = low);
+        let new = self.list.insert_after(path, high);
+        self.index.allow_nodes(self.list.arena_len());
+        moved
+            .iter()
+            .for_each(|&hash| self.index.relocate(hash, node, new));
+    }
+
+    pub fn remove(&mut self, member: Member) -> bool {
+        let hash = member.hash();
+        let Some(place) = self.find(hash, member) else {
+            return false;
+        };
+        self.index.remove(hash, place.node);
+        self.cut_out(
+            self.list.seek_node(place.node),
+            place.index..place.index + 1,
+        );
+        true
+    }
+
+    pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        // One pass over the table costs about as much as looking up an eighth of it.
+        let sweep = ranks.len() > self.list.len() / 8;
+        let mut dropped = vec![false; if sweep { self.list.arena_len() } else { 0 }];
+        let mut left = ranks.len();
+        while left > 0 {
+            let path = self.list.seek_rank(ranks.start);
+            let node = path.node();
+            let block = self.list.block(node);
+            let first = ranks.start - path.rank();
+            let part = first..block.len().min(first + left);
+            left -= part.len();
+            if sweep && part.len() == block.len() {
+                dropped[node as usize] = true;
+            } else {
+                part.clone()
+                    .for_each(|index| self.index.prefetch_bucket(block.member(index).hash()));
+                part.clone()
+                    .for_each(|index| self.index.remove(block.member(index).hash(), node));
+            }
+            self.cut_out(path, part);
+        }
+        if sweep {
+            self.index
+                .retain(|node| dropped.get(node as usize) != Some(&true));
+        }
+    }
+
+    /// Takes entries out of the list, and merges what little may remain with a neighbour.
+    /// Returns whether any node may have gone.
+    fn cut_out(&mut self, path: Path, range: Range<usize>) -> bool {
+        let node = path.node();
+        if range.len() == self.list.block(node).len() {
+            self.list.remove_after(&self.list.seek_before(path.rank()));
+            return true;
+        }
+        self.list.edit(&path, |block| {
+            block_edit::remove(block, range);
+            block.trim();
+        });
+        let block = self.list.block(node);
+        let has_room = |&other: &u32| {
+            let other = self.list.block(other);
+            block.len() + other.len() <= BLOCK_ENTRIES * 3 / 4
+                && block.text_len() + other.text_len() <= BLOCK_TEXT * 3 / 4
+        };
+        if block.len() >= BLOCK_ENTRIES / 3 {
+            return false;
+        }
+        if self.list.previous(node).filter(has_room).is_some() {
+            self.absorb_next(&self.list.seek_before(path.rank()));
+        } else if self.list.next(node).filter(has_room).is_some() {
+            self.absorb_next(&path);
+        }
+        true
+    }
+
+    #[cold]
+    fn absorb_next(&mut self, path: &Path) {
+        let Some(next) = self.list.next(path.node()) else {
+            return;
+        };
+        let high = self.list.remove_after(path);
+        let high = Block::new(&high);
+        let hashes = || (0..high.len()).map(|index| high.member(index).hash());
+        hashes().for_each(|hash| self.index.prefetch_bucket(hash));
+        hashes().for_each(|hash| self.index.relocate(hash, next, path.node()));
+        self.list.edit(path, |buffer| {
+            let low = Block::new(buffer);
+            let entries: Vec<Entry> = low
+                .entries(0..low.len())
+                .chain(high.entries(0..high.len()))
+                .collect();
+            *buffer = block_edit::build(&entries);
+        });
+    }
+
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u32,
+        count: usize,
+        mut visit: impl FnMut(Entry<'a>),
+    ) -> Option<u32> {
+        self.index.scan(cursor, count, |node, test, members| {
+            self.list
+                .block(node)
+                .visit_matching(test, members, &mut visit)
+        })
+    }
+}

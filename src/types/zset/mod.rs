@@ -1,0 +1,20 @@
+//! Sorted sets. They speak in ranks: every kind of range first becomes a range of ranks.
+
+mod algebra;
+mod block;
+mod block_edit;
+mod entry;
+mod indexed;
+mod probe;
+mod range;
+mod rdb;
+mod set;
+mod skiplist;
+#[cfg(test)]
+mod tests;
+
+pub use algebra::{Aggregate, Weighted, count_intersection, difference, intersection, union};
+pub use entry::{Entry, LexCut, Member, MemberText, ScoreCut};
+pub use probe::{MemberProbe, prefetch_range};
+pub use range::End;
+pub use set::{SortedSet, SortedSetRef};

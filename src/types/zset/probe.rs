@@ -1,0 +1,90 @@
+//! Lookups in steps. Each step asks the CPU for what the next will read, so taking one step for
+//! many lookups before the next lets their cache misses overlap.
+
+use std::ops::Range;
+
+use super::entry::Member;
+use super::range::End;
+use super::set::SortedSetRef;
+use crate::memory::prefetch_all;
+use crate::table::Hash;
+use crate::types::View;
+
+/// A longer range spends little of its time on the way to its first block.
+const SHORT_RANGE: usize = 256;
+/// What is fetched of a packed set. The processor follows a longer search by itself.
+const PACKED_BYTES: usize = 512;
+
+/// The way to one member: its hash, and from the third step on, its node.
+#[derive(Clone, Copy, Default)]
+pub struct MemberProbe(pub u64);
+
+impl MemberProbe {
+    pub const STEPS: u8 = 4;
+    /// Stands for the node of a member that is missing.
+    const MISSING: u64 = u64::MAX;
+
+    #[inline(always)]
+    pub fn new(member: Member) -> Self {
+        Self(member.hash().0)
+    }
+
+    /// Returns whether there is a further step.
+    #[inline(always)]
+    pub fn step(&mut self, step: u8, set: SortedSetRef) -> bool {
+        let set = match set {
+            View::Large(set) => set,
+            View::Packed(bytes) => {
+                prefetch_all(&bytes[..bytes.len().min(PACKED_BYTES)]);
+                return false;
+            }
+        };
+        match step {
+            0 => set.index().prefetch_directory(Hash(self.0)),
+            1 => set.index().prefetch_bucket(Hash(self.0)),
+            2 => {
+                let Some(node) = set.index().find(Hash(self.0)).next() else {
+                    self.0 = Self::MISSING;
+                    return false;
+                };
+                set.list().prefetch_node(node);
+                self.0 = node.into();
+            }
+            _ if self.0 == Self::MISSING => {}
+            _ => set.list().prefetch_block(self.0 as u32),
+        }
+        step + 1 < Self::STEPS
+    }
+
+    /// The member's score, after all the steps.
+    #[inline]
+    pub fn score(self, set: SortedSetRef, member: Member) -> Option<f64> {
+        if let View::Large(large) = set {
+            if self.0 == Self::MISSING {
+                return None;
+            }
+            let block = large.list().block(self.0 as u32);
+            if let Some(index) = block.find(member) {
+                return Some(block.score(index));
+            }
+        }
+        set.score(member)
+    }
+}
+
+/// Fetches the block of a short range's first entry, and the next one if the range goes on.
+#[inline]
+pub fn prefetch_range(set: SortedSetRef, positions: Range<usize>, from: End) {
+    let (View::Large(set), 1..=SHORT_RANGE) = (set, positions.len()) else {
+        return;
+    };
+    let list = set.list();
+    let ranks = from.ranks(positions, 0..list.len());
+    let (node, first) = list.node_at(ranks.start);
+    list.prefetch_block(node);
+    if ranks.end > first + list.span(node)
+        && let Some(next) = list.next(node)
+    {
+        list.prefetch_block(next);
+    }
+}

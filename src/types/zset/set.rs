@@ -1,0 +1,223 @@
+//! A sorted set in either of its forms.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use super::block::Block;
+use super::block_edit;
+use super::entry::{Cut, Entry, Member};
+use super::indexed::Indexed;
+use super::range::{End, Entries};
+use crate::config::Packing;
+use crate::types::{Form, View};
+
+/// A block counts its entries in 16 bits, and a much longer one would be slow to search.
+const LONGEST_PACKED: usize = 16_384;
+
+pub type SortedSet = Form<Indexed>;
+pub type SortedSetRef<'a> = View<'a, Indexed>;
+
+#[inline]
+fn packs(len: usize, member: Member, packing: Packing) -> bool {
+    len <= packing.zset_entries.min(LONGEST_PACKED) && member.text_len() <= packing.zset_value
+}
+
+/// Whether members are distinct and scores are numbers. If so, the entries are sorted.
+pub(super) fn check_and_sort(entries: &mut [Entry]) -> bool {
+    if entries.iter().any(|entry| entry.score.is_nan()) {
+        return false;
+    }
+    let mut hashes: Vec<_> = entries.iter().map(|entry| entry.member.hash()).collect();
+    hashes.sort_unstable();
+    if hashes.windows(2).any(|pair| pair[0] == pair[1]) {
+        entries.sort_unstable_by_key(|entry| entry.member);
+        if entries
+            .windows(2)
+            .any(|pair| pair[0].member == pair[1].member)
+        {
+            return false;
+        }
+    }
+    entries.sort_unstable_by(Entry::order);
+    true
+}
+
+impl SortedSet {
+    /// A set of entries that are in order and have distinct members. As in Redis, a score of -0
+    /// becomes 0 on its way into a packed set.
+    pub fn from_sorted(entries: &[Entry], packing: Packing) -> Self {
+        let is_negative_zero = |entry: &Entry| entry.score == 0.0 && entry.score.is_sign_negative();
+        match Self::from_sorted_exactly(entries, packing) {
+            Self::Packed(_) if entries.iter().any(is_negative_zero) => {
+                let unsigned = entries.iter().map(|&entry| Entry {
+                    score: entry.score + 0.0,
+                    ..entry
+                });
+                Self::Packed(block_edit::build(&unsigned.collect::<Vec<_>>()))
+            }
+            set => set,
+        }
+    }
+
+    pub(super) fn from_sorted_exactly(entries: &[Entry], packing: Packing) -> Self {
+        if entries
+            .iter()
+            .all(|entry| packs(entries.len(), entry.member, packing))
+        {
+            Self::Packed(block_edit::build(entries))
+        } else {
+            Self::large(Indexed::from_sorted(entries))
+        }
+    }
+
+    /// Takes the large form ahead of so many additions, if they would lead there.
+    #[inline]
+    pub fn expect(&mut self, additions: usize, packing: Packing) {
+        if additions > packing.zset_entries && matches!(self, Self::Packed(_)) {
+            self.unpack();
+        }
+    }
+
+    #[cold]
+    fn unpack(&mut self) {
+        *self = Self::large(Indexed::from_sorted(
+            &self.view().iter().collect::<Vec<_>>(),
+        ));
+    }
+
+    /// Shows `decide` the member's score, and stores the one that it returns, if any.
+    #[inline]
+    pub fn upsert(
+        &mut self,
+        member: Member,
+        packing: Packing,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) {
+        let bytes = match self {
+            Self::Large(set) => return Arc::make_mut(set).upsert(member, decide),
+            Self::Packed(bytes) => bytes,
+        };
+        let block = Block::new(bytes);
+        let found = block.find(member);
+        let Some(score) = decide(found.map(|index| block.score(index))) else {
+            return;
+        };
+        match found {
+            Some(index) => block_edit::remove(bytes, index..index + 1),
+            None if packs(block.len() + 1, member, packing) => {}
+            None => return self.unpack_and_add(Entry { score, member }),
+        }
+        let entry = Entry {
+            score: score + 0.0,
+            member,
+        };
+        let index = Block::new(bytes).count_before(&entry);
+        block_edit::insert(bytes, index, entry);
+    }
+
+    #[cold]
+    fn unpack_and_add(&mut self, entry: Entry) {
+        let mut entries: Vec<_> = self.view().iter().collect();
+        entries.insert(
+            entries.partition_point(|other| other.order(&entry).is_lt()),
+            entry,
+        );
+        *self = Self::large(Indexed::from_sorted(&entries));
+    }
+
+    pub fn remove(&mut self, member: Member) -> bool {
+        match self {
+            Self::Large(set) => Arc::make_mut(set).remove(member),
+            Self::Packed(bytes) => {
+                let Some(index) = Block::new(bytes).find(member) else {
+                    return false;
+                };
+                block_edit::remove(bytes, index..index + 1);
+                true
+            }
+        }
+    }
+
+    pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        match self {
+            _ if ranks.is_empty() => {}
+            Self::Packed(bytes) => block_edit::remove(bytes, ranks),
+            Self::Large(set) => Arc::make_mut(set).remove_ranks(ranks),
+        }
+    }
+}
+
+impl<'a> SortedSetRef<'a> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => Block::new(bytes).len(),
+            Self::Large(set) => set.list().len(),
+        }
+    }
+
+    #[inline]
+    pub fn score(self, member: Member) -> Option<f64> {
+        match self {
+            Self::Packed(_) => self.rank(member).map(|(_, score)| score),
+            Self::Large(set) => set.score(member),
+        }
+    }
+
+    /// The member's rank and score.
+    #[inline]
+    pub fn rank(self, member: Member) -> Option<(usize, f64)> {
+        match self {
+            Self::Packed(bytes) => {
+                let block = Block::new(bytes);
+                block.find(member).map(|index| (index, block.score(index)))
+            }
+            Self::Large(set) => set.rank(member),
+        }
+    }
+
+    /// How many entries lie before the cut.
+    pub fn count_before(self, cut: &impl Cut) -> usize {
+        match self {
+            Self::Packed(bytes) => Block::new(bytes).count_before(cut),
+            Self::Large(set) => set.count_before(cut),
+        }
+    }
+
+    /// The ranks between two cuts, which is empty if they cross.
+    pub fn ranks_between<C: Cut>(self, [low, high]: &[C; 2]) -> Range<usize> {
+        let start = self.count_before(low);
+        start..self.count_before(high).max(start)
+    }
+
+    pub fn iter(self) -> Entries<'a> {
+        self.range(0..self.len(), End::Min)
+    }
+
+    pub fn at(self, rank: usize) -> Entry<'a> {
+        self.range(rank..rank + 1, End::Min)
+            .next()
+            .expect("the range has one rank")
+    }
+
+    /// The entries with these ranks, which must exist, starting `from` one end.
+    #[inline]
+    pub fn range(self, ranks: Range<usize>, from: End) -> Entries<'a> {
+        match self {
+            Self::Packed(bytes) => Entries::of_block(Block::new(bytes), ranks, from),
+            Self::Large(set) => Entries::of_list(set.list(), ranks, from),
+        }
+    }
+
+    /// Visits about `count` entries from `cursor` on, and returns the next cursor if any remain.
+    pub fn scan(self, cursor: u32, count: usize, visit: impl FnMut(Entry<'a>)) -> Option<u32> {
+        match self {
+            Self::Large(set) => set.scan(cursor, count, visit),
+            Self::Packed(_) => {
+                self.iter().for_each(visit);
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! A skiplist whose nodes are blocks, with spans so that ranks are as cheap as searches.
+//!
+//! Towers lie in one arena: a node's number is the index of its lowest link, and its higher links
+//! follow. A node keeps its number for life, so the member index can refer to it. Node 0 is the
+//! head, has no entries, and also stands for "no next node". Every other node has an entry.
+
+use std::ops::Range;
+
+use super::block::Block;
+use super::entry::{Cut, Entry};
+use crate::memory::{SharedBytes, SharedVec};
+use crate::table::Directory;
+
+/// One node in four reaches each next level, so this serves 16 million blocks.
+const MAX_HEIGHT: usize = 12;
+const HEAD: u32 = 0;
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    /// The first score of this link's own block, so that a search seldom opens a block.
+    score: f64,
+    next: u32,
+    /// The entries from the start of this node to the start of the next, or to the end.
+    span: u32,
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    block: SharedBytes,
+    previous: u32,
+    height: u16,
+    /// The length of the block without its text, so that it can be fetched before it is opened.
+    columns: u16,
+}
+
+impl Node {
+    #[inline]
+    fn note_columns(&mut self) {
+        self.columns = Block::new(&self.block).layout.text_at() as u16;
+    }
+}
+
+/// The way to a node: at each level, the last node not after it, and that node's first rank.
+#[derive(Clone, Default)]
+pub struct Path {
+    nodes: [u32; MAX_HEIGHT],
+    ranks: [u32; MAX_HEIGHT],
+}
+
+impl Path {
+    pub fn node(&self) -> u32 {
+        self.nodes[0]
+    }
+
+    /// The rank of the node's first entry.
+    pub fn rank(&self) -> usize {
+        self.ranks[0] as usize
+    }
+}
+
+#[derive(Clone)]
+pub struct Skiplist {
+    links: SharedVec<Link>,
+    /// Runs beside `links`; only a tower's lowest place is used.
+    nodes: Directory<Node>,
+    /// For each height, the first of a chain of unused towers.
+    unused: [u32; MAX_HEIGHT],
+    levels: usize,
+    len: usize,
+    /// Counts nodes added at the end, from a secret start. Taking their heights from it spaces the
+    /// towers evenly, which shortens a search by a third.
+    appended: u32,
+    /// The way to the latest insertion, until a node comes or goes. Likes arrive roughly in order
+    /// of time, so the next one mostly belongs there too.
+    finger: Path,
+}
+
+impl Default for Skiplist {
+    fn default() -> Self {
+        Self {
+            links: [Link::default(); MAX_HEIGHT][..].into(),
+            nodes: std::iter::repeat_n(Node::default(), MAX_HEIGHT).collect(),
+            unused: [HEAD; MAX_HEIGHT],
+            levels: 1,
+            len: 0,
+            appended: fastrand::u32(..),
+            finger: Path::default(),
+        }
+    }
+}
+
+impl Skiplist {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Every node's number is below this.
+    pub fn arena_len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.links.heap_bytes()
+            + self.nodes.heap_bytes()
+            + self.nodes.estimate(|node| node.block.heap_bytes())
+    }
+
+    #[inline(always)]
+    pub fn block(&self, node: u32) -> Block<'_> {
+        Block::new(&self.nodes[node as usize].block)
+    }
+
+    /// Fetches what [`Self::prefetch_block`] will read.
+    #[inline(always)]
+    pub fn prefetch_node(&self, node: u32) {
+        self.nodes.prefetch(node as usize);
+    }
+
+    /// Fetches a block's slots and scores.
+    #[inline(always)]
+    pub fn prefetch_block(&self, node: u32) {
+        let node = &self.nodes[node as usize];
+        node.block.prefetch(node.columns.into());
+    }
+
+    #[inline]
+    pub fn next(&self, node: u32) -> Option<u32> {
+        Some(self.links[node as usize].next).filter(|&next| next != HEAD)
+    }
+
+    #[inline]
+    pub fn previous(&self, node: u32) -> Option<u32> {
+        Some(self.nodes[node as usize].previous).filter(|&previous| previous != HEAD)
+    }
+
+    /// Descends to the last node that `enter` accepts by its number, first score and first rank.
+    #[inline]
+    fn descend(&self, enter: impl Fn(u32, f64, usize) -> bool) -> Path {
+        let links = &self.links[..];
+        let mut path = Path::default();
+        let mut node = HEAD;
+        let mut rank = 0;
+        for level in (0..self.levels).rev() {
+            let mut link = links[node as usize + level];
+            while link.next != HEAD {
+                let next = links[link.next as usize + level];
+                if !enter(link.next, next.score, (rank + link.span) as usize) {
+                    break;
+                }
+                (node, rank, link) = (link.next, rank + link.span, next);
+            }
+            (path.nodes[level], path.ranks[level]) = (node, rank);
+        }
+        path
+    }
+
+    /// The last node that starts before the cut, or else the first node.
+    #[inline]
+    pub fn seek(&self, cut: &impl Cut) -> Path {
+        self.descend(|node, score, rank| {
+            cut.follows(score, || self.block(node).member(0)) || rank == 0
+        })
+    }
+
+    /// As [`Self::seek`], but the path's ranks may be out of date.
+    #[inline]
+    pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
+        let link = self.links[self.finger.node() as usize];
+        let is_inside = self.finger.node() != HEAD
+            && link.score < entry.score
+            && (link.next == HEAD || entry.score < self.links[link.next as usize].score);
+        if !is_inside {
+            self.finger = self.seek(entry);
+        }
+        self.finger.clone()
+    }
+
+    #[inline]
+    pub fn seek_node(&self, target: u32) -> Path {
+        let own = self.links[target as usize].score;
+        let not_after =
+            |node| node == target || self.block(node).member(0) < self.block(target).member(0);
+        self.descend(|node, score, _| score < own || (score == own && not_after(node)))
+    }
+
+    /// The node that holds this rank, or else the last node.
+    #[inline]
+    pub fn seek_rank(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first <= rank)
+    }
+
+    /// The end of [`Self::seek_rank`]'s path and its first rank, found by the spans alone.
+    #[inline]
+    pub fn node_at(&self, rank: usize) -> (u32, usize) {
+        let links = &self.links[..];
+        let target = rank.min(self.len.saturating_sub(1)) as u32;
+        let mut node = HEAD;
+        let mut left = target;
+        for level in (0..self.levels).rev() {
+            while let link = links[node as usize + level]
+                && link.span <= left
+                && link.next != HEAD
+            {
+                (node, left) = (link.next, left - link.span);
+            }
+        }
+        (node, (target - left) as usize)
+    }
+
+    /// The length of a node's block, without opening it.
+    #[inline]
+    pub fn span(&self, node: u32) -> usize {
+        self.links[node as usize].span as usize
+    }
+
+    /// The node before the one that starts at this rank, which may be the head.
+    pub fn seek_before(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first < rank)
+    }
+
+    /// Changes a node's block, which must keep its place in the order and at least one entry.
+    #[inline]
+    pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut SharedBytes)) {
+        let node = &mut self.nodes[path.node() as usize];
+        let before = Block::new(&node.block).len();
+        edit(&mut node.block);
+        node.note_columns();
+        let block = Block::new(&node.block);
+        let score = block.score(0);
+        let growth = block.len().wrapping_sub(before);
+        for link in &mut self.links.make_mut()[path.node() as usize..][..node.height.into()] {
+            link.score = score;
+        }
+        self.add_to_spans(path, 0..self.levels, growth);
+    }
+
+    /// Accounts for `growth` more entries, which wraps for fewer, under these levels of the path.
+    #[inline]
+    fn add_to_spans(&mut self, path: &Path, levels: Range<usize>, growth: usize) {
+        let links = self.links.make_mut();
+        for level in levels {
+            let span = &mut links[path.nodes[level] as usize + level].span;
+            *span = span.wrapping_add(growth as u32);
+        }
+        self.len = self.len.wrapping_add(growth);
+    }
+
+    /// Adds a node right after the path's, and returns its number.
+    pub fn insert_after(&mut self, path: &Path, block: SharedBytes) -> u32 {
+        self.finger = Path::default();
+        let draw = if self.next(path.node()).is_none() {
+            self.appended = self.appended.wrapping_add(1);
+            self.appended
+        } else {
+            fastrand::u32(..)
+        };
+        let height = (draw.trailing_zeros() as usize / 2 + 1).min(MAX_HEIGHT);
+        for level in self.levels..height {
+            self.links.make_mut()[level].span = self.len as u32;
+        }
+        self.levels = self.levels.max(height);
+
+        let node = self.take_tower(height);
+        let rank = path.ranks[0] + self.block(path.node()).len() as u32;
+        let len = Block::new(&block).len();
+        let score = Block::new(&block).score(0);
+        let links = self.links.make_mut();
+        for level in 0..height {
+            let before = &mut links[path.nodes[level] as usize + level];
+            let reach = rank - path.ranks[level];
+            let link = Link {
+                score,
+                next: before.next,
+                span: before.span - reach + len as u32,
+            };
+            before.next = node;
+            before.span = reach;
+            links[node as usize + level] = link;
+        }
+        self.add_to_spans(path, height..self.levels, len);
+        let mut new = Node {
+            block,
+            previous: path.node(),
+            height: height as u16,
+            columns: 0,
+        };
+        new.note_columns();
+        self.nodes[node as usize] = new;
+        self.nodes[self.links[node as usize].next as usize].previous = node;
+        node
+    }
+
+    /// Takes out the node right after the path's.
+    pub fn remove_after(&mut self, path: &Path) -> SharedBytes {
+        self.finger = Path::default();
+        let node = self.links[path.node() as usize].next;
+        let Node { block, height, .. } = std::mem::take(&mut self.nodes[node as usize]);
+        let height = usize::from(height);
+        let len = Block::new(&block).len();
+        let links = self.links.make_mut();
+        for level in 0..height {
+            let link = links[node as usize + level];
+            let before = &mut links[path.nodes[level] as usize + level];
+            before.next = link.next;
+            before.span = before.span + link.span - len as u32;
+        }
+        self.nodes[links[node as usize].next as usize].previous = path.node();
+        links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);
+        self.add_to_spans(path, height..self.levels, len.wrapping_neg());
+        block
+    }
+
+    fn take_tower(&mut self, height: usize) -> u32 {
+        let node = self.unused[height - 1];
+        if node != HEAD {
+            self.unused[height - 1] = self.links[node as usize].next;
+            return node;
+        }
+        let node = self.links.len();
+        self.links.resize(node + height, Link::default());
+        (0..height).for_each(|_| self.nodes.push(Node::default()));
+        node as u32
+    }
+}

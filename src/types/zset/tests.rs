@@ -1,0 +1,174 @@
+//! Sorted sets against a sorted `Vec`, across every layout of block and both forms of set.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::config::Packing;
+
+type Model = Vec<(f64, Vec<u8>)>;
+
+fn owned<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Model {
+    entries
+        .into_iter()
+        .map(|entry| (entry.score, entry.member.to_vec()))
+        .collect()
+}
+
+/// Later flavours mix in members that need wider layouts.
+fn random_member(rng: &mut Rng, flavour: u64, universe: u64) -> Vec<u8> {
+    let id = rng.u64(..universe);
+    match id % (flavour + 1) {
+        0 => id.to_string(),
+        1 => (id * 999_999_999_999_937 / 7).to_string(),
+        2 => format!("user:{id}"),
+        3 if id % 8 == 3 => format!("0{id}"),
+        3 => format!(
+            "{:08x}-0000-4000-a000-{id:012x}",
+            id.wrapping_mul(0x9e37_79b9) as u32
+        ),
+        _ => "x".repeat(id as usize % 3000),
+    }
+    .into_bytes()
+}
+
+fn random_score(rng: &mut Rng, flavour: u64, step: u32) -> f64 {
+    match flavour {
+        0 => 0.0,
+        1 => f64::from(1_700_000_000 + step / 3),
+        2 => -f64::from(step) * 1000.0,
+        3 => (rng.i64(..) >> rng.u8(..64)) as f64,
+        _ => *rng
+            .choice(&[
+                f64::INFINITY,
+                f64::NEG_INFINITY,
+                0.5,
+                7.0,
+                -0.0,
+                f64::from(step) / 8.0,
+            ])
+            .unwrap(),
+    }
+}
+
+fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
+    let set = set.view();
+    assert_eq!(&owned(set.iter()), model);
+    for (rank, (score, member)) in model.iter().enumerate() {
+        assert_eq!(set.rank(Member::new(member)), Some((rank, *score)));
+    }
+    let start = rng.usize(..=model.len());
+    let end = rng.usize(start..=model.len());
+    assert!(
+        owned(set.range(start..end, End::Max))
+            .iter()
+            .eq(model[start..end].iter().rev())
+    );
+    if let Some(&(bound, _)) = model.get(start) {
+        let expected = model.partition_point(|entry| entry.0 < bound)
+            ..model.partition_point(|entry| entry.0 <= bound);
+        assert_eq!(
+            set.ranks_between(&[ScoreCut::Before(bound), ScoreCut::After(bound)]),
+            expected
+        );
+    }
+    let (mut scanned, mut cursor) = (Vec::new(), Some(0));
+    while let Some(from) = cursor {
+        cursor = set.scan(from, 50, |entry| scanned.push(entry));
+    }
+    scanned.sort_by(Entry::order);
+    assert_eq!(&owned(scanned), model);
+}
+
+#[test]
+fn edits_and_queries_agree_with_a_sorted_vector() {
+    for seed in 0..50 {
+        let rng = &mut Rng::with_seed(seed);
+        fastrand::seed(seed);
+        let (members, scores, universe) =
+            (seed % 5, seed / 5 % 5, if seed < 25 { 5000 } else { 150 });
+        let (mut set, mut model) = (SortedSet::default(), Model::new());
+        let mut frozen = (set.clone(), model.clone());
+        for step in 1..=4000 {
+            let mut member = random_member(rng, members, universe);
+            let shrinking = step % 2000 > 1400;
+            if shrinking && !model.is_empty() {
+                member.clone_from(&model[rng.usize(..model.len())].1);
+            }
+            let old = model
+                .iter()
+                .position(|entry| entry.1 == member)
+                .map(|rank| model.remove(rank).0);
+            if rng.u8(..10) < if shrinking { 9 } else { 1 } {
+                assert_eq!(set.remove(Member::new(&member)), old.is_some());
+            } else {
+                let entry = (random_score(rng, scores, step), member);
+                set.upsert(Member::new(&entry.1), Packing::default(), |found| {
+                    assert_eq!(found, old);
+                    Some(entry.0)
+                });
+                model.insert(model.partition_point(|other| *other < entry), entry);
+            }
+            if step % 450 == 0 {
+                let start = rng.usize(..=model.len());
+                let ranks = start..start + (rng.usize(..=model.len() - start) >> rng.u8(..4));
+                set.remove_ranks(ranks.clone());
+                model.drain(ranks);
+            }
+            if step % 250 == 0 {
+                assert_eq!(
+                    owned(frozen.0.view().iter()),
+                    frozen.1,
+                    "a clone changed with its original"
+                );
+                check(rng, &set, &model);
+                frozen = (set.clone(), model.clone());
+            }
+        }
+        let rebuilt =
+            SortedSet::from_sorted(&set.view().iter().collect::<Vec<_>>(), Packing::default());
+        check(rng, &rebuilt, &model);
+    }
+}
+
+#[test]
+fn ids_order_as_their_text() {
+    let rng = &mut Rng::with_seed(1);
+    let edges = (0..19).flat_map(|exponent| [10u64.pow(exponent) - 1, 10u64.pow(exponent)]);
+    let random = (0..200).map(|_| rng.u64(..10u64.pow(19)) >> rng.u8(..64));
+    let ids: Vec<u64> = edges.chain(random).chain([10u64.pow(19) - 1]).collect();
+    for (a, b) in ids.iter().flat_map(|a| ids.iter().map(move |b| (a, b))) {
+        assert_eq!(
+            Member::Id(*a).cmp(&Member::Id(*b)),
+            a.to_string().cmp(&b.to_string()),
+            "{a} and {b}"
+        );
+    }
+}
+
+#[test]
+fn a_member_too_long_for_narrow_slots_reads_back() {
+    let long = vec![b'x'; 17 << 20];
+    let mut set = SortedSet::default();
+    for member in [&b"a"[..], &long, b"z"] {
+        set.upsert(Member::new(member), Packing::default(), |_| Some(1.0));
+    }
+    assert_eq!(set.view().rank(Member::new(&long)), Some((1, 1.0)));
+    assert_eq!(set.view().rank(Member::new(b"z")), Some((2, 1.0)));
+}
+
+#[test]
+fn untrusted_entries_must_be_distinct() {
+    let entry = |score, id| Entry {
+        score,
+        member: Member::Id(id),
+    };
+    assert!(!set::check_and_sort(&mut [
+        entry(1.0, 1),
+        entry(2.0, 2),
+        entry(3.0, 1)
+    ]));
+    assert!(!set::check_and_sort(&mut [entry(f64::NAN, 1)]));
+    let mut entries = [entry(2.0, 1), entry(1.0, 2)];
+    assert!(set::check_and_sort(&mut entries));
+    assert_eq!(entries[0], entry(1.0, 2));
+}
