@@ -3,6 +3,7 @@
 mod blocking;
 mod container;
 mod deadline;
+mod elements;
 mod prelude;
 mod scanning;
 
@@ -12,10 +13,13 @@ use crate::dispatch::table::{CommandTable, Family};
 mod admin;
 mod bitmap;
 mod connection;
+mod hash;
 mod hyperloglog;
 mod keys;
+mod list;
 mod pubsub;
 mod scripting;
+mod set;
 mod string;
 mod zset;
 
@@ -23,9 +27,12 @@ mod zset;
 const FAMILIES: &[Family] = &[
     zset::FAMILY,
     bitmap::FAMILY,
+    set::FAMILY,
+    hash::FAMILY,
+    list::FAMILY,
     string::FAMILY,
     hyperloglog::FAMILY,
-    keys::FAMILY,
+    keys::FAMILY, keys::SORTING,
     connection::TRANSACTIONS,
     scripting::FAMILY,
     pubsub::FAMILY,

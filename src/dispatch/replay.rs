@@ -238,8 +238,7 @@ fn skip(keys: &mut LockedKeys, command: Option<&Command>, request: Args) -> bool
     let name = request.get(0).unwrap_or_default().to_ascii_lowercase();
     let mut db = keys.settings.db_index;
     let replaced = match command.map_or(&name[..], |command| command.name.as_bytes()) {
-        b"sunionstore" | b"sinterstore" | b"sdiffstore" | b"geosearchstore" | b"restore"
-        | b"restore-asking" => request.get(1),
+        b"geosearchstore" | b"restore" | b"restore-asking" => request.get(1),
         b"rename" | b"renamenx" => request.get(2),
         b"copy" => {
             if let Some(number) =
@@ -249,9 +248,7 @@ fn skip(keys: &mut LockedKeys, command: Option<&Command>, request: Args) -> bool
             }
             request.get(2)
         }
-        b"sort" | b"georadius" | b"georadiusbymember" => {
-            after_keyword(request, &["STORE", "STOREDIST"])
-        }
+        b"georadius" | b"georadiusbymember" => after_keyword(request, &["STORE", "STOREDIST"]),
         b"function" => None,
         // On the primary an unknown command has changed its first key, which we must not have.
         _ => {

@@ -2,8 +2,10 @@
 
 use tokio::task::block_in_place;
 
-use super::{LockedKeys, Obstacle};
+use super::writes::discard;
+use super::{Event, Key, LockedKeys, Obstacle};
 use crate::memory::Scratch;
+use crate::types::{Typed, WrongType};
 
 /// In nanoseconds: work that leaves its thread, and work that goes in the lane for the long.
 const HEAVY: usize = 500_000;
@@ -38,6 +40,41 @@ impl LockedKeys<'_> {
         }
         drop(permit);
         Ok(result)
+    }
+
+    /// Does work of about `nanoseconds` that needs the keys. If that is long, it frees its thread.
+    pub fn compute_with_keys<R>(
+        &mut self,
+        nanoseconds: usize,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        if nanoseconds < HEAVY {
+            work(self)
+        } else {
+            block_in_place(|| work(self))
+        }
+    }
+
+    /// As [`Self::edit`], for an edit of about `nanoseconds`. A long one is made on a clone.
+    #[inline]
+    pub fn edit_heavy<T: Typed, E: From<WrongType> + From<Obstacle>>(
+        &mut self,
+        key: Key,
+        event: Event,
+        nanoseconds: usize,
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
+    ) -> Result<usize, E> {
+        if nanoseconds < HEAVY {
+            return self.edit(key, event, edit);
+        }
+        let mut changed = self.get_cloned::<T>(key)?.unwrap_or_default();
+        let changes = self.compute(nanoseconds, || edit(&mut changed))??;
+        self.edit(key, event, |value: &mut T| {
+            if changes > 0 {
+                discard(Some(std::mem::replace(value, changed).into()));
+            }
+            Ok(changes)
+        })
     }
 
     /// Does work that may take any time, with as few locks as [`Self::compute`] keeps.

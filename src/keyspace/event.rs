@@ -27,6 +27,18 @@ impl Event {
     pub const fn zset(name: &'static str) -> Self {
         Self(b'z', name)
     }
+
+    pub const fn set(name: &'static str) -> Self {
+        Self(b's', name)
+    }
+
+    pub const fn hash(name: &'static str) -> Self {
+        Self(b'h', name)
+    }
+
+    pub const fn list(name: &'static str) -> Self {
+        Self(b'l', name)
+    }
 }
 
 /// An event that waits to be published.

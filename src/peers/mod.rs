@@ -8,8 +8,8 @@ use tokio::sync::{Notify, watch};
 
 use crate::clients::{ClientHandle, Signal};
 
-/// What a replica announces to get its full sync as a compact snapshot of this version.
-pub const COMPACT_CAPABILITY: &str = "tallybit-snapshot-1";
+/// With a version after it, what a replica announces to get its full sync as a compact snapshot.
+pub const COMPACT_CAPABILITY: &str = "tallybit-snapshot-";
 
 /// `ROLE` shows these names.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
@@ -38,9 +38,17 @@ pub struct ReplicaCapabilities {
     pub port: u16,
     pub takes_eof_mark: bool,
     pub takes_new_id: bool,
-    pub is_tallybit: bool,
-    pub takes_compact: bool,
+    /// Zero for a server that is not Tallybit.
+    pub newest_compact: u32,
+    /// Whether it is Valkey 9 or later, which has its own form for the deadlines of fields.
+    pub takes_valkey: bool,
     pub wants_only_snapshot: bool,
+}
+
+impl ReplicaCapabilities {
+    pub fn is_foreign(&self) -> bool {
+        self.newest_compact == 0
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use crate::codec::{BASE_VERSION, RdbError};
+use crate::codec::{Dialect, RdbError};
 use crate::config::{Config, Packing, SnapshotFormat};
 use crate::keyspace::{Dataset, Key, Snapshot, UsagePolicy};
-use crate::rdb::{Reader, Record, Writer};
+use crate::rdb::{COMPACT_VERSION, Needs, Reader, Record, Writer};
 use crate::system::{unix_millis, unix_time};
 use crate::text::parse_digits;
 
@@ -14,7 +14,9 @@ pub(super) const OWN_FIELD: &str = "tallybit-ver";
 const STREAM_DB_FIELD: &str = "repl-stream-db";
 
 pub struct ImageOptions {
-    pub format: SnapshotFormat,
+    pub dialect: Dialect,
+    /// A snapshot that needs a newer compact version than this is written as Redis's.
+    pub newest_compact: u32,
     pub compress: bool,
     /// For a replica: the database that the stream after the image starts in.
     pub stream_db: Option<usize>,
@@ -23,7 +25,12 @@ pub struct ImageOptions {
 impl ImageOptions {
     pub fn new(format: SnapshotFormat, config: &Config) -> Self {
         Self {
-            format,
+            dialect: if format == SnapshotFormat::Compact {
+                Dialect::Compact
+            } else {
+                Dialect::Redis
+            },
+            newest_compact: COMPACT_VERSION,
             compress: config.rdbcompression,
             stream_db: None,
         }
@@ -35,13 +42,24 @@ pub fn write_image(
     snapshot: Snapshot,
     options: &ImageOptions,
 ) -> io::Result<()> {
-    let mut version = BASE_VERSION;
-    if options.format == SnapshotFormat::Redis {
-        for item in snapshot.dbs.iter().flat_map(|db| db.items()) {
-            version = version.max(item.value().rdb_version());
-        }
-    }
-    let mut writer = Writer::new(&mut sink, options.format, version, options.compress);
+    let needs = Needs::of(
+        snapshot
+            .dbs
+            .iter()
+            .flat_map(|db| db.items())
+            .map(|item| item.value()),
+    );
+    let is_too_new = options.dialect == Dialect::Compact && needs.compact > options.newest_compact;
+    let mut writer = Writer::new(
+        &mut sink,
+        if is_too_new {
+            Dialect::Redis
+        } else {
+            options.dialect
+        },
+        needs,
+        options.compress,
+    );
     writer.aux(OWN_FIELD, env!("CARGO_PKG_VERSION"));
     writer.aux("ctime", unix_time().as_secs());
     if let Some(db) = options.stream_db {

@@ -5,12 +5,14 @@ mod read;
 mod write;
 
 pub use read::{Reader, Record, parse_dump};
-pub use write::{Writer, dump};
+pub use write::{Needs, Writer, dump};
 
 pub const COMPACT_MAGIC: &[u8] = b"TALLYBIT";
-const COMPACT_VERSION: u32 = 1;
+/// The newest. Version 1 has only strings and sorted sets.
+pub const COMPACT_VERSION: u32 = 2;
 /// Redis 8.8's.
 const NEWEST_REDIS_VERSION: u32 = 14;
+/// Valkey 9's.
 const VALKEY_VERSION: u32 = 80;
 
 /// The byte that starts each item.

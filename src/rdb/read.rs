@@ -152,9 +152,7 @@ impl<'a> Reader<'a> {
     fn unsupported(&mut self, kind: u8) -> Result<Record<'_>> {
         let name = match kind {
             _ if self.input.dialect == Dialect::Compact => None,
-            1 | 10 | 14 | 18 => Some("list"),
-            2 | 11 | 20 => Some("set"),
-            4 | 9 | 13 | 16 | 22..=25 => Some("hash"),
+
             6 | 7 => Some("module value"),
             15 | 19 | 21 | 26 | 27 => Some("stream"),
             28 => Some("array"),
@@ -173,38 +171,16 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Reads past a list, set or hash. Returns `false` for any other type.
+/// Reads past a module's value. Returns `false` for any other type.
 fn skip_value(input: &mut Input, kind: u8) -> Result<bool> {
-    /// What each element of a counted collection consists of.
-    enum Part {
-        Length,
-        String,
-        Deadline,
+    const MODULE_VALUE: u8 = 7;
+    if kind == MODULE_VALUE {
+        skip_module_data(input)?;
     }
-    use Part::*;
-    if matches!(kind, 24 | 25) {
-        input.array::<8>()?;
-    }
-    let parts: &[Part] = match kind {
-        9 | 10 | 11 | 13 | 16 | 20 | 23 | 25 => return input.skip_strings(1).map(|()| true),
-        1 | 2 | 14 => &[String],
-        4 => &[String, String],
-        18 => &[Length, String],
-        22 if input.dialect == Dialect::Valkey => &[String, String, Deadline],
-        22 | 24 => &[Length, String, String],
-        _ => return Ok(false),
-    };
-    for part in (0..input.length()?).flat_map(|_| parts) {
-        match part {
-            Length => _ = input.length()?,
-            String => input.skip_strings(1)?,
-            Deadline => _ = input.array::<8>()?,
-        }
-    }
-    Ok(true)
+    Ok(kind == MODULE_VALUE)
 }
 
-/// A module's own settings: its id, then tagged fields up to a zero tag.
+/// A module's value or settings: its id, then tagged fields up to a zero tag.
 fn skip_module_data(input: &mut Input) -> Result<()> {
     input.length()?;
     loop {

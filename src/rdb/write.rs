@@ -2,31 +2,48 @@
 
 use std::io::{self, Write};
 
-use super::{COMPACT_MAGIC, COMPACT_VERSION, opcode};
-use crate::codec::{Dialect, Output};
-use crate::config::SnapshotFormat;
+use super::{COMPACT_MAGIC, VALKEY_VERSION, opcode};
+use crate::codec::{BASE_VERSION, Dialect, Output};
 use crate::types::ValueRef;
+
+/// The oldest versions that can hold some values, which are the ones that most servers load.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub compact: u32,
+    pub redis: u32,
+}
+
+impl Needs {
+    pub fn of<'a>(values: impl Iterator<Item = ValueRef<'a>>) -> Self {
+        let mut needs = Self {
+            compact: 1,
+            redis: BASE_VERSION,
+        };
+        for value in values {
+            needs.compact = needs.compact.max(value.kind().compact_version());
+            needs.redis = needs.redis.max(value.rdb_version());
+        }
+        needs
+    }
+}
 
 pub struct Writer<'a> {
     output: Output<'a>,
 }
 
 impl<'a> Writer<'a> {
-    /// `version` is the oldest RDB version that can hold every value.
-    pub fn new(
-        sink: &'a mut dyn Write,
-        format: SnapshotFormat,
-        version: u32,
-        compress: bool,
-    ) -> Self {
-        let (dialect, header) = match format {
-            SnapshotFormat::Compact => (
-                Dialect::Compact,
-                [COMPACT_MAGIC, format!("{COMPACT_VERSION:04}").as_bytes()].concat(),
+    pub fn new(sink: &'a mut dyn Write, dialect: Dialect, needs: Needs, compress: bool) -> Self {
+        let (dialect, header) = match dialect {
+            Dialect::Compact => (
+                dialect,
+                [COMPACT_MAGIC, format!("{:04}", needs.compact).as_bytes()].concat(),
             ),
-            SnapshotFormat::Redis => (Dialect::Redis, format!("REDIS{version:04}").into()),
+            Dialect::Valkey if needs.redis > BASE_VERSION => {
+                (dialect, format!("VALKEY{VALKEY_VERSION:03}").into())
+            }
+            _ => (Dialect::Redis, format!("REDIS{:04}", needs.redis).into()),
         };
-        let mut output = Output::new(sink, dialect, version, compress);
+        let mut output = Output::new(sink, dialect, needs.redis, compress);
         output.buffer = header;
         Self { output }
     }

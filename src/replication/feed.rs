@@ -139,7 +139,7 @@ async fn resume(
     let Some((cursor, history)) = offset.and_then(|offset| {
         node.keyspace
             .journal
-            .follow_from(id, offset, !request.capabilities.is_tallybit)
+            .follow_from(id, offset, request.capabilities.is_foreign())
     }) else {
         node.stats.own().add(Total::RefusedPartialSyncs, 1);
         return Ok(None);
@@ -167,7 +167,7 @@ async fn start_afresh(
         (
             keys.snapshot(),
             (!request.capabilities.wants_only_snapshot)
-                .then(|| journal.follow_from_now(!request.capabilities.is_tallybit)),
+                .then(|| journal.follow_from_now(request.capabilities.is_foreign())),
         )
     });
     let (cursor, history, db) = start.map_or_else(

@@ -69,7 +69,7 @@ async fn keep_link(
         if is_halted {
             tracing::warn!(
                 "Replication from {host}:{port} has stopped: {error}. Mend that and send REPLICAOF again, \
-                 or set `skip-unsupported-types yes` to leave out lists, sets and hashes"
+                 or set `skip-unsupported-types yes` to leave out what Tallybit does not store"
             );
             while was_skipping || !node.config().skip_unsupported_types {
                 sleep(FIRST_RETRY).await;

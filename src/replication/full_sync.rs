@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::config::SnapshotFormat;
+use crate::codec::Dialect;
 use crate::journal::random_id;
 use crate::keyspace::Snapshot;
 use crate::metrics::Total;
@@ -97,14 +97,18 @@ pub async fn send_snapshot(
 ) -> io::Result<()> {
     let config = node.config();
     let takes_eof_mark = replica.takes_eof_mark;
-    let format = if replica.takes_compact {
-        SnapshotFormat::Compact
-    } else {
-        SnapshotFormat::Redis
+    let dialect = match replica {
+        _ if !replica.is_foreign() => Dialect::Compact,
+        ReplicaCapabilities {
+            takes_valkey: true, ..
+        } => Dialect::Valkey,
+        _ => Dialect::Redis,
     };
     let options = ImageOptions {
+        dialect,
+        newest_compact: replica.newest_compact,
+        compress: config.rdbcompression,
         stream_db: Some(stream_db),
-        ..ImageOptions::new(format, &config)
     };
     let repl_timeout = Duration::from_secs(config.repl_timeout.into());
     let (sender, mut pieces) = mpsc::channel(QUEUED_PIECES);

@@ -11,8 +11,11 @@ use crate::dispatch::replay::ReplayError;
 use crate::keyspace::LockedKeys;
 use crate::peers::{COMPACT_CAPABILITY, LinkPhase};
 use crate::persist::{Image, ImageError, read_image};
-use crate::rdb::Reader;
+use crate::rdb::{COMPACT_VERSION, Reader};
 use crate::text::parse_digits;
+
+/// The first whose snapshots have version 80, which we read.
+const VALKEY_RELEASE: &[u8] = b"9.0.0";
 
 /// Brings the data up to where the stream goes on, and returns the stream's database there.
 pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
@@ -112,19 +115,21 @@ async fn introduce(link: &mut Link) -> Result<(), LinkError> {
         link.ask("REPLCONF", &[b"ip-address", &config.replica_announce_ip])
             .await?;
     }
-    link.ask(
-        "REPLCONF",
-        &[
-            b"capa",
-            b"eof",
-            b"capa",
-            b"psync2",
-            b"capa",
-            COMPACT_CAPABILITY.as_bytes(),
-        ],
-    )
-    .await
-    .map(drop)
+    let versions: Vec<_> = (1..=COMPACT_VERSION)
+        .map(|version| format!("{COMPACT_CAPABILITY}{version}"))
+        .collect();
+    let capabilities = ["eof", "psync2"]
+        .into_iter()
+        .chain(versions.iter().map(String::as_str));
+    let words: Vec<_> = capabilities
+        .flat_map(|name| [b"capa", name.as_bytes()])
+        .collect();
+    link.ask("REPLCONF", &words).await?;
+    // Valkey sends its newest RDB only to a replica of its own version. Redis has no such option.
+    match link.ask("REPLCONF", &[b"version", VALKEY_RELEASE]).await {
+        Ok(_) | Err(LinkError::Refused { .. }) => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 /// Lets the snapshot reader, which blocks, read from the link.

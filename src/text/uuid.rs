@@ -17,7 +17,7 @@ const VALUES: [u8; 256] = {
 };
 
 /// These order as their texts do.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Uuid(pub [u8; 16]);
 
 impl Uuid {

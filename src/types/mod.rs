@@ -3,16 +3,24 @@
 //! Cloning a value takes constant time: clones share their storage, and a writer copies only the
 //! page or block that it changes. `COPY`, snapshots and heavy reads all rest on that.
 
+mod element;
 mod value;
 mod value_type;
 
+pub mod hash;
+pub mod list;
+pub mod set;
 pub mod string;
 pub mod zset;
 
+pub use element::Element;
 pub use value::WrongType;
 pub use value_type::{Emit, ExpiredParts, Form, ValueType, View, emit_in_batches};
 
 value::value_types! {
     String(string::Str),
     SortedSet(zset::SortedSet),
+    Set(set::Set),
+    Hash(hash::Hash),
+    List(list::List),
 }

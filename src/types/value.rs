@@ -93,6 +93,10 @@ macro_rules! value_types {
                 [$(<$form>::PLURAL),+][self as usize]
             }
 
+            pub fn compact_version(self) -> u32 {
+                [$(<$form>::COMPACT_VERSION),+][self as usize]
+            }
+
             pub fn may_be_empty(self) -> bool {
                 [$(<$form>::MAY_BE_EMPTY),+][self as usize]
             }

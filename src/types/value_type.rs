@@ -109,8 +109,8 @@ pub trait ValueType: Sized {
     const PLURAL: &'static str;
     /// Whether a key lives on when its value has nothing left.
     const MAY_BE_EMPTY: bool = false;
-    /// Whether [`Self::next_deadline`] can be anything.
-    const HAS_DEADLINES: bool = false;
+    /// The oldest version of the compact snapshot that has this type.
+    const COMPACT_VERSION: u32 = 1;
 
     /// Its bytes, or its elements.
     fn len(value: View<Self::Large>) -> usize;

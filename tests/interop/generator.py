@@ -85,8 +85,57 @@ MOVE {key} 0|1|2
 SELECT 0|0|0|1
 SWAPDB 0|1 0|1|2
 DBSIZE
+SADD|SREM|SMISMEMBER {set} {member} [{member}]*
+SADD|SREM {set} {small} [{integer}]*
+SADD {set} {many}
+SISMEMBER {set} {member}
+SCARD|SMEMBERS {set}
+SMOVE {set} {set} {member}
+SINTER|SUNION|SDIFF {set} [{set}]*
+SINTERSTORE|SUNIONSTORE|SDIFFSTORE {set} {set} [{set}]*
+SINTERCARD 2 {set} {set} [LIMIT {small}]
+SPOP|SRANDMEMBER {set} 0|-0|x
+ZUNIONSTORE|ZINTERSTORE|ZDIFFSTORE {z} 2 {set} {z}
+ZUNION|ZINTER|ZDIFF 2 {z} {set} WITHSCORES
+HSET|HMSET {hash} {member} {member} [{member} {integer}]*
+HSET {hash} {many}
+HSETNX {hash} {member} {member}
+HGET|HEXISTS|HSTRLEN {hash} {member}
+HMGET|HDEL {hash} {member} [{member}]*
+HLEN|HGETALL|HKEYS|HVALS {hash}
+HINCRBY {hash} {member} {integer}
+HINCRBYFLOAT {hash} {member} {score}
+HEXPIREAT {hash} {time} [NX|XX|GT|LT] FIELDS 2 {member} {small}
+HPERSIST|HEXPIRETIME|HPEXPIRETIME|HGETDEL {hash} FIELDS 2 {member} {small}
+HGETEX {hash} [EXAT {time}] FIELDS 2 {member} {small}
+HGETEX {hash} PERSIST FIELDS 1 {small}
+HSETEX {hash} [FNX|FXX] [EXAT {time}] FIELDS 2 {small} {member} {member} {integer}
+HSETEX {hash} KEEPTTL FIELDS 1 {small} {member}
+LPUSH|RPUSH|LPUSHX|RPUSHX {list} {member} [{member}]*
+LPUSH|RPUSH {list} {many}
+RPUSH {list} {value}
+LPOP|RPOP {list} [{small}]
+LMPOP 2 {list} {list} LEFT|RIGHT [COUNT {small}]
+LMOVE {list} {list} LEFT|RIGHT LEFT|RIGHT
+RPOPLPUSH {list} {list}
+LLEN {list}
+LRANGE|LTRIM {list} {index} {index}
+LINDEX {list} {index}
+LSET|LREM {list} {index} {member}
+LINSERT {list} BEFORE|AFTER {member} {member}
+LPOS {list} {member} [RANK {index}] [COUNT {small}] [MAXLEN {small}]
+SORT {list} [LIMIT {index} {index}] [DESC] [STORE {list}]
+SORT|SORT_RO {set} [LIMIT {index} {index}] [DESC] [ALPHA]
+SORT {z} BY n*|none [LIMIT {index} {index}] [DESC] [GET #|n*|hash*->1]*
+RENAME|COPY {list} {list}
+RENAME|COPY {hash} {hash}
+RENAME|COPY {set} {set}
 EVAL return(redis.call('zincrby',KEYS[1],ARGV[1],'7')) 1 {z} {small}
 """.strip().splitlines()
+
+
+# Past the packed sizes, these list their elements in an order of each server's own.
+UNORDERED = {"SMEMBERS": 1, "SINTER": 1, "SUNION": 1, "SDIFF": 1, "HKEYS": 1, "HVALS": 1, "HGETALL": 2}
 
 
 class Generator:
@@ -99,10 +148,12 @@ class Generator:
         match name:
             case "z" | "s" | "n":
                 return f"{pick('zsn') if rng.random() < 0.03 else name}{rng.randrange(3)}"
+            case "set" | "hash" | "list":
+                return f"{pick(['set', 'hash', 'list']) if rng.random() < 0.02 else name}{rng.randrange(3)}"
             case "h":
                 return f"h{rng.randrange(3)}"
             case "key":
-                return self.draw(pick("zsnh"))
+                return self.draw(pick([*"zsnh", "set", "hash", "list"]))
             case "member":
                 number = rng.randrange(pick([12, 400]))
                 return pick([str(number), str(number), f"0{number}", f"user:{number}", f"{number:070}", "", "-5"])
@@ -156,7 +207,7 @@ class Generator:
         rng = self.rng
         words = self.expand(rng.choice(TEMPLATES))
         # A mistake there could leave unequal scores, where an order by name means nothing, or a timer.
-        is_fragile = "lex" in words or "EXAT" in words or words[0] in ("EXPIREAT", "EVAL")
+        is_fragile = "lex" in words or "EXAT" in words or words[0] in ("EXPIREAT", "HEXPIREAT", "EVAL")
         if rng.random() < self.mistakes and len(words) > 2 and not is_fragile:
             at = rng.randrange(2, len(words))
             words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(JUNK)]])
@@ -167,4 +218,5 @@ class Generator:
         if self.rng.random() < 0.97:
             return [self.command()]
         watch = [["WATCH", self.draw("key")], self.command()] if self.rng.random() < 0.5 else []
-        return [*watch, ["MULTI"], *(self.command() for _ in range(self.rng.randrange(5))), ["EXEC"]]
+        queued = [self.command() for _ in range(self.rng.randrange(5))]
+        return [*watch, ["MULTI"], *(command for command in queued if command[0] not in UNORDERED), ["EXEC"]]

@@ -26,14 +26,30 @@ def run(*command, **options):
     return done.stdout
 
 
+def value_of(client, key):
+    match client.type(key):
+        case b"string":
+            return client.get(key)
+        case b"zset":
+            return client.zrange(key, 0, -1, withscores=True)
+        case b"set":
+            return client.smembers(key)
+        case b"list":
+            return client.lrange(key, 0, -1)
+    fields = client.hgetall(key)
+    # Redis before 7.4 has no deadlines for fields.
+    has_deadlines = not client.info("server")["redis_version"].startswith("6.")
+    deadlines = client.hpexpiretime(key, *fields) if has_deadlines else [-1] * len(fields)
+    return dict(zip(fields, zip(fields.values(), deadlines, strict=True), strict=True))
+
+
 def contents(server, databases=(0, 1, 2)):
     """Every key's value, and whether it expires."""
     found = {}
     for db in databases:
         with connect(server, db=db, protocol=2) as client:
             for key in client.keys():
-                value = client.get(key) if client.type(key) == b"string" else client.zrange(key, 0, -1, withscores=True)
-                found[db, key] = (value, client.ttl(key) > 0)
+                found[db, key] = (value_of(client, key), client.ttl(key) > 0)
     return found
 
 

@@ -4,25 +4,32 @@ import os
 import re
 
 import pytest
-from generator import Generator
+from generator import UNORDERED, Generator
 from servers import ROOT, connect, contents
 from wire import Client, encode
 
 SEEDS = range(int(os.environ.get("SEEDS", "6")))
-# Two spellings of a score count as one: 0 and -0, and two long spellings of the same double.
-NUMBER = rb"(-0|-?(?=[\d.]{16})\d+(?:\.\d+)?(?:e[+-]\d+)?)\r\n"
-SCORE = re.compile(rb"(?:\$\d+\r\n|,)" + NUMBER)
 OWN_COMMANDS = {"bitopcount", "bitatleast", "bitscan", "bitid"}
 
 
-def comparable(reply):
-    reply = SCORE.sub(lambda score: b"=%r\r\n" % (float(score[1]) + 0), reply)
-    return re.sub(rb"(\$1\r\n|,)0\r\n", b"=0.0\r\n", reply)
+def comparable(command, reply):
+    """The reply itself, or its elements sorted where the manual says that their order may differ."""
+    width = UNORDERED.get(command[0])
+    if not width or reply.startswith(b"-"):
+        return reply
+    header, *lines = reply.split(b"\r\n")
+    return header, sorted(zip(*[iter(lines)] * 2 * width, strict=False))
+
+
+def without_padding_events(batch, events):
+    """As the manual says, a BITFIELD that pads a string and then fails has an event only here."""
+    may_fail = any(command[0] == "BITFIELD" and "FAIL" in command for command in batch)
+    return [event for event in events if not (may_fail and b":setbit" in event)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_commands_get_the_same_replies_and_events(start, seed):
-    servers = [start(kind, "--notify-keyspace-events", "EA") for kind in ("tallybit", "redis")]
+    servers = [start(kind, "--notify-keyspace-events", "EAnoc") for kind in ("tallybit", "redis")]
     listeners = [Client(server.port) for server in servers]
     for server, listener in zip(servers, listeners, strict=True):
         server.client.call("HELLO", 2 + seed % 2)
@@ -32,10 +39,9 @@ def test_random_commands_get_the_same_replies_and_events(start, seed):
         batch = generator.batch()
         for command in batch:
             ours, theirs = (server.client.call(*command) for server in servers)
-            assert comparable(ours) == comparable(theirs), (str(command)[:300], str(batch)[:600])
+            assert comparable(command, ours) == comparable(command, theirs), (str(command)[:300], str(batch)[:600])
         ours, theirs = (list(iter(lambda c=c: c.read(), PONG)) for c in map(pinged, listeners))
-        # Redis has no event for a BITFIELD that pads a string and then fails.
-        assert ours == theirs or any("FAIL" in command for command in batch), str(batch)[:600]
+        assert without_padding_events(batch, ours) == without_padding_events(batch, theirs), str(batch)[:600]
     assert contents(servers[0]) == contents(servers[1])
 
 

@@ -7,6 +7,7 @@ use crate::dispatch::interruption::Interruption;
 use crate::dispatch::interruption::SyncRequest;
 use crate::peers::COMPACT_CAPABILITY;
 use crate::peers::LinkPhase;
+use crate::text::parse_digits;
 
 pub const ROWS: &[Row] = rows! {
     "replicaof" 3 [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING LOCKS_ALL BARRIER] [] replicaof, "<host port | NO ONE>" "Follows a primary, or becomes one.";
@@ -90,14 +91,24 @@ fn replconf(call: &mut Call) -> Outcome {
             b"CAPA" => {
                 capabilities.takes_eof_mark |= value.eq_ignore_ascii_case(b"eof");
                 capabilities.takes_new_id |= value.eq_ignore_ascii_case(b"psync2");
-                capabilities.is_tallybit |= value.starts_with(b"tallybit-");
-                capabilities.takes_compact |= value == COMPACT_CAPABILITY.as_bytes();
+                if let Some(version) = value
+                    .strip_prefix(COMPACT_CAPABILITY.as_bytes())
+                    .and_then(parse_digits)
+                {
+                    capabilities.newest_compact = capabilities.newest_compact.max(version as u32);
+                }
             }
             b"RDB-ONLY" => capabilities.wants_only_snapshot = integer(value)? == 1,
             // Only a replica's link has a use for these, and they get no reply.
             b"ACK" | b"GETACK" => return Ok(()),
-            // Valkey's version, and wishes about compression and checksums that a replica can do without.
-            b"VERSION" | b"RDB-NO-COMPRESS" | b"RDB-NO-CHECKSUM" => {}
+            b"VERSION" => {
+                capabilities.takes_valkey = value
+                    .split(|&byte| byte == b'.')
+                    .next()
+                    .and_then(parse_digits)
+                    >= Some(9)
+            }
+            // Wishes that a replica can do without. b"RDB-NO-COMPRESS" | b"RDB-NO-CHECKSUM" => {}
             _ => return Err(format!("Unrecognized REPLCONF option: {}", echo(option)).into()),
         }
     }

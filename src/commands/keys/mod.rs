@@ -5,6 +5,7 @@ mod expiry;
 mod generic;
 mod listing;
 mod objects;
+mod sort;
 
 use super::prelude::*;
 
@@ -18,3 +19,5 @@ pub const FAMILY: Family = Family {
         objects::ROWS,
     ],
 };
+
+pub const SORTING: Family = Family { group: Group::new("Sorting", "generic", Categories::SET.union(Categories::SORTEDSET).union(Categories::LIST)), rows: &[sort::ROWS] };

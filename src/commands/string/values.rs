@@ -163,12 +163,9 @@ impl<'a> NewString<'a> {
     }
 
     #[inline]
-    fn put(self, call: &mut Call, key: Key, ttl: Ttl) {
-        match self.built {
-            Some(string) => call.keys.put(key, string.into(), ttl, SET),
-            None => call.keys.put_packed(key, Str::TYPE, self.text, ttl, SET),
-        }
-    }
+    fn put(self, call: &mut Call, key: Key, ttl: Ttl, event: Event) { match self.built {
+Some(string) => call.keys.put(key, string.into(), ttl, event),
+None => call.keys.put_packed(key, Str::TYPE, self.text, ttl, event), } }
 }
 
 /// Call this before any lookup, since a long value is built without the locks.
@@ -181,7 +178,7 @@ fn build<'a>(call: &mut Call, text: &'a [u8]) -> Outcome<NewString<'a>> {
 
 /// Stores a string, and journals a plain `SET`.
 #[inline]
-fn store(call: &mut Call, key: Key, string: NewString, ttl: Ttl) {
+fn store(call: &mut Call, key: Key, string: NewString, ttl: Ttl, event: Event) {
     let text = string.text;
     match ttl {
         Ttl::Until(deadline) if call.keys.has_passed(deadline) => {
@@ -190,7 +187,7 @@ fn store(call: &mut Call, key: Key, string: NewString, ttl: Ttl) {
             }
             return;
         }
-        _ => string.put(call, key, ttl),
+        _ => string.put(call, key, ttl, event),
     }
     match ttl {
         Ttl::Clear => call.journal([b"SET", key.name, text]),
@@ -252,7 +249,7 @@ fn getset(call: &mut Call) -> Outcome {
     let (key, text) = (call.key()?, call.word()?);
     let string = build(call, text)?;
     reply_with(call, key)?;
-    store(call, key, string, Ttl::Clear);
+    store(call, key, string, Ttl::Clear, SET);
     Ok(())
 }
 
@@ -274,7 +271,7 @@ fn set(call: &mut Call) -> Outcome {
         (false, false) => call.reply.null(),
     }
     if proceeds {
-        store(call, key, string, ttl);
+        store(call, key, string, ttl, SET);
         notify_expiry(call, key, ttl);
     }
     Ok(())
@@ -285,7 +282,7 @@ fn setnx(call: &mut Call) -> Outcome {
     let string = build(call, text)?;
     let is_missing = call.keys.lookup(key).is_none();
     if is_missing {
-        store(call, key, string, Ttl::Clear);
+        store(call, key, string, Ttl::Clear, SET);
     }
     call.reply.integer(is_missing);
     Ok(())
@@ -295,7 +292,7 @@ fn setex(call: &mut Call, unit: Unit) -> Outcome {
     let (key, amount, text) = (call.key()?, call.word()?, call.word()?);
     let ttl = Expiry::Timed(unit, amount).resolve(call, Ttl::Clear)?;
     let string = build(call, text)?;
-    store(call, key, string, ttl);
+    store(call, key, string, ttl, SET);
     notify_expiry(call, key, ttl);
     call.reply.ok();
     Ok(())
@@ -319,7 +316,7 @@ fn all_keys(call: &mut Call, pairs: Args, exist: bool) -> bool {
 
 fn put_all(call: &mut Call) {
     for (name, text) in call.args.pairs() {
-        NewString::new(text).put(call, Key::new(name), Ttl::Clear);
+        NewString::new(text).put(call, Key::new(name), Ttl::Clear, SET);
     }
 }
 
@@ -355,11 +352,16 @@ fn msetex(call: &mut Call) -> Outcome {
         .must_exist
         .is_none_or(|wanted| all_keys(call, pairs, wanted));
     if proceeds {
-        for (name, text) in pairs.pairs() {
-            notify_expiry(call, Key::new(name), ttl);
-            store(call, Key::new(name), NewString::new(text), ttl);
+    for (name, text) in pairs.pairs() {
+        let key = Key::new(name);
+        // Here Redis announces the deadline before the value.
+        store(call, key, NewString::new(text), ttl, Event::SILENT);
+        notify_expiry(call, key, ttl);
+        if !matches!(ttl, Ttl::Until(deadline) if call.keys.has_passed(deadline)) {
+            call.keys.notify(SET, key);
         }
     }
+}
     call.reply.integer(proceeds);
     Ok(())
 }

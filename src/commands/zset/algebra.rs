@@ -1,8 +1,11 @@
 //! Unions, intersections and differences of sorted sets.
 
 use super::replies::write_entries;
+use super::sources::Source;
 use crate::commands::prelude::*;
+use crate::config::Packing;
 use crate::dispatch::call::rebuild;
+use crate::keyspace::Item;
 use crate::text::parse_double;
 use crate::types::zset::SortedSet;
 use crate::types::zset::{
@@ -41,7 +44,8 @@ enum Operator {
 
 struct Operation {
     operator: Operator,
-    inputs: Vec<(SortedSet, f64)>,
+    inputs: Vec<(Source, f64)>,
+    packing: Packing,
     aggregate: Aggregate,
     with_scores: bool,
     limit: usize,
@@ -61,13 +65,14 @@ impl Operation {
         let mut operation = Self {
             operator,
             inputs: Vec::new(),
+            packing: call.keys.settings.packing,
             aggregate: Aggregate::Sum,
             with_scores: false,
             limit: usize::MAX,
         };
         for name in call.args.by_ref().take(count as usize) {
-            let set = call.keys.get_cloned(Key::new(name))?.unwrap_or_default();
-            operation.inputs.push((set, 1.0));
+            let value = call.keys.lookup(Key::new(name)).map(Item::to_value);
+            operation.inputs.push((Source::new(value)?, 1.0));
         }
         let has_scores = operator != Operator::Difference && !only_counts;
         while let Some(keyword) = call.keyword() {
@@ -99,15 +104,31 @@ impl Operation {
         Ok(operation)
     }
 
-    fn sets(&self) -> impl Iterator<Item = Weighted<'_>> {
-        self.inputs.iter().map(|(set, weight)| Weighted {
-            set: set.view(),
-            weight: *weight,
-        })
+    fn with_sets<R>(&self, work: impl FnOnce(&[Weighted]) -> R) -> R {
+        let mut sources = self.inputs.iter().map(|(source, _)| source);
+        let relevant = match self.operator {
+            Operator::Union => None,
+            Operator::Intersection => sources.min_by_key(|source| source.len()),
+            Operator::Difference => sources.next(),
+        };
+        let sets: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|(source, weight)| (source.to_sorted(relevant, self.packing), *weight))
+            .collect();
+        work(
+            &sets
+                .iter()
+                .map(|(set, weight)| Weighted {
+                    set: set.view(),
+                    weight: *weight,
+                })
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn nanoseconds(&self) -> usize {
-        let lens = self.sets().map(|input| input.set.len());
+        let lens = self.inputs.iter().map(|(source, _)| source.len());
         let visited = match self.operator {
             Operator::Intersection => lens.min().unwrap_or(0) * self.inputs.len(),
             Operator::Union | Operator::Difference => lens.sum(),
@@ -115,24 +136,23 @@ impl Operation {
         visited * NANOSECONDS_PER_INPUT
     }
 
-    fn entries(&self) -> Vec<Entry<'_>> {
-        let sets: Vec<_> = self.sets().collect();
-        match self.operator {
-            Operator::Union => union(&sets, self.aggregate),
-            Operator::Intersection => intersection(&sets, self.aggregate),
-            Operator::Difference => difference(&sets),
-        }
+    fn with_entries<R>(&self, work: impl FnOnce(Vec<Entry>) -> R) -> R {
+        self.with_sets(|sets| {
+            work(match self.operator {
+                Operator::Union => union(sets, self.aggregate),
+                Operator::Intersection => intersection(sets, self.aggregate),
+                Operator::Difference => difference(sets),
+            })
+        })
     }
 }
 
 fn list(call: &mut Call, operator: Operator) -> Outcome {
     let operation = Operation::parse(call, operator, false)?;
     call.keys.compute(operation.nanoseconds(), || {
-        write_entries(
-            call.reply,
-            operation.entries().into_iter(),
-            operation.with_scores,
-        )
+        operation.with_entries(|entries| {
+            write_entries(call.reply, entries.into_iter(), operation.with_scores)
+        })
     })?;
     Ok(())
 }
@@ -142,7 +162,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
     let aggregate = operation.aggregate;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operation.nanoseconds(), move || {
-        SortedSet::from_sorted(&operation.entries(), packing)
+        operation.with_entries(|entries| SortedSet::from_sorted(&entries, packing))
     })?;
     call.reply.integer(result.view().len());
     call.keys
@@ -164,7 +184,7 @@ fn zintercard(call: &mut Call) -> Outcome {
         operation.limit
     };
     let count = call.keys.compute(operation.nanoseconds(), || {
-        count_intersection(&operation.sets().collect::<Vec<_>>(), limit)
+        operation.with_sets(|sets| count_intersection(sets, limit))
     })?;
     call.reply.integer(count);
     Ok(())

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::prefetch::{first_member, last_member};
 use super::replies::write_entries;
+use crate::commands::elements::Draw;
 use crate::commands::scanning::scan_value;
 use crate::text::DoubleText;
 use crate::types::zset::SortedSet;
@@ -32,10 +33,6 @@ pub const ROWS: &[Row] = rows! {
     "zscan" -3 [READONLY] [READ] zscan,
         "key cursor [MATCH pattern] [COUNT count]" "Lists members and scores, a few at a time.";
 };
-
-/// A negative count allows repeats, so nothing else would bound the reply.
-const MAX_RANDOM_MEMBERS: usize = 10_000_000;
-const NANOSECONDS_PER_DRAW: usize = 200;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
@@ -273,17 +270,13 @@ fn zrandmember(call: &mut Call) -> Outcome {
         return Ok(());
     };
     let set = set.view();
-    let longest = call.longest_string();
-    let draws = if count < 0 {
-        count.unsigned_abs() as usize
-    } else {
-        set.len().min(count as usize)
-    };
-    ensure(
-        count >= 0 || draws <= MAX_RANDOM_MEMBERS,
-        "value is out of range, a negative count may not be below -10000000",
-    )?;
-    call.keys.compute(draws * NANOSECONDS_PER_DRAW, || {
+    let draw = Draw::new(call, count, set.len())?;
+    let Draw {
+        count: draws,
+        longest,
+        ..
+    } = draw;
+    call.keys.compute(draw.nanoseconds(), || {
         let ranks = if count < 0 {
             (0..draws).map(|_| fastrand::usize(..set.len())).collect()
         } else {

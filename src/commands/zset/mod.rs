@@ -6,6 +6,7 @@ mod pops;
 mod prefetch;
 mod ranges;
 mod replies;
+mod sources;
 
 use super::prelude::*;
 pub use prefetch::first_member;

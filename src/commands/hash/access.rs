@@ -1,0 +1,49 @@
+//! Reaching a hash without its expired fields.
+
+use crate::commands::prelude::*;
+use crate::keyspace::LockedKeys;
+use crate::table;
+use crate::types::WrongType;
+use crate::types::hash::{Hash, HashRef};
+
+pub fn first_field(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    if step == 0 {
+        *state = Key::new(request.get(2).unwrap_or_default()).hash.0;
+    }
+    Hash::of(value).is_ok_and(|hash| hash.prefetch(step, table::Hash(*state)))
+}
+
+/// A clone of the hash, which is empty if the key is missing.
+pub fn cloned(keys: &mut LockedKeys, key: Key) -> Result<Hash, WrongType> {
+    let is_current = keys.expire_parts(key);
+    let mut hash: Hash = keys.get_cloned(key)?.unwrap_or_default();
+    if !is_current {
+        hash.remove_expired(keys.now(), usize::MAX);
+    }
+    Ok(hash)
+}
+
+/// Shows `look` the hash, which is empty if the key is missing.
+#[inline]
+pub fn read<R>(
+    keys: &mut LockedKeys,
+    key: Key,
+    look: impl FnOnce(HashRef) -> R,
+) -> Result<R, WrongType> {
+    if keys.expire_parts(key) {
+        Ok(look(keys.get::<Hash>(key)?.unwrap_or_default()))
+    } else {
+        Ok(look(cloned(keys, key)?.view()))
+    }
+}
+
+#[inline]
+pub fn edit(
+    keys: &mut LockedKeys,
+    key: Key,
+    event: Event,
+    edit: impl FnOnce(&mut Hash) -> Outcome<usize>,
+) -> Outcome<usize> {
+    keys.expire_parts(key);
+    keys.edit(key, event, edit)
+}

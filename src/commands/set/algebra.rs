@@ -1,0 +1,118 @@
+//! Unions, intersections and differences of sets.
+
+use super::members::write_set;
+use crate::commands::elements::NANOSECONDS_PER_ELEMENT;
+use crate::commands::prelude::*;
+use crate::config::Packing;
+use crate::types::set::{Set, SetRef, count_intersection, difference, intersection, union};
+
+const SOURCES: Keys = keys_from(1, READ.rights);
+const LATER_SOURCES: Keys = keys_from(2, READ.rights);
+
+pub const ROWS: &[Row] = rows! {
+    "sunion" -2 [READONLY] [SOURCES] |call| list(call, Operator::Union),
+        "key [key ...]" "Lists the union of sets.";
+    "sinter" -2 [READONLY] [SOURCES] |call| list(call, Operator::Intersection),
+        "key [key ...]" "Lists the intersection of sets.";
+    "sdiff" -2 [READONLY] [SOURCES] |call| list(call, Operator::Difference),
+        "key [key ...]" "Lists the members that only the first set has.";
+    "sunionstore" -3 [WRITE DENYOOM] [REPLACE, LATER_SOURCES] |call| store(call, Operator::Union),
+        "destination key [key ...]" "Stores the union of sets.";
+    "sinterstore" -3 [WRITE DENYOOM] [REPLACE, LATER_SOURCES] |call| store(call, Operator::Intersection),
+        "destination key [key ...]" "Stores the intersection of sets.";
+    "sdiffstore" -3 [WRITE DENYOOM] [REPLACE, LATER_SOURCES] |call| store(call, Operator::Difference),
+        "destination key [key ...]" "Stores the members that only the first set has.";
+    "sintercard" -3 [READONLY] [counted(1, READ.rights)] sintercard,
+        "numkeys key [key ...] [LIMIT limit]" "Counts the members of an intersection.";
+};
+
+const NANOSECONDS_PER_ID: usize = 4;
+const NANOSECONDS_PER_LOOKUP: usize = 60;
+
+#[derive(Clone, Copy)]
+enum Operator {
+    Union,
+    Intersection,
+    Difference,
+}
+
+impl Operator {
+    fn apply(self, sets: &[Set], packing: Packing) -> Set {
+        let sets: Vec<_> = sets.iter().map(Set::view).collect();
+        match self {
+            Self::Union => union(&sets, packing),
+            Self::Intersection => intersection(&sets, packing),
+            Self::Difference => difference(&sets, packing),
+        }
+    }
+
+    /// The most members that the result can have.
+    fn most_members(self, sets: &[Set]) -> usize {
+        let lens = sets.iter().map(|set| set.view().len());
+        match self {
+            Self::Union => lens.sum(),
+            Self::Intersection => lens.min().unwrap_or(0),
+            Self::Difference => sets[0].view().len(),
+        }
+    }
+
+    fn nanoseconds(self, sets: &[Set]) -> usize {
+        let lookups = self.most_members(sets) * NANOSECONDS_PER_LOOKUP;
+        let pass =
+            |set: SetRef| set.len() * NANOSECONDS_PER_ID + set.slow_len() * NANOSECONDS_PER_LOOKUP;
+        sets.iter().map(|set| pass(set.view()).min(lookups)).sum()
+    }
+}
+
+fn fetch(call: &mut Call, names: Args) -> Outcome<Vec<Set>> {
+    names
+        .map(|name| Ok(call.keys.get_cloned(Key::new(name))?.unwrap_or_default()))
+        .collect()
+}
+
+fn list(call: &mut Call, operator: Operator) -> Outcome {
+    let sets = fetch(call, call.args)?;
+    let packing = call.keys.settings.packing;
+    let nanoseconds =
+        operator.nanoseconds(&sets) + operator.most_members(&sets) * NANOSECONDS_PER_ELEMENT;
+    Ok(call.keys.compute(nanoseconds, || {
+        write_set(call.reply, operator.apply(&sets, packing).view())
+    })?)
+}
+
+fn store(call: &mut Call, operator: Operator) -> Outcome {
+    let destination = call.key()?;
+    let sets = fetch(call, call.args)?;
+    let packing = call.keys.settings.packing;
+    let result = call.keys.compute(operator.nanoseconds(&sets), || {
+        operator.apply(&sets, packing)
+    })?;
+    call.reply.integer(result.view().len());
+    call.keys
+        .store(destination, result.into(), Event::set(call.command.name));
+    Ok(())
+}
+
+fn sintercard(call: &mut Call) -> Outcome {
+    let count = call.at_least(1, "numkeys should be greater than 0")?;
+    ensure(
+        count <= call.args.len(),
+        "Number of keys can't be greater than number of args",
+    )?;
+    let names = call.args.first(count);
+    call.args = call.args.after(count);
+    let mut limit = 0;
+    while call.accept("LIMIT") {
+        limit = call.at_least(0, "LIMIT can't be negative")?;
+    }
+    call.end()?;
+    let limit = if limit == 0 { usize::MAX } else { limit };
+    let sets = fetch(call, names)?;
+    let count = call
+        .keys
+        .compute(Operator::Intersection.nanoseconds(&sets), || {
+            count_intersection(&sets.iter().map(Set::view).collect::<Vec<_>>(), limit)
+        })?;
+    call.reply.integer(count);
+    Ok(())
+}

@@ -1,0 +1,230 @@
+//! Sets, member by member.
+
+use crate::commands::elements::{
+    Draw, MANY_ELEMENTS, NANOSECONDS_PER_ELEMENT, write_element, write_optional,
+};
+use crate::commands::prelude::*;
+use crate::commands::scanning::scan_value;
+use crate::types::set::{Set, SetRef};
+use crate::types::{Element, emit_in_batches};
+
+pub const ROWS: &[Row] = rows! {
+    "sadd" -3 [WRITE DENYOOM FAST] [INSERT] sadd, prefetch first_member,
+        "key member [member ...]" "Adds members.";
+    "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch first_member,
+        "key member [member ...]" "Removes members.";
+    "scard" 2 [READONLY FAST] [PEEK] scard,
+        "key" "Counts the members.";
+    "sismember" 3 [READONLY FAST] [PEEK] sismember, prefetch first_member,
+        "key member" "Says whether a set has a member.";
+    "smismember" -3 [READONLY FAST] [READ] smismember, prefetch first_member,
+        "key member [member ...]" "Says which of several members a set has.";
+    "smembers" 2 [READONLY] [READ] smembers,
+        "key" "Lists the members.";
+    "smove" 4 [WRITE FAST] [TAKE, key(2, INSERT.rights)] smove,
+        "source destination member" "Moves a member to another set.";
+    "spop" -2 [WRITE FAST] [TAKE] spop,
+        "key [count]" "Removes and returns random members.";
+    "srandmember" -2 [READONLY] [READ] srandmember,
+        "key [count]" "Returns random members.";
+    "sscan" -3 [READONLY] [READ] sscan,
+        "key cursor [MATCH pattern] [COUNT count]" "Lists members, a few at a time.";
+};
+
+const SADD: Event = Event::set("sadd");
+const SREM: Event = Event::set("srem");
+
+fn first_member(step: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
+    Set::of(value)
+        .is_ok_and(|set| set.prefetch(step, Element::new(request.get(2).unwrap_or_default())))
+}
+
+pub fn write_set(reply: &mut Reply, set: SetRef) {
+    reply.set(set.len());
+    set.iter().for_each(|member| write_element(reply, member));
+}
+
+fn sadd(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let packing = call.keys.settings.packing;
+    let added = call
+        .keys
+        .edit(key, SADD, |set: &mut Set| -> Outcome<usize> {
+            Ok(call
+                .args
+                .filter(|member| set.add(Element::new(member), packing))
+                .count())
+        })?;
+    call.reply.integer(added);
+    Ok(())
+}
+
+fn srem(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let removed = call
+        .keys
+        .edit(key, SREM, |set: &mut Set| -> Outcome<usize> {
+            Ok(call
+                .args
+                .filter(|member| set.remove(Element::new(member)))
+                .count())
+        })?;
+    call.reply.integer(removed);
+    Ok(())
+}
+
+fn scard(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    call.reply
+        .integer(call.keys.get::<Set>(key)?.map_or(0, SetRef::len));
+    Ok(())
+}
+
+fn sismember(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let member = Element::new(call.word()?);
+    call.reply.integer(
+        call.keys
+            .get::<Set>(key)?
+            .is_some_and(|set| set.contains(member)),
+    );
+    Ok(())
+}
+
+fn smismember(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let set = call.keys.get::<Set>(key)?.unwrap_or_default();
+    call.reply.array(call.args.len());
+    for member in call.args {
+        call.reply.integer(set.contains(Element::new(member)));
+    }
+    Ok(())
+}
+
+fn smembers(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let Some(item) = call.keys.lookup(key) else {
+        call.reply.set(0);
+        return Ok(());
+    };
+    let set = Set::of(item.value())?;
+    if set.len() < MANY_ELEMENTS {
+        write_set(call.reply, set);
+        return Ok(());
+    }
+    let set = Set::try_from(item.to_value())?;
+    Ok(call
+        .keys
+        .compute(set.view().len() * NANOSECONDS_PER_ELEMENT, || {
+            write_set(call.reply, set.view())
+        })?)
+}
+
+fn smove(call: &mut Call) -> Outcome {
+    let source = call.key()?;
+    let destination = call.key()?;
+    let member = Element::new(call.word()?);
+    let Some(is_member) = call
+        .keys
+        .get::<Set>(source)?
+        .map(|set| set.contains(member))
+    else {
+        call.reply.integer(0);
+        return Ok(());
+    };
+    call.keys.get::<Set>(destination)?;
+    if is_member && source.name != destination.name {
+        let packing = call.keys.settings.packing;
+        call.keys
+            .edit(source, SREM, |set: &mut Set| -> Outcome<usize> {
+                Ok(set.remove(member).into())
+            })?;
+        call.keys
+            .edit(destination, SADD, |set: &mut Set| -> Outcome<usize> {
+                Ok(set.add(member, packing).into())
+            })?;
+    }
+    call.reply.integer(is_member);
+    Ok(())
+}
+
+fn draw_from<'a>(set: SetRef<'a>, draw: Draw) -> Outcome<Vec<Element<'a>>> {
+    draw.take(
+        set.len(),
+        set.iter(),
+        || set.random(),
+        |member| (member, member.text_len()),
+    )
+}
+
+fn spop(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    ensure(call.args.len() <= 1, CommandError::Syntax)?;
+    let count = call.optional_count()?;
+    let len = call.keys.get::<Set>(key)?.map_or(0, SetRef::len);
+    let draw = Draw::new(call, count.unwrap_or(1) as i64, len)?;
+    let mut popped = Vec::new();
+    call.keys.edit_heavy(
+        key,
+        Event::set("spop"),
+        draw.nanoseconds(),
+        |set: &mut Set| -> Outcome<usize> {
+            popped = draw_from(set.view(), draw)?
+                .into_iter()
+                .map(Element::to_vec)
+                .collect();
+            Ok(popped
+                .iter()
+                .filter(|member| set.remove(Element::new(member)))
+                .count())
+        },
+    )?;
+    if count.is_some() {
+        call.reply.set(popped.len());
+        popped.iter().for_each(|member| call.reply.bulk(member));
+    } else {
+        call.reply.optional_bulk(popped.first());
+    }
+    // Another server would draw other members.
+    call.is_journalled = true;
+    if call.keys.effects().is_some() {
+        emit_in_batches(b"SREM", key.name, popped.into_iter(), &mut |words| {
+            call.keys.journal(words)
+        });
+    }
+    Ok(())
+}
+
+fn srandmember(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    if call.args.is_empty() {
+        write_optional(
+            call.reply,
+            call.keys.get::<Set>(key)?.and_then(SetRef::random),
+        );
+        return Ok(());
+    }
+    ensure(call.args.len() == 1, CommandError::Syntax)?;
+    let count = call.negatable_integer()?;
+    let Some(set) = call.keys.get_cloned::<Set>(key)? else {
+        call.reply.array(0);
+        return Ok(());
+    };
+    let draw = Draw::new(call, count, set.view().len())?;
+    call.keys.compute(draw.nanoseconds(), || {
+        let members = draw_from(set.view(), draw)?;
+        call.reply.array(members.len());
+        members
+            .into_iter()
+            .for_each(|member| write_element(call.reply, member));
+        Ok(())
+    })?
+}
+
+fn sscan(call: &mut Call) -> Outcome {
+    scan_value::<Set>(call, |set, cursor, options, page| {
+        set.scan(cursor, options.count, |member| {
+            page.push((member.to_vec(), None))
+        })
+    })
+}

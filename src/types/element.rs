@@ -1,0 +1,173 @@
+//! An element of a list or a set, or a field or value of a hash, and its packed form.
+//!
+//! The first byte says what follows. Each element has one encoding, so equal bytes mean equal elements.
+//!
+//! | First byte | Element |
+//! |---|---|
+//! | `00`-`5f` | Text of that many bytes |
+//! | `60`-`7f` | An integer of 5 bits |
+//! | `80`-`9f`, `a0`-`bf`, `c0`-`df` | One of 13, 29 or 45 bits, in 2, 4 or 6 bytes, high bits first |
+//! | `e0` | Any other, in 8 more bytes |
+//! | `e1` | A UUID, in 16 more |
+//! | `e2` | Longer text, after 8 bytes of length |
+
+use std::io;
+
+use smallvec::SmallVec;
+
+use crate::codec::{Output, packed};
+use crate::text::{UUID_TEXT, Uuid, parse_integer};
+
+const SHORT_TEXT: usize = 0x60;
+const WIDE_INTEGER: u8 = 0xe0;
+const UUID: u8 = 0xe1;
+const LONG_TEXT: u8 = 0xe2;
+/// The top three bits and the width of each form of a small integer.
+const INTEGERS: [(u8, usize); 4] = [(0x60, 1), (0x80, 2), (0xa0, 4), (0xc0, 6)];
+
+/// Text that is a canonical integer or a lower-case UUID is stored as that.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Element<'a> {
+    Integer(i64),
+    Uuid(Uuid),
+    Text(&'a [u8]),
+}
+
+pub type Encoded = SmallVec<[u8; 96]>;
+
+impl<'a> Element<'a> {
+    #[inline]
+    pub fn new(text: &'a [u8]) -> Self {
+        if let Some(integer) = parse_integer(text) {
+            return Self::Integer(integer);
+        }
+        Uuid::parse(text).map_or(Self::Text(text), Self::Uuid)
+    }
+
+    #[inline]
+    pub fn with_text<R>(self, visit: impl FnOnce(&[u8]) -> R) -> R {
+        match self {
+            Self::Integer(integer) => visit(itoa::Buffer::new().format(integer).as_bytes()),
+            Self::Uuid(uuid) => visit(&uuid.text()),
+            Self::Text(text) => visit(text),
+        }
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        self.with_text(<[u8]>::to_vec)
+    }
+
+    #[inline]
+    pub fn text_len(self) -> usize {
+        match self {
+            Self::Integer(integer) => {
+                usize::from(integer < 0) + integer.unsigned_abs().max(1).ilog10() as usize + 1
+            }
+            Self::Uuid(_) => UUID_TEXT,
+            Self::Text(text) => text.len(),
+        }
+    }
+
+    pub(super) fn write(self, output: &mut Output) -> io::Result<()> {
+        self.with_text(|text| output.string(text));
+        output.flush_if_full()
+    }
+
+    #[inline]
+    pub(super) fn encode_into(self, out: &mut Encoded) {
+        match self {
+            Self::Integer(integer) => {
+                let bits = integer.cast_unsigned();
+                match INTEGERS
+                    .iter()
+                    .find(|(_, width)| bits >> (8 * width - 3) == 0)
+                {
+                    Some(&(mark, width)) => {
+                        let word = u64::from(mark) << 56 | bits << (64 - 8 * width);
+                        out.extend_from_slice(&word.to_be_bytes()[..width]);
+                    }
+                    None => {
+                        out.push(WIDE_INTEGER);
+                        out.extend_from_slice(&integer.to_le_bytes());
+                    }
+                }
+            }
+            Self::Uuid(uuid) => {
+                out.push(UUID);
+                out.extend_from_slice(&uuid.0);
+            }
+            Self::Text(text) => {
+                if text.len() < SHORT_TEXT {
+                    out.push(text.len() as u8);
+                } else {
+                    out.push(LONG_TEXT);
+                    out.extend_from_slice(&(text.len() as u64).to_le_bytes());
+                }
+                out.extend_from_slice(text);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn encode(self) -> Encoded {
+        let mut out = Encoded::new();
+        self.encode_into(&mut out);
+        out
+    }
+
+    /// Reads the element that `bytes` start with, and moves past it.
+    #[inline(always)]
+    pub(super) fn take(bytes: &mut &'a [u8]) -> Self {
+        let (own, rest) = bytes.split_at(encoded_len(bytes));
+        *bytes = rest;
+        let low = i64::from(own[0] & 0x1f);
+        match own[0] {
+            0..0x60 => Self::Text(&own[1..]),
+            0x60..0x80 => Self::Integer(low),
+            0x80..0xa0 => Self::Integer(low << 8 | i64::from(own[1])),
+            0xa0..0xc0 => Self::Integer((u32::from_be_bytes(array(own)) & 0x1fff_ffff).into()),
+            0xc0..0xe0 => Self::Integer(
+                low << 40
+                    | i64::from(own[1]) << 32
+                    | i64::from(u32::from_be_bytes(array(&own[2..]))),
+            ),
+            WIDE_INTEGER => Self::Integer(i64::from_le_bytes(array(&own[1..]))),
+            UUID => Self::Uuid(Uuid(array(&own[1..]))),
+            _ => Self::Text(&own[9..]),
+        }
+    }
+}
+
+impl<'a> From<packed::Element<'a>> for Element<'a> {
+    fn from(element: packed::Element<'a>) -> Self {
+        match element {
+            packed::Element::Integer(integer) => Self::Integer(integer),
+            packed::Element::Text(text) => Self::new(text),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    *bytes.first_chunk().expect("a packed value is whole")
+}
+
+/// The length of the element that `bytes` start with.
+#[inline(always)]
+pub(super) fn encoded_len(bytes: &[u8]) -> usize {
+    match bytes[0] {
+        len @ 0..0x60 => 1 + usize::from(len),
+        first @ 0x60..0xe0 => [1, 2, 4, 6][usize::from(first >> 5) - 3],
+        WIDE_INTEGER => 9,
+        UUID => 17,
+        _ => 9 + u64::from_le_bytes(array(&bytes[1..])) as usize,
+    }
+}
+
+/// Whether `bytes` start with an encoded element.
+#[inline(always)]
+pub(super) fn starts_with(bytes: &[u8], encoded: &[u8]) -> bool {
+    bytes[0] == encoded[0]
+        && bytes.get(encoded.len() - 1) == encoded.last()
+        && bytes.starts_with(encoded)
+}

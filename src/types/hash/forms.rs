@@ -1,0 +1,209 @@
+//! A hash in either of its forms.
+
+use triomphe::Arc;
+
+use super::packed::{self, Field, Fields, MOST_FIELDS};
+use crate::config::Packing;
+use crate::memory::SharedBytes;
+use crate::table::{Dict, Key, NewPayload, Payload, Stored};
+use crate::types::{Element, Form, View};
+
+pub type Table = Dict<SharedBytes>;
+pub type Hash = Form<Table>;
+pub type HashRef<'a> = View<'a, Table>;
+
+#[inline]
+fn field_of(stored: Stored<'_, SharedBytes>) -> Field<'_> {
+    let value = match stored.value() {
+        Payload::Inline(_, bytes) => bytes,
+        Payload::Outside(bytes) => bytes,
+    };
+    Field {
+        name: Element::Text(stored.key()),
+        value: Element::Text(value),
+        deadline: stored.deadline(),
+    }
+}
+
+fn set_in_table(table: &mut Table, field: Field) -> bool {
+    field.name.with_text(|name| {
+        field.value.with_text(|value| {
+            let key = Key::new(name);
+            let place = table.find(key);
+            match place {
+                Some(place) => {
+                    _ = table.replace(place, name, NewPayload::Bytes(0, value), field.deadline)
+                }
+                None => table.insert(key, NewPayload::Bytes(0, value), field.deadline, 0),
+            }
+            place.is_none()
+        })
+    })
+}
+
+impl Hash {
+    /// Stores a field whose elements come from [`Element::new`], and says whether it is new.
+    #[inline]
+    pub fn set(&mut self, field: Field, packing: Packing) -> bool {
+        let bytes = match self {
+            Self::Large(table) => return set_in_table(Arc::make_mut(table), field),
+            Self::Packed(bytes) => bytes,
+        };
+        if field.deadline.is_some() && !Fields::new(bytes).has_deadlines {
+            *bytes = packed::with_deadlines(Fields::new(bytes));
+        }
+        let fields = Fields::new(bytes);
+        let extent = fields.find(field.name).map(|(_, extent)| extent);
+        let is_new = extent.is_none();
+        let is_short = field.name.text_len().max(field.value.text_len()) <= packing.hash_value;
+        if !is_short || (is_new && fields.len() >= packing.hash_entries.min(MOST_FIELDS)) {
+            let mut table = Table::with_capacity(fields.len());
+            for field in fields.chain([field]) {
+                set_in_table(&mut table, field);
+            }
+            *self = Self::large(table);
+            return is_new;
+        }
+        let encoded = packed::encode(field, fields.has_deadlines);
+        match extent {
+            Some(extent) => bytes.splice(extent, &encoded),
+            None => packed::push(bytes, &encoded),
+        }
+        is_new
+    }
+
+    /// Changes the deadline of a field, if that exists.
+    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
+        match self {
+            Self::Large(table) => {
+                if let Some(place) = table.find(Key::new(name)) {
+                    Arc::make_mut(table).set_deadline(place, deadline);
+                }
+            }
+            Self::Packed(bytes) => {
+                if !Fields::new(bytes).has_deadlines {
+                    *bytes = packed::with_deadlines(Fields::new(bytes));
+                }
+                if let Some((field, extent)) = Fields::new(bytes).find(Element::new(name)) {
+                    let encoded = packed::encode(Field { deadline, ..field }, true);
+                    bytes.splice(extent, &encoded);
+                }
+            }
+        }
+    }
+
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        match self {
+            Self::Large(table) => {
+                let Some(place) = table.find(Key::new(name)) else {
+                    return false;
+                };
+                Arc::make_mut(table).remove(place);
+            }
+            Self::Packed(bytes) => {
+                let Some((_, extent)) = Fields::new(bytes).find(Element::new(name)) else {
+                    return false;
+                };
+                packed::remove(bytes, extent);
+            }
+        }
+        true
+    }
+
+    /// Removes about `limit` of the fields whose deadline is before `now`, and returns their names.
+    pub fn remove_expired(&mut self, now: i64, limit: usize) -> Vec<Vec<u8>> {
+        let names = match self {
+            Self::Large(table) => {
+                Arc::make_mut(table).take_due(now, limit, |stored| stored.deadline())
+            }
+            Self::Packed(bytes) => {
+                let due = Fields::new(bytes)
+                    .filter(|field| field.deadline.is_some_and(|deadline| deadline < now));
+                due.map(|field| field.name.to_vec()).collect()
+            }
+        };
+        for name in &names {
+            self.remove(name);
+        }
+        names
+    }
+}
+
+/// Names and values that are read from a large hash are always [`Element::Text`].
+impl<'a> HashRef<'a> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => Fields::new(bytes).len(),
+            Self::Large(table) => table.len(),
+        }
+    }
+
+    #[inline]
+    pub fn get(self, name: &[u8]) -> Option<Field<'a>> {
+        match self {
+            Self::Packed(bytes) => Fields::new(bytes)
+                .find(Element::new(name))
+                .map(|(field, _)| field),
+            Self::Large(table) => table
+                .get(Key::new(name))
+                .map(|(_, stored)| field_of(stored)),
+        }
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Field<'a>> {
+        let (packed, table) = match self {
+            Self::Packed(bytes) => (Fields::new(bytes), None),
+            Self::Large(table) => (Fields::default(), Some(table)),
+        };
+        packed.chain(table.into_iter().flat_map(Table::iter).map(field_of))
+    }
+
+    /// Any field, each as likely as the next.
+    pub fn random(self) -> Option<Field<'a>> {
+        match self {
+            Self::Packed(bytes) => Fields::new(bytes).nth(fastrand::choice(0..self.len())?),
+            Self::Large(table) => table.random().map(field_of),
+        }
+    }
+
+    /// Visits about `count` fields from `cursor` on, and returns the next cursor if any remain.
+    pub fn scan(self, cursor: u32, count: usize, mut visit: impl FnMut(Field<'a>)) -> Option<u32> {
+        match self {
+            Self::Large(table) => table.scan(cursor, count, |stored| visit(field_of(stored))),
+            Self::Packed(_) => {
+                self.iter().for_each(visit);
+                None
+            }
+        }
+    }
+
+    /// No field expires before this.
+    #[inline]
+    pub fn next_deadline(self) -> Option<i64> {
+        match self {
+            Self::Packed(bytes) if Fields::new(bytes).has_deadlines => {
+                self.iter().filter_map(|field| field.deadline).min()
+            }
+            Self::Large(table) if table.deadlines() > 0 => {
+                Some(table.soonest().unwrap_or(i64::MAX))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes one of three steps towards a field of a large hash, and says whether another follows.
+    #[inline]
+    pub fn prefetch(self, step: u8, name: crate::table::Hash) -> bool {
+        let Self::Large(table) = self else {
+            return false;
+        };
+        match step {
+            0 => table.prefetch_directory(name),
+            1 => table.prefetch_bucket(name),
+            _ => _ = table.prefetch_record(name),
+        }
+        step < 2
+    }
+}

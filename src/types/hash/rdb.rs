@@ -1,0 +1,222 @@
+//! A hash as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
+
+use std::io;
+
+use super::forms::Table;
+use super::packed::Fields;
+use super::{Field, Hash, HashRef};
+use crate::codec::{BASE_VERSION, Dialect, Input, Output, RdbError, Result, packed};
+use crate::config::Packing;
+use crate::types::{Element, Emit, ExpiredParts, ValueType, emit_in_batches};
+
+const PLAIN: u8 = 4;
+const ZIPLIST: u8 = 13;
+const LISTPACK: u8 = 16;
+/// With deadlines: Valkey's form, which has the number of one from Redis's release candidates.
+const EARLY_TIMED: u8 = 22;
+const EARLY_TIMED_LISTPACK: u8 = 23;
+/// These start with the soonest deadline, and in the first the others count from that, plus one.
+const TIMED: u8 = 24;
+const TIMED_LISTPACK: u8 = 25;
+/// Redis 7.4's, the first with those.
+const TIMED_VERSION: u32 = 12;
+/// Valkey's mark for a field without a deadline.
+const NO_DEADLINE: i64 = -1;
+
+const MALFORMED: RdbError = RdbError::Damaged("a hash is malformed");
+
+impl ValueType for Hash {
+    type Large = Table;
+    const NAME: &'static str = "hash";
+    const PLURAL: &'static str = "hashes";
+    const COMPACT_VERSION: u32 = 2;
+
+    #[inline]
+    fn len(hash: HashRef) -> usize {
+        hash.len()
+    }
+
+    fn encoding(hash: HashRef) -> &'static str {
+        match hash {
+            HashRef::Packed(bytes) if Fields::new(bytes).has_deadlines => "listpackex",
+            HashRef::Packed(_) => "listpack",
+            HashRef::Large(_) => "hashtable",
+        }
+    }
+
+    fn heap_bytes(table: &Table) -> usize {
+        table.heap_bytes()
+    }
+
+    fn allocations(table: &Table) -> usize {
+        table.len() / 4
+    }
+
+    fn rdb_version(hash: HashRef) -> u32 {
+        if hash.next_deadline().is_some() {
+            TIMED_VERSION
+        } else {
+            BASE_VERSION
+        }
+    }
+
+    fn rdb_type(hash: HashRef, output: &Output) -> u8 {
+        match (hash.next_deadline(), output.dialect) {
+            (None, _) => PLAIN,
+            (Some(_), Dialect::Valkey) => EARLY_TIMED,
+            (Some(_), _) => TIMED,
+        }
+    }
+
+    fn write(hash: HashRef, output: &mut Output) -> io::Result<()> {
+        let rdb_type = Self::rdb_type(hash, output);
+        let mut soonest = 0;
+        if rdb_type == TIMED {
+            soonest = hash
+                .iter()
+                .filter_map(|field| field.deadline)
+                .min()
+                .unwrap_or(0);
+            output.time(soonest);
+        }
+        output.length(hash.len());
+        for field in hash.iter() {
+            if rdb_type == TIMED {
+                output.length(
+                    field
+                        .deadline
+                        .map_or(0, |deadline| (deadline - soonest) as usize + 1),
+                );
+            }
+            field.name.write(output)?;
+            field.value.write(output)?;
+            if rdb_type == EARLY_TIMED {
+                output.time(field.deadline.unwrap_or(NO_DEADLINE));
+            }
+        }
+        Ok(())
+    }
+
+    fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
+        match rdb_type {
+            PLAIN | EARLY_TIMED | TIMED => read_fields(rdb_type, input, packing).map(Some),
+            ZIPLIST | LISTPACK | EARLY_TIMED_LISTPACK | TIMED_LISTPACK => {
+                read_packed(rdb_type, input, packing).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn rebuild(hash: HashRef, key: &[u8], emit: Emit) {
+        emit_in_batches(
+            b"HSET",
+            key,
+            hash.iter()
+                .flat_map(|field| [field.name.to_vec(), field.value.to_vec()]),
+            emit,
+        );
+        for field in hash.iter() {
+            if let Some(deadline) = field.deadline {
+                emit(&[
+                    b"HPEXPIREAT",
+                    key,
+                    deadline.to_string().as_bytes(),
+                    b"FIELDS",
+                    b"1",
+                    &field.name.to_vec(),
+                ]);
+            }
+        }
+    }
+
+    #[inline]
+    fn next_deadline(hash: HashRef) -> Option<i64> {
+        hash.next_deadline()
+    }
+
+    fn expire_parts(&mut self, now: i64, limit: usize) -> ExpiredParts {
+        ExpiredParts {
+            command: "HDEL",
+            event: (b'h', "hexpired"),
+            names: self.remove_expired(now, limit),
+        }
+    }
+}
+
+fn add(hash: &mut Hash, field: Field, packing: Packing) -> Result<()> {
+    let is_sound = field
+        .deadline
+        .is_none_or(|deadline| (0..i64::MAX).contains(&deadline));
+    if is_sound && hash.set(field, packing) {
+        Ok(())
+    } else {
+        Err(MALFORMED)
+    }
+}
+
+fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
+    let is_valkeys = rdb_type == EARLY_TIMED && input.dialect == Dialect::Valkey;
+    let base = if rdb_type == TIMED {
+        input.time()?.saturating_sub(1)
+    } else {
+        0
+    };
+    let mut hash = Hash::default();
+    let mut name = Vec::new();
+    let mut value = Vec::new();
+    for _ in 0..input.length()? {
+        let mut deadline = None;
+        if rdb_type != PLAIN
+            && !is_valkeys
+            && let time @ 1.. = input.length()?
+        {
+            deadline = Some(base.checked_add_unsigned(time).ok_or(MALFORMED)?);
+        }
+        let name = Element::new(input.string_in(&mut name)?);
+        let value = Element::new(input.string_in(&mut value)?);
+        if is_valkeys {
+            deadline = Some(input.time()?).filter(|&time| time != NO_DEADLINE);
+        }
+        add(
+            &mut hash,
+            Field {
+                name,
+                value,
+                deadline,
+            },
+            packing,
+        )?;
+    }
+    Ok(hash)
+}
+
+fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
+    if rdb_type == TIMED_LISTPACK {
+        input.time()?;
+    }
+    let bytes = input.string()?;
+    let elements = if rdb_type == ZIPLIST {
+        packed::ziplist(&bytes)
+    } else {
+        packed::listpack(&bytes)
+    };
+    let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
+    let mut hash = Hash::default();
+    for parts in elements.ok_or(MALFORMED)?.chunks(2 + usize::from(is_timed)) {
+        let deadline = match *parts {
+            [_, _] if !is_timed => None,
+            [_, _, packed::Element::Integer(time)] => (time != 0).then_some(time),
+            _ => return Err(MALFORMED),
+        };
+        add(
+            &mut hash,
+            Field {
+                name: parts[0].into(),
+                value: parts[1].into(),
+                deadline,
+            },
+            packing,
+        )?;
+    }
+    Ok(hash)
+}

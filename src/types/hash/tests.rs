@@ -1,0 +1,83 @@
+//! Hashes against a list of pairs, in both forms, with and without deadlines.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::config::Packing;
+use crate::types::Element;
+
+type Model = Vec<(Vec<u8>, Vec<u8>, Option<i64>)>;
+
+fn contents(hash: &Hash) -> Model {
+    hash.view()
+        .iter()
+        .map(|field| (field.name.to_vec(), field.value.to_vec(), field.deadline))
+        .collect()
+}
+
+#[test]
+fn edits_and_expiry_agree_with_a_list_of_pairs() {
+    for seed in 0..16 {
+        let rng = &mut Rng::with_seed(seed);
+        let universe = [40, 1500][seed as usize % 2];
+        let mut hash = Hash::default();
+        let mut model = Model::new();
+        for now in 0..4000 {
+            let number = rng.usize(..universe);
+            let name = if number % 2 == 0 {
+                number.to_string()
+            } else {
+                format!("f{number}")
+            }
+            .into_bytes();
+            let at = model.iter().position(|field| field.0 == name);
+            assert_eq!(
+                hash.view().get(&name).map(|field| field.value.to_vec()),
+                at.map(|at| model[at].1.clone())
+            );
+            let deadline = (seed >= 4 && rng.bool()).then(|| now + rng.i64(..2000));
+            match (rng.u8(..6), at) {
+                (0, _) => assert_eq!(hash.remove(&name), at.map(|at| model.remove(at)).is_some()),
+                (1, Some(at)) => {
+                    hash.set_deadline(&name, deadline);
+                    model[at].2 = deadline;
+                }
+                _ => {
+                    let value = "7"
+                        .repeat(rng.usize(..if seed % 4 == 3 { 300 } else { 30 }))
+                        .into_bytes();
+                    let field = Field {
+                        name: Element::new(&name),
+                        value: Element::new(&value),
+                        deadline,
+                    };
+                    assert_eq!(hash.set(field, Packing::default()), at.is_none());
+                    match at {
+                        Some(at) => model[at] = (name, value, deadline),
+                        None => model.push((name, value, deadline)),
+                    }
+                }
+            }
+            if now % 100 == 0 {
+                let soonest = model.iter().filter_map(|field| field.2).min();
+                assert!(
+                    hash.view().next_deadline() <= soonest
+                        && hash.view().next_deadline().is_some() == soonest.is_some()
+                );
+                let frozen = (hash.clone(), contents(&hash));
+                hash.remove_expired(now, usize::MAX);
+                assert!(
+                    contents(&frozen.0) == frozen.1,
+                    "a clone changed with its original"
+                );
+                model.retain(|field| field.2.is_none_or(|deadline| deadline >= now));
+                let mut found = contents(&hash);
+                if matches!(hash, Hash::Large(_)) {
+                    found.sort();
+                    model.sort();
+                }
+                assert!(found == model, "seed {seed}, time {now}");
+            }
+        }
+    }
+}

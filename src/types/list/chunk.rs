@@ -1,0 +1,263 @@
+//! Some neighbouring elements of a list, in one buffer.
+//!
+//! The header has the count, the elements' width, and the size of a gap before the first element,
+//! which lets the front change without moving the rest. While all elements are equally wide, as ids
+//! mostly are, they are an array. Otherwise the width is zero, and each element is followed by its
+//! length, so that they can be read from the back too.
+
+use std::ops::Range;
+
+use crate::memory::SharedBytes;
+use crate::types::element::{Element, Encoded, array, encoded_len};
+
+const HEADER: usize = 5;
+/// As a length after an element, it says that eight bytes of length come before it.
+const LONG: u8 = u8::MAX;
+/// A shorter chunk moves too quickly to need a gap.
+const WORTH_A_GAP: usize = 256;
+/// The count has 16 bits.
+pub const MOST_ELEMENTS: usize = 60_000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Chunk<'a> {
+    len: usize,
+    width: usize,
+    body: &'a [u8],
+}
+
+#[inline(always)]
+fn with_trailer(len: usize) -> usize {
+    len + if len < LONG.into() { 1 } else { 9 }
+}
+
+fn push_trailer(out: &mut Encoded, len: usize) {
+    if len >= LONG.into() {
+        out.extend_from_slice(&(len as u64).to_le_bytes());
+    }
+    out.push(len.min(LONG.into()) as u8);
+}
+
+impl<'a> Chunk<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let Some((&[len_low, len_high, width, gap_low, gap_high], rest)) =
+            bytes.split_first_chunk()
+        else {
+            return Self::default();
+        };
+        Self {
+            len: u16::from_le_bytes([len_low, len_high]).into(),
+            width: width.into(),
+            body: &rest[u16::from_le_bytes([gap_low, gap_high]).into()..],
+        }
+    }
+
+    /// About the bytes of a Redis listpack with these elements.
+    #[inline]
+    pub fn listpack_bytes(self) -> usize {
+        7 + self.body.len() + if self.width > 0 { self.len } else { 0 }
+    }
+
+    #[inline(always)]
+    fn first_width(self) -> usize {
+        if self.width > 0 {
+            self.width
+        } else {
+            with_trailer(encoded_len(self.body))
+        }
+    }
+
+    #[inline(always)]
+    fn last_width(self) -> usize {
+        match self.body {
+            _ if self.width > 0 => self.width,
+            [rest @ .., LONG] => {
+                with_trailer(u64::from_le_bytes(array(&rest[rest.len() - 8..])) as usize)
+            }
+            body => usize::from(body[body.len() - 1]) + 1,
+        }
+    }
+
+    /// Where the element at `index` starts, or where the last one ends.
+    #[inline]
+    fn offset(mut self, index: usize) -> usize {
+        if self.width > 0 {
+            return index * self.width;
+        }
+        let whole = self.body.len();
+        if index <= self.len / 2 {
+            for _ in 0..index {
+                self.body = &self.body[self.first_width()..];
+            }
+            return whole - self.body.len();
+        }
+        for _ in index..self.len {
+            self.body = &self.body[..self.body.len() - self.last_width()];
+        }
+        self.body.len()
+    }
+
+    #[inline]
+    fn extent(self, range: Range<usize>) -> Range<usize> {
+        let start = self.offset(range.start);
+        let rest = Self {
+            len: self.len - range.start,
+            body: &self.body[start..],
+            ..self
+        };
+        start..start + rest.offset(range.len())
+    }
+
+    #[inline]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        Self {
+            len: range.len(),
+            body: &self.body[self.extent(range)],
+            ..self
+        }
+    }
+
+    pub fn to_bytes(self) -> SharedBytes {
+        if self.len == 0 {
+            return SharedBytes::new();
+        }
+        let mut bytes = SharedBytes::with_capacity(HEADER + self.body.len());
+        bytes.resize(HEADER, 0);
+        bytes.extend_from_slice(self.body);
+        write_header(&mut bytes, self.len, self.width, 0);
+        bytes
+    }
+}
+
+impl<'a> Iterator for Chunk<'a> {
+    type Item = Element<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Element<'a>> {
+        self.len = self.len.checked_sub(1)?;
+        let (mut own, rest) = self.body.split_at(self.first_width());
+        self.body = rest;
+        Some(Element::take(&mut own))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len, Some(self.len))
+    }
+}
+
+impl DoubleEndedIterator for Chunk<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.len = self.len.checked_sub(1)?;
+        let (rest, mut own) = self.body.split_at(self.body.len() - self.last_width());
+        self.body = rest;
+        Some(Element::take(&mut own))
+    }
+}
+
+impl ExactSizeIterator for Chunk<'_> {}
+
+#[inline]
+fn write_header(bytes: &mut SharedBytes, len: usize, width: usize, gap: usize) {
+    let [len_low, len_high] = (len as u16).to_le_bytes();
+    let [gap_low, gap_high] = (gap as u16).to_le_bytes();
+    bytes.make_mut()[..HEADER].copy_from_slice(&[
+        len_low,
+        len_high,
+        width as u8,
+        gap_low,
+        gap_high,
+    ]);
+}
+
+#[cold]
+fn add_trailers(bytes: &mut SharedBytes) {
+    let chunk = Chunk::new(bytes);
+    let mut body = Encoded::new();
+    for element in chunk.body.chunks(chunk.width) {
+        body.extend_from_slice(element);
+        push_trailer(&mut body, chunk.width);
+    }
+    *bytes = Chunk {
+        len: chunk.len,
+        width: 0,
+        body: &body,
+    }
+    .to_bytes();
+}
+
+/// Puts an encoded element at `index`.
+#[inline]
+pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {
+    if bytes.is_empty() {
+        bytes.reserve(HEADER + with_trailer(element.len()));
+        bytes.resize(HEADER, 0);
+        write_header(
+            bytes,
+            0,
+            if element.len() < LONG.into() {
+                element.len()
+            } else {
+                0
+            },
+            0,
+        );
+    }
+    if ![0, element.len()].contains(&Chunk::new(bytes).width) {
+        add_trailers(bytes);
+    }
+    let chunk = Chunk::new(bytes);
+    let Chunk { len, width, .. } = chunk;
+    if width == 0 {
+        let len = element.len();
+        push_trailer(&mut element, len);
+    }
+    let body = chunk.body.len();
+    let offset = chunk.offset(index);
+    let mut gap = bytes.len() - HEADER - body;
+    if index == 0 && gap >= element.len() {
+        gap -= element.len();
+        bytes.make_mut()[HEADER + gap..][..element.len()].copy_from_slice(&element);
+    } else if index == 0 && body >= WORTH_A_GAP {
+        let spare = bytes
+            .capacity()
+            .saturating_sub(HEADER + body + element.len());
+        let wanted = spare.max(body / 64).min(WORTH_A_GAP);
+        element.insert_many(0, std::iter::repeat_n(0, wanted));
+        bytes.splice(HEADER..HEADER + gap, &element);
+        gap = wanted;
+    } else {
+        if gap > 0 && bytes.len() + element.len() > bytes.capacity() {
+            bytes.splice(HEADER..HEADER + gap, &[]);
+            gap = 0;
+        }
+        bytes.splice(HEADER + gap + offset..HEADER + gap + offset, &element);
+    }
+    write_header(bytes, len + 1, width, gap);
+}
+
+#[inline]
+pub fn remove(bytes: &mut SharedBytes, range: Range<usize>) {
+    let chunk = Chunk::new(bytes);
+    let len = chunk.len - range.len();
+    if len == 0 {
+        return bytes.truncate(0);
+    }
+    let width = chunk.width;
+    let mut gap = bytes.len() - HEADER - chunk.body.len();
+    let extent = chunk.extent(range);
+    let left = chunk.body.len() - extent.len();
+    if extent.start > 0 {
+        bytes.splice(HEADER + gap + extent.start..HEADER + gap + extent.end, &[]);
+    } else if left >= WORTH_A_GAP && gap + extent.end <= (left / 2).min(u16::MAX.into()) {
+        gap += extent.end;
+    } else {
+        bytes.splice(HEADER..HEADER + gap + extent.end, &[]);
+        gap = 0;
+    }
+    write_header(bytes, len, width, gap);
+    if bytes.capacity() > WORTH_A_GAP {
+        bytes.trim();
+    }
+}

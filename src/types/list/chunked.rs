@@ -1,0 +1,184 @@
+//! A long list: a queue of chunks, each of which knows where it starts.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::chunk::{self, Chunk};
+use crate::memory::SharedBytes;
+use crate::types::element::Encoded;
+
+/// A chunk takes no more elements once it has about this many bytes.
+const CHUNK_BYTES: usize = 4000;
+
+#[derive(Clone)]
+struct Link {
+    /// The position of its first element. Positions do not change when the list's front does.
+    start: isize,
+    bytes: SharedBytes,
+}
+
+#[derive(Clone, Default)]
+pub struct Chunked {
+    links: VecDeque<Link>,
+    len: usize,
+}
+
+fn has_room(bytes: &[u8], element: &Encoded) -> bool {
+    Chunk::new(bytes).listpack_bytes() + element.len() <= CHUNK_BYTES
+}
+
+impl Chunked {
+    pub fn new(bytes: SharedBytes) -> Self {
+        let len = Chunk::new(&bytes).len();
+        Self {
+            links: (len > 0)
+                .then_some(Link { start: 0, bytes })
+                .into_iter()
+                .collect(),
+            len,
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.links.len()
+    }
+
+    /// From evenly spaced chunks, if there are many.
+    pub fn heap_bytes(&self) -> usize {
+        let samples = self.links.iter().step_by((self.chunks() / 512) | 1);
+        let count = samples.len().max(1);
+        self.links.capacity() * size_of::<Link>()
+            + samples.map(|link| link.bytes.heap_bytes()).sum::<usize>() * self.chunks() / count
+    }
+
+    /// The index in the list of a chunk's first element.
+    #[inline]
+    fn start_of(&self, link: usize) -> usize {
+        (self.links[link].start - self.links[0].start) as usize
+    }
+
+    /// The chunk that has an element, or the last one.
+    #[inline]
+    fn link_at(&self, index: usize) -> usize {
+        let position = self.links[0].start + index as isize;
+        let last = self.links.len() - 1;
+        if self.links[last].start <= position {
+            last
+        } else if position < self.links[1].start {
+            0
+        } else {
+            self.links.partition_point(|link| link.start <= position) - 1
+        }
+    }
+
+    /// The parts of the chunks that hold a range which is not empty.
+    #[inline]
+    pub fn slices(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Chunk<'_>> {
+        (self.link_at(range.start)..=self.link_at(range.end - 1)).map(move |link| {
+            let chunk = Chunk::new(&self.links[link].bytes);
+            let start = self.start_of(link);
+            chunk.slice(range.start.saturating_sub(start)..chunk.len().min(range.end - start))
+        })
+    }
+
+    /// Records that the list has grown in a chunk, by moving the fewer of the chunks on either side.
+    #[inline]
+    fn note_growth(&mut self, link: usize, growth: isize) {
+        self.len = self.len.strict_add_signed(growth);
+        if link < self.links.len() / 2 {
+            self.links
+                .range_mut(..=link)
+                .for_each(|link| link.start -= growth);
+        } else {
+            self.links
+                .range_mut(link + 1..)
+                .for_each(|link| link.start += growth);
+        }
+    }
+
+    pub fn insert(&mut self, index: usize, element: Encoded) {
+        if self.links.is_empty() {
+            self.links.push_back(Link {
+                start: 0,
+                bytes: SharedBytes::new(),
+            });
+        }
+        let mut link = self.link_at(index);
+        let mut within = index - self.start_of(link);
+        let own = &self.links[link].bytes;
+        if !own.is_empty() && !has_room(own, &element) {
+            link = self.split(link, within);
+            within = 0;
+            if link > 0 && has_room(&self.links[link - 1].bytes, &element) {
+                link -= 1;
+                within = Chunk::new(&self.links[link].bytes).len();
+            } else {
+                let start = self.links[0].start + index as isize;
+                self.links.insert(
+                    link,
+                    Link {
+                        start,
+                        bytes: SharedBytes::new(),
+                    },
+                );
+            }
+        }
+        chunk::insert(&mut self.links[link].bytes, within, element);
+        self.note_growth(link, 1);
+    }
+
+    /// Makes a boundary between chunks at an element, and returns the number of the chunk after it.
+    fn split(&mut self, link: usize, within: usize) -> usize {
+        let own = &mut self.links[link];
+        let chunk = Chunk::new(&own.bytes);
+        if within == 0 {
+            return link;
+        }
+        if within < chunk.len() {
+            let tail = Link {
+                start: own.start + within as isize,
+                bytes: chunk.slice(within..chunk.len()).to_bytes(),
+            };
+            own.bytes = chunk.slice(0..within).to_bytes();
+            self.links.insert(link + 1, tail);
+        }
+        link + 1
+    }
+
+    pub fn remove(&mut self, mut range: Range<usize>) {
+        while !range.is_empty() {
+            // From the end of the range that is nearer to an end of the list.
+            let link = self.link_at(if range.start == 0 { 0 } else { range.end - 1 });
+            let start = self.start_of(link);
+            let bytes = &mut self.links[link].bytes;
+            let len = Chunk::new(bytes).len();
+            let part = range.start.saturating_sub(start)..len.min(range.end - start);
+            if part.len() < len {
+                chunk::remove(bytes, part.clone());
+            }
+            self.note_growth(link, -(part.len() as isize));
+            if part.len() == len {
+                self.links.remove(link);
+            }
+            range.end -= part.len();
+        }
+        if self.links.capacity() > 16 + 4 * self.links.len() {
+            self.links.shrink_to(2 * self.links.len());
+        }
+    }
+
+    /// Its bytes, as a Redis listpack would have them, if it has only a few chunks.
+    pub fn short_bytes(&self) -> Option<usize> {
+        (self.chunks() <= 10).then(|| {
+            self.links
+                .iter()
+                .map(|link| Chunk::new(&link.bytes).listpack_bytes())
+                .sum()
+        })
+    }
+}

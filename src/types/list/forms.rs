@@ -1,0 +1,194 @@
+//! A list in either of its forms.
+
+use std::ops::Range;
+
+use triomphe::Arc;
+
+use super::chunk::{self, Chunk, MOST_ELEMENTS};
+use super::chunked::Chunked;
+use crate::config::Packing;
+use crate::types::{Element, Form, View};
+
+pub type List = Form<Chunked>;
+pub type ListRef<'a> = View<'a, Chunked>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+impl Side {
+    /// The indexes of up to `count` elements on this side of a list of `len`.
+    #[inline]
+    pub fn indexes(self, count: usize, len: usize) -> Range<usize> {
+        match self {
+            Self::Left => 0..count.min(len),
+            Self::Right => len.saturating_sub(count)..len,
+        }
+    }
+}
+
+/// Whether Redis would keep so much in one listpack.
+#[inline]
+fn packs(len: usize, bytes: usize, packing: Packing) -> bool {
+    match packing.list_size {
+        most @ 0.. => len <= (most as usize).clamp(1, MOST_ELEMENTS) && bytes <= 8192,
+        level => len <= MOST_ELEMENTS && bytes <= 2048 << level.unsigned_abs().min(5),
+    }
+}
+
+impl List {
+    #[inline]
+    pub fn insert(&mut self, index: usize, element: Element, packing: Packing) {
+        let encoded = element.encode();
+        if let Self::Packed(bytes) = self {
+            let chunk = Chunk::new(bytes);
+            if packs(
+                chunk.len() + 1,
+                chunk.listpack_bytes() + encoded.len(),
+                packing,
+            ) {
+                return chunk::insert(bytes, index, encoded);
+            }
+            *self = Self::large(Chunked::new(chunk.to_bytes()));
+        }
+        if let Self::Large(list) = self {
+            Arc::make_mut(list).insert(index, encoded);
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, side: Side, element: Element, packing: Packing) {
+        self.insert(
+            if side == Side::Left {
+                0
+            } else {
+                self.view().len()
+            },
+            element,
+            packing,
+        );
+    }
+
+    /// As in Redis, a list that has shrunk to half of what packs is packed again.
+    #[inline]
+    pub fn remove(&mut self, range: Range<usize>, packing: Packing) {
+        match self {
+            _ if range.is_empty() => {}
+            Self::Packed(bytes) => chunk::remove(bytes, range),
+            Self::Large(list) => {
+                Arc::make_mut(list).remove(range);
+                if packs(2 * list.len(), 0, packing)
+                    && list
+                        .short_bytes()
+                        .is_some_and(|bytes| packs(2 * list.len(), 2 * bytes, packing))
+                {
+                    *self = Self::from_elements(self.view().iter(), packing);
+                }
+            }
+        }
+    }
+
+    pub fn from_elements<'a>(
+        elements: impl Iterator<Item = Element<'a>>,
+        packing: Packing,
+    ) -> Self {
+        let mut list = Self::default();
+        for element in elements {
+            list.push(Side::Right, element, packing);
+        }
+        list
+    }
+
+    /// Removes up to `limit` elements that equal one, starting from a side, and says how many.
+    pub fn remove_equal(
+        &mut self,
+        element: Element,
+        from: Side,
+        limit: usize,
+        packing: Packing,
+    ) -> usize {
+        /// With more than this, building a new list costs less than closing each hole.
+        const FEW: usize = 16;
+        let mut found: Vec<_> = self
+            .view()
+            .positions(element, from, usize::MAX)
+            .take(limit)
+            .collect();
+        found.sort_unstable();
+        if found.len() <= FEW {
+            for &index in found.iter().rev() {
+                self.remove(index..index + 1, packing);
+            }
+        } else {
+            let removed = found[0]..=found[found.len() - 1];
+            let kept = self
+                .view()
+                .iter()
+                .enumerate()
+                .filter(|(index, other)| *other != element || !removed.contains(index));
+            *self = Self::from_elements(kept.map(|(_, other)| other), packing);
+        }
+        found.len()
+    }
+}
+
+impl<'a> ListRef<'a> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => Chunk::new(bytes).len(),
+            Self::Large(list) => list.len(),
+        }
+    }
+
+    /// The elements at these indexes, which must exist.
+    #[inline]
+    pub fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        let (packed, chunks) = match self {
+            _ if range.is_empty() => (Chunk::default(), None),
+            Self::Packed(bytes) => (Chunk::new(bytes).slice(range), None),
+            Self::Large(list) => (Chunk::default(), Some(list.slices(range))),
+        };
+        packed.chain(chunks.into_iter().flatten().flatten())
+    }
+
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        self.range(0..self.len())
+    }
+
+    /// Up to `count` elements, from one side inwards.
+    #[inline]
+    pub fn starting_from(self, side: Side, count: usize) -> impl Iterator<Item = Element<'a>> {
+        let mut elements = self.range(side.indexes(count, self.len()));
+        std::iter::from_fn(move || {
+            if side == Side::Left {
+                elements.next()
+            } else {
+                elements.next_back()
+            }
+        })
+    }
+
+    /// The indexes at which an element stands, among the first `count` from one side.
+    pub fn positions(
+        self,
+        element: Element,
+        from: Side,
+        count: usize,
+    ) -> impl Iterator<Item = usize> {
+        let len = self.len();
+        let found = self
+            .starting_from(from, count)
+            .enumerate()
+            .filter(move |(_, other)| *other == element);
+        found.map(move |(step, _)| {
+            if from == Side::Left {
+                step
+            } else {
+                len - 1 - step
+            }
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Lists against a `VecDeque`, in both forms and both layouts of chunk.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::config::Packing;
+use crate::types::Element;
+
+fn random_text(rng: &mut Rng, flavour: u64) -> Vec<u8> {
+    match rng.u64(..=flavour) {
+        0 => rng.u32(10_000..10_040).to_string(),
+        1 => (rng.i64(..) >> rng.u8(..64)).to_string(),
+        2 => format!("{:08x}-0000-4000-a000-00000000000f", rng.u32(..)),
+        _ => "x".repeat(rng.usize(..9000) >> rng.u8(..10)),
+    }
+    .into_bytes()
+}
+
+fn texts<'a>(elements: impl Iterator<Item = Element<'a>>) -> VecDeque<Vec<u8>> {
+    elements.map(Element::to_vec).collect()
+}
+
+#[test]
+fn edits_and_queries_agree_with_a_queue() {
+    for seed in 0..24 {
+        let rng = &mut Rng::with_seed(seed);
+        let packing = Packing {
+            list_size: [-2, 5, -1][seed as usize % 3],
+            ..Packing::default()
+        };
+        let mut list = List::default();
+        let mut model = VecDeque::new();
+        let mut frozen = (list.clone(), model.clone());
+        for step in 0..6000 {
+            let text = random_text(rng, seed % 4);
+            let len = model.len();
+            let index = [0, len, rng.usize(..=len)][rng.usize(..3)];
+            if step % 700 == 699 {
+                let limit = rng.usize(1..40);
+                let mut left = limit;
+                model.retain(|other| {
+                    let goes = left > 0 && *other == text;
+                    left -= usize::from(goes);
+                    !goes
+                });
+                assert_eq!(
+                    list.remove_equal(Element::new(&text), Side::Left, limit, packing),
+                    limit - left
+                );
+            } else if rng.u8(..10) < if step < 4000 { 9 } else { 3 } {
+                list.insert(index, Element::new(&text), packing);
+                model.insert(index, text);
+            } else {
+                let count = if step % 997 == 0 {
+                    rng.usize(..2000)
+                } else {
+                    rng.usize(..4)
+                };
+                let range = index.min(len.saturating_sub(count))..len.min(index + count);
+                list.remove(range.clone(), packing);
+                model.drain(range);
+            }
+            if step % 200 == 0 {
+                assert!(
+                    texts(frozen.0.view().iter()) == frozen.1,
+                    "a clone changed with its original"
+                );
+                assert!(
+                    texts(list.view().iter()) == model,
+                    "seed {seed}, step {step}"
+                );
+                let start = rng.usize(..=model.len());
+                let range = start..rng.usize(start..=model.len());
+                assert!(
+                    texts(list.view().range(range.clone()).rev())
+                        .iter()
+                        .eq(model.range(range).rev())
+                );
+                frozen = (list.clone(), model.clone());
+            }
+        }
+    }
+}

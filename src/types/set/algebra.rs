@@ -1,0 +1,177 @@
+//! Union, intersection and difference. Integers go page by page, and other members one by one.
+
+use arrayvec::ArrayVec;
+
+use super::forms::{Set, SetRef, gather};
+use super::id_algebra::{Operator, combine, union_of};
+use super::ids::Ids;
+use super::members::Members;
+use crate::config::Packing;
+use crate::types::Element;
+
+/// Lookups in flight at a time.
+const PROBES: usize = 16;
+
+fn ids_of(set: SetRef) -> Ids {
+    match set {
+        SetRef::Large(members) => members.ids.clone(),
+        SetRef::Packed(_) => {
+            gather(
+                set.iter()
+                    .filter(|member| matches!(member, Element::Integer(_))),
+            )
+            .ids
+        }
+    }
+}
+
+/// The members that are not integers.
+fn others_of(set: SetRef<'_>) -> impl Iterator<Item = Element<'_>> {
+    let (packed, large) = match set {
+        SetRef::Packed(_) => (set, None),
+        SetRef::Large(members) => (SetRef::default(), Some(members)),
+    };
+    packed
+        .iter()
+        .filter(|member| !matches!(member, Element::Integer(_)))
+        .chain(large.into_iter().flat_map(Members::others))
+}
+
+/// The members that each of the sets has, or that none has. They are looked up a batch at a time.
+fn sift<'a>(
+    mut members: impl Iterator<Item = Element<'a>>,
+    sets: &[SetRef],
+    is_in: bool,
+) -> impl Iterator<Item = Element<'a>> {
+    let batches = std::iter::from_fn(move || {
+        let mut batch: ArrayVec<_, PROBES> = members.by_ref().take(PROBES).collect();
+        if batch.is_empty() {
+            return None;
+        }
+        for set in sets {
+            let mut step = 0;
+            while batch
+                .iter()
+                .filter(|&&member| set.prefetch(step, member))
+                .count()
+                > 0
+            {
+                step += 1;
+            }
+            batch.retain(|member| set.contains(*member) == is_in);
+            if batch.is_empty() {
+                break;
+            }
+        }
+        Some(batch)
+    });
+    batches.flatten()
+}
+
+fn by_size<'a>(sets: &[SetRef<'a>]) -> Vec<SetRef<'a>> {
+    let mut sets = sets.to_vec();
+    sets.sort_by_key(|set| set.len());
+    sets
+}
+
+fn common_ids(smallest: &Members, others: &[SetRef]) -> Ids {
+    let mut ids = smallest.ids.clone();
+    for &other in others {
+        if ids.len() > 0 {
+            ids = combine(Operator::Intersection, &ids, &ids_of(other));
+        }
+    }
+    ids
+}
+
+fn assemble<'a>(ids: Ids, others: impl Iterator<Item = Element<'a>>, packing: Packing) -> Set {
+    Set::from_members(
+        Members {
+            ids,
+            ..gather(others)
+        },
+        packing,
+    )
+}
+
+/// Each of these takes at least one set.
+pub fn intersection(sets: &[SetRef], packing: Packing) -> Set {
+    let sets = by_size(sets);
+    match sets[0] {
+        SetRef::Packed(_) => Set::from_distinct(
+            &sift(sets[0].iter(), &sets[1..], true).collect::<Vec<_>>(),
+            packing,
+        ),
+        SetRef::Large(smallest) => assemble(
+            common_ids(smallest, &sets[1..]),
+            sift(smallest.others(), &sets[1..], true),
+            packing,
+        ),
+    }
+}
+
+/// The size of the intersection, or `limit` if that is less.
+pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
+    let sets = by_size(sets);
+    match sets[0] {
+        SetRef::Large(smallest) if limit > smallest.len() / 64 => {
+            let ids = common_ids(smallest, &sets[1..]).len().min(limit);
+            ids + sift(smallest.others(), &sets[1..], true)
+                .take(limit - ids)
+                .count()
+        }
+        smallest => sift(smallest.iter(), &sets[1..], true).take(limit).count(),
+    }
+}
+
+pub fn union(sets: &[SetRef], packing: Packing) -> Set {
+    if sets.iter().map(|set| set.len()).sum::<usize>() <= packing.set_entries {
+        let mut result = Set::default();
+        for member in sets.iter().flat_map(|set| set.iter()) {
+            result.add(member, packing);
+        }
+        return result;
+    }
+    let ids: Vec<_> = sets.iter().map(|&set| ids_of(set)).collect();
+    // The set with the most text is shared rather than copied.
+    let mut sets = sets.to_vec();
+    sets.sort_by_key(|set| set.slow_len());
+    let mut result = match sets[sets.len() - 1] {
+        SetRef::Large(members) => {
+            sets.pop();
+            members.clone()
+        }
+        SetRef::Packed(_) => Members::default(),
+    };
+    result.ids = union_of(&ids);
+    for member in sets.into_iter().flat_map(others_of) {
+        result.add(member);
+    }
+    Set::from_members(result, packing)
+}
+
+/// The members of the first set that no other has.
+pub fn difference(sets: &[SetRef], packing: Packing) -> Set {
+    let first = sets[0];
+    // Looking every member up in each of many small sets would cost more than uniting those.
+    let (small, mut others): (Vec<SetRef>, Vec<_>) = sets[1..]
+        .iter()
+        .partition(|other| other.len() < first.len() / 2);
+    let united;
+    if small.len() > 1 {
+        united = union(&small, packing);
+        others.push(united.view());
+    } else {
+        others.extend(small);
+    }
+    let SetRef::Large(members) = first else {
+        return Set::from_distinct(
+            &sift(first.iter(), &others, false).collect::<Vec<_>>(),
+            packing,
+        );
+    };
+    let ids = others.iter().fold(members.ids.clone(), |ids, &other| {
+        combine(Operator::Difference, &ids, &ids_of(other))
+    });
+    assemble(ids, sift(members.others(), &others, false), packing)
+}

@@ -1,0 +1,167 @@
+//! A set in any of its forms.
+
+use triomphe::Arc;
+
+use super::id_algebra::Builder;
+use super::members::Members;
+use super::packed::{self, MOST_LISTED, Packed};
+use crate::config::Packing;
+use crate::types::{Element, Form, View};
+
+pub type Set = Form<Members>;
+pub type SetRef<'a> = View<'a, Members>;
+
+fn is_integer(member: &Element) -> bool {
+    matches!(member, Element::Integer(_))
+}
+
+fn can_list(len: usize, member: Element, packing: Packing) -> bool {
+    len <= packing.set_entries.min(MOST_LISTED) && member.text_len() <= packing.set_value
+}
+
+/// A large set of members that may repeat.
+pub(super) fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Members {
+    let mut large = Members::default();
+    let mut ids = Vec::new();
+    for member in members {
+        match member {
+            Element::Integer(id) => ids.push(id.cast_unsigned()),
+            _ => _ = large.add(member),
+        }
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    let mut builder = Builder::default();
+    ids.into_iter().for_each(|id| builder.push(id));
+    large.ids = builder.finish();
+    large
+}
+
+impl Set {
+    /// A set of distinct members. A small one keeps their order, unless all are integers.
+    pub fn from_distinct(members: &[Element], packing: Packing) -> Self {
+        if members.len() <= packing.set_integers && members.iter().all(is_integer) {
+            let mut set = Self::default();
+            for &member in members {
+                set.add(member, packing);
+            }
+            set
+        } else if members
+            .iter()
+            .all(|&member| can_list(members.len(), member, packing))
+        {
+            Self::Packed(packed::listed(members.iter().copied()))
+        } else {
+            Self::large(gather(members.iter().copied()))
+        }
+    }
+
+    pub(super) fn from_members(members: Members, packing: Packing) -> Self {
+        if members.len() <= packing.set_integers.max(packing.set_entries) {
+            Self::from_distinct(&members.iter().collect::<Vec<_>>(), packing)
+        } else {
+            Self::large(members)
+        }
+    }
+
+    /// Returns whether the member is new.
+    #[inline]
+    pub fn add(&mut self, member: Element, packing: Packing) -> bool {
+        let bytes = match self {
+            Self::Large(members) => return Arc::make_mut(members).add(member),
+            Self::Packed(bytes) => bytes,
+        };
+        let set = Packed::new(bytes);
+        if let Element::Integer(integer) = member
+            && set.is_integers()
+            && set.len() < packing.set_integers
+        {
+            return packed::add_integer(bytes, integer);
+        }
+        if set.find(member).is_some() {
+            return false;
+        }
+        let fits = |member| can_list(set.len() + 1, member, packing);
+        if !set.is_integers() && fits(member) {
+            packed::push(bytes, member);
+        } else if (!is_integer(&member) || set.len() == 0) && set.chain([member]).all(fits) {
+            *bytes = packed::listed(set.chain([member]));
+        } else {
+            *self = Self::large(gather(set.chain([member])));
+        }
+        true
+    }
+
+    pub fn remove(&mut self, member: Element) -> bool {
+        match self {
+            Self::Large(members) => Arc::make_mut(members).remove(member),
+            Self::Packed(bytes) => {
+                let Some(extent) = Packed::new(bytes).find(member) else {
+                    return false;
+                };
+                packed::remove(bytes, extent);
+                true
+            }
+        }
+    }
+}
+
+impl<'a> SetRef<'a> {
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Packed(bytes) => Packed::new(bytes).len(),
+            Self::Large(members) => members.len(),
+        }
+    }
+
+    /// How many members take a lookup each in an operation on the whole set.
+    pub fn slow_len(self) -> usize {
+        match self {
+            Self::Packed(_) => self.len(),
+            Self::Large(members) => members.len() - members.ids.len(),
+        }
+    }
+
+    #[inline]
+    pub fn contains(self, member: Element) -> bool {
+        match self {
+            Self::Packed(bytes) => Packed::new(bytes).find(member).is_some(),
+            Self::Large(members) => members.contains(member),
+        }
+    }
+
+    /// Takes one step towards a member, and says whether another follows.
+    #[inline]
+    pub fn prefetch(self, step: u8, member: Element) -> bool {
+        matches!(self, Self::Large(members) if members.prefetch(step, member))
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Element<'a>> {
+        let (packed, large) = match self {
+            Self::Packed(bytes) => (Packed::new(bytes), None),
+            Self::Large(members) => (Packed::new(&[]), Some(members)),
+        };
+        packed.chain(large.into_iter().flat_map(Members::iter))
+    }
+
+    /// Any member, each as likely as the next.
+    pub fn random(self) -> Option<Element<'a>> {
+        match self {
+            Self::Packed(bytes) => Packed::new(bytes).at(fastrand::choice(0..self.len())?),
+            Self::Large(members) => members.random(),
+        }
+    }
+
+    /// Visits about `count` members from `cursor` on, and returns the next cursor, or 0 at the end.
+    pub fn scan(self, cursor: u64, count: usize, visit: impl FnMut(Element<'a>)) -> u64 {
+        match self {
+            Self::Large(members) => members.scan(cursor, count, visit),
+            Self::Packed(_) => {
+                self.iter().for_each(visit);
+                0
+            }
+        }
+    }
+}

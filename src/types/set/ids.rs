@@ -1,0 +1,218 @@
+//! Any number of 64-bit integers: chunks in order, in groups, so that a change copies or moves few.
+
+use super::chunk::{Chunk, MOST_LOOSE, page_of};
+use crate::memory::SharedVec;
+
+pub const GROUP_CHUNKS: usize = 128;
+/// A page with this many values keeps a chunk to itself.
+pub const WORTH_A_CHUNK: usize = 128;
+
+#[derive(Clone)]
+struct Group {
+    /// That of its first chunk.
+    page: u64,
+    len: usize,
+    chunks: SharedVec<Chunk>,
+}
+
+impl Group {
+    fn new(chunks: SharedVec<Chunk>) -> Self {
+        Self {
+            page: chunks[0].page,
+            len: chunks.iter().map(|chunk| chunk.len).sum(),
+            chunks,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Ids {
+    groups: SharedVec<Group>,
+    len: usize,
+}
+
+/// Chunks for rising values: one, or two that part at the page boundary nearest to the middle.
+fn chunks_of(values: &[u64]) -> (Chunk, Option<Chunk>) {
+    let middle = page_of(values[values.len() / 2]);
+    let before = values.partition_point(|&value| page_of(value) < middle);
+    let after = values.partition_point(|&value| page_of(value) <= middle);
+    let cut = if before >= values.len() - after {
+        before
+    } else {
+        after
+    };
+    if values.len() <= MOST_LOOSE || cut == 0 {
+        return (Chunk::new(values), None);
+    }
+    (Chunk::new(&values[..cut]), Some(Chunk::new(&values[cut..])))
+}
+
+impl Ids {
+    /// Of chunks that are in order.
+    pub fn from_chunks(chunks: Vec<Chunk>) -> Self {
+        let len = chunks.iter().map(|chunk| chunk.len).sum();
+        let mut chunks = chunks.into_iter().peekable();
+        let groups = std::iter::from_fn(|| {
+            chunks
+                .peek()
+                .is_some()
+                .then(|| Group::new(chunks.by_ref().take(GROUP_CHUNKS).collect()))
+        });
+        Self {
+            groups: groups.collect(),
+            len,
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = &Chunk> {
+        self.groups.iter().flat_map(|group| group.chunks.iter())
+    }
+
+    pub fn allocations(&self) -> usize {
+        self.groups.iter().map(|group| group.chunks.len()).sum()
+    }
+
+    /// From evenly spaced groups, if there are many.
+    pub fn heap_bytes(&self) -> usize {
+        let samples = self.groups.iter().step_by((self.groups.len() / 16) | 1);
+        let count = samples.len().max(1);
+        let bytes = |group: &Group| {
+            group.chunks.heap_bytes() + group.chunks.iter().map(Chunk::heap_bytes).sum::<usize>()
+        };
+        self.groups.heap_bytes() + samples.map(bytes).sum::<usize>() * self.groups.len() / count
+    }
+
+    /// The group and the chunk in which a value belongs, unless the set is empty.
+    #[inline(always)]
+    pub fn locate(&self, value: u64) -> Option<(usize, usize)> {
+        let page = page_of(value);
+        let group = self
+            .groups
+            .partition_point(|group| group.page <= page)
+            .saturating_sub(1);
+        let Group {
+            page: first,
+            chunks,
+            ..
+        } = self.groups.get(group)?;
+        // Where every page has a chunk, as with ids that are counted up, no search is needed.
+        let guess = page.wrapping_sub(*first) as usize;
+        if chunks.get(guess).is_some_and(|chunk| chunk.page == page) {
+            return Some((group, guess));
+        }
+        Some((
+            group,
+            chunks
+                .partition_point(|chunk| chunk.page <= page)
+                .saturating_sub(1),
+        ))
+    }
+
+    #[inline(always)]
+    pub fn chunk_for(&self, value: u64) -> Option<&Chunk> {
+        self.locate(value)
+            .map(|(group, index)| &self.groups[group].chunks[index])
+    }
+
+    #[inline]
+    pub fn contains(&self, value: u64) -> bool {
+        self.chunk_for(value)
+            .is_some_and(|chunk| chunk.contains(value))
+    }
+
+    pub fn insert(&mut self, value: u64) -> bool {
+        let Some((number, index)) = self.locate(value) else {
+            *self = Self::from_chunks(vec![Chunk::new(&[value])]);
+            return true;
+        };
+        if self.groups[number].chunks[index].contains(value) {
+            return false;
+        }
+        self.len += 1;
+        let group = &mut self.groups.make_mut()[number];
+        group.len += 1;
+        group.page = group.page.min(page_of(value));
+        let chunk = &mut group.chunks.make_mut()[index];
+        if chunk.can_hold(value) && (chunk.is_one_page() || chunk.len < MOST_LOOSE) {
+            chunk.insert(value);
+        } else if chunk.is_one_page() && chunk.len >= WORTH_A_CHUNK {
+            let after = usize::from(page_of(value) > chunk.page);
+            group.chunks.insert(index + after, Chunk::new(&[value]));
+        } else {
+            let mut values: Vec<_> = chunk.values_from(0).collect();
+            values.insert(values.partition_point(|&other| other < value), value);
+            let (first, second) = chunks_of(&values);
+            *chunk = first;
+            if let Some(second) = second {
+                group.chunks.insert(index + 1, second);
+            }
+            group.page = group.chunks[0].page;
+        }
+        if group.chunks.len() > GROUP_CHUNKS {
+            let upper = Group::new(group.chunks.split_off(GROUP_CHUNKS / 2));
+            group.len -= upper.len;
+            self.groups.insert(number + 1, upper);
+        }
+        true
+    }
+
+    pub fn remove(&mut self, value: u64) -> bool {
+        let Some((number, index)) = self.locate(value) else {
+            return false;
+        };
+        if !self.groups[number].chunks[index].contains(value) {
+            return false;
+        }
+        self.len -= 1;
+        let group = &mut self.groups.make_mut()[number];
+        group.len -= 1;
+        if group.len == 0 {
+            self.groups.remove(number);
+            self.groups.trim();
+        } else if group.chunks[index].len == 1 {
+            group.chunks.remove(index);
+            group.chunks.trim();
+            group.page = group.chunks[0].page;
+        } else {
+            group.chunks.make_mut()[index].remove(value);
+        }
+        true
+    }
+
+    /// The value with this rank, which must exist.
+    pub fn at(&self, mut rank: usize) -> u64 {
+        let mut holds = |len: usize| match rank.checked_sub(len) {
+            Some(later) => {
+                rank = later;
+                false
+            }
+            None => true,
+        };
+        let group = self
+            .groups
+            .iter()
+            .find(|group| holds(group.len))
+            .expect("the rank exists");
+        let chunk = group
+            .chunks
+            .iter()
+            .find(|chunk| holds(chunk.len))
+            .expect("the group has it");
+        chunk.at(rank)
+    }
+
+    /// The values from `least` on, rising.
+    pub fn values_from(&self, least: u64) -> impl Iterator<Item = u64> {
+        let (group, index) = self.locate(least).unwrap_or_default();
+        let chunks = self.groups[group..]
+            .iter()
+            .flat_map(|group| group.chunks.iter())
+            .skip(index);
+        chunks.flat_map(move |chunk| chunk.values_from(least))
+    }
+}

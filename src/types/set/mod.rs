@@ -1,0 +1,15 @@
+//! Sets. A large one keeps its integers, its UUIDs and its other text apart, each in its own way.
+
+mod algebra;
+mod chunk;
+mod forms;
+mod id_algebra;
+mod ids;
+mod members;
+mod packed;
+mod rdb;
+#[cfg(test)]
+mod tests;
+
+pub use algebra::{count_intersection, difference, intersection, union};
+pub use forms::{Set, SetRef};

@@ -1,0 +1,189 @@
+//! A small set. Its first byte is the width of its integers, which follow in rising order. If it
+//! has had other members that byte is zero, and a count and the elements follow, oldest first.
+
+use std::ops::Range;
+
+use crate::memory::SharedBytes;
+use crate::types::element::{Element, array, encoded_len, starts_with};
+
+const LISTED_HEADER: usize = 3;
+/// The count has 16 bits.
+pub const MOST_LISTED: usize = u16::MAX as usize;
+
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    len: usize,
+    width: usize,
+    body: &'a [u8],
+}
+
+fn width_of(integer: i64) -> usize {
+    if i16::try_from(integer).is_ok() {
+        2
+    } else if i32::try_from(integer).is_ok() {
+        4
+    } else {
+        8
+    }
+}
+
+impl<'a> Packed<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        match bytes {
+            [] => Self {
+                len: 0,
+                width: 2,
+                body: bytes,
+            },
+            [0, low, high, body @ ..] => Self {
+                len: u16::from_le_bytes([*low, *high]).into(),
+                width: 0,
+                body,
+            },
+            [width, body @ ..] => Self {
+                len: body.len() >> width.trailing_zeros(),
+                width: (*width).into(),
+                body,
+            },
+        }
+    }
+
+    #[inline]
+    pub fn is_integers(self) -> bool {
+        self.width > 0
+    }
+
+    #[inline]
+    fn integer(self, index: usize) -> i64 {
+        let bytes = &self.body[index * self.width..];
+        match self.width {
+            2 => i16::from_le_bytes(array(bytes)).into(),
+            4 => i32::from_le_bytes(array(bytes)).into(),
+            _ => i64::from_le_bytes(array(bytes)),
+        }
+    }
+
+    #[inline]
+    fn search(self, wanted: i64) -> Result<usize, usize> {
+        match self.width {
+            2 => self
+                .body
+                .as_chunks()
+                .0
+                .binary_search_by_key(&wanted, |&bytes| i16::from_le_bytes(bytes).into()),
+            4 => self
+                .body
+                .as_chunks()
+                .0
+                .binary_search_by_key(&wanted, |&bytes| i32::from_le_bytes(bytes).into()),
+            _ => self
+                .body
+                .as_chunks()
+                .0
+                .binary_search_by_key(&wanted, |&bytes| i64::from_le_bytes(bytes)),
+        }
+    }
+
+    /// Where a member lies in the whole set.
+    #[inline]
+    pub fn find(self, member: Element) -> Option<Range<usize>> {
+        if self.is_integers() {
+            let Element::Integer(integer) = member else {
+                return None;
+            };
+            let start = 1 + self.search(integer).ok()? * self.width;
+            return Some(start..start + self.width);
+        }
+        let encoded = member.encode();
+        let mut rest = self.body;
+        while !rest.is_empty() {
+            if starts_with(rest, &encoded) {
+                let start = LISTED_HEADER + self.body.len() - rest.len();
+                return Some(start..start + encoded.len());
+            }
+            rest = &rest[encoded_len(rest)..];
+        }
+        None
+    }
+
+    pub fn at(mut self, index: usize) -> Option<Element<'a>> {
+        if self.is_integers() {
+            Some(Element::Integer(self.integer(index)))
+        } else {
+            self.nth(index)
+        }
+    }
+}
+
+impl<'a> Iterator for Packed<'a> {
+    type Item = Element<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Element<'a>> {
+        self.len = self.len.checked_sub(1)?;
+        if !self.is_integers() {
+            return Some(Element::take(&mut self.body));
+        }
+        let integer = self.integer(0);
+        self.body = &self.body[self.width..];
+        Some(Element::Integer(integer))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len, Some(self.len))
+    }
+}
+
+impl ExactSizeIterator for Packed<'_> {}
+
+/// Adds to a set of integers, and says whether the integer is new.
+#[inline]
+pub fn add_integer(bytes: &mut SharedBytes, integer: i64) -> bool {
+    let set = Packed::new(bytes);
+    let Err(index) = set.search(integer) else {
+        return false;
+    };
+    let width = width_of(integer).max(set.width);
+    if width > set.width || bytes.is_empty() {
+        let mut wider = SharedBytes::with_capacity(1 + (set.len + 1) * width);
+        wider.push(width as u8);
+        for index in 0..set.len {
+            wider.extend_from_slice(&set.integer(index).to_le_bytes()[..width]);
+        }
+        *bytes = wider;
+    }
+    let start = 1 + index * width;
+    bytes.splice(start..start, &integer.to_le_bytes()[..width]);
+    true
+}
+
+/// A set that keeps these distinct members in this order.
+pub fn listed<'a>(members: impl Iterator<Item = Element<'a>>) -> SharedBytes {
+    let mut bytes = SharedBytes::from(&[0; LISTED_HEADER][..]);
+    members.for_each(|member| push(&mut bytes, member));
+    bytes
+}
+
+fn set_len(bytes: &mut SharedBytes, len: usize) {
+    bytes.make_mut()[1..LISTED_HEADER].copy_from_slice(&(len as u16).to_le_bytes());
+}
+
+/// Adds a new member to a listed set.
+pub fn push(bytes: &mut SharedBytes, member: Element) {
+    let len = Packed::new(bytes).len;
+    bytes.extend_from_slice(&member.encode());
+    set_len(bytes, len + 1);
+}
+
+pub fn remove(bytes: &mut SharedBytes, extent: Range<usize>) {
+    let Packed { len, width, .. } = Packed::new(bytes);
+    bytes.splice(extent, &[]);
+    if width == 0 {
+        set_len(bytes, len - 1);
+    }
+    if bytes.capacity() > 256 {
+        bytes.trim();
+    }
+}

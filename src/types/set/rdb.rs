@@ -1,0 +1,196 @@
+//! A set as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
+
+use std::io;
+
+use super::forms::gather;
+use super::id_algebra::Builder;
+use super::members::Members;
+use super::packed::Packed;
+use super::{Set, SetRef};
+use crate::codec::{Dialect, Input, Output, RdbError, Result, packed};
+use crate::config::Packing;
+use crate::text::{push_varint, take_varint};
+use crate::types::{Element, Emit, ValueType, emit_in_batches};
+
+const PLAIN: u8 = 2;
+const INTSET: u8 = 11;
+const LISTPACK: u8 = 20;
+/// Only in compact snapshots: strings of the steps between rising integers, an empty string, and
+/// the other members as in a plain set.
+const COMPACT: u8 = 0xc2;
+const STEPS_PER_STRING: usize = 16_384;
+
+const MALFORMED: RdbError = RdbError::Damaged("a set is malformed");
+
+impl ValueType for Set {
+    type Large = Members;
+    const NAME: &'static str = "set";
+    const PLURAL: &'static str = "sets";
+    const COMPACT_VERSION: u32 = 2;
+
+    #[inline]
+    fn len(set: SetRef) -> usize {
+        set.len()
+    }
+
+    fn encoding(set: SetRef) -> &'static str {
+        match set {
+            SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => "intset",
+            SetRef::Packed(_) => "listpack",
+            SetRef::Large(_) => "hashtable",
+        }
+    }
+
+    fn heap_bytes(members: &Members) -> usize {
+        members.ids.heap_bytes() + members.uuids.heap_bytes() + members.texts.heap_bytes()
+    }
+
+    fn allocations(members: &Members) -> usize {
+        members.ids.allocations() + (members.len() - members.ids.len()) / 16
+    }
+
+    fn rdb_type(set: SetRef, output: &Output) -> u8 {
+        match (set, output.dialect) {
+            (SetRef::Large(_), Dialect::Compact) => COMPACT,
+            _ => PLAIN,
+        }
+    }
+
+    fn write(set: SetRef, output: &mut Output) -> io::Result<()> {
+        if let (SetRef::Large(members), Dialect::Compact) = (set, output.dialect) {
+            return write_compact(members, output);
+        }
+        output.length(set.len());
+        set.iter().try_for_each(|member| member.write(output))
+    }
+
+    fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
+        let set = match rdb_type {
+            PLAIN => read_plain(input, packing)?,
+            INTSET => checked(&read_intset(&input.string()?).ok_or(MALFORMED)?, packing)?,
+            LISTPACK => {
+                let bytes = input.string()?;
+                let members: Vec<_> = packed::listpack(&bytes)
+                    .ok_or(MALFORMED)?
+                    .into_iter()
+                    .map(Element::from)
+                    .collect();
+                checked(&members, packing)?
+            }
+            COMPACT if input.dialect == Dialect::Compact => read_compact(input, packing)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(set))
+    }
+
+    fn rebuild(set: SetRef, key: &[u8], emit: Emit) {
+        emit_in_batches(b"SADD", key, set.iter().map(Element::to_vec), emit);
+    }
+}
+
+/// A set of members that a file says are distinct.
+fn checked(members: &[Element], packing: Packing) -> Result<Set> {
+    let mut seen = hashbrown::HashSet::with_capacity_and_hasher(
+        members.len(),
+        foldhash::fast::RandomState::default(),
+    );
+    if members.iter().all(|member| seen.insert(member)) {
+        Ok(Set::from_distinct(members, packing))
+    } else {
+        Err(MALFORMED)
+    }
+}
+
+fn read_plain(input: &mut Input, packing: Packing) -> Result<Set> {
+    let len = input.length()?;
+    if len <= packing.set_entries.max(packing.set_integers) as u64 {
+        let texts = (0..len)
+            .map(|_| input.string())
+            .collect::<Result<Vec<_>>>()?;
+        return checked(
+            &texts
+                .iter()
+                .map(|text| Element::new(text))
+                .collect::<Vec<_>>(),
+            packing,
+        );
+    }
+    let mut members = Members::default();
+    let mut ids = Vec::new();
+    let mut buffer = Vec::new();
+    for _ in 0..len {
+        match Element::new(input.string_in(&mut buffer)?) {
+            Element::Integer(id) => ids.push(id),
+            member => _ = members.add(member),
+        }
+    }
+    members.ids = gather(ids.into_iter().map(Element::Integer)).ids;
+    if members.len() as u64 == len {
+        Ok(Set::large(members))
+    } else {
+        Err(MALFORMED)
+    }
+}
+
+/// A width and a count of 32 bits each, and then the integers.
+fn read_intset(bytes: &[u8]) -> Option<Vec<Element<'static>>> {
+    let (width, rest) = bytes.split_first_chunk()?;
+    let (count, body) = rest.split_first_chunk()?;
+    let width = u32::from_le_bytes(*width) as usize;
+    if ![2, 4, 8].contains(&width) || body.len() != width * u32::from_le_bytes(*count) as usize {
+        return None;
+    }
+    let integer = |bytes: &[u8]| {
+        let mut word = [0; 8];
+        word[8 - width..].copy_from_slice(bytes);
+        Element::Integer(i64::from_le_bytes(word) >> (64 - 8 * width))
+    };
+    Some(body.chunks(width).map(integer).collect())
+}
+
+fn write_compact(members: &Members, output: &mut Output) -> io::Result<()> {
+    let mut ids = members.ids.values_from(0);
+    let mut previous = 0;
+    let mut steps = Vec::new();
+    loop {
+        steps.clear();
+        for id in ids.by_ref().take(STEPS_PER_STRING) {
+            push_varint(&mut steps, id - previous);
+            previous = id;
+        }
+        output.string(&steps);
+        output.flush_if_full()?;
+        if steps.is_empty() {
+            break;
+        }
+    }
+    output.length(members.len() - members.ids.len());
+    members.others().try_for_each(|member| member.write(output))
+}
+
+fn read_compact(input: &mut Input, packing: Packing) -> Result<Set> {
+    let mut ids = Builder::default();
+    let mut previous = None;
+    let mut buffer = Vec::new();
+    while let mut steps @ [_, ..] = input.string_in(&mut buffer)? {
+        while !steps.is_empty() {
+            let id =
+                take_varint(&mut steps).and_then(|step| step.checked_add(previous.unwrap_or(0)));
+            if id <= previous {
+                return Err(MALFORMED);
+            }
+            ids.push(id.ok_or(MALFORMED)?);
+            previous = id;
+        }
+    }
+    let mut members = Members {
+        ids: ids.finish(),
+        ..Members::default()
+    };
+    for _ in 0..input.length()? {
+        if !members.add(Element::new(input.string_in(&mut buffer)?)) {
+            return Err(MALFORMED);
+        }
+    }
+    Ok(Set::from_members(members, packing))
+}

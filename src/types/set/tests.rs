@@ -1,0 +1,131 @@
+//! Sets against a `BTreeSet`, across every form of set and of chunk.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::config::Packing;
+use crate::types::Element;
+
+type Model = BTreeSet<Vec<u8>>;
+
+fn random_member(rng: &mut Rng, flavour: u64) -> Vec<u8> {
+    match flavour % 7 {
+        0 => rng.i64(-40..40).to_string(),
+        1 => rng.u32(60_000..80_000).to_string(),
+        2 => rng.u32(..3_000_000).to_string(),
+        3 => (rng.i64(..) >> (rng.u8(..4) * 16)).to_string(),
+        4 => format!("{:08x}-0000-4000-a000-00000000000f", rng.u32(..3000)),
+        5 => format!("tag{}", rng.u32(..60)),
+        _ => {
+            let other = rng.u64(..6);
+            return random_member(rng, other);
+        }
+    }
+    .into_bytes()
+}
+
+fn contents(set: &Set) -> Model {
+    let members: Model = set.view().iter().map(Element::to_vec).collect();
+    assert_eq!(members.len(), set.view().len());
+    assert!(
+        members
+            .iter()
+            .all(|member| set.view().contains(Element::new(member)))
+    );
+    members
+}
+
+fn random_set(rng: &mut Rng, flavour: u64, steps: usize) -> (Set, Model) {
+    let mut set = Set::default();
+    let mut model = Model::new();
+    for _ in 0..steps {
+        let member = random_member(rng, flavour);
+        if rng.u8(..8) == 0 {
+            assert_eq!(set.remove(Element::new(&member)), model.remove(&member));
+        } else {
+            assert_eq!(
+                set.add(Element::new(&member), Packing::default()),
+                model.insert(member)
+            );
+        }
+    }
+    (set, model)
+}
+
+#[test]
+fn edits_scans_and_draws_agree_with_a_tree() {
+    for seed in 0..7 {
+        let rng = &mut Rng::with_seed(seed);
+        fastrand::seed(seed);
+        let (mut set, model) = random_set(rng, seed, if seed == 3 { 70_000 } else { 20_000 });
+        let frozen = set.clone();
+        let mut scanned = Vec::new();
+        let mut cursor = 0;
+        loop {
+            cursor = set
+                .view()
+                .scan(cursor, 50, |member| scanned.push(member.to_vec()));
+            assert!(cursor < 1 << 53);
+            if cursor == 0 {
+                break;
+            }
+        }
+        scanned.sort();
+        assert!(scanned.iter().eq(&model), "seed {seed}");
+        let mut left = model.clone();
+        while let Some(member) = set.view().random().map(Element::to_vec) {
+            assert!(set.remove(Element::new(&member)) && left.remove(&member));
+        }
+        assert!(left.is_empty() && contents(&frozen) == model, "seed {seed}");
+    }
+}
+
+#[test]
+fn every_operator_agrees_with_a_tree() {
+    for seed in 0..56 {
+        let rng = &mut Rng::with_seed(seed);
+        let inputs: Vec<_> = (0..rng.usize(2..5))
+            .map(|_| {
+                let steps = [20, 900, 14_000][rng.usize(..3)];
+                let flavour = if rng.u8(..4) == 0 { rng.u64(..7) } else { seed };
+                random_set(rng, flavour, steps)
+            })
+            .collect();
+        let sets: Vec<_> = inputs.iter().map(|(set, _)| set.view()).collect();
+        let fold = |apply: fn(&Model, &Model) -> Model| {
+            inputs[1..]
+                .iter()
+                .fold(inputs[0].1.clone(), |all, (_, next)| apply(&all, next))
+        };
+        let packing = Packing::default();
+        let common = fold(|a, b| a & b);
+        assert!(
+            contents(&intersection(&sets, packing)) == common,
+            "seed {seed}"
+        );
+        assert!(
+            contents(&union(&sets, packing)) == fold(|a, b| a | b),
+            "seed {seed}"
+        );
+        assert!(
+            contents(&difference(&sets, packing)) == fold(|a, b| a - b),
+            "seed {seed}"
+        );
+        for limit in [3, 500, usize::MAX] {
+            assert_eq!(count_intersection(&sets, limit), common.len().min(limit));
+        }
+    }
+}
+
+#[test]
+fn every_member_is_drawn_about_equally_often() {
+    fastrand::seed(1);
+    let (set, model) = random_set(&mut Rng::with_seed(1), 6, 1500);
+    let mut draws = std::collections::HashMap::new();
+    for _ in 0..200 * model.len() {
+        *draws.entry(set.view().random().unwrap()).or_insert(0) += 1;
+    }
+    assert!(draws.len() == model.len() && draws.values().all(|count| (130..280).contains(count)));
+}
