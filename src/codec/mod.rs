@@ -35,7 +35,7 @@ pub enum RdbError {
     Checksum,
     #[error("it is damaged: {0}")]
     Damaged(&'static str),
-    #[error("key {key} holds a {kind}, which Tallybit does not store")]
+    #[error("key {key} holds {kind}, which Tallybit does not store")]
     Unsupported { key: String, kind: &'static str },
 }
 

@@ -42,7 +42,7 @@ fn advice(path: &Path, fault: &Fault) -> String {
         Cause::Io(_) | Cause::Image(ImageError::Rdb(RdbError::Io(_))) => "Check the disk and the file's permissions.".into(),
         Cause::Image(ImageError::Database(_)) => "Raise `databases`.".into(),
         Cause::Image(ImageError::Rdb(RdbError::Unsupported { .. })) => {
-            "Delete that key in Redis and save again. `skip-unsupported-types yes` loads past function libraries and modules' values.".into()
+            "Delete that key in Redis and save again, or set `skip-unsupported-types yes` to leave such keys out.".into()
         }
         Cause::Image(_) | Cause::NotALog => "Restore it from a backup, or move it away to start without it.".into(),
         Cause::TornTail => format!("Set `aof-load-truncated yes`, or run `{cut}`."),

@@ -2,6 +2,7 @@
 //! them. Each type reads and writes its own values. `docs/persistence.md` describes the formats.
 
 mod read;
+mod skip;
 mod write;
 
 pub use read::{Reader, Record, parse_dump};

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::skip::{skip_module_data, skip_value};
 use super::{COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, VALKEY_VERSION, opcode};
 use crate::codec::{Dialect, Input, RdbError, Result, crc64};
 use crate::config::Packing;
@@ -106,7 +107,7 @@ impl<'a> Reader<'a> {
                 opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
                 opcode::IDLE => _ = input.length()?,
                 opcode::FREQUENCY => _ = input.byte()?,
-                opcode::MODULE_AUX => skip_module_data(input)?,
+                opcode::MODULE_AUX => _ = skip_module_data(input)?,
                 opcode::AUX => {
                     return Ok(Some(Record::Aux {
                         name: input.string()?,
@@ -118,7 +119,7 @@ impl<'a> Reader<'a> {
                     let key = quoted(code.split(|&byte| byte == b'\n').next().unwrap_or_default());
                     return Ok(Some(Record::Skipped(RdbError::Unsupported {
                         key,
-                        kind: "function library",
+                        kind: "a function library",
                     })));
                 }
                 opcode::END => {
@@ -149,49 +150,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn unsupported(&mut self, kind: u8) -> Result<Record<'_>> {
-        let name = match kind {
-            _ if self.input.dialect == Dialect::Compact => None,
-
-            6 | 7 => Some("module value"),
-            15 | 19 | 21 | 26 | 27 => Some("stream"),
-            28 => Some("array"),
-            _ => None,
+    fn unsupported(&mut self, rdb_type: u8) -> Result<Record<'_>> {
+        let kind = match self.input.dialect {
+            Dialect::Compact => None,
+            _ => skip_value(&mut self.input, rdb_type)?,
         };
-        let name = name.ok_or(RdbError::Damaged("a value has an unknown type"))?;
-        let unsupported = RdbError::Unsupported {
+        Ok(Record::Skipped(RdbError::Unsupported {
             key: quoted(&self.key),
-            kind: name,
-        };
-        if skip_value(&mut self.input, kind)? {
-            Ok(Record::Skipped(unsupported))
-        } else {
-            Err(unsupported)
-        }
-    }
-}
-
-/// Reads past a module's value. Returns `false` for any other type.
-fn skip_value(input: &mut Input, kind: u8) -> Result<bool> {
-    const MODULE_VALUE: u8 = 7;
-    if kind == MODULE_VALUE {
-        skip_module_data(input)?;
-    }
-    Ok(kind == MODULE_VALUE)
-}
-
-/// A module's value or settings: its id, then tagged fields up to a zero tag.
-fn skip_module_data(input: &mut Input) -> Result<()> {
-    input.length()?;
-    loop {
-        match input.length()? {
-            0 => return Ok(()),
-            1 | 2 => _ = input.length()?,
-            3 => _ = input.array::<4>()?,
-            4 => _ = input.array::<8>()?,
-            5 => input.skip_strings(1)?,
-            _ => return Err(RdbError::Damaged("a module's data is malformed")),
-        }
+            kind: kind.ok_or(RdbError::Damaged("a value has an unknown type"))?,
+        }))
     }
 }
 

@@ -134,6 +134,9 @@ EVAL return(redis.call('zincrby',KEYS[1],ARGV[1],'7')) 1 {z} {small}
 """.strip().splitlines()
 
 
+# A mistake in one of these could start a timer, or make the reply a matter of chance.
+FRAGILE = ("EXPIREAT", "HEXPIREAT", "EVAL", "SPOP", "SRANDMEMBER")
+
 # Past the packed sizes, these list their elements in an order of each server's own.
 UNORDERED = {"SMEMBERS": 1, "SINTER": 1, "SUNION": 1, "SDIFF": 1, "HKEYS": 1, "HVALS": 1, "HGETALL": 2}
 
@@ -206,8 +209,8 @@ class Generator:
     def command(self):
         rng = self.rng
         words = self.expand(rng.choice(TEMPLATES))
-        # A mistake there could leave unequal scores, where an order by name means nothing, or a timer.
-        is_fragile = "lex" in words or "EXAT" in words or words[0] in ("EXPIREAT", "HEXPIREAT", "EVAL")
+        # A mistake there could leave unequal scores, where an order by name means nothing.
+        is_fragile = "lex" in words or "EXAT" in words or words[0] in FRAGILE
         if rng.random() < self.mistakes and len(words) > 2 and not is_fragile:
             at = rng.randrange(2, len(words))
             words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(JUNK)]])

@@ -1,6 +1,7 @@
 use std::io::{Read, Write};
-use std::os::unix::net::{UnixDatagram, UnixStream};
-use std::process::Command;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
+use std::process::{Command, Stdio};
 
 use crate::harness::{PROGRAM, Server, assert_has, wait_until};
 
@@ -60,6 +61,8 @@ fn debians_file_starts_a_daemon_that_cleans_up_after_itself() {
         UnixStream::connect(server.path("socket")).unwrap(),
     );
     let (own_pid, mut replies) = (server.client().info("process_id"), String::new());
+    let permissions = |name| server.path(name).metadata().unwrap().permissions();
+    assert_eq!(permissions("pid"), permissions("redis.conf"));
     socket.write_all(b"PING\r\nSHUTDOWN\r\n").unwrap();
     socket.read_to_string(&mut replies).unwrap();
     assert_eq!((pid.unwrap().trim(), &*replies), (&*own_pid, "+PONG\r\n"));
@@ -69,27 +72,33 @@ fn debians_file_starts_a_daemon_that_cleans_up_after_itself() {
 #[test]
 fn systemd_hears_when_the_server_is_ready() {
     let server = Server::new("");
-    let (systemd, mut news) = (UnixDatagram::bind(server.path("notify")).unwrap(), [0; 64]);
-    systemd
-        .set_read_timeout(Some(std::time::Duration::from_secs(60)))
-        .unwrap();
-    let mut command = Command::new(PROGRAM);
-    command
-        .args([
-            "--supervised",
-            "systemd",
-            "--port",
-            &server.port.to_string(),
-        ])
-        .current_dir(server.path(""));
-    let mut process = command
-        .env("NOTIFY_SOCKET", server.path("notify"))
-        .stdout(std::process::Stdio::null())
-        .spawn()
-        .unwrap();
-    let heard = systemd.recv(&mut news);
-    process.kill().and(process.wait()).unwrap();
-    assert_eq!(&news[..heard.unwrap()], b"READY=1\n");
+    let name = format!("tallybit-test-{}", server.port);
+    let path = server.path("notify");
+    for (variable, address) in [
+        (path.display().to_string(), SocketAddr::from_pathname(&path)),
+        (format!("@{name}"), SocketAddr::from_abstract_name(&name)),
+    ] {
+        let systemd = UnixDatagram::bind_addr(&address.unwrap()).unwrap();
+        systemd
+            .set_read_timeout(Some(std::time::Duration::from_secs(30)))
+            .unwrap();
+        let mut process = Command::new(PROGRAM)
+            .args([
+                "--supervised",
+                "systemd",
+                "--port",
+                &server.port.to_string(),
+            ])
+            .current_dir(server.path(""))
+            .env("NOTIFY_SOCKET", variable)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut news = [0; 64];
+        let heard = systemd.recv(&mut news);
+        process.kill().and(process.wait()).unwrap();
+        assert_eq!(&news[..heard.unwrap()], b"READY=1\n");
+    }
 }
 
 #[test]
@@ -118,4 +127,67 @@ fn an_idle_client_times_out_and_a_subscriber_does_not() {
     subscriber.expect("SUBSCRIBE c");
     assert!(server.client().is_closed());
     subscriber.expect("PING => *2 $4 pong $0");
+}
+
+#[test]
+fn a_user_line_wins_over_requirepass_and_a_rewrite_keeps_it_current() {
+    const HASH_OF_NEW: &str = "11507a0e2f5e69d5dfa40a62a1bd7b6ee57e6bcd85c67c9b8431b36fff21c437";
+    let mut server = with_file(
+        &format!("requirepass old\nuser default on #{HASH_OF_NEW} ~* &* +@all\n"),
+        "",
+    );
+    let mut client = server.start();
+    assert_has(client.call("AUTH old"), "WRONGPASS");
+    client.expect("AUTH new\nCONFIG SET requirepass newer\nCONFIG REWRITE");
+    let mut client = server.start();
+    assert_has(client.call("AUTH new"), "WRONGPASS");
+    client.expect("AUTH newer");
+}
+
+#[test]
+fn includes_are_found_from_dir_and_match_as_in_a_shell() {
+    let mut server = with_file("", "");
+    for (name, text) in [
+        ("data/secret.conf", "requirepass p"),
+        ("data/conf.d/.hidden.conf", "nonsense"),
+        ("data/conf.d/a/x.conf", "timeout 77"),
+    ] {
+        std::fs::create_dir_all(server.path(name).parent().unwrap()).unwrap();
+        std::fs::write(server.path(name), text).unwrap();
+    }
+    let text = format!(
+        "dir {}\ninclude sec*.conf\ninclude conf.d/*.conf\ninclude conf.d/*/x.conf\n",
+        server.path("data").display()
+    );
+    std::fs::write(server.path("redis.conf"), text).unwrap();
+    server.start().expect("PING => -NOAUTH Authentication required.\nAUTH p\nCONFIG GET timeout => *2 $7 timeout $2 77");
+}
+
+#[test]
+fn a_dash_reads_directives_from_standard_input() {
+    let mut process = Command::new(PROGRAM)
+        .arg("-")
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    process
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(b"timeout 5\nmaxmemory lots\n")
+        .unwrap();
+    let output = process.wait_with_output().unwrap();
+    assert_has(
+        String::from_utf8_lossy(&output.stderr),
+        "line 2: \"maxmemory\"",
+    );
+}
+
+#[test]
+fn user_signals_are_ignored() {
+    let (server, mut client) = Server::started("");
+    server.signal("USR1");
+    server.signal("USR2");
+    client.expect("PING => +PONG");
 }

@@ -76,7 +76,7 @@ fn a_redis_dump_is_kept_before_it_is_first_replaced() {
 
 #[test]
 fn other_types_are_refused_by_name_or_skipped_on_request() {
-    let mut server = with_file("dump.rdb", &fixture("redis-8.8-other-types.rdb"), "");
+    let mut server = with_file("dump.rdb", &fixture("redis-8.8-left-out-types.rdb"), "");
     assert_has(server.refusal(), "key \"other:");
     server.flags = vec!["--skip-unsupported-types".into(), "yes".into()];
     server.start().expect("KEYS * => *1 $4 kept");
@@ -151,4 +151,47 @@ fn clients_are_told_to_wait_during_a_long_load() {
     assert_has(client.call("ZCARD likes"), "-LOADING");
     client.wait_for("loading", "0");
     client.expect("ZCARD copy => :40000");
+}
+
+#[test]
+fn files_with_sets_hashes_and_lists_load_whole() {
+    let (_server, mut client) = Server::started("");
+    client.expect(include_str!("../fixtures/collections.txt"));
+    let expected = client.contents();
+    assert!(expected.len() > 10);
+    for name in [
+        "snapshot-2.rdb",
+        "redis-8.8-collections.rdb",
+        "valkey-9.1-collections.rdb",
+    ] {
+        for format in ["compact", "redis"] {
+            let mut server = with_file(
+                "dump.rdb",
+                &fixture(name),
+                &format!("--snapshot-format {format}"),
+            );
+            let mut client = server.start();
+            assert!(client.contents() == expected, "{name}");
+            client.expect("SAVE");
+            assert!(
+                server.start().contents() == expected,
+                "{name}, saved as {format}"
+            );
+        }
+    }
+    let mut server = with_file("dump.rdb", &fixture("redis-8.8-other-types.rdb"), "");
+    server.start().expect("DBSIZE => :4");
+}
+
+#[test]
+fn a_backup_beside_a_log_is_announced_and_kept() {
+    let (mut server, mut client) = Server::started("--appendonly yes");
+    client.expect("SET live 1\nSAVE");
+    server.start();
+    assert!(!server.log().contains("Not loading"));
+    server.kill();
+    std::fs::write(server.path("dump.rdb"), fixture("snapshot-1.rdb")).unwrap();
+    server.start().expect("DBSIZE => :1\nSAVE");
+    assert_has(server.log(), "Not loading");
+    assert!(std::fs::read(server.path("dump.rdb.original")).unwrap() == fixture("snapshot-1.rdb"));
 }

@@ -158,6 +158,23 @@ impl Server {
         rlimit::prlimit(self.pid(), resource, Some((soft.min(hard), hard)), None).unwrap();
     }
 
+    /// A number from the kernel's account of the process, such as `Threads`, or `VmHWM` in KiB.
+    pub fn status(&self, field: &str) -> usize {
+        let text = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = text.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// A client that has sent a command, and is now counted among the blocked.
+    pub fn blocked(&self, command: &str) -> Client {
+        let mut client = self.client();
+        let mut observer = self.client();
+        let count = observer.info_number("blocked_clients");
+        client.send(command);
+        observer.wait_for("blocked_clients", &(count + 1).to_string());
+        client
+    }
+
     pub fn client(&self) -> Client {
         Client::connect(self.port)
     }
@@ -305,6 +322,11 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn info_number(&mut self, field: &str) -> usize {
+        self.info(field).parse().unwrap()
+    }
+
+    #[track_caller]
     pub fn wait_for(&mut self, field: &str, value: &str) {
         wait_until(|| self.info(field) == value);
     }
@@ -317,17 +339,56 @@ impl Client {
         )
     }
 
+    /// A value in a form that does not depend on the process that holds it.
+    fn value(&mut self, key: &str) -> String {
+        let sorted = |words: Vec<String>, width| {
+            let mut elements: Vec<_> = words.chunks(width).map(<[_]>::to_vec).collect();
+            elements.sort();
+            elements
+        };
+        match &*self.call_words(&[b"TYPE", key.as_bytes()]) {
+            "+set" => format!("{:?}", sorted(self.words(&format!("SMEMBERS {key}")), 1)),
+            "+hash" => {
+                let fields = sorted(self.words(&format!("HGETALL {key}")), 2);
+                let deadlines: Vec<_> = fields
+                    .iter()
+                    .map(|field| self.call(&format!("HPEXPIRETIME {key} FIELDS 1 {:?}", field[0])))
+                    .collect();
+                format!("{fields:?} {deadlines:?}")
+            }
+            "+list" => self.call(&format!("LRANGE {key} 0 -1")),
+            _ => self.call_words(&[b"DUMP", key.as_bytes()]),
+        }
+    }
+
     /// Every key's value and expiry time.
     pub fn contents(&mut self) -> BTreeMap<(usize, String), [String; 2]> {
         let mut found = BTreeMap::new();
         for db in (0..16).rev() {
             self.expect(&format!("SELECT {db}"));
             for key in self.words("KEYS *") {
-                let facts = [&b"DUMP"[..], b"PEXPIRETIME"]
-                    .map(|command| self.call_words(&[command, key.as_bytes()]));
+                let deadline = self.call_words(&[b"PEXPIRETIME", key.as_bytes()]);
+                let facts = [self.value(&key), deadline];
                 found.insert((db, key), facts);
             }
         }
         found
     }
+}
+
+/// `count` clients, for which this process may need more descriptors than it has.
+pub fn crowd(server: &Server, count: usize) -> Vec<Client> {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    (0..count).map(|_| server.client()).collect()
+}
+
+/// Commands that add the ids in `members` to a sorted set.
+pub fn likes(key: &str, members: std::ops::Range<usize>) -> impl Iterator<Item = String> {
+    let end = members.end;
+    members.step_by(1000).map(move |first| {
+        let pairs: String = (first..end.min(first + 1000))
+            .map(|id| format!(" {id} {id}"))
+            .collect();
+        format!("ZADD {key}{pairs}")
+    })
 }

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use rlimit::Resource;
 
-use crate::harness::{Client, Server, assert_has, wait_until};
+use crate::harness::{Client, Server, assert_has, likes, wait_until};
 
 const MEMORY_CAP: u64 = 1 << 30;
 
@@ -250,4 +250,33 @@ fn a_panic_ends_the_process_without_saving_or_logging_half_a_transaction() {
     assert_has(server.log(), "has hit a bug");
     assert!(!server.path("dump.rdb").exists());
     server.start().expect("GET k => $6 before");
+}
+
+#[test]
+fn many_short_sources_take_little_memory() {
+    capped("", |_, mut client| {
+        client.call_words(&[b"SET", b"k", &[0x5a; 600]]);
+        for (start, reply) in [
+            ("BITOP OR out", ":600"),
+            ("BITOP ONE out", ":600"),
+            ("BITATLEAST out 2", ":600"),
+            ("BITOPCOUNT AND", ":2400"),
+        ] {
+            let mut words: Vec<_> = start.split(' ').map(str::as_bytes).collect();
+            words.extend([&b"k"[..]; 300_000]);
+            assert_eq!(client.call_words(&words), reply);
+        }
+    });
+}
+
+#[test]
+fn a_difference_with_many_small_sets_does_not_cost_members_times_sets() {
+    capped("", |_, mut client| {
+        client.load(likes("all", 0..300_000));
+        client.load((0..100_000).map(|id| format!("ZADD {id} 1 {id}")));
+        let names: Vec<_> = (0..100_000).map(|id| id.to_string()).collect();
+        let mut words = vec![&b"ZDIFFSTORE"[..], b"rest", b"100001", b"all"];
+        words.extend(names.iter().map(String::as_bytes));
+        assert_eq!(client.call_words(&words), ":200000");
+    });
 }

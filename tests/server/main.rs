@@ -3,10 +3,13 @@
 mod access;
 mod blocking;
 mod cases;
+mod collections;
 mod configuration;
 mod durability;
 mod files;
 mod harness;
+mod journal;
+mod layers;
 mod limits;
 mod memory;
 mod monitoring;
@@ -14,3 +17,4 @@ mod protocol;
 mod replication;
 mod scripts;
 mod transactions;
+mod waiting;

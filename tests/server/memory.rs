@@ -1,6 +1,6 @@
 //! `maxmemory`.
 
-use crate::harness::{Client, Server, assert_has};
+use crate::harness::{Client, Server, assert_has, crowd, likes, wait_until};
 
 fn limited(policy: &str) -> (Server, Client) {
     let (server, mut client) = Server::started(&format!("--maxmemory-policy {policy}"));
@@ -69,5 +69,67 @@ fn keys_in_use_outlast_others() {
             kept >= 97 && client.number("DBSIZE") < 1100,
             "{policy} kept {kept}"
         );
+    }
+}
+
+#[test]
+fn heavy_reads_evict_nothing_and_share_a_bounded_scratch_space() {
+    let (server, mut client) = Server::started("--threads 2 --maxmemory-policy allkeys-lru");
+    client.load(likes("a", 0..100_000).chain(likes("b", 50_000..150_000)));
+    client.load((0..1000).map(|key| format!("SET {key} v")));
+    let used = client.info_number("used_memory");
+    client.expect(&format!("CONFIG SET maxmemory {}", used + 8_000_000));
+    let before = server.status("VmHWM");
+    let mut readers = crowd(&server, 60);
+    readers
+        .iter_mut()
+        .for_each(|reader| reader.send("ZINTERCARD 2 a b\r\nZDIFF 3 a b a"));
+    for reader in &mut readers {
+        client.expect("SET 0 v");
+        assert_eq!([reader.read(), reader.read()], [":50000", "*0"]);
+    }
+    client.expect("DBSIZE => :1002");
+    assert!(server.status("VmHWM") - before < 40_000);
+}
+
+#[test]
+fn the_limit_holds_while_a_replica_does_not_read_its_snapshot() {
+    const LIMIT: usize = 32 << 20;
+    let (server, mut client) = Server::started(&format!(
+        "--maxmemory {LIMIT} --maxmemory-policy allkeys-lru --client-output-buffer-limit replica 0 0 0"
+    ));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut write = |client: &mut Client, key: usize| {
+        let mut noise = vec![0; 50_000];
+        rng.fill(&mut noise);
+        assert_eq!(
+            client.call_words(&[b"SET", key.to_string().as_bytes(), &noise]),
+            "+OK"
+        );
+    };
+    (0..600).for_each(|key| write(&mut client, key));
+    let mut stalled = server.client();
+    stalled.send("SYNC");
+    client.wait_for("connected_slaves", "1");
+    for key in 600..3000 {
+        write(&mut client, key);
+        if key % 100 == 0 {
+            let counted = client
+                .info_number("used_memory")
+                .saturating_sub(client.info_number("mem_not_counted_for_evict"));
+            assert!(counted < LIMIT * 4 / 3, "{counted}");
+        }
+    }
+}
+
+#[test]
+fn deleting_makes_room_for_the_very_next_write() {
+    for delete in ["FLUSHALL SYNC", "DEL big"] {
+        let (_server, mut client) = limited("noeviction");
+        let mut batches = likes("big", 0..10_000_000);
+        wait_until(|| client.call(&batches.next().unwrap()).starts_with("-OOM"));
+        client.send(&format!("{delete}\r\nSET k v"));
+        client.read();
+        assert_eq!(client.read(), "+OK");
     }
 }

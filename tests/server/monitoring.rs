@@ -4,14 +4,14 @@ use crate::harness::{Server, assert_has};
 fn info_counts_what_happened() {
     let (server, mut client) = Server::started("");
     client.expect("SET k v EX 1000\nGET k\nGET none\nSETBIT far 800000000 1");
-    for failing in ["ZCARD k", "ZCARD", "SADD s a", "sadd s b"] {
+    for failing in ["ZCARD k", "ZCARD", "ARSET s 0 a", "arset s 1 b"] {
         assert!(client.call(failing).starts_with('-'));
     }
     for (field, value) in [
         ("keyspace_misses", "1"),
         ("rdb_changes_since_last_save", "2"),
         ("errorstat_WRONGTYPE", "count=1"),
-        ("unsupported_sadd", "calls=2"),
+        ("unsupported_arset", "calls=2"),
         ("bitmap_flat_bytes", "100000001"),
     ] {
         assert_eq!(client.info(field), value, "{field}");
@@ -21,7 +21,7 @@ fn info_counts_what_happened() {
         "rejected_calls=1,failed_calls=1",
     );
     assert_has(client.info("db0"), "keys=2,expires=1,avg_ttl=");
-    assert_eq!(server.log().matches("SADD").count(), 1);
+    assert_eq!(server.log().matches("ARSET").count(), 1);
     client.expect("CONFIG RESETSTAT");
     assert_eq!(client.info("cmdstat_zcard"), "");
 }
@@ -58,4 +58,36 @@ fn clients_are_listed_and_killed() {
         .for_each(|part| assert_has(&list, part));
     client.expect("CLIENT KILL TYPE pubsub => :1");
     assert!(other.is_closed());
+}
+
+#[test]
+fn a_missing_subcommand_is_reported_and_a_cluster_clients_greeting_is_not() {
+    let (server, mut client) = Server::started("");
+    assert_has(client.call("READONLY"), "cluster support disabled");
+    assert_has(client.call("MEMORY MALLOC-STATS"), "unknown subcommand");
+    assert_eq!(client.info("unsupported_commands"), "1");
+    assert_has(server.log(), "MALLOC-STATS");
+}
+
+#[test]
+fn shared_pages_are_counted_once() {
+    let (_server, mut client) = Server::started("");
+    let noise: Vec<u8> = (0..1_000_000u32).map(|at| (at * 37) as u8).collect();
+    client.call_words(&[b"SET", b"day", &noise]);
+    let stored = client.info_number("bitmap_stored_bytes");
+    assert!(stored > 900_000);
+    client.expect("COPY day copy");
+    assert_eq!(client.info_number("bitmap_stored_bytes"), stored);
+}
+
+#[test]
+fn a_scripts_error_is_counted_once() {
+    let (_server, mut client) = Server::started("");
+    client.expect("SET k v");
+    assert_has(
+        client.call("EVAL \"redis.call('zcard', 'k')\" 0"),
+        "WRONGTYPE",
+    );
+    assert_eq!(client.info("errorstat_WRONGTYPE"), "count=1");
+    assert_eq!(client.info("total_error_replies"), "1");
 }

@@ -1,18 +1,18 @@
 //! Between Tallybits. The interop tests pair it with Redis, Valkey and Sentinel.
 
-use std::io::{BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 use crate::harness::{Client, Server, assert_has, wait_until};
 
-fn replica_of(primary: &Server, flags: &str) -> (Server, Client) {
+pub fn replica_of(primary: &Server, flags: &str) -> (Server, Client) {
     let (server, mut client) =
         Server::started(&format!("--replicaof 127.0.0.1 {} {flags}", primary.port));
     client.wait_for("master_link_status", "up");
     (server, client)
 }
 
-fn assert_catches_up(primary: &mut Client, replica: &mut Client) {
+pub fn assert_catches_up(primary: &mut Client, replica: &mut Client) {
     wait_until(|| {
         ["master_replid", "master_repl_offset"]
             .iter()
@@ -120,12 +120,75 @@ fn a_failed_sync_keeps_the_old_data_and_an_unknown_command_stops_the_link() {
     replica
         .0
         .get_mut()
-        .write_all(b"SET before 1\r\nMULTI\r\nSET with 1\r\nSADD s a\r\nEXEC\r\nSET after 1\r\n")
+        .write_all(b"SET before 1\r\nMULTI\r\nSET with 1\r\nARSET s 0 a\r\nEXEC\r\nSET after 1\r\n")
         .unwrap();
     wait_until(|| server.log().contains("has stopped"));
     assert_has(
         client.info("master_link_error"),
-        "\"SADD\" is not supported",
+        "\"ARSET\" is not supported",
     );
     client.expect("MGET old before with after => *4 $-1 $1 1 $-1 $-1");
+}
+
+#[test]
+fn a_replica_that_may_skip_still_stops_at_what_would_leave_it_wrong() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let (server, mut client) = Server::started(&format!(
+        "--skip-unsupported-types yes --replicaof 127.0.0.1 {port}"
+    ));
+    let snapshot = include_bytes!("../fixtures/redis-8.8.rdb");
+    let stream = "SET k old\r\nARSET array 0 a\r\nRENAME array k\r\nSET before 1\r\nSELECT 20\r\nSET after 1\r\n";
+    let mut replica = greet(&listener);
+    replica
+        .write(
+            [
+                format!("${}\r\n", snapshot.len()).as_bytes(),
+                snapshot,
+                stream.as_bytes(),
+            ]
+            .concat(),
+        )
+        .unwrap();
+    wait_until(|| server.log().contains("has stopped"));
+    assert_has(client.info("master_link_error"), "SELECT");
+    client.expect("MGET k before after => *3 $-1 $1 1 $-1");
+}
+
+#[test]
+fn another_kind_of_replica_is_sent_a_command_by_its_new_name() {
+    let (server, mut primary) = Server::started("--rename-command FLUSHALL wipe");
+    let mut replica = server.client();
+    replica.send("SYNC");
+    let mut header = String::new();
+    while header.trim().is_empty() {
+        replica.0.read_line(&mut header).unwrap();
+    }
+    let mut snapshot = vec![0; header.trim()[1..].parse().unwrap()];
+    replica.0.read_exact(&mut snapshot).unwrap();
+    primary.expect("SET k v\nwipe\nSET last v");
+    let mut stream = String::new();
+    while !stream.contains("last") {
+        stream += &replica.read();
+    }
+    assert_has(stream, "*1 $4 wipe");
+}
+
+#[test]
+fn a_primary_that_does_not_allow_ping_is_followed() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let _replica = Server::started(&format!(
+        "--masteruser copier --masterauth p --replicaof 127.0.0.1 {port}"
+    ));
+    let mut replica = Client(BufReader::new(listener.accept().unwrap().0));
+    loop {
+        match replica.read() {
+            request if request.contains("PSYNC") => break,
+            request if request.contains("PING") => {
+                replica.send("-NOPERM User copier has no permissions to run the 'ping' command")
+            }
+            _ => replica.send("+OK"),
+        }
+    }
 }

@@ -73,3 +73,53 @@ fn scripts_from_eval_make_way_and_loaded_ones_stay() {
     client.expect(&format!("EVALSHA {sha} 0 => $4 kept"));
     assert_eq!(client.info("number_of_cached_scripts"), "501");
 }
+
+#[test]
+fn what_crashes_stock_lua_gives_an_error() {
+    let (_server, mut client) = Server::started("--script-memory-limit 64mb");
+    for script in [
+        "return unpack({}, 0, 2147483647)",
+        "return unpack({}, -2147483648, 2147483647)",
+        "return string.rep('ab', 2147483647)",
+        "return table.concat({}, '', -2147483648, 0)",
+        "table.insert({}, -2147483647, 1)",
+        "return struct.pack('>I2147483648', '10')",
+        "return struct.unpack('c2147483647', 'a', -5)",
+        "return struct.unpack('i', 'abcd', 2147483647)",
+        "return assert(loadstring(string.rep('(', 1e5)))",
+        "return assert(loadstring('return ' .. string.rep('{', 1e5)))",
+        "return assert(load(function() error('no source') end))",
+        "getmetatable('').__index = nil",
+        "return cjson.encode({[2147483647] = 1})",
+    ] {
+        assert_has(client.call(&format!("EVAL \"{script}\" 0")), "-ERR");
+    }
+    client.expect(
+        "EVAL \"return bit.tohex(65535, -2147483648)\" 0 => $8 0000FFFF
+        EVAL \"return load(function() collectgarbage() return nil end) and 1\" 0 => :1",
+    );
+}
+
+#[test]
+fn a_debugging_session_never_writes() {
+    let (_server, mut client) = Server::started("");
+    assert_has(client.call("SCRIPT DEBUG YES"), "-ERR");
+    assert_has(
+        client.call("EVAL \"redis.call('set', 'k', 'v')\" 0"),
+        "-ERR",
+    );
+    client.expect("EXISTS k => :0\nSCRIPT DEBUG NO\nEVAL \"return 1\" 0 => :1");
+}
+
+#[test]
+fn a_script_that_keeps_to_its_keys_holds_up_no_other() {
+    let (server, mut other) = Server::started("--threads 2 --busy-reply-threshold 600000");
+    let mut monitor = server.client();
+    monitor.expect("MONITOR");
+    let mut slow = server.client();
+    slow.send("EVAL \"redis.call('ping') while true do end\" 0");
+    while !monitor.read().contains("ping") {}
+    other
+        .expect("EVAL \"return redis.call('incr', KEYS[1])\" 1 n => :1\nDBSIZE => :1\nSCRIPT KILL");
+    assert_has(slow.read(), "Script killed");
+}

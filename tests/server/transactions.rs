@@ -1,8 +1,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::harness::{Client, Server, wait_until};
+use crate::harness::{Client, Server, assert_has, likes, wait_until};
 
-/// Runs `check` over and over while four clients each run `work`.
+/// Runs `check` over and over while four clients each run `work`, and once more afterwards.
 fn while_racing(
     server: &Server,
     work: impl Fn(&mut Client, &mut fastrand::Rng) + Sync,
@@ -18,9 +18,14 @@ fn while_racing(
                 )
             })
         };
-        let (workers, mut client): (Vec<_>, _) = ((0..4).map(run).collect(), server.client());
-        while workers.iter().any(|worker| !worker.is_finished()) {
+        let mut client = server.client();
+        let workers: Vec<_> = (0..4).map(run).collect();
+        loop {
+            let is_last = workers.iter().all(|worker| worker.is_finished());
             check(&mut client);
+            if is_last {
+                break;
+            }
         }
     });
 }
@@ -102,4 +107,67 @@ fn a_watched_key_that_expires_or_is_flushed_fails_the_transaction() {
     client.expect("MULTI\nEXEC => *-1\nSET k v PX 1000\nWATCH k");
     wait_until(|| server.client().call("EXISTS k") == ":0");
     client.expect("MULTI\nEXEC => *-1");
+}
+
+#[test]
+fn scripts_with_declared_and_undeclared_keys_leave_no_torn_state() {
+    const DECLARED: &str = "redis.call('decr', KEYS[1]) redis.call('incr', KEYS[2])";
+    const MIXED: &str = "redis.call('decr', KEYS[1]) redis.call('incr', ARGV[1])";
+    const UNDECLARED: &str = "redis.call('decr', ARGV[1]) redis.call('incr', ARGV[2])";
+    const TOTAL: &str = "local sum = 0 for i = 0, 11 do sum = sum + (redis.call('get', 'a' .. i) or 0) end return sum";
+    let (server, mut client) = Server::started("--threads 4");
+    let transfer = |client: &mut Client, rng: &mut fastrand::Rng| {
+        for _ in 0..100 {
+            client.load((0..30).map(|_| {
+                let declared = rng.usize(..3);
+                let script = [UNDECLARED, MIXED, DECLARED][declared];
+                format!(
+                    "EVAL \"{script}\" {declared} a{} a{}",
+                    rng.u8(..12),
+                    rng.u8(..12)
+                )
+            }));
+        }
+    };
+    let accounts: String = (0..12).map(|account| format!(" a{account}")).collect();
+    while_racing(&server, transfer, |client| {
+        client.expect(&format!("EVAL \"{TOTAL}\" 0 => :0"));
+        let balances = client.words(&format!("MGET{accounts}"));
+        assert_eq!(
+            balances
+                .iter()
+                .map(|word| word.parse().unwrap_or(0))
+                .sum::<i64>(),
+            0
+        );
+    });
+    assert_has(client.info("cmdstat_decr"), "calls=12000,");
+}
+
+#[test]
+fn a_setting_changed_in_a_transaction_holds_for_its_next_command() {
+    let (_server, mut client) = Server::started("");
+    client.expect("MULTI\nCONFIG SET proto-max-bulk-len 1mb\nSETBIT k 9000000 1");
+    assert_has(
+        client.call("EXEC"),
+        "-ERR bit offset is not an integer or out of range",
+    );
+}
+
+#[test]
+fn a_scan_misses_nothing_when_its_set_is_rebuilt_halfway() {
+    let (_server, mut client) = Server::started("");
+    client.load(likes("z", 0..5000));
+    let mut seen = std::collections::HashSet::new();
+    let mut cursor = "0".to_owned();
+    loop {
+        let mut page = client.words(&format!("ZSCAN z {cursor} COUNT 500"));
+        cursor = page.remove(0);
+        seen.extend(page.into_iter().step_by(2));
+        if cursor == "0" {
+            break;
+        }
+        client.expect("ZUNIONSTORE z 1 z WEIGHTS 0.5");
+    }
+    assert_eq!(seen.len(), 5000);
 }

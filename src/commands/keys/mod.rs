@@ -20,4 +20,13 @@ pub const FAMILY: Family = Family {
     ],
 };
 
-pub const SORTING: Family = Family { group: Group::new("Sorting", "generic", Categories::SET.union(Categories::SORTEDSET).union(Categories::LIST)), rows: &[sort::ROWS] };
+pub const SORTING: Family = Family {
+    group: Group::new(
+        "Sorting",
+        "generic",
+        Categories::SET
+            .union(Categories::SORTEDSET)
+            .union(Categories::LIST),
+    ),
+    rows: &[sort::ROWS],
+};

@@ -7,7 +7,7 @@ use crate::commands::hash::read_hash;
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::Nesting;
 use crate::keyspace::{LockedKeys, Scope};
-use crate::text::{parse_double, parse_range_double};
+use crate::text::parse_double;
 use crate::types::list::List;
 use crate::types::string::Str;
 use crate::types::zset::{End, SortedSet};
@@ -144,12 +144,6 @@ fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<
     }
 }
 
-/// Redis refuses a number that is too large or too small for a double.
-fn parse_score(text: &[u8]) -> Option<f64> {
-    let score = parse_range_double(text)?;
-    (score.is_normal() || text.is_empty() || parse_double(text.trim_ascii_start()).is_some()).then_some(score)
-}
-
 /// Sorts the elements, each of which may have the text that `BY` names, and keeps the window.
 fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let mut scored = Vec::with_capacity(rows.len());
@@ -160,7 +154,9 @@ fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Ve
             Some(&element[..])
         };
         let score = match text {
-            Some(text) if !options.is_alphabetical => parse_score(text).ok_or("One or more scores can't be converted into double")?,
+            Some(text) if !options.is_alphabetical => {
+                parse_double(text).ok_or("One or more scores can't be converted into double")?
+            }
             _ => 0.0,
         };
         scored.push((score, weight, element));

@@ -163,9 +163,12 @@ impl<'a> NewString<'a> {
     }
 
     #[inline]
-    fn put(self, call: &mut Call, key: Key, ttl: Ttl, event: Event) { match self.built {
-Some(string) => call.keys.put(key, string.into(), ttl, event),
-None => call.keys.put_packed(key, Str::TYPE, self.text, ttl, event), } }
+    fn put(self, call: &mut Call, key: Key, ttl: Ttl, event: Event) {
+        match self.built {
+            Some(string) => call.keys.put(key, string.into(), ttl, event),
+            None => call.keys.put_packed(key, Str::TYPE, self.text, ttl, event),
+        }
+    }
 }
 
 /// Call this before any lookup, since a long value is built without the locks.
@@ -352,16 +355,16 @@ fn msetex(call: &mut Call) -> Outcome {
         .must_exist
         .is_none_or(|wanted| all_keys(call, pairs, wanted));
     if proceeds {
-    for (name, text) in pairs.pairs() {
-        let key = Key::new(name);
-        // Here Redis announces the deadline before the value.
-        store(call, key, NewString::new(text), ttl, Event::SILENT);
-        notify_expiry(call, key, ttl);
-        if !matches!(ttl, Ttl::Until(deadline) if call.keys.has_passed(deadline)) {
-            call.keys.notify(SET, key);
+        for (name, text) in pairs.pairs() {
+            let key = Key::new(name);
+            // Here Redis announces the deadline before the value.
+            store(call, key, NewString::new(text), ttl, Event::SILENT);
+            notify_expiry(call, key, ttl);
+            if !matches!(ttl, Ttl::Until(deadline) if call.keys.has_passed(deadline)) {
+                call.keys.notify(SET, key);
+            }
         }
     }
-}
     call.reply.integer(proceeds);
     Ok(())
 }

@@ -24,7 +24,7 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
         let mut model = Model::new();
         for now in 0..4000 {
             let number = rng.usize(..universe);
-            let name = if number % 2 == 0 {
+            let name = if number.is_multiple_of(2) {
                 number.to_string()
             } else {
                 format!("f{number}")
