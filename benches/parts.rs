@@ -32,7 +32,8 @@ fn bitmaps(criterion: &mut Criterion) {
         rng.fill(&mut bytes);
         Str::from(&bytes[..])
     };
-    let days = Sources::new(&(0..8).map(&mut day).collect::<Vec<_>>());
+    let days: Vec<_> = (0..8).map(&mut day).collect();
+    let days = Sources::new(&days, 1);
     let mut group = criterion.benchmark_group("kernels");
     group.throughput(Throughput::Bytes(1 << 20));
     group.bench_function("count", |bencher| {
@@ -40,7 +41,7 @@ fn bitmaps(criterion: &mut Criterion) {
     });
     group.throughput(Throughput::Bytes(8 << 20));
     for (name, operator) in [("and", BitOp::And), ("one", BitOp::One)] {
-        group.bench_function(name, |bencher| bencher.iter(|| days.combine(operator, 1)));
+        group.bench_function(name, |bencher| bencher.iter(|| operator.apply(&days)));
     }
 }
 

@@ -1,12 +1,14 @@
 """Mixed traffic on a primary with a replica, while snapshots and rewrites run.
 
 It fails if a request hangs or gets an error, if memory keeps rising, or if the replica or the
-restarted primary ends with other data than the primary.
+restarted primary ends with other data than the primary. A second part mixes heavy writes with a
+thousand clients on one key, under maxmemory, and fails if throughput does not come back.
 """
 
 import argparse
 import hashlib
 import random
+import resource
 import statistics
 import sys
 import time
@@ -21,8 +23,19 @@ TOGGLE = "if redis.call('ZREM', KEYS[1], ARGV[1]) == 0 then redis.call('ZADD', K
 LONGEST_TTL_MS = 2000
 # The last third of the run may take this much more memory than the middle third.
 LEVEL = 1.15
+CROWD = 1000
+MAXMEMORY = 64 << 20
+# The share of its earlier throughput that the crowd has to get back.
+RECOVERED = 0.8
 
 Command = tuple[Arg, ...]
+READERS: dict[str, Command] = {
+    "string": ("GET",),
+    "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
+    "set": ("SORT",),
+    "hash": ("HGETALL",),
+    "list": ("LRANGE", 0, -1),
+}
 
 
 def draw(rng: random.Random) -> list[Command]:
@@ -42,11 +55,22 @@ def draw(rng: random.Random) -> list[Command]:
         [("EVAL", TOGGLE, 1, post, user, score)],
         [("BITID", "ids", f"id:{user}"), ("PFADD", f"seen:{user % 4}", offset), ("PUBLISH", "news", user)],
         [("ZADD", "jobs", score, user), ("BZPOPMIN", "jobs", 0.01)],
+        [("SADD", f"fans:{post}", offset % 50_000), ("SREM", f"fans:{other}", user), ("SPOP", f"fans:{other}")],
+        [("HINCRBY", f"about:{post}", user % 300, 1), ("HPEXPIRE", f"about:{post}", ttl, "FIELDS", 1, score % 300)],
+        [("LPUSH", f"feed:{post}", user), ("LTRIM", f"feed:{post}", 0, 499)],
+        [
+            ("RPUSH", "queue", user),
+            ("BLMOVE", "queue", "taken", "LEFT", "RIGHT", 0.01),
+            ("LREM", "taken", 0, user),
+            ("LTRIM", "taken", -99, -1),
+        ],
     ]
     rare: list[list[Command]] = [
         [("BITOP", rng.choice(("AND", "OR", "XOR", "DIFF")), "combined", day, eve)],
         [("BITATLEAST", "regulars", 2, day, eve, "combined"), ("BITOPCOUNT", "OR", day, eve)],
         [("ZUNIONSTORE", "union", 2, post, other), ("COPY", "union", "copy", "REPLACE")],
+        [("BITQUERYSTORE", "asked", "k1 and not k2", 2, day, eve), ("BITHIST", "STREAK", 3, day, eve, "asked")],
+        [("SUNIONSTORE", "audience", f"fans:{post}", f"fans:{other}"), ("BITFROM", "reached", "audience")],
         [("ZREMRANGEBYSCORE", post, score, score + 20_000)],
         [("SETRANGE", day, offset // 8, rng.choice((bytes(20_000), rng.randbytes(20_000))))],
         [(rng.choice(("DEL", "UNLINK")), rng.choice((post, day)))],
@@ -73,8 +97,11 @@ def contents(server: Server) -> dict[bytes, bytes]:
     """A digest of each key's value."""
     client, digests = server.client, {}
     for key in client.call("KEYS", "*").split()[2::2]:
-        is_set = client.call("TYPE", key) == b"+zset\r\n"
-        value = client.call("ZRANGE", key, 0, -1, "WITHSCORES") if is_set else client.call("GET", key)
+        kind = client.call("TYPE", key).strip(b"+\r\n").decode()
+        name, *rest = READERS[kind]
+        value = client.call(name, key, *rest)
+        if kind == "hash":
+            value = repr(sorted(zip(value.split()[2::4], value.split()[4::4], strict=True))).encode()
         digests[key] = hashlib.sha256(value).digest()
     return digests
 
@@ -96,6 +123,7 @@ def soak(primary: Server, replica: Server, seconds: float) -> dict[str, bool]:
 
     time.sleep(LONGEST_TTL_MS / 1000)
     wait_until(lambda: primary.client.info()["db0"].split(",")[1] == "expires=0")
+    wait_until(lambda: primary.client.info()["db0"].endswith("subexpiry=0"))
     wait_until(lambda: replica.client.info()["master_repl_offset"] == primary.client.info()["master_repl_offset"])
     info, expected = primary.client.info(), contents(primary)
     print(*(f"{name}={info[name]}" for name in ("expired_keys", "rdb_saves", "aof_rewrites", "sync_partial_ok")))
@@ -110,6 +138,35 @@ def soak(primary: Server, replica: Server, seconds: float) -> dict[str, bool]:
     return verdicts
 
 
+def crowd(server: Server, seconds: float) -> dict[str, bool]:
+    """Only the filler has deadlines, so only that is evicted."""
+    rng, clients, heavy = random.Random(0), [Client(server.port) for _ in range(CROWD)], Client(server.port)
+    server.client.load(encode("ZADD", "hot", user, user) for user in range(200_000))
+
+    def throughput(seconds: float, is_disturbed: bool) -> float:
+        started, done = time.time(), 0
+        while time.time() < started + seconds:
+            if is_disturbed:
+                heavy.sock.sendall(encode("ZUNIONSTORE", "hot", 1, "hot"))
+                server.client.load(encode("SET", rng.random(), rng.randbytes(50_000), "EX", 3600) for _ in range(100))
+            for client in clients:
+                client.sock.sendall(encode("ZADD", "hot", rng.randrange(100_000), rng.randrange(200_000)))
+            if not all(client.read().startswith(b":") for client in [*clients, heavy][: CROWD + is_disturbed]):
+                raise AssertionError("a write was refused")
+            done += CROWD
+        return done / (time.time() - started)
+
+    before = throughput(seconds / 4, False)
+    throughput(seconds / 2, True)
+    after = throughput(seconds / 4, False)
+    info = server.client.info()
+    used, evicted = int(info["used_memory"]), int(info["evicted_keys"])
+    return {
+        f"The crowd made {before:,.0f} writes a second before, and {after:,.0f} after": after >= before * RECOVERED,
+        f"Evicting {evicted:,} keys kept memory at {used >> 20} MiB": evicted > 0 and used < MAXMEMORY * LEVEL,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("server", type=Path, help="the server binary, a release build")
@@ -120,7 +177,10 @@ def main() -> None:
         Server(args.server, *flags) as primary,
         Server(args.server, *flags, "--replicaof", "127.0.0.1", primary.port) as replica,
     ):
-        verdicts = soak(primary, replica, args.seconds)
+        verdicts = soak(primary, replica, args.seconds * 0.9)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with Server(args.server, "--maxmemory", MAXMEMORY, "--maxmemory-policy", "volatile-lru") as server:
+        verdicts |= crowd(server, args.seconds * 0.1)
     for claim, holds in verdicts.items():
         print("ok    " if holds else "FAILED", claim)
     sys.exit(0 if all(verdicts.values()) else 1)

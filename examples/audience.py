@@ -3,9 +3,8 @@
 from local import connect
 
 USERS = 10_000
-CYCLIST, URBAN, OPTED_OUT, CLICKED, AUDIENCE = (
-    f"example:tag:{name}" for name in ("cyclist", "urban", "opted-out", "clicked", "audience")
-)
+CYCLIST, URBAN, OPTED_OUT, CLICKED = (f"example:tag:{name}" for name in ("cyclist", "urban", "opted-out", "clicked"))
+AUDIENCE = ("BITQUERY", "k1 and k2 and not k3", 3, CYCLIST, URBAN, OPTED_OUT)
 
 
 def main() -> None:
@@ -21,14 +20,12 @@ def main() -> None:
         cyclist, urban, opted_out = (client.getbit(tag, user) for tag in (CYCLIST, URBAN, OPTED_OUT))
         print(f"User {user} sees the campaign:", bool(cyclist and urban and not opted_out))
 
-    client.bitop("AND", AUDIENCE, CYCLIST, URBAN)
-    client.bitop("DIFF", AUDIENCE, AUDIENCE, OPTED_OUT)
     members, cursor = [], None
     while cursor != b"0":
-        cursor, offsets = client.execute_command("BITSCAN", AUDIENCE, cursor or 0, "COUNT", 200)
+        cursor, offsets = client.execute_command(*AUDIENCE, "SCAN", cursor or 0, 200)
         members += offsets
     print(f"The audience has {len(members)} users, starting with", *members[:4])
-    print("Of those,", client.execute_command("BITOPCOUNT", "AND", AUDIENCE, CLICKED), "clicked")
+    print("Of those,", *client.execute_command(*AUDIENCE, "BY", 1, CLICKED), "clicked")
 
 
 if __name__ == "__main__":

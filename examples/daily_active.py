@@ -18,10 +18,8 @@ def main() -> None:
                 pipe.setbit(day, user, 1)
             pipe.execute()
     print("Active in the first week:", *(client.bitcount(day) for day in DAYS[:7]))
-    client.bitop("OR", "example:dau:any", *DAYS)
-    client.bitop("AND", "example:dau:all", *DAYS)
-    print("Came at least once:", client.bitcount("example:dau:any"))
-    print("Came on all 30 days:", client.bitcount("example:dau:all"))
+    print("Came at least once:", client.execute_command("BITOPCOUNT", "OR", *DAYS))
+    print("Came on all 30 days:", client.execute_command("BITOPCOUNT", "AND", *DAYS))
     flat, stored = sum(map(client.strlen, DAYS)), sum(map(client.memory_usage, DAYS))
     print(f"The days are {flat / 1e6:.0f} MB of bitmap, stored in {stored / 1e6:.1f} MB")
 

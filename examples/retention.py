@@ -21,11 +21,11 @@ def main() -> None:
         pipe.execute()
     print("Cohort  Users" + "".join(f"  Week {age}" for age in range(WEEKS)))
     for week, cohort in enumerate(joined):
-        size = client.bitcount(cohort)
-        counts = [client.execute_command("BITOPCOUNT", "AND", cohort, key) for key in active[week:]]
+        size, *counts = client.execute_command(
+            "BITQUERY", "k1", 1, cohort, "BY", WEEKS - week + 1, cohort, *active[week:]
+        )
         print(f"{week:6}{size:7}" + "".join(f"{count / size:8.0%}" for count in counts))
-    client.execute_command("BITATLEAST", "example:loyal", 4, *active)
-    print("Active in at least 4 weeks:", client.bitcount("example:loyal"))
+    print("Users by their number of active weeks:", *client.execute_command("BITHIST", "COUNT", WEEKS, *active)[1:])
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ def main() -> None:
             pipe.execute()
     print(f"{client.zcard(IDS)} users; a day's bitmap is at most {client.strlen(TUESDAY)} bytes")
     client.bitop("AND", BOTH, MONDAY, TUESDAY)
-    _, offsets = client.execute_command("BITSCAN", BOTH, 0)
-    for offset in offsets:
-        print(f"Came on both days: {client.zrangebyscore(IDS, offset, offset)[0].decode()} (offset {offset})")
+    _, regulars = client.execute_command("BITSCAN", BOTH, 0, "MAP", IDS)
+    for user in regulars:
+        print(f"Came on both days: {user.decode()} (offset {client.zscore(IDS, user):.0f})")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
-//! The few Linux calls that the standard library does not offer.
+//! The machine: its vector instructions, and the few Linux calls that the standard library lacks.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
+use std::sync::LazyLock;
 use std::time::Duration;
+
+/// The widest vector instructions that this processor has.
+pub static SIMD: LazyLock<fearless_simd::Level> = LazyLock::new(fearless_simd::Level::new);
 
 /// Whether the other end has closed a socket, even if data from it is still unread.
 pub fn has_hung_up(socket: RawFd) -> bool {

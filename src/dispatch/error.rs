@@ -7,6 +7,7 @@ use crate::script::{KillError, ScriptError};
 use crate::text::PatternTooCostly;
 use crate::types::WrongType;
 use crate::types::string::hyperloglog::HllError;
+use crate::types::string::{ExpressionError, RoaringError};
 
 pub type Outcome<T = ()> = Result<T, CommandError>;
 
@@ -38,6 +39,10 @@ pub enum CommandError {
     Pattern(#[from] PatternTooCostly),
     #[error(transparent)]
     HyperLogLog(#[from] HllError),
+    #[error(transparent)]
+    Expression(#[from] ExpressionError),
+    #[error(transparent)]
+    Roaring(#[from] RoaringError),
     #[error(transparent)]
     Log(#[from] LogFailure),
     #[error(transparent)]

@@ -72,6 +72,13 @@ pub const fn counted(start: usize, rights: Rights) -> Keys {
     }
 }
 
+pub const fn found(find: fn(Args) -> Range<usize>, rights: Rights) -> Keys {
+    Keys {
+        extent: Extent::Found(find),
+        ..key(1, rights)
+    }
+}
+
 pub const READ: Keys = key(1, rights!(RO ACCESS));
 pub const PEEK: Keys = key(1, rights!(RO));
 pub const CHANGE: Keys = key(1, rights!(RW UPDATE));

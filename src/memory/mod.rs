@@ -2,19 +2,17 @@
 //! the thread that frees large values.
 
 mod allocator;
-mod counted;
+
 mod frames;
 mod prefetch;
 mod reclaim;
 mod shared_vec;
 
 pub use allocator::{
-    AllocatorStats, STRIPES, Scratch, good_size, in_pages, lasting, own_stripe,
+    AllocatorStats, Pages, STRIPES, Scratch, in_pages, lasting, own_stripe,
     start_background_purge, used,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
 pub use prefetch::{prefetch, prefetch_all, prefetch_to_write};
 pub use reclaim::{drop_in_background, reclaim_counts};
 pub use shared_vec::{SharedBytes, SharedVec};
-
-pub use counted::PageSlice;

@@ -108,6 +108,23 @@ pub mod fuzzing {
         _ = check(&*in_memory(bytes));
     }
 
+    /// Runs a script, and kills it if it is slow. It may not write, so it can be killed.
+    pub fn script(engine: Engine, source: &[u8], argument: &[u8]) {
+        static KILLER: std::sync::Once = std::sync::Once::new();
+        KILLER.call_once(|| {
+            engine.connect()(b"CONFIG SET busy-reply-threshold 20 script-memory-limit 16mb\r\n");
+            std::thread::spawn(move || {
+                loop {
+                    _ = engine.0.scripts.watchdog.kill();
+                    std::thread::sleep(std::time::Duration::from_millis(10));
+                }
+            });
+        });
+        let mut request = Vec::new();
+        encode_command(&mut request, [b"EVAL_RO", source, b"0", argument]);
+        assert!(!engine.connect()(&request).is_empty());
+    }
+
     /// Makes a record of each of `transactions`, and replays them on an emptied server.
     pub fn log<'a>(engine: Engine, transactions: impl Iterator<Item = &'a [u8]>) {
         let mut records = Vec::new();

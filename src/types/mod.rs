@@ -4,6 +4,7 @@
 //! page or block that it changes. `COPY`, snapshots and heavy reads all rest on that.
 
 mod element;
+mod offsets;
 mod value;
 mod value_type;
 

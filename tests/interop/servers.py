@@ -2,12 +2,14 @@
 
 import os
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import redis
 from wire import peer, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
+CLIENTS = Path(__file__).with_name("clients")
 PEERS = ["redis62", "redis", "valkey"]
 
 
@@ -24,6 +26,19 @@ def run(*command, **options):
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=150, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run_client(server, program, name):
+    return run(program, CLIENTS / name, env={**os.environ, "REDIS_PORT": str(server.port)}).splitlines()
 
 
 def value_of(client, key):

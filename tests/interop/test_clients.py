@@ -1,21 +1,13 @@
 """Client libraries, with their default options."""
 
 import asyncio
-import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import bitmapist
 import pytest
 import redis.asyncio
-from servers import connect, run
-
-CLIENTS = Path(__file__).with_name("clients")
-
-
-def run_client(server, program, name):
-    return run(program, CLIENTS / name, env={**os.environ, "REDIS_PORT": str(server.port)}).splitlines()
+from servers import connect, run_client
 
 
 def test_phpredis_pconnect_and_predis(server):

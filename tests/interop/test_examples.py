@@ -1,4 +1,4 @@
-"""Every program in `examples/`. The Sentinel one is in the replication tests."""
+"""Every program in `examples/`. The Sentinel one and the report have tests of their own."""
 
 import os
 import re
@@ -24,6 +24,7 @@ Cancelled 40 likes; 59 are left""",
     "bloom.py": r"False negatives: 0\nFalse positives: (0\.[89]|1\.[01])\d%",
     "canvas.py": r"Painted 145403 pixels, fetched the canvas as 500000 bytes",
     "duplicates.py": r"^3 of 20008 ids .*\n.* span 250 MB and take 0\.\d MB",
+    "trending.py": r"500 posts: post:23 post:22 post:21\nUser 98 and 14 other friends.*\nPaging found 100 of 100",
     "uuid_users.py": r"^1000 users.* 125 bytes\n.*offset 597.\n.*offset 598.\n.*offset 599.",
 }
 

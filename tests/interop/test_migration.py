@@ -8,10 +8,12 @@ from servers import PEERS, connect, contents, run
 from wire import encode, peer
 
 
-def fill(server):
+def fill(server, field_deadlines=False):
     generator = Generator(1, mistakes=0)
     for _ in range(4000):
-        server.client.call(*generator.command())
+        command = generator.command()
+        if field_deadlines or command[0] not in ("HEXPIREAT", "HGETEX", "HSETEX"):
+            server.client.call(*command)
     server.client.call("SELECT", 0)
     server.client.load(encode("ZADD", "large", member / 7, f"m{member}") for member in range(3000))
     server.client.call("SETBIT", "sparse", 80_000_000, 1)
@@ -52,20 +54,29 @@ def test_dump_and_restore_work_both_ways(start, kind):
         assert contents(target, [0]) == contents(servers[0], [0])
 
 
-@pytest.mark.parametrize("kind", PEERS)
-def test_other_types_are_named_or_skipped(start, kind):
+@pytest.mark.parametrize("kind", ["redis", "valkey"])
+def test_deadlines_of_fields_move_in(start, kind):
     source = start(kind)
-    for size in (2, 2000):
-        words = [f"{number:040}" for number in range(size)]
-        source.client.load(encode(name, f"{name}{size}", *words) for name in ("RPUSH", "SADD", "HSET"))
-        source.client.call("SADD", f"numbers{size}", *range(size))
-        source.client.call("HEXPIRE", f"HSET{size}", 1000, "FIELDS", 1, words[0])
-    source.client.load([encode("SET", "kept", 1), encode("SAVE")])
-    with pytest.raises(RuntimeError, match=r'key "\w+" holds a (list|set|hash)'):
+    fill(source, field_deadlines=True)
+    source.client.call("SAVE")
+    ours = load_from(start, "tallybit", source.dir / "dump.rdb", "--snapshot-format", "redis")
+    assert contents(ours) == contents(source)
+    ours.client.call("SAVE")
+    assert (ours.dir / "dump.rdb").read_bytes().startswith(b"REDIS0012")
+    assert contents(load_from(start, "redis", ours.dir / "dump.rdb")) == contents(source)
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"), [("ARSET odd 5 a 1.5 7", "an array"), ("VADD odd VALUES 2 1 0 a", "a vector set")]
+)
+def test_other_types_are_named_or_skipped(start, command, kind):
+    source = start("redis")
+    source.client.load([encode(*command.split()), encode("SET", "kept", 1), encode("SAVE")])
+    with pytest.raises(RuntimeError, match=f'key "odd" holds {kind}'):
         load_from(start, "tallybit", source.dir / "dump.rdb")
     ours = load_from(start, "tallybit", source.dir / "dump.rdb", "--skip-unsupported-types", "yes")
     assert connect(ours).keys() == [b"kept"]
-    assert "Skipped 8 keys" in ours.log.read_text()
+    assert "Skipped 1 key" in ours.log.read_text()
 
 
 def test_a_gigabyte_of_sparse_bitmaps_loads_in_little_memory(start):

@@ -30,6 +30,9 @@ def write(primary, seed, avoided):
         if step % 100 == 0:
             client.call("BITATLEAST", "most", 2, "s0", "s1", "s2")
             client.call("BITID", "ids", step, seed)
+            client.call("BITQUERYSTORE", "asked", "streak(2, k1..k3) or not k1", 3, "s0", "s1", "s2")
+            client.call("BITFROM", "audience", "ids", "MAP", "ids")
+            client.call("SPOP", "set0", 2)
 
 
 @pytest.mark.parametrize(("primary_kind", "replica_kind", "diskless"), PAIRS)
@@ -40,7 +43,7 @@ def test_a_pair_ends_equal_after_writes_and_a_cut_link(start, primary_kind, repl
     avoided = ["FAIL"] if primary_kind in PEERS else []
     # Redis 6.2.6, at either end, crashes when ZRANGESTORE starts with a long member.
     if "redis62" in (primary_kind, replica_kind):
-        avoided.append("ZRANGESTORE")
+        avoided += ["ZRANGESTORE", "HEXPIREAT", "HGETEX", "HSETEX"]
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(write, primary, seed, avoided) for seed in range(2)]
         wait_until(lambda: primary.client.call("DBSIZE") != b":0\r\n")
@@ -65,9 +68,9 @@ def test_another_type_stops_the_link_until_skipping_is_allowed(start):
     primary = start("redis", "--repl-diskless-sync-delay", 0)
     replica = start("tallybit", "--replicaof", "127.0.0.1", primary.port)
     wait_for_link(replica)
-    for command in ("SET old 1", "SADD s a", "SUNIONSTORE old s", "SET after 1"):
+    for command in ("SET old 1", "ARSET array 0 a", "COPY array old REPLACE", "SET after 1"):
         primary.client.call(*command.split())
-    wait_until(lambda: "SADD" in replica.client.info().get("master_link_error", ""))
+    wait_until(lambda: "ARSET" in replica.client.info().get("master_link_error", ""))
     assert connect(replica).keys() == [b"old"]
     replica.client.call("CONFIG", "SET", "skip-unsupported-types", "yes")
     wait_for_offset(primary, replica)

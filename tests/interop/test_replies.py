@@ -9,7 +9,9 @@ from servers import ROOT, connect, contents
 from wire import Client, encode
 
 SEEDS = range(int(os.environ.get("SEEDS", "6")))
-OWN_COMMANDS = {"bitopcount", "bitatleast", "bitscan", "bitid"}
+OWN_COMMANDS = {"ztop", "zafter"} | {
+    f"bit{name}" for name in "opcount atleast scan id query querystore hist funnel from export import".split()
+}
 
 
 def comparable(command, reply):

@@ -9,21 +9,12 @@ import urllib.request
 from contextlib import contextmanager, suppress
 
 import pytest
-from servers import run, wait_for_offset
+from servers import run, running, wait_for_offset
 from wire import encode, free_port, peer, wait_until
 
 
 def cli(port, *words):
     return [str(word) for word in (peer("redis") / "redis-cli", "-p", port, *words)]
-
-
-@contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 @contextmanager
@@ -61,10 +52,17 @@ def test_redis_cli_shows_hints(server):
         exchange(b"\x15bitscan ", b"key cursor [COUNT count]")
 
 
+def test_the_lua_debugger_never_writes(server, tmp_path):
+    (tmp_path / "script.lua").write_text("return redis.call('SET', 'k', 1)")
+    subprocess.run(cli(server.port, "--ldb", "--eval", tmp_path / "script.lua"), input=b"c\n", capture_output=True)
+    assert server.client.info()["total_commands_processed"] != "0"
+    assert server.client.call("DBSIZE") == b":0\r\n"
+
+
 def test_redis_benchmark(server):
-    tests = "set,get,incr,zadd,zpopmin,mset"
+    tests = "set,get,incr,zadd,zpopmin,mset,lpush,rpop,sadd,spop,hset"
     output = run(peer("redis") / "redis-benchmark", "-p", server.port, "-t", tests, "-q", "-n", 5000)
-    assert output.count("requests per second") == 6
+    assert output.count("requests per second") == 11
     assert server.client.info()["total_error_replies"] == "0"
 
 
@@ -120,6 +118,16 @@ def test_replication_over_tls(start, certificates, kinds):
     primary.client.call("SET", "k", os.urandom(3_000_000))
     wait_for_offset(primary, replica)
     assert replica.client.call("GET", "k") == primary.client.call("GET", "k")
+
+
+def test_an_expired_authority_admits_nobody(start, certificates, tmp_path):
+    old = ["-in", "ca.crt", "-key", "ca.key", "-days", -1, "-out", "ca.crt"]
+    run("openssl", "x509", *old, cwd=tmp_path)
+    port = free_port()
+    start("tallybit", "--tls-port", port, *certificates("node", SERVER_FLAGS))
+    for name in ("ca", "node"):
+        command = cli(port, "--tls", "--insecure", *certificates(name, ("--cert", "--key", "--cacert")), "PING")
+        assert subprocess.run(command, capture_output=True).stdout != b"PONG\n"
 
 
 def test_a_replica_refuses_an_unknown_certificate(start, certificates):

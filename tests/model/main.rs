@@ -1,5 +1,6 @@
 //! Seeded sequences of commands, Tallybit's own among them, against a naive model.
 
+mod collections;
 mod naive;
 
 #[test]

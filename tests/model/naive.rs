@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 
 use tallybit::unstable::encode_command;
 
+use crate::collections::Collections;
+
 /// Offsets near these cross every change of representation, and the edges of pages.
 const EDGES: [usize; 6] = [0, 112, 4096, 65_536, 131_072, 524_288];
 const OPERATORS: [&str; 8] = ["AND", "OR", "XOR", "NOT", "DIFF", "DIFF1", "ANDOR", "ONE"];
 
-struct Dice<'a>(std::slice::Iter<'a, u8>);
+pub struct Dice<'a>(std::slice::Iter<'a, u8>);
 
 impl Dice<'_> {
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         let bytes = if bound > 256 { 2 } else { 1 };
         (0..bytes).fold(0, |number, _| {
             number << 8 | usize::from(self.0.next().copied().unwrap_or(0))
@@ -23,7 +25,7 @@ impl Dice<'_> {
         (EDGES[self.below(EDGES.len())] + self.below(64)).saturating_sub(32)
     }
 
-    fn member(&mut self, number: usize) -> String {
+    pub fn member(&mut self, number: usize) -> String {
         [
             format!("{number}"),
             format!("0{number}"),
@@ -50,15 +52,15 @@ fn ones(bytes: &[u8]) -> usize {
     bytes.iter().map(|byte| byte.count_ones() as usize).sum()
 }
 
-fn integer(number: usize) -> Vec<u8> {
+pub fn integer(number: usize) -> Vec<u8> {
     format!(":{number}\r\n").into()
 }
 
-fn bulk(bytes: &[u8]) -> Vec<u8> {
+pub fn bulk(bytes: &[u8]) -> Vec<u8> {
     [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat()
 }
 
-fn array(items: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+pub fn array(items: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     let items: Vec<_> = items.into_iter().collect();
     [format!("*{}\r\n", items.len()).into(), items.concat()].concat()
 }
@@ -256,10 +258,9 @@ impl Model {
             _ => {
                 let mut common = self.sets[0].clone();
                 common.retain(|member, score| {
-                    self.sets[1]
-                        .get(member)
-                        .inspect(|&&other| *score = other.max(*score))
-                        .is_some()
+                    let other = self.sets[1].get(member);
+                    *score = other.map_or(0, |&other| other.max(*score));
+                    other.is_some()
                 });
                 self.sets[key] = common;
                 (
@@ -273,15 +274,16 @@ impl Model {
 
 /// Runs the commands that `bytes` stand for on a client of the server, and on the model.
 pub fn compare(bytes: &[u8], client: &mut impl FnMut(&[u8]) -> Vec<u8>) {
-    let (mut dice, mut model) = (Dice(bytes.iter()), Model::default());
-    client(b"DEL s0 s1 s2 s3 z0 z1\r\n");
+    let mut dice = Dice(bytes.iter());
+    let mut model = Model::default();
+    let mut collections = Collections::default();
+    client(format!("DEL s0 s1 s2 s3 z0 z1 {}\r\n", Collections::KEYS).as_bytes());
     while dice.0.len() > 0 {
-        let (command, expected) = match dice.below(2) {
+        let split = |(line, reply)| (words(line), reply);
+        let (command, expected) = match dice.below(4) {
             0 => model.string_step(&mut dice),
-            _ => {
-                let (line, reply) = model.set_step(&mut dice);
-                (words(line), reply)
-            }
+            1 => split(model.set_step(&mut dice)),
+            _ => split(collections.step(&mut dice)),
         };
         let mut request = Vec::new();
         encode_command(&mut request, &command);

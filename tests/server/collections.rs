@@ -88,5 +88,5 @@ fn every_type_is_measured_evicted_and_freed() {
     }
     client.expect(&format!("CONFIG SET maxmemory {}", empty + 600_000));
     wait_until(|| client.info("evicted_keys") == "3");
-    client.wait_for("lazyfreed_objects", "3");
+    assert!(client.info_number("used_memory") < empty + 600_000);
 }

@@ -263,7 +263,7 @@ fn many_short_sources_take_little_memory() {
             ("BITOPCOUNT AND", ":2400"),
         ] {
             let mut words: Vec<_> = start.split(' ').map(str::as_bytes).collect();
-            words.extend([&b"k"[..]; 300_000]);
+            words.extend(std::iter::repeat_n(&b"k"[..], 300_000));
             assert_eq!(client.call_words(&words), reply);
         }
     });

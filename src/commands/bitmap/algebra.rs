@@ -1,8 +1,8 @@
 //! Combining whole bitmaps.
 
 use super::portable::translate;
+use super::sources;
 use crate::commands::prelude::*;
-use crate::types::string::Str;
 use crate::types::string::{BitOp, Sources};
 
 pub const ROWS: &[Row] = rows! {
@@ -15,9 +15,6 @@ pub const ROWS: &[Row] = rows! {
     "bitatleast" -4 [WRITE DENYOOM] [REPLACE, keys_from(3, rights!(RO ACCESS))] bitatleast, "destination k key [key ...]"
         "Tallybit only. Stores the bits that are set in at least `k` of the bitmaps, and returns the result's length.";
 };
-
-/// About how fast stored bytes are combined.
-const BYTES_PER_NANOSECOND: usize = 8;
 
 /// `others` is the number of arguments that follow the operator and are not sources.
 fn parse_operator(call: &mut Call, others: usize) -> Outcome<BitOp> {
@@ -44,27 +41,15 @@ fn parse_operator(call: &mut Call, others: usize) -> Outcome<BitOp> {
     .into())
 }
 
-/// Runs `work` on the strings that the remaining arguments name, with a number of threads.
-fn with_sources<R>(call: &mut Call, work: impl FnOnce(Sources, usize) -> R) -> Outcome<R> {
-    let fetch = |name| {
-        Ok(call
-            .keys
-            .get_cloned::<Str>(Key::new(name))?
-            .unwrap_or_default())
-    };
-    let strings = call.args.map(fetch).collect::<Outcome<Vec<_>>>()?;
-    let bytes: usize = strings
-        .iter()
-        .map(|string| string.view().stored_bytes() + string.view().len() / 1024)
-        .sum();
-    let threads = call.client.node.threads;
-    Ok(call.keys.compute(bytes / BYTES_PER_NANOSECOND, move || {
-        work(Sources::new(&strings), threads)
-    })?)
+/// Runs `work` on the strings that the remaining arguments name.
+fn with_sources<R>(call: &mut Call, work: impl FnOnce(&Sources) -> R) -> Outcome<R> {
+    let strings = sources::fetch(call, call.args)?;
+    let nanoseconds = sources::nanoseconds(&strings);
+    sources::compute(call, strings, nanoseconds, work)
 }
 
 fn store(call: &mut Call, destination: Key, operator: BitOp) -> Outcome {
-    let result = with_sources(call, |sources, threads| sources.combine(operator, threads))?;
+    let result = with_sources(call, |sources| operator.apply(sources))?;
     call.reply.integer(result.view().len());
     call.keys
         .store(destination, result.into(), Event::string("set"));
@@ -85,7 +70,7 @@ fn bitop(call: &mut Call) -> Outcome {
 
 fn bitopcount(call: &mut Call) -> Outcome {
     let operator = parse_operator(call, 0)?;
-    let count = with_sources(call, |sources, threads| sources.count(operator, threads))?;
+    let count = with_sources(call, |sources| sources.count(&operator))?;
     call.reply.integer(count);
     Ok(())
 }

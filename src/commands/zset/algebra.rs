@@ -7,9 +7,9 @@ use crate::config::Packing;
 use crate::dispatch::call::rebuild;
 use crate::keyspace::Item;
 use crate::text::parse_double;
-use crate::types::zset::SortedSet;
 use crate::types::zset::{
-    Aggregate, Entry, Weighted, count_intersection, difference, intersection, union,
+    Aggregate, End, Entry, SortedSet, Top, Weighted, count_intersection, difference, intersection,
+    top_of_intersection, top_of_union, union,
 };
 
 pub const ROWS: &[Row] = rows! {
@@ -31,6 +31,9 @@ pub const ROWS: &[Row] = rows! {
         "destination numkeys key [key ...]" "Stores the members that only the first sorted set has.";
     "zintercard" -3 [READONLY] [counted(1, rights!(RO ACCESS))] zintercard,
         "numkeys key [key ...] [LIMIT limit]" "Counts the members of an intersection.";
+    "ztop" -5 [READONLY] [counted(3, rights!(RO ACCESS))] ztop,
+        "<UNION | INTER> count numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE <SUM | MIN | MAX | COUNT>] [ASC] [WITHSCORES]"
+        "Tallybit only. Returns the size of a union or an intersection, and its `count` highest members.";
 };
 
 const NANOSECONDS_PER_INPUT: usize = 60;
@@ -49,10 +52,20 @@ struct Operation {
     aggregate: Aggregate,
     with_scores: bool,
     limit: usize,
+    from: End,
+}
+
+/// What a command makes of its result, which decides its options.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    List,
+    Store,
+    Count,
+    Top,
 }
 
 impl Operation {
-    fn parse(call: &mut Call, operator: Operator, only_counts: bool) -> Outcome<Self> {
+    fn parse(call: &mut Call, operator: Operator, purpose: Use) -> Outcome<Self> {
         let count = call.integer()?;
         if count < 1 {
             return Err(format!(
@@ -69,12 +82,13 @@ impl Operation {
             aggregate: Aggregate::Sum,
             with_scores: false,
             limit: usize::MAX,
+            from: End::Max,
         };
         for name in call.args.by_ref().take(count as usize) {
             let value = call.keys.lookup(Key::new(name)).map(Item::to_value);
             operation.inputs.push((Source::new(value)?, 1.0));
         }
-        let has_scores = operator != Operator::Difference && !only_counts;
+        let has_scores = operator != Operator::Difference && purpose != Use::Count;
         while let Some(keyword) = call.keyword() {
             match &*keyword {
                 b"WEIGHTS" if has_scores && call.args.len() >= operation.inputs.len() => {
@@ -92,10 +106,11 @@ impl Operation {
                         _ => return Err(CommandError::Syntax),
                     }
                 }
-                b"WITHSCORES" if call.command.is(Flags::READONLY) && !only_counts => {
+                b"WITHSCORES" if matches!(purpose, Use::List | Use::Top) => {
                     operation.with_scores = true
                 }
-                b"LIMIT" if only_counts => {
+                b"ASC" if purpose == Use::Top => operation.from = End::Min,
+                b"LIMIT" if purpose == Use::Count => {
                     operation.limit = call.at_least(0, "LIMIT can't be negative")?
                 }
                 _ => return Err(CommandError::Syntax),
@@ -148,7 +163,7 @@ impl Operation {
 }
 
 fn list(call: &mut Call, operator: Operator) -> Outcome {
-    let operation = Operation::parse(call, operator, false)?;
+    let operation = Operation::parse(call, operator, Use::List)?;
     call.keys.compute(operation.nanoseconds(), || {
         operation.with_entries(|entries| {
             write_entries(call.reply, entries.into_iter(), operation.with_scores)
@@ -158,7 +173,8 @@ fn list(call: &mut Call, operator: Operator) -> Outcome {
 }
 
 fn store(call: &mut Call, operator: Operator) -> Outcome {
-    let (destination, operation) = (call.key()?, Operation::parse(call, operator, false)?);
+    let destination = call.key()?;
+    let operation = Operation::parse(call, operator, Use::Store)?;
     let aggregate = operation.aggregate;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operation.nanoseconds(), move || {
@@ -177,7 +193,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
 }
 
 fn zintercard(call: &mut Call) -> Outcome {
-    let operation = Operation::parse(call, Operator::Intersection, true)?;
+    let operation = Operation::parse(call, Operator::Intersection, Use::Count)?;
     let limit = if operation.limit == 0 {
         usize::MAX
     } else {
@@ -187,5 +203,35 @@ fn zintercard(call: &mut Call) -> Outcome {
         operation.with_sets(|sets| count_intersection(sets, limit))
     })?;
     call.reply.integer(count);
+    Ok(())
+}
+
+fn ztop(call: &mut Call) -> Outcome {
+    let operator = match call.keyword().as_deref() {
+        Some(b"UNION") => Operator::Union,
+        Some(b"INTER") => Operator::Intersection,
+        _ => return Err(CommandError::Syntax),
+    };
+    let count = call.at_least(0, "count should not be negative")?;
+    let operation = Operation::parse(call, operator, Use::Top)?;
+    call.keys.compute(operation.nanoseconds(), || {
+        operation.with_sets(|sets| {
+            let mut top = Top::new(count, operation.from);
+            if operator == Operator::Union {
+                top_of_union(sets, operation.aggregate, &mut top);
+            } else {
+                top_of_intersection(sets, operation.aggregate, &mut top);
+            }
+            let total = top.total();
+            let mut entries = top.into_entries();
+            // A result that is stored packed has no negative zero.
+            if total <= operation.packing.zset_entries {
+                entries.iter_mut().for_each(|entry| entry.score += 0.0);
+            }
+            call.reply.array(2);
+            call.reply.integer(total);
+            write_entries(call.reply, entries.into_iter(), operation.with_scores);
+        })
+    })?;
     Ok(())
 }

@@ -10,6 +10,9 @@ mod sources;
 
 use super::prelude::*;
 pub use prefetch::first_member;
+pub use ranges::parse_scores;
+pub use replies::write_member;
+pub use sources::Source;
 
 pub const FAMILY: Family = Family {
     group: Group::new("Sorted sets", "sorted-set", Categories::SORTEDSET),

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use super::prefetch::{falling_ranks, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_entries};
+
 use crate::text::parse_range_double;
-use crate::types::zset::SortedSet;
-use crate::types::zset::SortedSetRef;
-use crate::types::zset::{End, LexCut, Member, ScoreCut};
+use crate::types::zset::{Cut, End, Entry, LexCut, Member, ScoreCut, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
     "zrange" -4 [READONLY] [READ] |call| list(call, None), prefetch rising_ranks,
@@ -23,6 +22,8 @@ pub const ROWS: &[Row] = rows! {
         "key min max [LIMIT offset count]" "Lists members by name, rising.";
     "zrevrangebylex" -4 [READONLY] [READ] |call| list(call, Some((By::Name, End::Max))),
         "key max min [LIMIT offset count]" "Lists members by name, falling.";
+    "zafter" -5 [READONLY] [READ] zafter, "key score member count [REV] [WITHSCORES]"
+        "Tallybit only. Lists up to `count` members that come after a score and a member, which need not exist.";
     "zrangestore" -5 [WRITE DENYOOM] [REPLACE, key(2, rights!(RO ACCESS))] zrangestore,
         "destination source min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]" "Stores a range as a new sorted set.";
     "zcount" 4 [READONLY FAST] [READ] |call| count(call, By::Score), "key min max" "Counts the members in a range of scores.";
@@ -50,19 +51,25 @@ enum Bounds<'a> {
     Names([LexCut<'a>; 2]),
 }
 
+/// The bounds of a range of scores, each inclusive unless it starts with `(`.
+#[inline]
+pub fn parse_scores(low: &[u8], high: &[u8]) -> Outcome<[ScoreCut; 2]> {
+    let cut = |word: &[u8], is_low: bool| -> Outcome<ScoreCut> {
+        let exclusive = word.strip_prefix(b"(");
+        let score =
+            parse_range_double(exclusive.unwrap_or(word)).ok_or("min or max is not a float")?;
+        Ok(if exclusive.is_some() == is_low {
+            ScoreCut::After(score)
+        } else {
+            ScoreCut::Before(score)
+        })
+    };
+    Ok([cut(low, true)?, cut(high, false)?])
+}
+
 impl<'a> Bounds<'a> {
     #[inline]
     fn parse(by: By, low: &'a [u8], high: &'a [u8]) -> Outcome<Self> {
-        let score = |word: &[u8], is_low: bool| -> Outcome<ScoreCut> {
-            let exclusive = word.strip_prefix(b"(");
-            let score =
-                parse_range_double(exclusive.unwrap_or(word)).ok_or("min or max is not a float")?;
-            Ok(if exclusive.is_some() == is_low {
-                ScoreCut::After(score)
-            } else {
-                ScoreCut::Before(score)
-            })
-        };
         let name = |word: &'a [u8], is_low: bool| match word {
             b"-" => Ok(LexCut::Start),
             b"+" => Ok(LexCut::End),
@@ -74,7 +81,7 @@ impl<'a> Bounds<'a> {
         };
         Ok(match by {
             By::Rank => Self::Positions(integer(low)?, integer(high)?),
-            By::Score => Self::Scores([score(low, true)?, score(high, false)?]),
+            By::Score => Self::Scores(parse_scores(low, high)?),
             By::Name => Self::Names([name(low, true)?, name(high, false)?]),
         })
     }
@@ -115,7 +122,9 @@ impl<'a> Query<'a> {
     /// `fixed` is the kind and direction of a command that has no options for them.
     #[inline]
     fn parse(call: &mut Call<'a, '_>, fixed: Option<(By, End)>) -> Outcome<Self> {
-        let (key, mut first, mut last) = (call.key()?, call.word()?, call.word()?);
+        let key = call.key()?;
+        let mut first = call.word()?;
+        let mut last = call.word()?;
         let (mut by, mut from) = fixed.unzip();
         let (mut with_scores, mut offset, mut count) = (false, 0, -1);
         while let Some(keyword) = call.keyword() {
@@ -162,22 +171,76 @@ impl<'a> Query<'a> {
 
 fn list(call: &mut Call, fixed: Option<(By, End)>) -> Outcome {
     let query = Query::parse(call, fixed)?;
-    let Some(item) = call.keys.lookup(query.key) else {
+    write_range(call, query.key, query.from, query.with_scores, |set| {
+        query.ranks(set)
+    })
+}
+
+#[inline(always)]
+fn write_range(
+    call: &mut Call,
+    key: Key,
+    from: End,
+    with_scores: bool,
+    ranks: impl FnOnce(SortedSetRef) -> Range<usize>,
+) -> Outcome {
+    let Some(item) = call.keys.lookup(key) else {
         call.reply.array(0);
         return Ok(());
     };
     let set = SortedSet::of(item.value())?;
-    let ranks = query.ranks(set);
+    let ranks = ranks(set);
     if ranks.len() < LONG_LIST {
-        write_entries(call.reply, set.range(ranks, query.from), query.with_scores);
+        write_entries(call.reply, set.range(ranks, from), with_scores);
         return Ok(());
     }
     let set = SortedSet::try_from(item.to_value())?;
-    let set = set.view();
     call.keys.compute(ranks.len() * NANOSECONDS_PER_ENTRY, || {
-        write_entries(call.reply, set.range(ranks, query.from), query.with_scores)
+        write_entries(call.reply, set.view().range(ranks, from), with_scores)
     })?;
     Ok(())
+}
+
+/// The point just before an entry.
+struct Before<'a>(Entry<'a>);
+
+impl Cut for Before<'_> {
+    fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool {
+        if score == self.0.score {
+            member() < self.0.member
+        } else {
+            score < self.0.score
+        }
+    }
+
+    fn score(&self) -> Option<f64> {
+        Some(self.0.score)
+    }
+}
+
+fn zafter(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let last = Entry {
+        score: double(call.word()?)?,
+        member: Member::new(call.word()?),
+    };
+    let count = usize::try_from(call.integer()?).map_err(|_| "count should not be negative")?;
+    let mut from = End::Min;
+    let mut with_scores = false;
+    while let Some(keyword) = call.keyword() {
+        match &*keyword {
+            b"REV" => from = End::Max,
+            b"WITHSCORES" => with_scores = true,
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    write_range(call, key, from, with_scores, |set| {
+        let rest = match from {
+            End::Min => set.count_before(&last)..set.len(),
+            End::Max => 0..set.count_before(&Before(last)),
+        };
+        from.ranks(0..count, rest)
+    })
 }
 
 fn zrangestore(call: &mut Call) -> Outcome {

@@ -3,7 +3,7 @@
 
 use crate::config::Packing;
 use crate::types::set::Set;
-use crate::types::zset::{Entry, Member, MemberText, SortedSet};
+use crate::types::zset::{Cut, End, Entry, Member, MemberText, ScoreCut, SortedSet};
 use crate::types::{Element, Type, Value, WrongType};
 
 pub enum Source {
@@ -24,6 +24,28 @@ impl Source {
         match self {
             Self::Sorted(set) => set.view().len(),
             Self::Plain(set) => set.view().len(),
+        }
+    }
+
+    /// Visits the members whose scores lie between two cuts.
+    pub fn try_for_each_between<E>(
+        &self,
+        cuts: &[ScoreCut; 2],
+        mut visit: impl FnMut(Member) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let [is_below, is_within] = cuts.map(|cut| cut.follows(1.0, || Member::Id(0)));
+        match self {
+            Self::Sorted(set) => {
+                let ranks = set.view().ranks_between(cuts);
+                set.view()
+                    .range(ranks, End::Min)
+                    .try_for_each(|entry| visit(entry.member))
+            }
+            Self::Plain(_) if is_below || !is_within => Ok(()),
+            Self::Plain(set) => set
+                .view()
+                .iter()
+                .try_for_each(|member| member.with_text(|text| visit(Member::new(text)))),
         }
     }
 

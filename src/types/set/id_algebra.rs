@@ -6,6 +6,7 @@ use super::chunk::{
     Chunk, MOST_LOOSE, MOST_OFFSETS, PAGE_BITS, PAGE_WORDS, Values, mark, page_of, set_bits,
 };
 use super::ids::{Ids, WORTH_A_CHUNK};
+use crate::types::offsets::OffsetBuffer;
 
 /// Looking one value up costs about as much as passing this many in a page.
 const LOOKUP_COST: usize = 16;
@@ -170,56 +171,11 @@ impl<'a, I: Iterator<Item = &'a Chunk>> Pages<'a, I> {
 }
 
 /// Scratch space that lasts from page to page.
+#[derive(Default)]
 struct Kernel {
-    /// All zero between pages.
-    words: Box<[u64; PAGE_WORDS]>,
-    offsets: Vec<u16>,
-}
-
-/// Writes out the offsets whose bit equals `bit`, without a branch for each.
-#[inline]
-fn filter<'a>(offsets: &[u16], words: &[u64], bit: bool, out: &'a mut [u16]) -> &'a [u16] {
-    let words = &words[..PAGE_WORDS];
-    let mut kept = 0;
-    for &offset in offsets {
-        out[kept] = offset;
-        kept += usize::from((words[usize::from(offset / 64)] >> (offset % 64) & 1 == 1) == bit);
-    }
-    &out[..kept]
-}
-
-/// Each step of a merge has to wait for the one before, so this one works from both ends at once.
-#[inline]
-fn merge<'a>(a: &[u16], b: &[u16], out: &'a mut [u16]) -> &'a [u16] {
-    let out = &mut out[..a.len() + b.len()];
-    let [mut a_start, mut b_start, mut front] = [0; 3];
-    let [mut a_end, mut b_end, mut back] = [a.len(), b.len(), out.len()];
-    while a_start + 1 < a_end && b_start + 1 < b_end {
-        let [x, y] = [a[a_start], b[b_start]];
-        out[front] = x.min(y);
-        front += 1;
-        a_start += usize::from(x <= y);
-        b_start += usize::from(y <= x);
-        let [x, y] = [a[a_end - 1], b[b_end - 1]];
-        back -= 1;
-        out[back] = x.max(y);
-        a_end -= usize::from(x >= y);
-        b_end -= usize::from(y >= x);
-    }
-    while a_start < a_end || b_start < b_end {
-        let x = a[a_start..a_end]
-            .first()
-            .map_or(u32::MAX, |&offset| offset.into());
-        let y = b[b_start..b_end]
-            .first()
-            .map_or(u32::MAX, |&offset| offset.into());
-        out[front] = x.min(y) as u16;
-        front += 1;
-        a_start += usize::from(x <= y);
-        b_start += usize::from(y <= x);
-    }
-    out.copy_within(back.., front);
-    &out[..front + out.len() - back]
+    /// All zero between pages, and empty until one needs it.
+    words: Vec<u64>,
+    offsets: OffsetBuffer,
 }
 
 impl Kernel {
@@ -227,20 +183,12 @@ impl Kernel {
         let is_common = operator == Operator::Intersection;
         match (operator, a, b) {
             (Operator::Union, Page::Offsets(a), Page::Offsets(b)) => {
-                result.push_offsets(number, merge(a, b, &mut self.offsets))
+                self.offsets.merge(a, b, true);
+                result.push_offsets(number, &self.offsets);
             }
             (_, Page::Offsets(a), Page::Offsets(b)) => {
-                mark(&mut self.words[..], b);
-                result.push_offsets(
-                    number,
-                    filter(a, &self.words[..], is_common, &mut self.offsets),
-                );
-                if b.len() > PAGE_WORDS / 8 {
-                    self.words.fill(0);
-                } else {
-                    b.iter()
-                        .for_each(|&offset| self.words[usize::from(offset / 64)] = 0);
-                }
+                self.offsets.sift(a, b, is_common);
+                result.push_offsets(number, &self.offsets);
             }
             (
                 Operator::Intersection | Operator::Difference,
@@ -248,9 +196,13 @@ impl Kernel {
                 Page::Bits(words),
             )
             | (Operator::Intersection, Page::Bits(words), Page::Offsets(offsets)) => {
-                result.push_offsets(number, filter(offsets, words, is_common, &mut self.offsets));
+                let has = |offset: u16| words[usize::from(offset / 64)] >> (offset % 64) & 1 == 1;
+                self.offsets
+                    .filter(offsets, |offset| has(offset) == is_common);
+                result.push_offsets(number, &self.offsets);
             }
             (_, Page::Bits(words), other) | (_, other, Page::Bits(words)) => {
+                self.words.resize(PAGE_WORDS, 0);
                 match other {
                     Page::Offsets(offsets) => mark(&mut self.words[..], offsets),
                     Page::Bits(other) => self.words.copy_from_slice(other),
@@ -277,11 +229,7 @@ pub fn combine(operator: Operator, a: &Ids, b: &Ids) -> Ids {
         kept.for_each(|value| result.push(value));
         return result.finish();
     }
-    let room = a.len().min(MOST_OFFSETS) + b.len().min(MOST_OFFSETS);
-    let mut kernel = Kernel {
-        words: Box::new([0; PAGE_WORDS]),
-        offsets: vec![0; room],
-    };
+    let mut kernel = Kernel::default();
     let mut a = Pages::new(a.chunks());
     let mut b = Pages::new(b.chunks());
     loop {

@@ -16,12 +16,43 @@ pub fn get(bytes: &[u8], offset: usize) -> bool {
         .is_some_and(|byte| byte & mask(offset) != 0)
 }
 
-/// The set bits in a non-empty range.
+/// The set bits in a range, which may reach past the end.
 pub fn count(bytes: &[u8], range: Range<usize>) -> u64 {
-    let (first, last) = (range.start / 8, (range.end - 1) / 8);
+    let end = range.end.min(bytes.len() * 8);
+    if range.start >= end {
+        return 0;
+    }
+    let first = range.start / 8;
+    let last = (end - 1) / 8;
     let before = bytes[first] & !(0xff >> (range.start % 8));
-    let after = bytes[last] & (0x7f >> ((range.end - 1) % 8));
+    let after = bytes[last] & (0x7f >> ((end - 1) % 8));
     kernels::count(&bytes[first..=last]) - u64::from(before.count_ones() + after.count_ones())
+}
+
+/// Copies out the bytes from `start` on. Those past the end read as zero.
+#[inline]
+pub fn read_padded(bytes: &[u8], start: usize, out: &mut [u8]) {
+    let present = bytes.get(start..).unwrap_or_default();
+    let (head, tail) = out.split_at_mut(present.len().min(out.len()));
+    head.copy_from_slice(&present[..head.len()]);
+    tail.fill(0);
+}
+
+/// Gives `apply` each byte that a non-empty run touches, with a mask of the run's bits in it.
+#[inline(always)]
+pub fn paint(bytes: &mut [u8], run: Range<usize>, apply: impl Fn(u8, u8) -> u8) {
+    let head = 0xff >> (run.start % 8);
+    let tail = !(0x7f >> ((run.end - 1) % 8));
+    match &mut bytes[run.start / 8..=(run.end - 1) / 8] {
+        [first, middle @ .., last] => {
+            *first = apply(*first, head);
+            middle
+                .iter_mut()
+                .for_each(|byte| *byte = apply(*byte, 0xff));
+            *last = apply(*last, tail);
+        }
+        single => single[0] = apply(single[0], head & tail),
+    }
 }
 
 /// The offsets from `from` on whose bit equals `bit`, ascending.

@@ -1,253 +1,318 @@
 //! Bitwise operators on the pages that several bitmaps have at one position.
 //!
-//! Empty and full pages decide a result or drop out, a lone page is shared, sparse pages are
-//! combined as offsets, and only what remains goes through the dense kernels.
+//! Empty and full pages decide a result or drop out, a lone page is passed on, lists are combined
+//! as lists, and only what remains goes through a frame. A result may not have its best shape.
+
+use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use super::bits;
-use super::kernels::{self, Fold, Quorum};
-use super::page::{DENSE_ABOVE, PAGE_BITS, Page, PageView};
-use super::votes::{self, Votes};
+use super::compact::{MOST_OFFSETS, list_edges};
+use super::kernels::{self, Fold, Quorum, Source, Tally};
+use super::lists;
+use super::owned_page::ListKind;
+use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
+use crate::types::offsets::OffsetBuffer;
 
-/// Past this many offsets, setting them in a frame costs less than sorting them.
-const WORTH_SORTING: usize = 2 * DENSE_ABOVE;
-/// Below this many, comparison sorting beats clearing the counters of a radix sort.
-const WORTH_RADIX: usize = 48;
-
-/// With more sparse pages than this, giving each a frame would take too much memory.
-const WORTH_EXPANDING: usize = 256;
-
+/// Past this many offsets, the result is likely to be dense anyway.
+const WORTH_MERGING: usize = MOST_OFFSETS * 5 / 4;
+/// Past this many offsets, counting votes in frames costs less than sorting.
+const WORTH_SORTING: usize = 2 * MOST_OFFSETS;
+/// Past this many steps through lists of edges, painting them in a frame costs less.
+const WORTH_WALKING: usize = 16_000;
 /// About as many cache misses as a core can have in flight.
 pub const WORTH_FETCHING: usize = 24;
 
-/// Scratch space that lasts from page to page.
+/// The operands of one operator, which it may change and reorder.
+pub type Operands<'a> = SmallVec<[PageRef<'a>; 4]>;
+
+/// Scratch space that lasts from page to page. It also holds the latest result.
 #[derive(Default)]
-pub struct Combiner<'a> {
-    sparse: Vec<&'a [u16]>,
-    dense: Vec<&'a FrameBytes>,
-    offsets: Vec<u16>,
-    spare: Vec<u16>,
-    digits: Vec<FrameBytes>,
+pub struct Combiner {
+    list: OffsetBuffer,
+    previous: OffsetBuffer,
+    converted: OffsetBuffer,
+    frame: Option<Frame>,
+    tally: Tally,
+    expanded: Vec<FrameBytes>,
 }
 
-fn is_full(page: &Page) -> bool {
-    page.ones() == PAGE_BITS
-}
-
-fn fold(operator: Fold, sources: &[&FrameBytes]) -> Page {
-    let mut frame = Frame::recycled();
-    let ones = kernels::fold(operator, sources, frame.make_mut());
-    Page::from_frame(frame, ones)
-}
-
-impl<'a> Combiner<'a> {
-    /// Sorts the pages that `wanted` accepts into `sparse` and `dense`, and returns the result
-    /// right away if there are fewer than two.
-    fn gather(
-        &mut self,
-        pages: &[&'a Page],
-        wanted: impl Fn(&Page) -> bool,
-        none: Page,
-    ) -> Option<Page> {
-        self.sparse.clear();
-        self.dense.clear();
-        let mut last = &none;
-        for page in pages.iter().filter(|page| wanted(page)) {
-            match page.view() {
-                PageView::Sparse(offsets) => self.sparse.push(offsets),
-                PageView::Dense(bytes) => self.dense.push(bytes),
-            }
-            last = page;
-        }
-        (self.sparse.len() + self.dense.len() < 2).then(|| last.clone())
-    }
-
-    pub fn and(&mut self, pages: &[&'a Page]) -> Page {
-        if pages.iter().any(|page| page.ones() == 0) {
-            return Page::EMPTY;
-        }
-        if let Some(page) = self.gather(pages, |page| !is_full(page), Page::FULL) {
-            return page;
-        }
-        match self.sparse.iter().min_by_key(|offsets| offsets.len()) {
-            Some(sparsest) => self.filter(sparsest, pages, true),
-            None => fold(Fold::And, &self.dense),
-        }
-    }
-
-    /// The bits of `page` that none of `others` has.
-    pub fn subtract(&mut self, page: &Page, others: &[&'a Page]) -> Page {
-        match page.view() {
-            PageView::Sparse(offsets) => self.filter(offsets, others, false),
-            PageView::Dense(_) => {
-                let union = self.or(others);
-                self.and_not(page, &union)
-            }
-        }
-    }
-
-    pub fn and_not(&mut self, page: &Page, other: &Page) -> Page {
-        match page.view() {
-            _ if other.ones() == 0 => page.clone(),
-            _ if is_full(other) => Page::EMPTY,
-            PageView::Sparse(offsets) => self.filter(offsets, &[other], false),
-            PageView::Dense(bytes) => fold(Fold::AndNot, &[bytes, &other.to_frame()]),
-        }
-    }
-
-    /// The bits of `page` that one of `others` has.
-    pub fn and_or(&mut self, page: &Page, others: &[&'a Page]) -> Page {
-        let lacking = self.subtract(page, others);
-        self.and_not(page, &lacking)
-    }
-
-    pub fn or(&mut self, pages: &[&'a Page]) -> Page {
-        if pages.iter().any(|page| is_full(page)) {
-            return Page::FULL;
-        }
-        self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(pages, |_| true))
-            .unwrap_or_else(|| self.fold_mixed(Fold::Or, |byte, mask| byte | mask))
-    }
-
-    pub fn xor(&mut self, pages: &[&'a Page]) -> Page {
-        self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(pages, |votes| votes % 2 == 1))
-            .unwrap_or_else(|| self.fold_mixed(Fold::Xor, |byte, mask| byte ^ mask))
-    }
-
-    pub fn exactly_one(&mut self, pages: &[&'a Page]) -> Page {
-        self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(pages, |votes| votes == 1))
-            .unwrap_or_else(|| self.tally(Quorum::Exactly(1), pages))
-    }
-
-    pub fn at_least(&mut self, wanted: usize, pages: &[&'a Page]) -> Page {
-        if pages.iter().filter(|page| page.ones() > 0).count() < wanted {
-            return Page::EMPTY;
-        }
-        if pages.iter().filter(|page| is_full(page)).count() >= wanted {
-            return Page::FULL;
-        }
-        self.gather(pages, |page| page.ones() > 0, Page::EMPTY)
-            .or_else(|| self.count_offsets(pages, |votes| votes >= wanted))
-            .unwrap_or_else(|| self.tally(Quorum::AtLeast(wanted), pages))
-    }
-
-    /// Keeps the offsets whose bit equals `bit` in every page. One page is probed at a time and
-    /// without branches, so that its cache misses overlap.
-    fn filter(&mut self, offsets: &[u16], pages: &[&Page], bit: bool) -> Page {
-        self.offsets.clear();
-        self.offsets.extend_from_slice(offsets);
-        let mut len = offsets.len();
-        let mut has_fetched = false;
-        for (done, page) in pages.iter().enumerate() {
-            // Few survivors leave little to overlap within a page, so they overlap across pages.
-            if !has_fetched && len * (pages.len() - done) <= WORTH_FETCHING {
-                has_fetched = true;
-                for page in &pages[done..] {
-                    page.prefetch_all(&self.offsets[..len]);
-                }
-            }
-            let mut kept = 0;
-            for index in 0..len {
-                let offset = self.offsets[index];
-                self.offsets[kept] = offset;
-                kept += usize::from(page.get(offset) == bit);
-            }
-            len = kept;
-        }
-        Page::from_offsets(&self.offsets[..len])
-    }
-
-    /// If the gathered pages are a modest number of offsets, keeps those that `keep` accepts by
-    /// how many pages have them.
-    fn count_offsets(&mut self, pages: &[&Page], keep: impl Fn(usize) -> bool) -> Option<Page> {
-        let total: usize = self.sparse.iter().map(|offsets| offsets.len()).sum();
-        if !self.dense.is_empty() || total > WORTH_SORTING {
-            return None;
-        }
-        self.offsets.clear();
-        pages
-            .iter()
-            .for_each(|page| page.append_offsets(&mut self.offsets));
-        sort(&mut self.offsets, &mut self.spare);
-        let (offsets, mut kept, mut votes) = (&mut self.offsets[..], 0, 0);
-        for at in 0..offsets.len() {
-            let (offset, is_last) = (offsets[at], offsets.get(at + 1) != Some(&offsets[at]));
-            offsets[kept] = offset;
-            kept += usize::from(is_last & keep(votes + 1));
-            votes = if is_last { 0 } else { votes + 1 };
-        }
-        Some(Page::from_offsets(&offsets[..kept]))
-    }
-
-    /// Folds the gathered dense pages, then applies the sparse ones bit by bit.
-    fn fold_mixed(&self, operator: Fold, apply: impl Fn(u8, u8) -> u8) -> Page {
-        if self.sparse.is_empty() {
-            return fold(operator, &self.dense);
-        }
-        let mut frame = Frame::recycled();
-        let bytes = frame.make_mut();
-        if self.dense.is_empty() {
-            bytes.0.fill(0);
-        } else {
-            kernels::fold(operator, &self.dense, bytes);
-        }
-        for &offset in self.sparse.iter().copied().flatten() {
-            let byte = &mut bytes.0[usize::from(offset / 8)];
-            *byte = apply(*byte, bits::mask(offset.into()));
-        }
-        let ones = kernels::count(&bytes.0) as u32;
-        Page::from_frame(frame, ones)
-    }
-
-    fn tally(&mut self, quorum: Quorum, pages: &[&Page]) -> Page {
-        if self.sparse.len() > WORTH_EXPANDING {
-            let mut votes = Votes::default();
-            pages.iter().for_each(|page| votes.add_page(page));
-            return votes::to_page(votes.meeting(quorum));
-        }
-        let is_sparse = |page: &&&Page| matches!(page.view(), PageView::Sparse([_, ..]));
-        let expanded: Vec<Frame> = pages
-            .iter()
-            .filter(is_sparse)
-            .map(|page| page.to_frame())
-            .collect();
-        let sources: Vec<&FrameBytes> = self
-            .dense
-            .iter()
-            .copied()
-            .chain(expanded.iter().map(|frame| &**frame))
-            .collect();
-        let mut frame = Frame::recycled();
-        let ones = kernels::tally(quorum, &sources, &mut self.digits, frame.make_mut());
-        Page::from_frame(frame, ones)
-    }
-}
-
-/// A radix sort, by low byte and then by high byte.
-fn sort(offsets: &mut [u16], spare: &mut Vec<u16>) {
-    if offsets.len() < WORTH_RADIX {
-        return offsets.sort_unstable();
-    }
-    spare.resize(offsets.len(), 0);
-    // The counters of both bytes share a word, so that one running sum serves both.
-    let mut starts = [0u32; 256];
-    for [low, high] in offsets.iter().map(|offset| offset.to_le_bytes()) {
-        starts[usize::from(low)] += 1;
-        starts[usize::from(high)] += 1 << 16;
-    }
-    starts
-        .iter_mut()
-        .fold(0, |sum, start| sum + std::mem::replace(start, sum));
-    let mut scatter = |from: &[u16], to: &mut [u16], byte: usize| {
-        for &offset in from {
-            let start = &mut starts[usize::from(offset.to_le_bytes()[byte])];
-            to[usize::from((*start >> (16 * byte)) as u16)] = offset;
-            *start += 1 << (16 * byte);
-        }
+/// The length of all the lists, if every page is a list of the given kind.
+#[inline]
+fn total_words(pages: &[PageRef], accepts: impl Fn(ListKind) -> bool) -> Option<usize> {
+    let words = |&page| match ListKind::of(page) {
+        Some((kind, list)) if accepts(kind) => Some(list.len()),
+        _ => None,
     };
-    scatter(offsets, spare, 0);
-    scatter(spare, offsets, 1);
+    pages.iter().map(words).sum()
+}
+
+fn is_worth_walking(pages: &[PageRef]) -> bool {
+    let has_edges = pages
+        .iter()
+        .any(|page| matches!(page.shape, Shape::Edges(_)));
+    has_edges
+        && total_words(pages, |_| true).is_some_and(|words| words * pages.len() <= WORTH_WALKING)
+}
+
+#[inline]
+fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
+    match page.shape {
+        Shape::Dense { frame, .. } => Some((frame, page.inverted)),
+        _ => None,
+    }
+}
+
+impl Combiner {
+    #[inline]
+    pub fn and<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        self.intersect(pages, false)
+    }
+
+    #[inline]
+    pub fn or<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        pages.iter_mut().for_each(|page| *page = !*page);
+        self.intersect(pages, true)
+    }
+
+    pub fn count_common(&mut self, a: PageRef, b: PageRef) -> usize {
+        match (as_source(a), as_source(b)) {
+            (Some(a), Some(b)) => kernels::count_common([a, b]),
+            _ => self.and(&mut Operands::from_slice(&[a, b])).ones(),
+        }
+    }
+
+    /// The bits that every page has, or all others if `negate`.
+    fn intersect<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>, negate: bool) -> PageRef<'r> {
+        if pages.iter().any(|page| page.is_empty()) {
+            return PageRef::EMPTY.inverted_if(negate);
+        }
+        pages.retain(|page| !page.is_full());
+        let lens = pages
+            .iter()
+            .enumerate()
+            .filter_map(|(at, page)| Some((page.as_offsets()?.len(), at)));
+        let result = if pages.len() < 2 {
+            pages.pop().unwrap_or(PageRef::FULL)
+        } else if let Some((_, sparsest)) = lens.min() {
+            let offsets = pages.remove(sparsest).as_offsets().unwrap_or_default();
+            self.filter(offsets, pages)
+        } else if total_words(pages, |kind| !kind.is_edges)
+            .is_some_and(|words| words <= WORTH_MERGING)
+        {
+            // Every page lists its clear bits.
+            !self.merge(pages, true)
+        } else if is_worth_walking(pages) {
+            self.intersect_edges(pages)
+        } else if negate {
+            pages.iter_mut().for_each(|page| *page = !*page);
+            return self.fold(Fold::Or, pages);
+        } else {
+            self.fold(Fold::And, pages)
+        };
+        result.inverted_if(negate)
+    }
+
+    pub fn xor<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        let mut negate = false;
+        pages.retain(|page| {
+            negate ^= std::mem::take(&mut page.inverted);
+            !page.is_empty()
+        });
+        let result = if pages.len() < 2 {
+            pages.pop().unwrap_or(PageRef::EMPTY)
+        } else if total_words(pages, |kind| !kind.is_edges)
+            .is_some_and(|words| words <= WORTH_MERGING)
+        {
+            self.merge(pages, false)
+        } else if total_words(pages, |kind| kind.is_edges)
+            .is_some_and(|words| words <= WORTH_MERGING)
+        {
+            // An edge of the result is an edge of an odd number of pages.
+            self.merge(pages, false);
+            Shape::Edges(&self.list).into()
+        } else {
+            self.fold(Fold::Xor, pages)
+        };
+        result.inverted_if(negate)
+    }
+
+    /// The bits that reach a quorum of at least one.
+    pub fn vote<'r, 'p: 'r>(&'r mut self, quorum: Quorum, pages: &mut Operands<'p>) -> PageRef<'r> {
+        pages.retain(|page| !page.is_empty());
+        let (Quorum::Exactly(wanted) | Quorum::AtLeast(wanted)) = quorum;
+        if pages.len() < wanted {
+            return PageRef::EMPTY;
+        } else if pages.len() == wanted {
+            return self.and(pages);
+        } else if matches!(quorum, Quorum::AtLeast(1)) {
+            return self.or(pages);
+        }
+        if total_words(pages, |kind| !kind.is_edges && !kind.inverted)
+            .is_some_and(|words| words <= WORTH_SORTING)
+        {
+            return self.sort_and_keep(pages, |votes| match quorum {
+                Quorum::Exactly(_) => votes == wanted,
+                Quorum::AtLeast(_) => votes >= wanted,
+            });
+        }
+        self.tally(pages);
+        let frame = self.frame.insert(Frame::recycled());
+        self.tally.select(quorum, frame.make_mut());
+        counted(frame)
+    }
+
+    /// Counts, for each bit, the pages that have it.
+    pub fn tally(&mut self, pages: &[PageRef]) -> &Tally {
+        self.tally.reset(pages.len());
+        self.expanded.resize(Tally::BATCH, FrameBytes::ZEROS);
+        for batch in pages.chunks(Tally::BATCH) {
+            let frames = batch.iter().zip(&mut self.expanded).map(|(page, spare)| {
+                page.as_frame().unwrap_or_else(|| {
+                    page.read(0, &mut spare.0);
+                    spare
+                })
+            });
+            self.tally
+                .add(&frames.collect::<ArrayVec<_, { Tally::BATCH }>>());
+        }
+        &self.tally
+    }
+
+    /// Keeps the offsets that every page has. One page is probed at a time and without branches,
+    /// so that its cache misses overlap.
+    fn filter(&mut self, offsets: &[u16], pages: &[PageRef]) -> PageRef<'_> {
+        let mut has_fetched = false;
+        for (done, &page) in pages.iter().enumerate() {
+            std::mem::swap(&mut self.list, &mut self.previous);
+            let left = if done == 0 {
+                offsets
+            } else {
+                &self.previous[..]
+            };
+            if left.is_empty() {
+                return PageRef::EMPTY;
+            }
+            // Few survivors leave little to overlap within a page, so they overlap across pages.
+            if !has_fetched && left.len() * (pages.len() - done) <= WORTH_FETCHING {
+                has_fetched = true;
+                pages[done..]
+                    .iter()
+                    .for_each(|page| page.prefetch_all(left));
+            }
+            match page.shape {
+                Shape::Offsets(others) => self.list.sift(left, others, !page.inverted),
+                Shape::Dense { frame, .. } => self.list.filter(left, |offset| {
+                    bits::get(&frame.0, offset.into()) != page.inverted
+                }),
+                Shape::Edges(edges) if left.len() * 8 > edges.len() => {
+                    lists::keep_within(left, edges, page.inverted, &mut self.list)
+                }
+                _ => self.list.filter(left, |offset| page.get(offset)),
+            }
+        }
+        Shape::Offsets(&self.list).into()
+    }
+
+    /// The words of two or more lists: those in any, or those in an odd number.
+    fn merge(&mut self, pages: &[PageRef], keep_common: bool) -> PageRef<'_> {
+        match (pages.len(), ListKind::of(pages[0]), ListKind::of(pages[1])) {
+            (2, Some((_, a)), Some((_, b))) => {
+                self.list.merge(a, b, keep_common);
+                Shape::Offsets(&self.list).into()
+            }
+            _ => self.sort_and_keep(pages, |votes| keep_common || votes % 2 == 1),
+        }
+    }
+
+    fn sort_and_keep(&mut self, pages: &[PageRef], keep: impl Fn(usize) -> bool) -> PageRef<'_> {
+        let lists = pages.iter().filter_map(|&page| Some(ListKind::of(page)?.1));
+        lists::sort_and_keep(lists, keep, &mut self.previous, &mut self.list);
+        Shape::Offsets(&self.list).into()
+    }
+
+    fn intersect_edges(&mut self, pages: &[PageRef]) -> PageRef<'_> {
+        list_edges(pages[0].shape, &mut self.list);
+        let mut starts_set = pages[0].inverted;
+        for page in &pages[1..] {
+            std::mem::swap(&mut self.list, &mut self.previous);
+            let edges = if let Shape::Edges(edges) = page.shape {
+                edges
+            } else {
+                list_edges(page.shape, &mut self.converted);
+                &self.converted
+            };
+            lists::intersect_edges(
+                [&self.previous, edges],
+                [starts_set, page.inverted],
+                &mut self.list,
+            );
+            starts_set &= page.inverted;
+        }
+        PageRef::from(Shape::Edges(&self.list)).inverted_if(starts_set)
+    }
+
+    /// Folds the dense pages, and paints the others on top.
+    fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
+        // Giving the last frame back first makes the pool hand out one that is in the cache.
+        self.frame = None;
+        let frame = self.frame.insert(Frame::recycled());
+        let bytes = frame.make_mut();
+        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
+        match operator {
+            _ if !dense.is_empty() => kernels::fold(operator, &dense, bytes),
+            Fold::And => bytes.0.fill(u8::MAX),
+            Fold::Or | Fold::Xor => bytes.0.fill(0),
+        }
+        for &page in pages {
+            match operator {
+                Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
+                Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
+                Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),
+            }
+        }
+        counted(frame)
+    }
+}
+
+fn counted(frame: &Frame) -> PageRef<'_> {
+    Shape::Dense {
+        frame,
+        marked: kernels::count(&frame.0) as u32,
+    }
+    .into()
+}
+
+/// Applies the set bits of a page that is not dense to a frame.
+#[inline(always)]
+fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
+    let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
+    match page.shape {
+        Shape::Dense { .. } => {}
+        Shape::Offsets(offsets) if !page.inverted => kernels::paint_offsets(frame, offsets, apply),
+        Shape::Edges(edges) if !page.inverted => {
+            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply_byte))
+        }
+        Shape::Edges([first, later @ ..]) => {
+            let before = (*first > 0).then_some(0..usize::from(*first));
+            for run in before.into_iter().chain(marked_runs(later)) {
+                bits::paint(&mut frame.0, run, apply_byte);
+            }
+        }
+        Shape::Bytes(bytes) => {
+            let flip = if page.inverted { u8::MAX } else { 0 };
+            let (head, tail) = frame.0.split_at_mut(bytes.len());
+            for (stored, byte) in head.iter_mut().zip(bytes) {
+                *stored = apply_byte(*stored, byte ^ flip);
+            }
+            if page.inverted {
+                tail.iter_mut()
+                    .for_each(|stored| *stored = apply_byte(*stored, flip));
+            }
+        }
+        _ => page
+            .runs(0)
+            .for_each(|run| bits::paint(&mut frame.0, run, apply_byte)),
+    }
 }

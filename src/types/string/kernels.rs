@@ -1,13 +1,10 @@
 //! The loops over dense pages, compiled for each instruction set and chosen at run time.
 
-use std::sync::LazyLock;
-
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::{Level, dispatch, prelude::*, u64x8};
+use fearless_simd::{dispatch, prelude::*, u8x64, u16x8, u64x8};
 
 use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
-
-static LEVEL: LazyLock<Level> = LazyLock::new(Level::new);
+use crate::system::SIMD;
 
 /// Words in a vector, which is also one cache line.
 const LANES: usize = 8;
@@ -23,8 +20,33 @@ pub enum Fold {
     And,
     Or,
     Xor,
-    /// The bits of the first source that no other has.
-    AndNot,
+}
+
+/// A frame, and whether to invert it as it is read.
+pub type Source<'a> = (&'a FrameBytes, bool);
+
+/// For each byte, where its set bits are: counted from the low bit, and from the high bit.
+static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
+static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
+
+const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
+    let mut table = [[0; 8]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let byte = (cell / 8) as u8;
+        let bits = if from_high_bit {
+            byte.reverse_bits()
+        } else {
+            byte
+        };
+        let position = cell % 8;
+        if bits >> position & 1 == 1 {
+            let earlier = (bits & ((1 << position) - 1)).count_ones();
+            table[byte as usize][earlier as usize] = position as u16;
+        }
+        cell += 1;
+    }
+    table
 }
 
 /// Which bits to keep, by how many sources have them.
@@ -40,48 +62,149 @@ pub fn count(bytes: &[u8]) -> u64 {
     if lines.is_empty() {
         return edges.into();
     }
-    u64::from(edges) + dispatch!(*LEVEL, simd => count_lines(simd, lines))
+    u64::from(edges) + dispatch!(*SIMD, simd => count_lines(simd, lines))
 }
 
-/// The set bits that do not follow another.
-pub fn count_runs(frame: &FrameBytes) -> usize {
-    dispatch!(*LEVEL, _simd => {
-        let words: &[u64] = cast_slice(&frame.0);
-        let starts = |before: u64, word: u64| (word & !(word >> 1 | before << 63)).count_ones() as usize;
-        let later = words.iter().zip(&words[1..]).map(|(before, word)| starts(before.to_be(), word.to_be()));
-        starts(0, words[0].to_be()) + later.sum::<usize>()
+/// The bits of a word that differ from the bit before them.
+#[inline(always)]
+fn edges_in(before: [u8; 8], word: [u8; 8]) -> u64 {
+    let word = u64::from_be_bytes(word);
+    word ^ (word >> 1 | u64::from_be_bytes(before) << 63)
+}
+
+/// The bits that differ from the bit before them. Counting may stop once it has passed `limit`.
+pub fn count_edges(bytes: &[u8], limit: usize) -> usize {
+    /// Words between looks at the limit.
+    const STRIDE: usize = 64;
+    let (words, rest) = bytes.as_chunks::<8>();
+    let mut last = [0; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    let first = words.first().map_or(0, |&word| edges_in([0; 8], word));
+    let mut edges = first.count_ones() as usize;
+    if !rest.is_empty() {
+        edges += edges_in(words.last().copied().unwrap_or_default(), last).count_ones() as usize;
+    }
+    dispatch!(*SIMD, _simd => {
+        for start in (1..words.len()).step_by(STRIDE) {
+            if edges > limit {
+                break;
+            }
+            let stride = &words[start..words.len().min(start + STRIDE)];
+            for (&before, &word) in words[start - 1..].iter().zip(stride) {
+                edges += edges_in(before, word).count_ones() as usize;
+            }
+        }
+        edges
     })
 }
 
-/// Folds one or more sources into `result`, and returns its count of set bits.
-pub fn fold(operator: Fold, sources: &[&FrameBytes], result: &mut FrameBytes) -> u32 {
-    dispatch!(*LEVEL, simd => match operator {
+/// A frame with a set bit for each bit that differs from the one before it.
+pub fn edges(bytes: &[u8; FRAME_BYTES]) -> FrameBytes {
+    let words = bytes.as_chunks::<8>().0;
+    let mut result = FrameBytes::ZEROS;
+    let out = result.0.as_chunks_mut::<8>().0;
+    out[0] = edges_in([0; 8], words[0]).to_be_bytes();
+    dispatch!(*SIMD, _simd => {
+        for (out, (&before, &word)) in out[1..].iter_mut().zip(words.iter().zip(&words[1..])) {
+            *out = edges_in(before, word).to_be_bytes();
+        }
+    });
+    result
+}
+
+/// Writes out the offsets of the set bits, or of the clear ones, and counts them. `out` has room for
+/// eight more than there are.
+pub fn extract(bytes: &[u8; FRAME_BYTES], inverted: bool, out: &mut [u16]) -> usize {
+    /// Bytes whose positions are gathered before their bits are.
+    const STRIDE: usize = 1024;
+    let blank = if inverted { u8::MAX } else { 0 };
+    dispatch!(*SIMD, simd => {
+        let mut len = 0;
+        let mut positions = [0; STRIDE + 8];
+        for stride in (0..FRAME_BYTES).step_by(STRIDE) {
+            let mut found = 0;
+            for line in (stride..stride + STRIDE).step_by(64) {
+                let used = u8x64::from_slice(simd, &bytes[line..][..64]).simd_ne(blank).to_bitmask();
+                if used == 0 {
+                    continue;
+                }
+                for (eighth, used) in used.to_le_bytes().into_iter().enumerate() {
+                    let here = u16x8::from_slice(simd, &FROM_LOW_BIT[usize::from(used)]);
+                    (here + (line + eighth * 8) as u16).store_slice(&mut positions[found..][..8]);
+                    found += used.count_ones() as usize;
+                }
+            }
+            for &position in &positions[..found] {
+                let byte = bytes[usize::from(position) % FRAME_BYTES] ^ blank;
+                let here = u16x8::from_slice(simd, &FROM_HIGH_BIT[usize::from(byte)]);
+                (here + position * 8).store_slice(&mut out[len..][..8]);
+                len += byte.count_ones() as usize;
+            }
+        }
+        len
+    })
+}
+
+/// Gives `apply` the word of each offset, with a mask of that bit.
+#[inline(always)]
+pub fn paint_offsets(frame: &mut FrameBytes, offsets: &[u16], apply: impl Fn(u32, u32) -> u32) {
+    let words: &mut [u32] = cast_slice_mut(&mut frame.0);
+    dispatch!(*SIMD, _simd => {
+        let words = &mut words[..FRAME_BYTES / 4];
+        for &offset in offsets {
+            let word = &mut words[usize::from(offset / 32)];
+            *word = apply(*word, (1u32 << ((offset ^ 7) % 32)).to_le());
+        }
+    });
+}
+
+/// The bits that are set in both.
+pub fn count_common([a, b]: [Source; 2]) -> usize {
+    dispatch!(*SIMD, simd => {
+        let mut ones = u64x8::splat(simd, 0);
+        for at in (0..FRAME_WORDS).step_by(LANES) {
+            ones += (stream_source(simd, a, at) & stream_source(simd, b, at)).count_ones();
+        }
+        ones.reduce_sum() as usize
+    })
+}
+
+/// Folds one or more sources into `result`.
+pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) {
+    dispatch!(*SIMD, simd => match operator {
         Fold::And => fold_with(simd, sources, result, |a, b| a & b),
         Fold::Or => fold_with(simd, sources, result, |a, b| a | b),
         Fold::Xor => fold_with(simd, sources, result, |a, b| a ^ b),
-        Fold::AndNot => fold_with(simd, sources, result, |a, b| a & !b),
     })
 }
 
-/// Sets the bits of `result` that reach the quorum, and returns their count. The quorum is at
-/// most the number of sources, and `digits` is scratch space.
-pub fn tally(
-    quorum: Quorum,
-    sources: &[&FrameBytes],
-    digits: &mut Vec<FrameBytes>,
-    result: &mut FrameBytes,
-) -> u32 {
-    digits.clear();
-    digits.resize(
-        (sources.len().ilog2() as usize + 1).max(3),
-        FrameBytes::ZEROS,
-    );
-    dispatch!(*LEVEL, simd => {
-        for sources in sources.chunks(8) {
-            add_eight(simd, sources, digits);
-        }
-        compare(simd, quorum, digits, result)
-    })
+/// A counter for each bit of a page: a frame for each binary digit, lowest first.
+#[derive(Default)]
+pub struct Tally(Vec<FrameBytes>);
+
+impl Tally {
+    /// Sources that are added in one pass.
+    pub const BATCH: usize = 8;
+
+    /// Zeroes the counters, and makes room for counts up to `most`.
+    pub fn reset(&mut self, most: usize) {
+        self.0.clear();
+        self.0
+            .resize((most.max(4).ilog2() + 1) as usize, FrameBytes::ZEROS);
+    }
+
+    pub fn add(&mut self, batch: &[&FrameBytes]) {
+        dispatch!(*SIMD, simd => add_eight(simd, batch, &mut self.0));
+    }
+
+    pub fn digits(&self) -> &[FrameBytes] {
+        &self.0
+    }
+
+    /// Sets the bits of `result` that reach a quorum, which is at most what there is room for.
+    pub fn select(&self, quorum: Quorum, result: &mut FrameBytes) {
+        dispatch!(*SIMD, simd => compare(simd, quorum, &self.0, result));
+    }
 }
 
 #[inline(always)]
@@ -93,6 +216,11 @@ fn load<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
 fn stream<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
     prefetch(frame.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
     load(simd, frame, at)
+}
+
+#[inline(always)]
+fn stream_source<S: Simd>(simd: S, (frame, inverted): Source, at: usize) -> u64x8<S> {
+    stream(simd, frame, at) ^ u64::from(inverted).wrapping_neg()
 }
 
 #[inline(always)]
@@ -112,15 +240,15 @@ fn count_lines<S: Simd>(simd: S, lines: &[[u64; LANES]]) -> u64 {
 #[inline(always)]
 fn fold_with<S: Simd>(
     simd: S,
-    sources: &[&FrameBytes],
+    sources: &[Source],
     result: &mut FrameBytes,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
-) -> u32 {
+) {
     let (first, rest) = sources.split_at(sources.len().min(SOURCES_PER_PASS));
     for at in (0..FRAME_WORDS).step_by(LANES) {
-        let mut line = stream(simd, first[0], at);
+        let mut line = stream_source(simd, first[0], at);
         for source in &first[1..] {
-            line = apply(line, stream(simd, source, at));
+            line = apply(line, stream_source(simd, *source, at));
         }
         prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
         store(line, result, at);
@@ -129,12 +257,11 @@ fn fold_with<S: Simd>(
         for at in (0..FRAME_WORDS).step_by(LANES) {
             let mut line = load(simd, result, at);
             for source in pass {
-                line = apply(line, stream(simd, source, at));
+                line = apply(line, stream_source(simd, *source, at));
             }
             store(line, result, at);
         }
     }
-    count_lines(simd, cast_slice(&result.0)) as u32
 }
 
 /// Adds two bits to `digit` in every position at once, and returns the carries.
@@ -187,12 +314,7 @@ fn add_eight<S: Simd>(simd: S, sources: &[&FrameBytes], digits: &mut [FrameBytes
 }
 
 #[inline(always)]
-fn compare<S: Simd>(
-    simd: S,
-    quorum: Quorum,
-    digits: &[FrameBytes],
-    result: &mut FrameBytes,
-) -> u32 {
+fn compare<S: Simd>(simd: S, quorum: Quorum, digits: &[FrameBytes], result: &mut FrameBytes) {
     let (Quorum::Exactly(wanted) | Quorum::AtLeast(wanted)) = quorum;
     for at in (0..FRAME_WORDS).step_by(LANES) {
         // The verdict on the low digits, which each higher digit may overrule.
@@ -207,7 +329,6 @@ fn compare<S: Simd>(
         }
         store(verdict, result, at);
     }
-    count_lines(simd, cast_slice(&result.0)) as u32
 }
 
 #[cfg(test)]
@@ -239,26 +360,55 @@ mod tests {
 
     #[test]
     fn folding_agrees_with_its_scalar_twin() {
-        for operator in [Fold::And, Fold::Or, Fold::Xor, Fold::AndNot] {
+        for operator in [Fold::And, Fold::Or, Fold::Xor] {
             let scalar = |a: u8, b: u8| match operator {
                 Fold::And => a & b,
                 Fold::Or => a | b,
                 Fold::Xor => a ^ b,
-                Fold::AndNot => a & !b,
             };
             for frames in [1, 2, 8, 9, 19].map(frames) {
+                let sources: Vec<Source> = frames
+                    .iter()
+                    .zip([true, false, true].into_iter().cycle())
+                    .collect();
                 let byte = |at: usize| {
-                    frames
-                        .iter()
-                        .map(|frame| frame.0[at])
-                        .reduce(scalar)
-                        .unwrap()
+                    let bytes =
+                        sources.iter().map(
+                            |&(frame, inverted)| if inverted { !frame.0[at] } else { frame.0[at] },
+                        );
+                    bytes.reduce(scalar).unwrap()
                 };
                 let expected = FrameBytes(std::array::from_fn(byte));
                 let mut result = FrameBytes::ONES;
-                let ones = fold(operator, &Vec::from_iter(&frames), &mut result);
-                assert_eq!((ones, result), (scalar_count(&expected.0), expected));
+                fold(operator, &sources, &mut result);
+                assert_eq!(result, expected);
+                if let (Fold::And, &[a, b]) = (operator, &sources[..]) {
+                    assert_eq!(count_common([a, b]), scalar_count(&expected.0) as usize);
+                }
             }
+        }
+    }
+
+    #[test]
+    fn painting_extracting_and_finding_edges_agree_with_their_scalar_twins() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for one_in in [1, 2, 30, 2000, 100_000] {
+            let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
+            let mut frame = FrameBytes::ZEROS;
+            paint_offsets(&mut frame, &offsets, |word, mask| word | mask);
+            let bit = |offset: u16| bits::get(&frame.0, offset.into());
+            assert!((0..=u16::MAX).filter(|&offset| bit(offset)).eq(offsets));
+            let mut out = vec![0; 8 * FRAME_BYTES + 8];
+            for inverted in [false, true] {
+                let len = extract(&frame.0, inverted, &mut out);
+                let expected = (0..=u16::MAX).filter(|&offset| bit(offset) != inverted);
+                assert!(expected.eq(out[..len].iter().copied()));
+            }
+            let is_edge = |&offset: &u16| bit(offset) != offset.checked_sub(1).is_some_and(bit);
+            let expected: Vec<u16> = (0..=u16::MAX).filter(is_edge).collect();
+            let len = extract(&edges(&frame.0).0, false, &mut out);
+            assert_eq!(out[..len], expected);
+            assert_eq!(count_edges(&frame.0, usize::MAX), len);
         }
     }
 
@@ -266,11 +416,14 @@ mod tests {
     fn tallying_agrees_with_its_scalar_twin() {
         for (sources, wanted) in [(2, 1), (7, 3), (8, 2), (16, 5), (35, 9)] {
             let frames = frames(sources);
-            let (mut exactly, mut at_least) = (FrameBytes::ZEROS, FrameBytes::ZEROS);
-            let (frames, digits) = (Vec::from_iter(&frames), &mut Vec::new());
-            tally(Quorum::Exactly(wanted), &frames, digits, &mut exactly);
-            let ones = tally(Quorum::AtLeast(wanted), &frames, digits, &mut at_least);
-            assert_eq!(ones, scalar_count(&at_least.0));
+            let mut tally = Tally::default();
+            tally.reset(sources);
+            for batch in Vec::from_iter(&frames).chunks(Tally::BATCH) {
+                tally.add(batch);
+            }
+            let [mut exactly, mut at_least] = [FrameBytes::ZEROS; 2];
+            tally.select(Quorum::Exactly(wanted), &mut exactly);
+            tally.select(Quorum::AtLeast(wanted), &mut at_least);
             for offset in 0..FRAME_BYTES * 8 {
                 let votes = frames
                     .iter()

@@ -1,24 +1,40 @@
 //! Strings, which are also bitmaps. However one is stored, it reads as Redis's bytes and length.
 
 mod algebra;
+#[cfg(test)]
+mod analytics_tests;
 mod bits;
+mod cohorts;
 mod combine;
+mod compact;
+mod exchange;
+mod expression;
 mod field;
+mod group;
 pub mod hyperloglog;
 pub mod kernels;
 mod lcs;
+mod lists;
+mod owned_page;
 mod page;
 mod paged;
+mod planes;
+mod query;
 mod rdb;
 mod reading;
+mod sources;
 #[cfg(test)]
 mod tests;
-mod votes;
 mod writing;
 
-pub use algebra::{BitOp, Sources};
+pub use algebra::BitOp;
+pub use cohorts::{Funnel, Measure};
+pub use exchange::RoaringError;
+pub use expression::{Expression, ExpressionError};
 pub use field::{Field, Overflow};
 pub use lcs::{Lcs, MAX_LCS_CELLS};
+pub use query::Query;
+pub use sources::Sources;
 
 use super::{Form, View};
 use paged::Paged;

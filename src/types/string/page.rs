@@ -1,375 +1,265 @@
-//! 8 KiB of a string, stored by how many of its bits are set.
-//!
-//! Only [`Page::from_offsets`] and [`Page::from_frame`] choose a representation.
+//! Reading 8 KiB of a string, in whichever shape it has.
 
 use std::ops::Range;
 
 use super::{bits, kernels};
-use crate::memory::{FRAME_BYTES, Frame, FrameBytes, PageSlice, good_size, prefetch};
+use crate::memory::{FRAME_BYTES, Frame, FrameBytes, prefetch};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
 
-/// A sparse page turns dense above this, where its offsets take half of a frame.
-pub const DENSE_ABOVE: usize = 2048;
-/// A dense page turns sparse at this. The gap keeps a page at the edge from flapping.
-const SPARSE_AT: usize = 1024;
-/// The offsets that fit in the page's own 24 bytes.
-const FEW: usize = 11;
-
-static ALL_ONES: FrameBytes = FrameBytes::ONES;
-
-#[derive(Clone, Default)]
-pub struct Page(Form);
-
-#[derive(Clone)]
-enum Form {
-    Few { len: u8, offsets: [u16; FEW] },
-    Sparse { len: u16, offsets: PageSlice<u16> },
-    Dense { ones: u32, frame: Frame },
-    Full,
-}
-
-impl Default for Form {
-    fn default() -> Self {
-        Page::EMPTY.0
-    }
-}
-
+/// Which of a page's bits are *marked*.
 #[derive(Clone, Copy)]
-pub enum PageView<'a> {
-    /// The offsets of the set bits, ascending.
-    Sparse(&'a [u16]),
-    Dense(&'a FrameBytes),
+pub enum Shape<'a> {
+    /// These, rising.
+    Offsets(&'a [u16]),
+    /// From the first of these up to the second, from the third up to the fourth, and so on. After
+    /// an odd number, the last run reaches the end of the page.
+    Edges(&'a [u16]),
+    Dense {
+        frame: &'a Frame,
+        marked: u32,
+    },
+    /// The start of the page, lent by a flat string.
+    Bytes(&'a [u8]),
 }
 
-impl Page {
-    pub const EMPTY: Self = Self(Form::Few {
-        len: 0,
-        offsets: [0; FEW],
-    });
-    pub const FULL: Self = Self(Form::Full);
+/// The marked bits are the set ones, or the clear ones if the page is inverted. So negating a page
+/// is free, and a nearly full one is as small as a nearly empty one.
+#[derive(Clone, Copy)]
+pub struct PageRef<'a> {
+    pub shape: Shape<'a>,
+    pub inverted: bool,
+}
 
-    /// A page of strictly ascending offsets.
-    pub fn from_offsets(sorted: &[u16]) -> Self {
-        let len = sorted.len();
-        if len <= FEW {
-            let mut offsets = [0; FEW];
-            offsets[..len].copy_from_slice(sorted);
-            Self(Form::Few {
-                len: len as u8,
-                offsets,
-            })
-        } else if len <= DENSE_ABOVE {
-            let capacity = (good_size(PageSlice::<u16>::HEADER + size_of_val(sorted))
-                - PageSlice::<u16>::HEADER)
-                / 2;
-            let mut offsets = PageSlice::new(std::iter::repeat_n(0, capacity));
-            offsets.get_mut().expect("new")[..len].copy_from_slice(sorted);
-            Self(Form::Sparse {
-                len: len as u16,
-                offsets,
-            })
-        } else {
-            Self::from_frame(expand(sorted), len as u32)
+impl std::ops::Not for PageRef<'_> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn not(self) -> Self {
+        self.inverted_if(true)
+    }
+}
+
+impl<'a> From<Shape<'a>> for PageRef<'a> {
+    #[inline(always)]
+    fn from(shape: Shape<'a>) -> Self {
+        Self {
+            shape,
+            inverted: false,
+        }
+    }
+}
+
+impl<'a> PageRef<'a> {
+    pub const EMPTY: Self = Self {
+        shape: Shape::Offsets(&[]),
+        inverted: false,
+    };
+    pub const FULL: Self = Self {
+        shape: Shape::Offsets(&[]),
+        inverted: true,
+    };
+
+    #[inline(always)]
+    pub fn inverted_if(self, invert: bool) -> Self {
+        Self {
+            shape: self.shape,
+            inverted: self.inverted != invert,
         }
     }
 
-    /// The page for a frame with `ones` set bits.
-    pub fn from_frame(frame: Frame, ones: u32) -> Self {
-        Self::without_frame(&frame.0, ones).unwrap_or(Self(Form::Dense { ones, frame }))
-    }
-
-    /// A page that starts with `bytes`.
-    pub fn from_bytes(bytes: &[u8]) -> Self {
-        let ones = kernels::count(bytes) as u32;
-        Self::without_frame(bytes, ones).unwrap_or_else(|| {
-            let mut frame = Frame::recycled();
-            let (head, tail) = frame.make_mut().0.split_at_mut(bytes.len());
-            head.copy_from_slice(bytes);
-            tail.fill(0);
-            Self(Form::Dense { ones, frame })
-        })
-    }
-
-    /// A page of ascending runs, each given by its first and last offset.
-    pub fn from_runs(runs: &[[u16; 2]]) -> Self {
-        let mut bytes = [0; PAGE_BYTES];
-        for [first, last] in runs.iter().map(|run| run.map(usize::from)) {
-            let (head, tail) = (0xff >> (first % 8), !(0x7f >> (last % 8)));
-            match &mut bytes[first / 8..=last / 8] {
-                [start, middle @ .., end] => {
-                    (*start, *end) = (*start | head, tail);
-                    middle.fill(0xff);
-                }
-                single => single[0] |= head & tail,
-            }
-        }
-        Self::from_bytes(&bytes)
-    }
-
-    /// The page for these bytes, unless it would be dense.
-    #[inline]
-    fn without_frame(bytes: &[u8], ones: u32) -> Option<Self> {
-        match ones as usize {
-            0 => Some(Self::EMPTY),
-            ones @ 1..=SPARSE_AT => {
-                let mut offsets = Vec::with_capacity(ones);
-                offsets.extend(
-                    bits::offsets(bytes, true, 0)
-                        .take(ones)
-                        .map(|offset| offset as u16),
-                );
-                Some(Self::from_offsets(&offsets))
-            }
-            PAGE_BITS => Some(Self::FULL),
+    /// The offsets of its set bits, if that is how it is stored.
+    #[inline(always)]
+    pub fn as_offsets(self) -> Option<&'a [u16]> {
+        match self.shape {
+            Shape::Offsets(offsets) if !self.inverted => Some(offsets),
             _ => None,
         }
     }
 
-    #[inline]
-    pub fn view(&self) -> PageView<'_> {
-        match &self.0 {
-            Form::Few { len, offsets } => PageView::Sparse(&offsets[..usize::from(*len)]),
-            Form::Sparse { len, offsets } => PageView::Sparse(&offsets[..usize::from(*len)]),
-            Form::Dense { frame, .. } => PageView::Dense(frame),
-            Form::Full => PageView::Dense(&ALL_ONES),
-        }
-    }
-
-    #[inline]
-    pub fn ones(&self) -> usize {
-        match self.0 {
-            Form::Few { len, .. } => len.into(),
-            Form::Sparse { len, .. } => len.into(),
-            Form::Dense { ones, .. } => ones as usize,
-            Form::Full => PAGE_BITS,
-        }
-    }
-
-    #[inline]
-    pub fn heap_bytes(&self) -> usize {
-        match &self.0 {
-            Form::Few { .. } | Form::Full => 0,
-            Form::Sparse { offsets, .. } => PageSlice::<u16>::HEADER + 2 * offsets.len(),
-            Form::Dense { .. } => PAGE_BYTES,
-        }
-    }
-
-    /// The page's bytes, shared if it already has a frame.
-    pub fn to_frame(&self) -> Frame {
-        match (&self.0, self.view()) {
-            (Form::Dense { frame, .. }, _) => frame.clone(),
-            (_, PageView::Dense(bytes)) => Frame::copy_of(bytes),
-            (_, PageView::Sparse(offsets)) => expand(offsets),
-        }
-    }
-
-    #[inline]
-    pub fn prefetch(&self, offset: usize) {
-        match self.view() {
-            PageView::Sparse(offsets) => prefetch(
-                offsets
-                    .as_ptr()
-                    .wrapping_add(offsets.len() * offset / PAGE_BITS),
-            ),
-            PageView::Dense(bytes) => prefetch(&bytes.0[offset / 8]),
-        }
-    }
-
-    #[inline]
-    pub fn prefetch_all(&self, offsets: &[u16]) {
-        if let PageView::Dense(bytes) = self.view() {
-            for &offset in offsets {
-                prefetch(&bytes.0[usize::from(offset / 8)]);
-            }
-        }
-    }
-
-    /// Appends the offsets of a sparse page. A few are copied at a fixed size, which needs no call.
-    #[inline]
-    pub fn append_offsets(&self, out: &mut Vec<u16>) {
-        match (&self.0, self.view()) {
-            (Form::Few { len, offsets }, _) => {
-                out.extend_from_slice(offsets);
-                out.truncate(out.len() - FEW + usize::from(*len));
-            }
-            (_, PageView::Sparse(offsets)) => out.extend_from_slice(offsets),
-            (_, PageView::Dense(_)) => {}
-        }
-    }
-
-    #[inline]
-    pub fn get(&self, offset: u16) -> bool {
-        match self.view() {
-            PageView::Sparse(offsets) => offsets.binary_search(&offset).is_ok(),
-            PageView::Dense(bytes) => bits::get(&bytes.0, offset.into()),
-        }
-    }
-
-    /// Inverts the bits of `mask` in one byte.
+    /// Its bytes, if that is how it is stored.
     #[inline(always)]
-    pub fn flip(&mut self, at: usize, mask: u8) {
-        if let Form::Dense { .. } | Form::Full = self.0 {
-            return self.edit_frame(|bytes| {
-                let before = bytes[at].count_ones();
-                bytes[at] ^= mask;
-                bytes[at].count_ones() as i32 - before as i32
-            });
-        }
-        let bit = mask.leading_zeros() as usize;
-        self.flip_offset((at * 8 + bit) as u16);
-        if mask != bits::mask(bit) {
-            self.flip_rest(at, mask ^ bits::mask(bit));
+    pub fn as_frame(self) -> Option<&'a FrameBytes> {
+        match self.shape {
+            Shape::Dense { frame, .. } if !self.inverted => Some(frame),
+            _ => None,
         }
     }
 
-    #[inline(never)]
-    fn flip_rest(&mut self, at: usize, mask: u8) {
-        self.flip(at, mask);
-    }
-
-    /// Inverts one bit of a sparse page.
-    fn flip_offset(&mut self, offset: u16) {
-        match &mut self.0 {
-            Form::Few { len, offsets } => {
-                if let Some(new_len) = flip_in_place(offsets, usize::from(*len), offset) {
-                    *len = new_len as u8;
-                    return;
-                }
+    /// Whether it is plain to see that no bit is set. For a stored page it always is.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        match self.shape {
+            Shape::Offsets(list) | Shape::Edges(list) => list.is_empty() && !self.inverted,
+            Shape::Dense { marked, .. } => {
+                marked as usize == PAGE_BITS * usize::from(self.inverted)
             }
-            Form::Sparse { len, offsets } => {
-                let (old_len, capacity) = (usize::from(*len), offsets.len());
-                if (capacity / 2..DENSE_ABOVE).contains(&old_len)
-                    && let Some(offsets) = offsets.get_mut()
-                    && let Some(new_len) = flip_in_place(offsets, old_len, offset)
-                {
-                    *len = new_len as u16;
-                    return;
-                }
-            }
-            Form::Dense { .. } | Form::Full => {}
+            Shape::Bytes(bytes) => bytes.is_empty() && !self.inverted,
         }
-        let PageView::Sparse(offsets) = self.view() else {
-            unreachable!("the page is sparse")
-        };
-        let mut offsets = [offsets, &[0]].concat();
-        let len = flip_in_place(&mut offsets, self.ones(), offset).expect("there is a spare slot");
-        *self = Self::from_offsets(&offsets[..len]);
     }
 
-    /// Changes the page as plain bytes. `edit` returns the change in the count of set bits.
+    #[inline(always)]
+    pub fn is_full(self) -> bool {
+        (!self).is_empty()
+    }
+
     #[inline]
-    fn edit_frame(&mut self, edit: impl FnOnce(&mut [u8; PAGE_BYTES]) -> i32) {
-        if !matches!(self.0, Form::Dense { .. }) {
-            self.0 = Form::Dense {
-                ones: self.ones() as u32,
-                frame: self.to_frame(),
-            };
+    pub fn ones(self) -> usize {
+        let marked = match self.shape {
+            Shape::Offsets(offsets) => offsets.len(),
+            Shape::Edges(edges) => marked_runs(edges).map(|run| run.len()).sum(),
+            Shape::Dense { marked, .. } => marked as usize,
+            Shape::Bytes(bytes) => kernels::count(bytes) as usize,
+        };
+        if self.inverted {
+            PAGE_BITS - marked
+        } else {
+            marked
         }
-        if let Form::Dense { ones, frame } = &mut self.0 {
-            *ones = ones.wrapping_add_signed(edit(&mut frame.make_mut().0));
-            if !(SPARSE_AT + 1..PAGE_BITS).contains(&(*ones as usize))
-                && let Some(page) = Self::without_frame(&frame.0, *ones)
-            {
-                *self = page;
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, offset: usize) {
+        match self.shape {
+            Shape::Offsets(list) | Shape::Edges(list) => {
+                prefetch(list.as_ptr().wrapping_add(list.len() * offset / PAGE_BITS))
+            }
+            Shape::Dense { frame, .. } => prefetch(&frame.0[offset / 8]),
+            Shape::Bytes(_) => {}
+        }
+    }
+
+    /// Fetches what looking up these offsets would read of a dense page.
+    #[inline]
+    pub fn prefetch_all(self, offsets: &[u16]) {
+        if let Shape::Dense { frame, .. } = self.shape {
+            for &offset in offsets {
+                prefetch(&frame.0[usize::from(offset / 8)]);
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn get(self, offset: u16) -> bool {
+        let is_marked = match self.shape {
+            Shape::Dense { frame, .. } => bits::get(&frame.0, offset.into()),
+            Shape::Offsets(offsets) => search(offsets, offset).is_ok(),
+            Shape::Edges(edges) => edges.partition_point(|&edge| edge <= offset) % 2 == 1,
+            Shape::Bytes(bytes) => bits::get(bytes, offset.into()),
+        };
+        is_marked != self.inverted
     }
 
     /// Copies out the bytes from byte `start` on.
     #[inline]
-    pub fn read(&self, start: usize, out: &mut [u8]) {
-        match self.view() {
-            PageView::Dense(bytes) => out.copy_from_slice(&bytes.0[start..][..out.len()]),
-            PageView::Sparse(offsets) => {
+    pub fn read(self, start: usize, out: &mut [u8]) {
+        let range = start * 8..(start + out.len()) * 8;
+        match self.shape {
+            Shape::Dense { frame, .. } => out.copy_from_slice(&frame.0[start..][..out.len()]),
+            Shape::Bytes(bytes) => bits::read_padded(bytes, start, out),
+            Shape::Offsets(offsets) => {
                 out.fill(0);
-                for &offset in &offsets[indices(offsets, start * 8..(start + out.len()) * 8)] {
+                for &offset in &offsets[indices(offsets, range)] {
                     out[usize::from(offset) / 8 - start] |= bits::mask(offset.into());
                 }
             }
-        }
-    }
-
-    /// Overwrites the bytes from byte `start` on.
-    pub fn write(&mut self, start: usize, bytes: &[u8]) {
-        if bytes.len() == PAGE_BYTES {
-            *self = Self::from_bytes(bytes);
-            return;
-        }
-        let added = kernels::count(bytes) as usize;
-        match self.view() {
-            PageView::Sparse(old) if old.len() + added <= DENSE_ABOVE => {
-                let replaced = indices(old, start * 8..(start + bytes.len()) * 8);
-                let mut offsets = Vec::with_capacity(old.len() + added);
-                offsets.extend_from_slice(&old[..replaced.start]);
-                offsets.extend(
-                    bits::offsets(bytes, true, 0).map(|offset| (start * 8 + offset) as u16),
-                );
-                offsets.extend_from_slice(&old[replaced.end..]);
-                *self = Self::from_offsets(&offsets);
+            Shape::Edges(edges) => {
+                out.fill(0);
+                for run in marked_runs_within(edges, range.clone()) {
+                    let run = run.start - range.start..run.end - range.start;
+                    bits::paint(out, run, |byte, mask| byte | mask);
+                }
             }
-            _ => self.edit_frame(|frame| {
-                let target = &mut frame[start..][..bytes.len()];
-                let removed = kernels::count(target);
-                target.copy_from_slice(bytes);
-                added as i32 - removed as i32
-            }),
+        }
+        if self.inverted {
+            out.iter_mut().for_each(|byte| *byte = !*byte);
         }
     }
 
     /// The set bits in a non-empty range.
-    pub fn count(&self, range: Range<usize>) -> u64 {
-        match self.view() {
-            _ if range.len() == PAGE_BITS => self.ones() as u64,
-            PageView::Sparse(offsets) => indices(offsets, range).len() as u64,
-            PageView::Dense(bytes) => bits::count(&bytes.0, range),
-        }
-    }
-
-    /// The offsets of the set bits from `from` on.
-    pub fn offsets(&self, from: usize) -> impl Iterator<Item = usize> {
-        let (sparse, dense): (&[u16], &[u8]) = match self.view() {
-            PageView::Sparse(offsets) => (&offsets[indices(offsets, from..PAGE_BITS)], &[]),
-            PageView::Dense(bytes) => (&[], &bytes.0),
+    pub fn count(self, range: Range<usize>) -> usize {
+        let len = range.len();
+        let marked = match self.shape {
+            _ if len == PAGE_BITS => return self.ones(),
+            Shape::Offsets(offsets) => indices(offsets, range).len(),
+            Shape::Edges(edges) => marked_runs_within(edges, range).map(|run| run.len()).sum(),
+            Shape::Dense { frame, .. } => bits::count(&frame.0, range) as usize,
+            Shape::Bytes(bytes) => bits::count(bytes, range) as usize,
         };
-        sparse
-            .iter()
-            .map(|&offset| offset.into())
-            .chain(bits::offsets(dense, true, from))
+        if self.inverted { len - marked } else { marked }
     }
 
-    /// The first and last offset of each run of set bits.
-    pub fn runs(&self) -> impl Iterator<Item = [usize; 2]> {
-        let mut from = 0;
+    /// The first offset from `from` on whose bit equals `bit`.
+    pub fn position(self, bit: bool, from: usize) -> Option<usize> {
+        let wants_marked = bit != self.inverted;
+        let found = match self.shape {
+            Shape::Offsets(offsets) => {
+                let later = offsets[indices(offsets, from..PAGE_BITS)].iter();
+                let mut later = later.map(|&offset| usize::from(offset));
+                if wants_marked {
+                    later.next()?
+                } else {
+                    from + later.zip(from..).take_while(|(a, b)| a == b).count()
+                }
+            }
+            Shape::Edges(edges) => {
+                let passed = edges.partition_point(|&edge| usize::from(edge) <= from);
+                if (passed % 2 == 1) == wants_marked {
+                    from
+                } else {
+                    (*edges.get(passed)?).into()
+                }
+            }
+            Shape::Dense { frame, .. } => bits::offsets(&frame.0, wants_marked, from).next()?,
+            Shape::Bytes(bytes) => {
+                let beyond = (!wants_marked).then_some(from.max(bytes.len() * 8));
+                bits::offsets(bytes, wants_marked, from).next().or(beyond)?
+            }
+        };
+        (found < PAGE_BITS).then_some(found)
+    }
+
+    /// The runs of set bits from `from` on.
+    pub fn runs(self, mut from: usize) -> impl Iterator<Item = Range<usize>> + use<'a> {
         std::iter::from_fn(move || {
-            let first = self.offsets(from).next()?;
-            from = self.first_zero(first).unwrap_or(PAGE_BITS);
-            Some([first, from - 1])
+            let start = self.position(true, from)?;
+            from = self.position(false, start).unwrap_or(PAGE_BITS);
+            Some(start..from)
         })
     }
 
-    pub fn count_runs(&self) -> usize {
-        match self.view() {
-            _ if self.ones() == PAGE_BITS => 1,
-            PageView::Sparse(offsets) => offsets.chunk_by(|a, b| b - a == 1).count(),
-            PageView::Dense(bytes) => kernels::count_runs(bytes),
-        }
+    /// The offsets of the set bits from `from` on.
+    pub fn offsets(self, from: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let (listed, bytes, rest): (&[u16], &[u8], _) = match self.shape {
+            Shape::Offsets(offsets) if !self.inverted => (
+                &offsets[indices(offsets, from..PAGE_BITS)],
+                &[],
+                Self::EMPTY,
+            ),
+            Shape::Dense { frame, .. } => (&[], &frame.0, Self::EMPTY),
+            _ => (&[], &[], self),
+        };
+        listed
+            .iter()
+            .map(|&offset| offset.into())
+            .chain(bits::offsets(bytes, !self.inverted, from))
+            .chain(rest.runs(from).flatten())
     }
+}
 
-    pub fn first_zero(&self, from: usize) -> Option<usize> {
-        match self.view() {
-            _ if self.ones() == PAGE_BITS => None,
-            PageView::Dense(bytes) => bits::offsets(&bytes.0, false, from).next(),
-            PageView::Sparse(_) => {
-                let run = self
-                    .offsets(from)
-                    .zip(from..)
-                    .take_while(|(set, next)| set == next)
-                    .count();
-                Some(from + run).filter(|&offset| offset < PAGE_BITS)
-            }
-        }
+/// As `binary_search`, but it starts where the offset would be if the list were evenly spread. That
+/// is the part which has been prefetched.
+#[inline]
+pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
+    const WINDOW: usize = 32;
+    let start = (list.len() * usize::from(offset) / PAGE_BITS).saturating_sub(WINDOW / 2);
+    match list[start..].first_chunk::<WINDOW>() {
+        Some(window) if (window[0]..=window[WINDOW - 1]).contains(&offset) => window
+            .binary_search(&offset)
+            .map(|index| start + index)
+            .map_err(|index| start + index),
+        _ => list.binary_search(&offset),
     }
 }
 
@@ -380,29 +270,16 @@ fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
     before(range.start)..before(range.end)
 }
 
-/// Adds or removes `offset` among the first `len`, and returns the new length if there was room.
 #[inline]
-fn flip_in_place(offsets: &mut [u16], len: usize, offset: u16) -> Option<usize> {
-    match offsets[..len].binary_search(&offset) {
-        Ok(at) => {
-            offsets.copy_within(at + 1..len, at);
-            Some(len - 1)
-        }
-        Err(_) if len == offsets.len() => None,
-        Err(at) => {
-            offsets.copy_within(at..len, at + 1);
-            offsets[at] = offset;
-            Some(len + 1)
-        }
-    }
+pub fn marked_runs(edges: &[u16]) -> impl Iterator<Item = Range<usize>> {
+    let (pairs, last) = edges.as_chunks();
+    let pairs = pairs.iter().map(|&[start, end]| start.into()..end.into());
+    pairs.chain(last.iter().map(|&start| start.into()..PAGE_BITS))
 }
 
-fn expand(offsets: &[u16]) -> Frame {
-    let mut frame = Frame::recycled();
-    let bytes = &mut frame.make_mut().0;
-    bytes.fill(0);
-    for &offset in offsets {
-        bytes[usize::from(offset / 8)] |= bits::mask(offset.into());
-    }
-    frame
+fn marked_runs_within(edges: &[u16], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let passed = edges.partition_point(|&edge| usize::from(edge) <= range.start);
+    marked_runs(&edges[passed & !1..])
+        .take_while(move |run| run.start < range.end)
+        .map(move |run| run.start.max(range.start)..run.end.min(range.end))
 }

@@ -1,77 +1,13 @@
-//! A long string as a two-level directory of pages. Every bit past its length is zero.
+//! A long string as groups of pages. Every bit past its length is zero.
 
 use std::ops::Range;
 
-use super::page::{PAGE_BITS, PAGE_BYTES, Page};
-use crate::memory::{PageSlice, prefetch};
+use super::bits;
+use super::compact::Compactor;
+use super::group::{GROUP_PAGES, Group, GroupBuilder};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 
-/// Half a megabyte of string. The directory of the longest string is then 24 KiB, and a writer
-/// who shares a group copies 1.5 KiB.
-pub const GROUP_PAGES: usize = 64;
 const GROUP_BITS: u64 = (GROUP_PAGES * PAGE_BITS) as u64;
-
-static ABSENT: Page = Page::EMPTY;
-
-/// Up to [`GROUP_PAGES`] pages. Those past the end of the slice are empty.
-#[derive(Clone, Default)]
-pub struct Group {
-    pages: Option<PageSlice<Page>>,
-    ones: usize,
-}
-
-impl Group {
-    pub fn new(mut pages: Vec<Page>) -> Self {
-        pages.truncate(
-            pages
-                .iter()
-                .rposition(|page| page.ones() > 0)
-                .map_or(0, |last| last + 1),
-        );
-        let ones = pages.iter().map(Page::ones).sum();
-        Self {
-            pages: (ones > 0).then(|| PageSlice::new(pages.into_iter())),
-            ones,
-        }
-    }
-
-    #[inline]
-    pub fn pages(&self) -> &[Page] {
-        self.pages.as_deref().unwrap_or_default()
-    }
-
-    #[inline]
-    pub fn page(&self, index: usize) -> &Page {
-        self.pages().get(index).unwrap_or(&ABSENT)
-    }
-
-    fn heap_bytes(&self) -> usize {
-        size_of_val(self.pages()) + self.pages().iter().map(Page::heap_bytes).sum::<usize>()
-    }
-
-    #[inline(always)]
-    fn page_mut(&mut self, index: usize) -> &mut Page {
-        if !self
-            .pages
-            .as_ref()
-            .is_some_and(|pages| index < pages.len() && pages.is_unique())
-        {
-            self.copy_to_hold(index);
-        }
-        &mut self
-            .pages
-            .as_mut()
-            .and_then(PageSlice::get_mut)
-            .expect("just made unique")[index]
-    }
-
-    #[cold]
-    fn copy_to_hold(&mut self, index: usize) {
-        let len = self.pages().len().max((index + 1).next_power_of_two());
-        self.pages = Some(PageSlice::new(
-            (0..len).map(|index| self.page(index).clone()),
-        ));
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Paged {
@@ -82,21 +18,39 @@ pub struct Paged {
 }
 
 impl Paged {
-    pub fn from_groups(len: usize, groups: Vec<Group>) -> Self {
-        Self {
-            len,
-            group_bytes: groups.iter().map(Group::heap_bytes).sum(),
-            groups,
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let mut builder = PagedBuilder::default();
+        for (index, bytes) in bytes.chunks(PAGE_BYTES).enumerate() {
+            builder.push(index, Shape::Bytes(bytes).into());
         }
+        builder.finish(bytes.len())
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Self {
-        let group =
-            |bytes: &[u8]| Group::new(bytes.chunks(PAGE_BYTES).map(Page::from_bytes).collect());
-        Self::from_groups(
-            bytes.len(),
-            bytes.chunks(GROUP_PAGES * PAGE_BYTES).map(group).collect(),
-        )
+    /// The shortest string with these runs of set bits, which are rising and do not overlap.
+    pub fn from_runs(runs: impl Iterator<Item = Range<u64>>) -> Self {
+        let mut builder = PagedBuilder::default();
+        let mut current = 0;
+        let mut edges = Vec::new();
+        let mut end = 0;
+        for mut run in runs {
+            end = run.end;
+            while !run.is_empty() {
+                let (index, start) = locate(run.start);
+                if index != current {
+                    builder.push(current, Shape::Edges(&edges).into());
+                    edges.clear();
+                    current = index;
+                }
+                if edges.pop_if(|last| usize::from(*last) == start).is_none() {
+                    edges.push(start as u16);
+                }
+                let len = (run.end - run.start).min((PAGE_BITS - start) as u64);
+                edges.extend(u16::try_from(start + len as usize));
+                run.start += len;
+            }
+        }
+        builder.push(current, Shape::Edges(&edges).into());
+        builder.finish(end.div_ceil(8) as usize)
     }
 
     #[inline]
@@ -111,53 +65,75 @@ impl Paged {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.groups.capacity() * size_of::<Group>() + self.group_bytes
+        self.groups.capacity() * size_of::<Group>() + self.group_bytes
     }
 
-    pub fn group(&self, index: usize) -> Option<&Group> {
-        self.groups.get(index).filter(|group| group.ones > 0)
-    }
-
+    /// A bit for each page of a group that has a set bit.
     #[inline]
-    pub fn page(&self, index: usize) -> &Page {
-        self.groups
-            .get(index / GROUP_PAGES)
-            .map_or(&ABSENT, |group| group.page(index % GROUP_PAGES))
+    pub fn present(&self, group: usize) -> u64 {
+        self.groups.get(group).map_or(0, Group::present)
+    }
+
+    #[inline(always)]
+    pub fn page(&self, index: usize) -> PageRef<'_> {
+        match self.groups.get(index / GROUP_PAGES) {
+            Some(group) => group.page(index % GROUP_PAGES),
+            None => PageRef::EMPTY,
+        }
     }
 
     /// The pages from `first` on that have a set bit, with their numbers.
-    pub fn pages(&self, first: usize) -> impl Iterator<Item = (usize, &Page)> {
-        let groups = self.groups.iter().enumerate().skip(first / GROUP_PAGES);
-        groups
-            .flat_map(|(number, group)| (number * GROUP_PAGES..).zip(group.pages()))
-            .filter(move |&(index, page)| index >= first && page.ones() > 0)
+    pub fn pages(&self, first: usize) -> impl Iterator<Item = (usize, PageRef<'_>)> {
+        (first / GROUP_PAGES..self.groups.len())
+            .flat_map(|group| pages_of(group, self.present(group)))
+            .filter(move |&index| index >= first)
+            .map(|index| (index, self.page(index)))
     }
 
     /// Fetches the directory entry of the page that holds this bit.
     #[inline]
     pub fn prefetch_entry(&self, offset: u64) {
-        prefetch(self.page(locate(offset).0));
+        let (index, _) = locate(offset);
+        if let Some(group) = self.groups.get(index / GROUP_PAGES) {
+            group.prefetch_entry(index % GROUP_PAGES);
+        }
     }
 
-    /// Changes one page, and keeps the totals true.
+    /// Changes the group of a page, and keeps the total true.
     #[inline]
-    pub fn edit(&mut self, index: usize, edit: impl FnOnce(&mut Page)) {
+    fn edit(&mut self, index: usize, edit: impl FnOnce(&mut Group, usize)) {
         if index / GROUP_PAGES >= self.groups.len() {
+            self.groups
+                .reserve_exact(index / GROUP_PAGES + 1 - self.groups.len());
             self.groups
                 .resize(index / GROUP_PAGES + 1, Group::default());
         }
         let group = &mut self.groups[index / GROUP_PAGES];
-        let directory_before = size_of_val(group.pages());
-        let page = group.page_mut(index % GROUP_PAGES);
-        let (ones_before, bytes_before) = (page.ones(), page.heap_bytes());
-        edit(page);
-        let (ones, bytes) = (page.ones(), page.heap_bytes());
-        group.ones = group.ones + ones - ones_before;
-        if group.ones == 0 {
-            group.pages = None;
+        self.group_bytes -= group.heap_bytes();
+        edit(group, index % GROUP_PAGES);
+        self.group_bytes += group.heap_bytes();
+    }
+
+    /// Inverts the bits of `mask` in one byte.
+    #[inline(always)]
+    pub fn flip(&mut self, at: usize, mask: u8) {
+        let index = at / PAGE_BYTES;
+        let group = self.groups.get_mut(index / GROUP_PAGES);
+        if !group.is_some_and(|group| {
+            group.try_flip_in_frame(index % GROUP_PAGES, at % PAGE_BYTES, mask)
+        }) {
+            self.flip_each(at, mask);
         }
-        self.group_bytes += bytes + size_of_val(group.pages());
-        self.group_bytes -= bytes_before + directory_before;
+    }
+
+    fn flip_each(&mut self, at: usize, mut mask: u8) {
+        self.edit(at / PAGE_BYTES, |group, index| {
+            while mask != 0 {
+                let bit = mask.leading_zeros() as usize;
+                group.flip(index, (at % PAGE_BYTES * 8 + bit) as u16);
+                mask ^= bits::mask(bit);
+            }
+        });
     }
 
     #[inline]
@@ -166,7 +142,8 @@ impl Paged {
             let within = start % PAGE_BYTES;
             let (part, rest) = out.split_at_mut(out.len().min(PAGE_BYTES - within));
             self.page(start / PAGE_BYTES).read(within, part);
-            (start, out) = (start + part.len(), rest);
+            start += part.len();
+            out = rest;
         }
     }
 
@@ -175,18 +152,25 @@ impl Paged {
         while !bytes.is_empty() {
             let within = start % PAGE_BYTES;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - within));
-            self.edit(start / PAGE_BYTES, |page| page.write(within, part));
-            (start, bytes) = (start + part.len(), rest);
+            self.edit(start / PAGE_BYTES, |group, index| {
+                group.edit(index, |page| page.write(within, part))
+            });
+            start += part.len();
+            bytes = rest;
         }
     }
 
     pub fn count(&self, range: Range<u64>) -> u64 {
-        let (mut at, mut ones) = (range.start, 0);
+        let mut at = range.start;
+        let mut ones = 0;
         while at < range.end {
-            if at.is_multiple_of(GROUP_BITS) && range.end - at >= GROUP_BITS {
+            if at.is_multiple_of(GROUP_BITS)
+                && range.end >= (at + GROUP_BITS).min(self.len as u64 * 8)
+            {
                 ones += self
-                    .group((at / GROUP_BITS) as usize)
-                    .map_or(0, |group| group.ones as u64);
+                    .groups
+                    .get((at / GROUP_BITS) as usize)
+                    .map_or(0, Group::ones);
                 at += GROUP_BITS;
             } else {
                 let (index, within) = locate(at);
@@ -195,7 +179,7 @@ impl Paged {
                 at += len;
             }
         }
-        ones
+        ones as u64
     }
 
     /// The offsets of the set bits from `from` on.
@@ -211,12 +195,73 @@ impl Paged {
     pub fn first_zero(&self, from: u64) -> u64 {
         let (mut index, mut within) = locate(from);
         loop {
-            if let Some(offset) = self.page(index).first_zero(within) {
+            if let Some(offset) = self.page(index).position(false, within) {
                 return (index * PAGE_BITS + offset) as u64;
             }
-            (index, within) = (index + 1, 0);
+            index += 1;
+            within = 0;
         }
     }
+}
+
+/// Makes a string from pages of any shape, which come in rising order.
+#[derive(Default)]
+pub struct PagedBuilder {
+    /// The group that is being built comes after these.
+    groups: Vec<Group>,
+    current: GroupBuilder,
+    compactor: Compactor,
+}
+
+impl PagedBuilder {
+    #[inline]
+    pub fn push(&mut self, index: usize, page: PageRef) {
+        let page = self.compactor.compact(page);
+        if page.is_empty() {
+            return;
+        }
+        if self.groups.len() < index / GROUP_PAGES {
+            self.groups.push(self.current.finish());
+            self.groups.resize(index / GROUP_PAGES, Group::default());
+        }
+        self.current.push(index % GROUP_PAGES, page);
+    }
+
+    /// Goes on where another has got to, whose pages are all in later groups.
+    pub fn followed_by(mut self, mut later: Self) -> Self {
+        if later.groups.is_empty() {
+            return self;
+        }
+        self.groups.push(self.current.finish());
+        later.groups.splice(..self.groups.len(), self.groups);
+        later
+    }
+
+    pub fn finish(mut self, len: usize) -> Paged {
+        self.groups.push(self.current.finish());
+        self.groups.shrink_to_fit();
+        Paged {
+            len,
+            group_bytes: self.groups.iter().map(Group::heap_bytes).sum(),
+            groups: self.groups,
+        }
+    }
+}
+
+/// The numbers of some pages of a group, which has a bit for each.
+#[inline]
+pub fn pages_of(group: usize, mut present: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = present.trailing_zeros() as usize;
+        present &= present.wrapping_sub(1);
+        (index < GROUP_PAGES).then_some(group * GROUP_PAGES + index)
+    })
+}
+
+/// A bit for each page of a group that a string of `len` bytes reaches.
+pub fn pages_within(len: usize, group: usize) -> u64 {
+    let count = len.div_ceil(PAGE_BYTES).saturating_sub(group * GROUP_PAGES);
+    !u64::MAX.unbounded_shl(count.min(GROUP_PAGES) as u32)
 }
 
 /// The page that holds a bit, and the bit's offset there.

@@ -2,7 +2,9 @@
 
 use std::io;
 
-use super::page::{PAGE_BITS, PAGE_BYTES, Page, PageView};
+use super::compact::count_edges;
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
+use super::paged::PagedBuilder;
 use super::{Paged, Str, StrRef};
 use crate::codec::{Dialect, Input, Output, RdbError, Result, string_length};
 use crate::config::Packing;
@@ -115,13 +117,53 @@ impl ValueType for Str {
     }
 }
 
+/// A string that comes in several pieces is paged as it arrives, so it is never whole in memory.
 fn read_flat(input: &mut Input) -> Result<Str> {
-    let mut string = Str::default();
-    input.stream_string(|piece| match string.view().len() {
-        0 => string = piece.into(),
-        len => string.write(len, piece),
+    let mut first = Str::default();
+    let mut pager = None::<Pager>;
+    input.stream_string(|piece| {
+        if first.view().len() == 0 {
+            first = piece.into();
+            return;
+        }
+        let pager = pager.get_or_insert_with(|| {
+            let mut pager = Pager::default();
+            first.view().for_each_piece(|piece| pager.push(piece));
+            pager
+        });
+        pager.push(piece);
     })?;
-    Ok(string)
+    Ok(pager.map_or(first, Pager::finish))
+}
+
+#[derive(Default)]
+struct Pager {
+    builder: PagedBuilder,
+    /// The start of the next page.
+    page: Vec<u8>,
+    len: usize,
+}
+
+impl Pager {
+    fn push(&mut self, mut piece: &[u8]) {
+        while !piece.is_empty() {
+            let (part, rest) = piece.split_at(piece.len().min(PAGE_BYTES - self.page.len()));
+            self.page.extend_from_slice(part);
+            if self.page.len() == PAGE_BYTES {
+                self.builder
+                    .push(self.len / PAGE_BYTES, Shape::Bytes(&self.page).into());
+                self.page.clear();
+            }
+            self.len += part.len();
+            piece = rest;
+        }
+    }
+
+    fn finish(mut self) -> Str {
+        self.builder
+            .push(self.len / PAGE_BYTES, Shape::Bytes(&self.page).into());
+        self.builder.finish(self.len).into()
+    }
 }
 
 /// Writes a paged string as Redis's flat one. The compressed length has to come first, so only a
@@ -144,10 +186,11 @@ fn write_flattened(output: &mut Output, paged: &Paged) -> io::Result<()> {
         }
         return Ok(());
     };
-    let (mut packed, mut empty_page) = (Vec::new(), Vec::new());
+    let mut packed = Vec::new();
+    let mut empty_page = Vec::new();
     compressor.compress(&buffer, &mut empty_page);
     for (start, len) in pages {
-        if len == PAGE_BYTES && paged.page(start / PAGE_BYTES).ones() == 0 {
+        if len == PAGE_BYTES && paged.page(start / PAGE_BYTES).is_empty() {
             packed.extend_from_slice(&empty_page);
         } else {
             paged.read(start, &mut buffer[..len]);
@@ -160,25 +203,27 @@ fn write_flattened(output: &mut Output, paged: &Paged) -> io::Result<()> {
 
 fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
     output.length(paged.len());
-    let (mut next, mut untried) = (0, 0);
+    let mut next = 0;
+    let mut untried = 0;
+    let mut buffer = [0; PAGE_BYTES];
     for (index, page) in paged.pages(0) {
         output.length(index - next + 1);
         next = index + 1;
-        let (plain_words, runs) = (page.ones().min(PAGE_BYTES / 2), page.count_runs());
-        match page.view() {
-            _ if 2 * runs < plain_words => {
-                write_words(output, RUNS, 2 * runs, page.runs().flatten())
+        let plain_words = page.ones().min(PAGE_BYTES / 2);
+        if count_edges(page.shape, plain_words) + 2 < plain_words {
+            let ends = page.runs(0).flat_map(|run| [run.start, run.end - 1]);
+            write_words(output, RUNS, ends);
+        } else if page.ones() < PAGE_BYTES / 2 {
+            write_words(output, OFFSETS, page.offsets(0));
+        } else {
+            output.buffer.push(BYTES);
+            page.read(0, &mut buffer);
+            if untried > 0 {
+                output.raw_string(&buffer);
+                untried -= 1;
+            } else if !output.string(&buffer) {
+                untried = PAGES_BETWEEN_TRIES;
             }
-            PageView::Dense(bytes) if page.ones() >= PAGE_BYTES / 2 => {
-                output.buffer.push(BYTES);
-                if untried > 0 {
-                    output.raw_string(&bytes.0);
-                    untried -= 1;
-                } else if !output.string(&bytes.0) {
-                    untried = PAGES_BETWEEN_TRIES;
-                }
-            }
-            _ => write_words(output, OFFSETS, page.ones(), page.offsets(0)),
         }
         output.flush_if_full()?;
     }
@@ -186,45 +231,61 @@ fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
     Ok(())
 }
 
-fn write_words(output: &mut Output, form: u8, count: usize, words: impl Iterator<Item = usize>) {
+fn write_words(output: &mut Output, form: u8, words: impl Iterator<Item = usize>) {
+    let mut bytes = Vec::with_capacity(PAGE_BYTES);
+    words.for_each(|word| bytes.extend((word as u16).to_le_bytes()));
     output.buffer.push(form);
-    output.length(2 * count);
-    words.for_each(|word| output.buffer.extend((word as u16).to_le_bytes()));
+    output.raw_string(&bytes);
 }
 
 fn read_paged(input: &mut Input) -> Result<Str> {
     const DAMAGED: RdbError = RdbError::Damaged("a page of a bitmap is malformed");
-    let (mut paged, mut body, mut next) = (Paged::default(), Vec::new(), 0u64);
-    paged.grow(string_length(input.length()?)?);
+    let len = string_length(input.length()?)?;
+    let mut builder = PagedBuilder::default();
+    let mut body = Vec::new();
+    let mut words = Vec::new();
+    let mut next = 0u64;
     while let gap @ 1.. = input.length()? {
         next = next.saturating_add(gap);
-        if next > paged.len().div_ceil(PAGE_BYTES) as u64 {
+        if next > len.div_ceil(PAGE_BYTES) as u64 {
             return Err(DAMAGED);
         }
-        let (index, form) = (next as usize - 1, input.byte()?);
+        let index = next as usize - 1;
+        let form = input.byte()?;
         body.clear();
         input.append_string(&mut body)?;
-        let page = decode_page(form, &body).ok_or(DAMAGED)?;
-        let bits_left = (paged.len() - index * PAGE_BYTES) * 8;
-        if bits_left < PAGE_BITS && page.offsets(bits_left).next().is_some() {
+        let page = PageRef::from(decode_page(form, &body, &mut words).ok_or(DAMAGED)?);
+        let bits_left = (len - index * PAGE_BYTES) * 8;
+        if bits_left < PAGE_BITS && page.position(true, bits_left).is_some() {
             return Err(DAMAGED);
         }
-        paged.edit(index, |empty| *empty = page);
+        builder.push(index, page);
     }
-    Ok(paged.into())
+    Ok(builder.finish(len).into())
 }
 
-fn decode_page(form: u8, body: &[u8]) -> Option<Page> {
+fn decode_page<'a>(form: u8, body: &'a [u8], list: &'a mut Vec<u16>) -> Option<Shape<'a>> {
     if form == BYTES {
-        return (body.len() == PAGE_BYTES).then(|| Page::from_bytes(body));
+        return (body.len() == PAGE_BYTES).then_some(Shape::Bytes(body));
     }
     let (words, []) = body.as_chunks() else {
         return None;
     };
-    let words: Vec<u16> = words.iter().map(|&word| u16::from_le_bytes(word)).collect();
-    match (form, words.as_chunks()) {
-        (OFFSETS, _) if words.is_sorted_by(|a, b| a < b) => Some(Page::from_offsets(&words)),
-        (RUNS, (runs, [])) if words.is_sorted() => Some(Page::from_runs(runs)),
-        _ => None,
+    list.clear();
+    list.extend(words.iter().map(|&word| u16::from_le_bytes(word)));
+    if form == OFFSETS {
+        return list
+            .is_sorted_by(|a, b| a < b)
+            .then_some(Shape::Offsets(list));
     }
+    if form != RUNS || list.len() % 2 == 1 || !list.is_sorted() {
+        return None;
+    }
+    // A run is stored as its first and last offset.
+    for [_, last] in list.as_chunks_mut().0 {
+        *last = last.wrapping_add(1);
+    }
+    list.pop_if(|end| *end == 0);
+    list.is_sorted_by(|a, b| a < b)
+        .then_some(Shape::Edges(list))
 }

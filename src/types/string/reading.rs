@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::page::{PAGE_BYTES, PageView};
+use super::page::{PAGE_BYTES, PageRef, Shape};
 use super::{StrRef, bits, paged};
 
 impl<'a> StrRef<'a> {
@@ -21,6 +21,29 @@ impl<'a> StrRef<'a> {
             Self::Packed(bytes) => bytes.len(),
             Self::Large(paged) => paged.heap_bytes(),
         }
+    }
+
+    /// A bit for each page of a group that may have a set bit.
+    #[inline]
+    pub(super) fn present(self, group: usize) -> u64 {
+        match self {
+            Self::Packed(bytes) => paged::pages_within(bytes.len(), group),
+            Self::Large(paged) => paged.present(group),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn page(self, index: usize) -> PageRef<'a> {
+        match self {
+            Self::Packed(bytes) => {
+                Shape::Bytes(bytes.chunks(PAGE_BYTES).nth(index).unwrap_or_default()).into()
+            }
+            Self::Large(paged) => paged.page(index),
+        }
+    }
+
+    pub fn count_all(self) -> u64 {
+        self.count(0..self.len() as u64 * 8)
     }
 
     /// All the bytes in one piece, unless there are more than `limit`.
@@ -56,9 +79,9 @@ impl<'a> StrRef<'a> {
     pub(super) fn stored_from(self, start: usize) -> &'a [u8] {
         match self {
             Self::Packed(bytes) => bytes.get(start..).unwrap_or_default(),
-            Self::Large(paged) => match paged.page(start / PAGE_BYTES).view() {
-                PageView::Dense(bytes) => &bytes.0[start % PAGE_BYTES..],
-                PageView::Sparse(_) => &[],
+            Self::Large(paged) => match paged.page(start / PAGE_BYTES).as_frame() {
+                Some(bytes) => &bytes.0[start % PAGE_BYTES..],
+                None => &[],
             },
         }
     }
@@ -68,12 +91,7 @@ impl<'a> StrRef<'a> {
     pub fn read(self, start: usize, out: &mut [u8]) {
         match self {
             Self::Large(paged) => paged.read(start, out),
-            Self::Packed(bytes) => {
-                let present = bytes.get(start..).unwrap_or_default();
-                let (head, tail) = out.split_at_mut(present.len().min(out.len()));
-                head.copy_from_slice(&present[..head.len()]);
-                tail.fill(0);
-            }
+            Self::Packed(bytes) => bits::read_padded(bytes, start, out),
         }
     }
 

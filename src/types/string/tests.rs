@@ -6,20 +6,36 @@ use roaring::RoaringBitmap;
 use super::page::{PAGE_BITS, PAGE_BYTES};
 use super::*;
 
-fn bytes_of(string: &Str) -> Vec<u8> {
+pub(super) fn bytes_of(string: &Str) -> Vec<u8> {
     string.view().bytes(usize::MAX).unwrap().into_owned()
 }
 
-/// Bytes that are empty, full, or have set bits at a rate near one of the thresholds.
-fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(len);
-    while bytes.len() < len {
-        let stretch = rng.usize(1..3 * PAGE_BYTES).min(len - bytes.len());
-        match *rng.choice(&[0, 1, 2, 4, 8, 100, 2000]).unwrap() {
-            0 => bytes.extend(std::iter::repeat_n(0, stretch)),
-            1 => bytes.extend(std::iter::repeat_n(0xff, stretch)),
-            2 => bytes.extend((0..stretch).map(|_| rng.u8(..))),
-            gap => bytes.extend((0..stretch).map(|_| u8::from(rng.u32(..gap) == 0) << rng.u8(..8))),
+/// Stretches of every shape: blank, noise, scattered bits and runs, each also inverted.
+pub(super) fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    let mut rest = &mut bytes[..];
+    while !rest.is_empty() {
+        let stretch = rest
+            .split_off_mut(..rng.usize(1..5 * PAGE_BYTES).min(rest.len()))
+            .unwrap();
+        match rng
+            .choice([0, 2, 3, 4, 5, 8, 100, 100, 2000, 2000])
+            .unwrap()
+        {
+            0 => {}
+            2 => rng.fill(stretch),
+            gap => {
+                let longest_run = rng.choice([1, 1, gap * 8]).unwrap();
+                let mut at = rng.usize(..gap * 16);
+                while at + longest_run < stretch.len() * 8 {
+                    let end = at + rng.usize(1..=longest_run);
+                    bits::paint(stretch, at..end, |byte, mask| byte | mask);
+                    at = end + rng.usize(..gap * 16);
+                }
+            }
+        }
+        if rng.u8(..3) == 0 {
+            stretch.iter_mut().for_each(|byte| *byte = !*byte);
         }
     }
     bytes
@@ -152,18 +168,17 @@ fn a_page_fills_and_empties_through_every_form() {
 
 #[test]
 fn every_operator_agrees_with_counting_votes() {
-    for seed in 0..60 {
+    for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
-        let longest = [10, 3000, 40_000][seed as usize % 3];
+        let longest = [10, 3000, 40_000, 100_000][seed as usize % 4];
         let random_model = |rng: &mut Rng| {
             let len = rng.usize(..longest);
             random_bytes(rng, len)
         };
-        // Past a few hundred, short sources are counted rather than paged.
-        let count = if seed % 15 == 1 {
+        let count = if seed % 40 == 1 {
             300
         } else {
-            rng.usize(2..12)
+            2 + (rng.usize(..10) >> rng.u8(..4))
         };
         let models: Vec<Vec<u8>> = (0..count).map(|_| random_model(rng)).collect();
         let strings: Vec<Str> = models.iter().map(|model| Str::from(&model[..])).collect();
@@ -202,12 +217,12 @@ fn every_operator_agrees_with_counting_votes() {
                 };
                 expected[offset / 8] |= if set { bits::mask(offset) } else { 0 };
             }
-            let sources = Sources::new(&strings[..used]);
+            let sources = Sources::new(&strings[..used], 1);
             assert!(
-                bytes_of(&sources.combine(operator, 1)) == expected,
+                bytes_of(&operator.apply(&sources)) == expected,
                 "{operator:?}, seed {seed}"
             );
-            assert_eq!(sources.count(operator, 1), kernels::count(&expected));
+            assert_eq!(sources.count(&operator), kernels::count(&expected));
         }
     }
 }
@@ -224,14 +239,15 @@ fn sparse_bitmaps_across_many_groups_agree_with_roaring() {
         oracle.iter().for_each(|offset| string.flip(offset.into()));
         string
     };
-    let sources = Sources::new(&oracles.iter().map(to_string).collect::<Vec<_>>());
+    let strings: Vec<Str> = oracles.iter().map(to_string).collect();
+    let sources = Sources::new(&strings, 1);
     let [a, b, c] = [&oracles[0], &oracles[1], &oracles[2]];
     for (operator, expected) in [
         (BitOp::Or, a | b | c),
         (BitOp::Xor, a ^ b ^ c),
         (BitOp::Diff, a - b - c),
     ] {
-        let offsets = sources.combine(operator, 1).view().offsets(0, usize::MAX);
+        let offsets = operator.apply(&sources).view().offsets(0, usize::MAX);
         assert!(offsets.into_iter().eq(expected.iter().map(u64::from)));
     }
 }
@@ -244,6 +260,56 @@ fn threads_share_an_operation_without_changing_its_result() {
         rng.fill(&mut bytes);
         Str::from(&bytes[..])
     };
-    let sources = Sources::new(&[noise(), noise()]);
-    assert!(bytes_of(&sources.combine(BitOp::Xor, 3)) == bytes_of(&sources.combine(BitOp::Xor, 1)));
+    let strings = [noise(), noise()];
+    let [one, three] = [1, 3].map(|threads| BitOp::Xor.apply(&Sources::new(&strings, threads)));
+    assert!(bytes_of(&one) == bytes_of(&three));
+}
+
+#[test]
+fn size_depends_on_the_bits_and_not_on_how_they_came() {
+    const LEN: usize = 24 * PAGE_BYTES;
+    type Pattern = fn(usize) -> bool;
+    let shapes: [(Pattern, usize); 4] = [
+        (|offset| offset % 50 == 7, 2),
+        (|offset| offset % 1000 != 7, 25),
+        (|offset| offset % 1000 < 100, 18),
+        (|offset| offset % 10_000 < 1000, 50),
+    ];
+    for (has, saving) in shapes {
+        let mut offsets: Vec<usize> = (0..LEN * 8).filter(|&offset| has(offset)).collect();
+        Rng::with_seed(1).shuffle(&mut offsets);
+        let mut by_bit = Str::default();
+        by_bit.grow(LEN);
+        offsets
+            .iter()
+            .for_each(|&offset| by_bit.flip(offset as u64));
+        let whole = Str::from(&bytes_of(&by_bit)[..]);
+        let negated = BitOp::Not.apply(&Sources::new(std::slice::from_ref(&by_bit), 1));
+        for string in [by_bit, whole, negated] {
+            let stored = string.view().stored_bytes();
+            assert!(
+                stored * saving < LEN,
+                "{stored} bytes, to save {saving} times"
+            );
+        }
+    }
+}
+
+#[test]
+fn roaring_payloads_keep_every_shape() {
+    for seed in 0..30 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut bytes = random_bytes(rng, [50, 20_000, 200_000][seed as usize % 3]);
+        let payload = Str::from(&bytes[..]).view().to_roaring().unwrap();
+        let ones = bits::offsets(&bytes, true, 0).map(|offset| offset as u32);
+        assert!(
+            RoaringBitmap::deserialize_from(&payload[..])
+                .unwrap()
+                .iter()
+                .eq(ones)
+        );
+        while bytes.pop_if(|byte| *byte == 0).is_some() {}
+        assert!(bytes_of(&Str::from_roaring(&payload).unwrap()) == bytes);
+        assert!(Str::from_roaring(&payload[..payload.len() - 1]).is_err());
+    }
 }

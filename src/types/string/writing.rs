@@ -2,23 +2,31 @@
 
 use triomphe::Arc;
 
-use super::page::PAGE_BYTES;
 use super::{Paged, Str, bits, kernels};
+use crate::memory::SharedBytes;
 
 /// Pages cannot store a string this short in much less.
 const ALWAYS_FLAT: usize = 512;
 /// Up to here a dense string stays flat, since rounding it up to whole pages would waste much.
 const LONGEST_FLAT: usize = 64 * 1024;
 
-/// Whether pages would be the better store for `len` bytes with so many set bits.
-fn wants_pages(len: usize, ones: impl FnOnce() -> u64) -> bool {
-    len > LONGEST_FLAT || (len > ALWAYS_FLAT && ones() < len as u64 / 8)
+/// Whether pages would be the better store for `len` bytes, which would list so many words.
+fn wants_pages(len: usize, words: impl FnOnce() -> usize) -> bool {
+    len > LONGEST_FLAT || (len > ALWAYS_FLAT && words() < len / 8)
+}
+
+/// About how many words pages would list for these bytes, or any large number if that is many.
+fn listed_words(bytes: &[u8], len: usize) -> usize {
+    match kernels::count_edges(bytes, len / 4) {
+        edges if edges > len / 4 => edges,
+        edges => edges.min(kernels::count(bytes) as usize),
+    }
 }
 
 impl From<&[u8]> for Str {
     #[inline]
     fn from(text: &[u8]) -> Self {
-        if wants_pages(text.len(), || kernels::count(text)) {
+        if wants_pages(text.len(), || listed_words(text, text.len())) {
             Self::large(Paged::from_bytes(text))
         } else {
             Self::Packed(text.into())
@@ -28,12 +36,17 @@ impl From<&[u8]> for Str {
 
 impl From<Paged> for Str {
     fn from(paged: Paged) -> Self {
-        if wants_pages(paged.len(), || paged.count(0..paged.len() as u64 * 8)) {
+        if paged.len() > LONGEST_FLAT {
             return Self::large(paged);
         }
-        let mut bytes = vec![0; paged.len()];
-        paged.read(0, &mut bytes);
-        Self::Packed(bytes[..].into())
+        let mut bytes = SharedBytes::new();
+        bytes.resize(paged.len(), 0);
+        paged.read(0, bytes.make_mut());
+        if wants_pages(bytes.len(), || listed_words(&bytes, bytes.len())) {
+            Self::large(paged)
+        } else {
+            Self::Packed(bytes)
+        }
     }
 }
 
@@ -42,6 +55,11 @@ impl Str {
     #[inline]
     pub fn packs(text: &[u8]) -> bool {
         text.len() <= ALWAYS_FLAT
+    }
+
+    /// The shortest string with these runs of set bits, which are rising and do not overlap.
+    pub fn from_runs(runs: impl Iterator<Item = std::ops::Range<u64>>) -> Self {
+        Paged::from_runs(runs).into()
     }
 
     /// Replaces the bytes, in the same allocation if they are few.
@@ -64,7 +82,7 @@ impl Str {
         };
         let end = start + text.len();
         if end > bytes.capacity()
-            && wants_pages(end, || kernels::count(bytes) + kernels::count(text))
+            && wants_pages(end, || listed_words(bytes, end) + listed_words(text, end))
         {
             let mut paged = Paged::from_bytes(bytes);
             paged.write(start, text);
@@ -94,12 +112,11 @@ impl Str {
     }
 
     /// Inverts the bits of `mask` in a byte that lies inside the string.
+    #[inline(always)]
     pub(super) fn flip_in_byte(&mut self, at: usize, mask: u8) {
         match self {
             Self::Packed(bytes) => bytes.make_mut()[at] ^= mask,
-            Self::Large(paged) => {
-                Arc::make_mut(paged).edit(at / PAGE_BYTES, |page| page.flip(at % PAGE_BYTES, mask))
-            }
+            Self::Large(paged) => Arc::make_mut(paged).flip(at, mask),
         }
     }
 }

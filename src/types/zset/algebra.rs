@@ -6,6 +6,8 @@ use hashbrown::hash_table::{self, HashTable};
 use super::entry::{Entry, Member};
 use super::probe::MemberProbe;
 use super::set::SortedSetRef;
+use super::top::Top;
+use crate::table::Hash;
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -78,49 +80,98 @@ fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
     entries
 }
 
-pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
-    let largest = inputs
-        .iter()
-        .map(|input| input.set.len())
-        .max()
-        .unwrap_or(0);
-    let expected = inputs
-        .iter()
-        .map(|input| input.set.len())
-        .sum::<usize>()
-        .min(2 * largest);
-    let mut entries: Vec<Entry> = Vec::with_capacity(expected);
-    let mut places: HashTable<u32> = HashTable::with_capacity(expected);
-    for input in by_size(inputs) {
-        for Entry { score, member } in input.set.iter() {
-            let term = or_zero(aggregate.term(score, input.weight));
-            let at = |&place: &u32| entries[place as usize].member;
-            match places.entry(
-                member.hash().0,
-                |place| at(place) == member,
-                |place| at(place).hash().0,
-            ) {
-                hash_table::Entry::Occupied(place) => {
-                    let total = &mut entries[*place.get() as usize].score;
-                    *total = aggregate.add(*total, term);
-                }
-                hash_table::Entry::Vacant(place) => {
-                    place.insert(entries.len() as u32);
-                    entries.push(Entry {
-                        score: term,
-                        member,
-                    });
-                }
+/// A guess at the size of a union.
+fn expected_members(inputs: &[Weighted]) -> usize {
+    let lens = inputs.iter().map(|input| input.set.len());
+    lens.clone().sum::<usize>().min(2 * lens.max().unwrap_or(0))
+}
+
+/// Members with their totals so far, in the order of their first appearance.
+#[derive(Default)]
+struct Totals<'a> {
+    entries: Vec<Entry<'a>>,
+    places: HashTable<u32>,
+}
+
+impl<'a> Totals<'a> {
+    #[inline(always)]
+    fn add(&mut self, member: Member<'a>, term: f64, aggregate: Aggregate) {
+        let at = |&place: &u32| self.entries[place as usize].member;
+        match self.places.entry(
+            member.hash().0,
+            |place| at(place) == member,
+            |place| at(place).hash().0,
+        ) {
+            hash_table::Entry::Occupied(place) => {
+                let total = &mut self.entries[*place.get() as usize].score;
+                *total = aggregate.add(*total, term);
+            }
+            hash_table::Entry::Vacant(place) => {
+                place.insert(self.entries.len() as u32);
+                self.entries.push(Entry {
+                    score: term,
+                    member,
+                });
             }
         }
     }
-    sorted(entries)
 }
 
-pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+    let expected = expected_members(inputs);
+    let mut totals = Totals {
+        entries: Vec::with_capacity(expected),
+        places: HashTable::with_capacity(expected),
+    };
+    for input in by_size(inputs) {
+        for Entry { score, member } in input.set.iter() {
+            totals.add(
+                member,
+                or_zero(aggregate.term(score, input.weight)),
+                aggregate,
+            );
+        }
+    }
+    sorted(totals.entries)
+}
+
+/// Order does not matter here, so an id lies beside its total, which takes one cache miss less.
+pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {
+    let mut ids: HashTable<(u64, f64)> = HashTable::with_capacity(expected_members(inputs));
+    let mut others = Totals::default();
+    for input in by_size(inputs) {
+        for Entry { score, member } in input.set.iter() {
+            let term = or_zero(aggregate.term(score, input.weight));
+            let Member::Id(id) = member else {
+                others.add(member, term, aggregate);
+                continue;
+            };
+            let rehash = |&(id, _): &(u64, f64)| Hash::of_integer(id).0;
+            ids.entry(Hash::of_integer(id).0, |&(other, _)| other == id, rehash)
+                .and_modify(|(_, total)| *total = aggregate.add(*total, term))
+                .or_insert((id, term));
+        }
+    }
+    for (id, score) in ids {
+        top.offer(Entry {
+            score,
+            member: Member::Id(id),
+        });
+    }
+    others
+        .entries
+        .into_iter()
+        .for_each(|entry| top.offer(entry));
+}
+
+fn for_each_common<'a>(
+    inputs: &[Weighted<'a>],
+    aggregate: Aggregate,
+    visit: impl FnMut(Entry<'a>),
+) {
     let inputs = by_size(inputs);
     let Some((smallest, others)) = inputs.split_first() else {
-        return Vec::new();
+        return;
     };
     let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
         score: or_zero(aggregate.term(score, smallest.weight)),
@@ -129,7 +180,17 @@ pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<En
     let merge = |total, score: Option<f64>, weight| {
         Some(aggregate.add(total, aggregate.term(score?, weight)))
     };
-    sorted(sift(weighted, others, merge).flatten().collect())
+    sift(weighted, others, merge).flatten().for_each(visit);
+}
+
+pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    for_each_common(inputs, aggregate, |entry| entries.push(entry));
+    sorted(entries)
+}
+
+pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {
+    for_each_common(inputs, aggregate, |entry| top.offer(entry));
 }
 
 /// The size of the intersection, or `limit` if that is less.

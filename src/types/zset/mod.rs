@@ -12,9 +12,14 @@ mod set;
 mod skiplist;
 #[cfg(test)]
 mod tests;
+mod top;
 
-pub use algebra::{Aggregate, Weighted, count_intersection, difference, intersection, union};
-pub use entry::{Entry, LexCut, Member, MemberText, ScoreCut};
+pub use algebra::{
+    Aggregate, Weighted, count_intersection, difference, intersection, top_of_intersection,
+    top_of_union, union,
+};
+pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
 pub use probe::{MemberProbe, prefetch_range};
 pub use range::End;
 pub use set::{SortedSet, SortedSetRef};
+pub use top::Top;

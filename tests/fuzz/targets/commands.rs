@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use tallybit::unstable::Engine;
 
+#[path = "../../model/collections.rs"]
+mod collections;
 #[path = "../../model/naive.rs"]
 mod naive;
 

@@ -1,0 +1,133 @@
+//! Choosing a page's shape. The choice depends on its bits alone, and is made nowhere else.
+
+use super::kernels;
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, marked_runs};
+use crate::memory::Frame;
+use crate::types::offsets::OffsetBuffer;
+
+/// With their header, these fill half a frame. More would be slower to combine than a frame is.
+pub const MOST_OFFSETS: usize = 2040;
+/// An edge costs more time than an offset does.
+pub const MOST_EDGES: usize = 1016;
+
+/// Scratch space that lasts from page to page.
+#[derive(Default)]
+pub struct Compactor {
+    list: OffsetBuffer,
+    frame: Option<Frame>,
+}
+
+impl Compactor {
+    /// The same bits in their best shape, which is never [`Shape::Bytes`].
+    pub fn compact<'a>(&'a mut self, page: PageRef<'a>) -> PageRef<'a> {
+        let padded;
+        let page = match page.shape {
+            Shape::Offsets(offsets) if offsets.len() <= 2 => return page,
+            Shape::Bytes(bytes) if bytes.len() < PAGE_BYTES => {
+                let mut whole = [0; PAGE_BYTES];
+                page.read(0, &mut whole);
+                padded = whole;
+                return self.rebuild(Shape::Bytes(&padded).into(), None);
+            }
+            _ => page,
+        };
+        self.rebuild(page, Some(page))
+    }
+
+    /// `unchanged` is the page itself, if it lives long enough to be the result.
+    #[inline]
+    fn rebuild<'a>(&'a mut self, page: PageRef, unchanged: Option<PageRef<'a>>) -> PageRef<'a> {
+        let ones = page.ones();
+        let is_mostly_set = ones > PAGE_BITS / 2;
+        let listed = ones.min(PAGE_BITS - ones);
+        if listed == 0 {
+            return PageRef::EMPTY.inverted_if(is_mostly_set);
+        }
+        let most_edges = MOST_EDGES.min(listed * 3 / 4);
+        let has_runs = count_edges(page.shape, most_edges) <= most_edges;
+        let is_best = match page.shape {
+            Shape::Edges(_) => has_runs,
+            Shape::Offsets(offsets) => !has_runs && offsets.len() <= MOST_OFFSETS,
+            Shape::Dense { .. } => !has_runs && listed > MOST_OFFSETS,
+            Shape::Bytes(_) => false,
+        };
+        if is_best && let Some(unchanged) = unchanged {
+            unchanged
+        } else if has_runs {
+            list_edges(page.shape, &mut self.list);
+            PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
+        } else if listed <= MOST_OFFSETS {
+            list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
+            PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
+        } else {
+            let frame = self.frame.insert(Frame::recycled());
+            page.read(0, &mut frame.make_mut().0);
+            Shape::Dense {
+                frame,
+                marked: ones as u32,
+            }
+            .into()
+        }
+    }
+}
+
+fn whole_bytes(shape: Shape<'_>) -> Option<&[u8; PAGE_BYTES]> {
+    match shape {
+        Shape::Dense { frame, .. } => Some(&frame.0),
+        Shape::Bytes(bytes) => bytes.first_chunk(),
+        Shape::Offsets(_) | Shape::Edges(_) => None,
+    }
+}
+
+/// Counting may stop once it has passed `limit`.
+#[inline]
+pub fn count_edges(shape: Shape, limit: usize) -> usize {
+    match shape {
+        Shape::Edges(edges) => edges.len(),
+        Shape::Offsets([]) => 0,
+        Shape::Offsets(offsets) => {
+            let pairs = offsets.iter().zip(&offsets[1..]);
+            let gaps: u16 = pairs.map(|(a, b)| u16::from(b - a != 1)).sum();
+            2 * (usize::from(gaps) + 1) - usize::from(offsets.last() == Some(&u16::MAX))
+        }
+        Shape::Dense { frame, .. } => kernels::count_edges(&frame.0, limit),
+        Shape::Bytes(bytes) => kernels::count_edges(bytes, limit),
+    }
+}
+
+/// The edges of the marked runs. A page of bytes may have at most [`MOST_EDGES`].
+pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
+    match shape {
+        Shape::Edges(edges) => out.filter(edges, |_| true),
+        Shape::Offsets(offsets) => out.fill(2 * offsets.len(), |out| {
+            let mut len = 0;
+            for run in offsets.chunk_by(|a, b| b - a == 1) {
+                let end = run[run.len() - 1].wrapping_add(1);
+                out[len..len + 2].copy_from_slice(&[run[0], end]);
+                len += 1 + usize::from(end != 0);
+            }
+            len
+        }),
+        Shape::Dense { .. } | Shape::Bytes(_) => {
+            let edges = kernels::edges(whole_bytes(shape).expect("the page has been padded"));
+            out.fill(MOST_EDGES, |out| kernels::extract(&edges.0, false, out));
+        }
+    }
+}
+
+fn list_offsets(page: PageRef, ones: usize, out: &mut OffsetBuffer) {
+    out.fill(ones, |out| {
+        if let Some(bytes) = whole_bytes(page.shape) {
+            return kernels::extract(bytes, page.inverted, out);
+        }
+        let store = |(slot, offset): (&mut u16, usize)| *slot = offset as u16;
+        match page.shape {
+            Shape::Edges(edges) if !page.inverted => out
+                .iter_mut()
+                .zip(marked_runs(edges).flatten())
+                .for_each(store),
+            _ => out.iter_mut().zip(page.offsets(0)).for_each(store),
+        }
+        ones
+    });
+}

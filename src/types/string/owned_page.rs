@@ -1,0 +1,285 @@
+//! A page with storage of its own, and the changes that can be made to one.
+
+use std::ops::Range;
+
+use super::compact::{Compactor, MOST_EDGES, MOST_OFFSETS, count_edges};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, search};
+use super::{bits, kernels};
+use crate::memory::{Frame, Pages, SharedVec};
+
+/// A list is looked at again whenever it has grown by this much.
+const REVIEW_STEP: usize = 16;
+/// A dense page stays so for at least this many changed bits, which keeps it from flapping.
+const LEAST_SLACK: u16 = 128;
+/// Writing this many bytes to a list is done bit by bit.
+const FEW_BYTES: usize = 8;
+
+pub type Words = SharedVec<u16, Pages>;
+
+/// What a list of 16-bit words means.
+#[derive(Clone, Copy)]
+pub struct ListKind {
+    pub is_edges: bool,
+    pub inverted: bool,
+}
+
+impl ListKind {
+    /// A page's list, if it is one.
+    #[inline(always)]
+    pub fn of(page: PageRef<'_>) -> Option<(Self, &[u16])> {
+        let inverted = page.inverted;
+        match page.shape {
+            Shape::Offsets(list) => Some((
+                Self {
+                    is_edges: false,
+                    inverted,
+                },
+                list,
+            )),
+            Shape::Edges(list) => Some((
+                Self {
+                    is_edges: true,
+                    inverted,
+                },
+                list,
+            )),
+            Shape::Dense { .. } | Shape::Bytes(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn view(self, list: &[u16]) -> PageRef<'_> {
+        let shape = if self.is_edges {
+            Shape::Edges(list)
+        } else {
+            Shape::Offsets(list)
+        };
+        PageRef {
+            shape,
+            inverted: self.inverted,
+        }
+    }
+
+    /// Inverts one bit of the list that is `range` of `words`.
+    #[inline]
+    pub fn flip(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
+        let (mut len, was_marked) = toggle(words, range.clone(), offset, self.is_edges);
+        if self.is_edges && offset < u16::MAX {
+            len = toggle(words, range.start..range.start + len, offset + 1, true).0;
+        }
+        let most = if self.is_edges {
+            MOST_EDGES
+        } else {
+            MOST_OFFSETS
+        };
+        Flipped {
+            len,
+            is_set: was_marked == self.inverted,
+            needs_review: len / REVIEW_STEP > range.len() / REVIEW_STEP
+                || len > most
+                || len <= usize::from(self.is_edges),
+        }
+    }
+}
+
+pub struct Flipped {
+    /// Of the list.
+    pub len: usize,
+    pub is_set: bool,
+    /// Whether another shape may have become better.
+    pub needs_review: bool,
+}
+
+/// Adds a word to a list, or removes it. Returns the new length, and whether that bit was marked.
+#[inline]
+fn toggle(words: &mut Words, range: Range<usize>, word: u16, is_edges: bool) -> (usize, bool) {
+    match search(&words[range.clone()], word) {
+        Ok(index) => {
+            words.remove(range.start + index);
+            words.trim();
+            (range.len() - 1, !is_edges || index % 2 == 0)
+        }
+        Err(index) => {
+            words.insert(range.start + index, word);
+            (range.len() + 1, is_edges && index % 2 == 1)
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Page {
+    List {
+        kind: ListKind,
+        words: Words,
+    },
+    Dense {
+        inverted: bool,
+        /// No other shape can be better before this many bits have changed.
+        slack: u16,
+        marked: u32,
+        frame: Frame,
+    },
+}
+
+impl From<PageRef<'_>> for Page {
+    /// Keeps the shape, and shares a frame.
+    #[inline]
+    fn from(page: PageRef) -> Self {
+        match (ListKind::of(page), page.shape) {
+            (Some((kind, list)), _) => Self::List {
+                kind,
+                words: list.into(),
+            },
+            (_, Shape::Dense { frame, marked }) => Self::Dense {
+                inverted: page.inverted,
+                slack: LEAST_SLACK,
+                marked,
+                frame: frame.clone(),
+            },
+            _ => Self::compacted(page),
+        }
+    }
+}
+
+impl Page {
+    pub fn compacted(page: PageRef) -> Self {
+        Compactor::default().compact(page).into()
+    }
+
+    #[inline(always)]
+    pub fn view(&self) -> PageRef<'_> {
+        match *self {
+            Self::List { kind, ref words } => kind.view(words),
+            Self::Dense {
+                inverted,
+                marked,
+                ref frame,
+                ..
+            } => PageRef {
+                shape: Shape::Dense { frame, marked },
+                inverted,
+            },
+        }
+    }
+
+    pub fn invert(&mut self) {
+        let (Self::List {
+            kind: ListKind { inverted, .. },
+            ..
+        }
+        | Self::Dense { inverted, .. }) = self;
+        *inverted = !*inverted;
+    }
+
+    #[inline(always)]
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::List { words, .. } => words.heap_bytes(),
+            Self::Dense { .. } => PAGE_BYTES,
+        }
+    }
+
+    /// Inverts the bits of `mask` in one byte, if that is all there is to do. Returns the change
+    /// in the count of set bits.
+    #[inline(always)]
+    pub fn try_flip_in_frame(&mut self, at: usize, mask: u8) -> Option<i32> {
+        let Self::Dense {
+            inverted,
+            slack,
+            marked,
+            frame,
+        } = self
+        else {
+            return None;
+        };
+        let flipped = mask.count_ones();
+        *slack = slack.checked_sub(flipped as u16)?;
+        let byte = &mut frame.make_mut().0[at];
+        *byte ^= mask;
+        let change = 2 * (*byte & mask).count_ones() as i32 - flipped as i32;
+        *marked = marked.wrapping_add_signed(change);
+        Some(if *inverted { -change } else { change })
+    }
+
+    /// Inverts one bit, and returns the change in the count of set bits.
+    pub fn flip(&mut self, offset: u16) -> i32 {
+        let Self::List { kind, words } = self else {
+            let at = usize::from(offset / 8);
+            let mut byte = [0];
+            self.view().read(at, &mut byte);
+            return self.write(at, &[byte[0] ^ bits::mask(offset.into())]);
+        };
+        let flipped = kind.flip(words, 0..words.len(), offset);
+        if flipped.needs_review {
+            self.review();
+        }
+        if flipped.is_set { 1 } else { -1 }
+    }
+
+    /// Overwrites the bytes from byte `start` on, and returns the change in the count of set bits.
+    pub fn write(&mut self, start: usize, bytes: &[u8]) -> i32 {
+        let range = start * 8..(start + bytes.len()) * 8;
+        let change = kernels::count(bytes) as i32 - self.view().count(range.clone()) as i32;
+        match self {
+            _ if bytes.len() == PAGE_BYTES => *self = Self::compacted(Shape::Bytes(bytes).into()),
+            Self::Dense {
+                inverted,
+                slack,
+                marked,
+                frame,
+            } => {
+                let target = &mut frame.make_mut().0[start..][..bytes.len()];
+                let flip = if *inverted { u8::MAX } else { 0 };
+                for (stored, byte) in target.iter_mut().zip(bytes) {
+                    *stored = byte ^ flip;
+                }
+                *marked = marked.wrapping_add_signed(if *inverted { -change } else { change });
+                match slack.checked_sub(range.len() as u16) {
+                    Some(left) => *slack = left,
+                    None => self.review(),
+                }
+            }
+            Self::List { .. } if bytes.len() <= FEW_BYTES => {
+                let mut differing = [0; FEW_BYTES];
+                self.view().read(start, &mut differing[..bytes.len()]);
+                differing
+                    .iter_mut()
+                    .zip(bytes)
+                    .for_each(|(old, new)| *old ^= new);
+                for offset in bits::offsets(&differing, true, 0) {
+                    self.flip((range.start + offset) as u16);
+                }
+            }
+            Self::List { .. } => {
+                let mut whole = [0; PAGE_BYTES];
+                self.view().read(0, &mut whole);
+                whole[start..][..bytes.len()].copy_from_slice(bytes);
+                *self = Self::compacted(Shape::Bytes(&whole).into());
+            }
+        }
+        change
+    }
+
+    /// Takes the best shape.
+    #[cold]
+    fn review(&mut self) {
+        let old = self.view();
+        let mut compactor = Compactor::default();
+        let best = compactor.compact(old);
+        if std::mem::discriminant(&best.shape) != std::mem::discriminant(&old.shape) {
+            *self = best.into();
+        }
+        if let Self::Dense {
+            slack,
+            marked,
+            frame,
+            ..
+        } = self
+        {
+            let listed = (*marked as usize).min(PAGE_BITS - *marked as usize);
+            let edges = count_edges(Shape::Bytes(&frame.0), 8 * MOST_EDGES);
+            let distance = (listed - MOST_OFFSETS).min((edges - MOST_EDGES) / 2);
+            *slack = LEAST_SLACK.max(distance as u16);
+        }
+    }
+}

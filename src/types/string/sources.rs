@@ -1,0 +1,224 @@
+//! Going through several bitmaps together, page by page, on one thread or more.
+
+use super::combine::{Combiner, Operands};
+use super::group::GROUP_PAGES;
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
+use super::paged::{PagedBuilder, pages_of, pages_within};
+use super::{Str, StrRef};
+
+/// A second thread pays for its start once it has about this many bytes to read.
+const BYTES_PER_THREAD: usize = 8 << 20;
+
+/// The operands of one command, as they were when it began.
+pub struct Sources<'a> {
+    pub(super) strings: Vec<StrRef<'a>>,
+    /// That of the longest, and so of any result.
+    len: usize,
+    threads: usize,
+}
+
+impl<'a> Sources<'a> {
+    /// Work on them may use up to `threads`.
+    pub fn new(strings: &'a [Str], threads: usize) -> Self {
+        let strings: Vec<_> = strings.iter().map(Str::view).collect();
+        Self {
+            len: strings.iter().map(|string| string.len()).max().unwrap_or(0),
+            strings,
+            threads,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The numbers of a group's pages where some source has a set bit, or of all if `every_page`.
+    pub(super) fn pages_in(&self, group: usize, every_page: bool) -> impl Iterator<Item = usize> {
+        let present = if every_page {
+            pages_within(self.len, group)
+        } else {
+            self.strings
+                .iter()
+                .fold(0, |present, string| present | string.present(group))
+        };
+        pages_of(group, present)
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        self.len.div_ceil(GROUP_PAGES * PAGE_BYTES)
+    }
+
+    #[inline]
+    pub(super) fn load(&self, index: usize, pages: &mut Operands<'a>) {
+        pages.clear();
+        pages.extend(self.strings.iter().map(|string| string.page(index)));
+    }
+
+    /// Shows `visit` the sources' pages at each position. Each thread has a state of its own and a
+    /// stretch of positions, and the states come back in order. `other_bytes` is what `visit` reads
+    /// besides.
+    pub(super) fn visit<S: Default + Send>(
+        &self,
+        every_page: bool,
+        other_bytes: usize,
+        visit: impl Fn(&mut S, usize, &mut Operands<'a>) + Sync,
+    ) -> Vec<S> {
+        let groups = self.groups();
+        let bytes: usize = self
+            .strings
+            .iter()
+            .map(|string| string.stored_bytes())
+            .sum();
+        let threads = self
+            .threads
+            .min((bytes + other_bytes) / BYTES_PER_THREAD)
+            .min(groups)
+            .max(1);
+        let run = |part: usize| {
+            let mut state = S::default();
+            let mut pages = Operands::new();
+            for group in groups * part / threads..groups * (part + 1) / threads {
+                for index in self.pages_in(group, every_page) {
+                    self.load(index, &mut pages);
+                    visit(&mut state, index, &mut pages);
+                }
+            }
+            state
+        };
+        if threads == 1 {
+            return vec![run(0)];
+        }
+        std::thread::scope(|scope| {
+            let spawn = |part| std::thread::Builder::new().spawn_scoped(scope, move || run(part));
+            let helpers: Vec<_> = (1..threads).map(spawn).collect();
+            let mut states = vec![run(0)];
+            for (part, helper) in (1..).zip(helpers) {
+                states.push(match helper {
+                    Ok(helper) => helper.join().expect("a panic aborts"),
+                    Err(_) => run(part),
+                });
+            }
+            states
+        })
+    }
+
+    /// Shows `take` one page of a formula's result, without any bits past the end.
+    #[inline]
+    pub(super) fn evaluate<F: Formula, R>(
+        &self,
+        formula: &F,
+        combiner: &mut Combiner,
+        index: usize,
+        pages: &mut Operands<'a>,
+        take: impl FnOnce(PageRef) -> R,
+    ) -> R {
+        formula.prefetch(self, index);
+        let bits_left = (self.len - index * PAGE_BYTES) * 8;
+        formula.evaluate(combiner, pages, |page| {
+            if bits_left >= PAGE_BITS || !formula.holds_for_zeros() {
+                return take(page);
+            }
+            let end = [bits_left as u16];
+            let inside = !PageRef::from(Shape::Edges(&end));
+            take(Combiner::default().and(&mut Operands::from_slice(&[page, inside])))
+        })
+    }
+
+    pub fn combine(&self, formula: &impl Formula) -> Str {
+        let parts = self.visit(formula.holds_for_zeros(), 0, |state, index, pages| {
+            let (combiner, builder): &mut (_, PagedBuilder) = state;
+            self.evaluate(formula, combiner, index, pages, |page| {
+                builder.push(index, page)
+            });
+        });
+        let builder = parts
+            .into_iter()
+            .map(|(_, builder)| builder)
+            .reduce(PagedBuilder::followed_by);
+        builder.unwrap_or_default().finish(self.len).into()
+    }
+
+    /// The set bits of the result, which is never stored.
+    pub fn count(&self, formula: &impl Formula) -> u64 {
+        let parts = self.visit(formula.holds_for_zeros(), 0, |state, index, pages| {
+            let (combiner, ones): &mut (_, u64) = state;
+            *ones += self.evaluate(formula, combiner, index, pages, |page| page.ones()) as u64;
+        });
+        parts.into_iter().map(|(_, ones)| ones).sum()
+    }
+
+    /// For each of `others`, how many of the result's set bits it has.
+    pub fn count_by(&self, formula: &impl Formula, others: &[Str]) -> Vec<u64> {
+        let other_bytes = others.iter().map(|other| other.view().stored_bytes()).sum();
+        let parts = self.visit(
+            formula.holds_for_zeros(),
+            other_bytes,
+            |state, index, pages| {
+                let (combiner, counter, counts): &mut (_, Combiner, Vec<u64>) = state;
+                counts.resize(others.len(), 0);
+                self.evaluate(formula, combiner, index, pages, |page| {
+                    if !page.is_empty() {
+                        for (count, other) in counts.iter_mut().zip(others) {
+                            *count += counter.count_common(page, other.view().page(index)) as u64;
+                        }
+                    }
+                });
+            },
+        );
+        add_up(others.len(), parts.into_iter().map(|(_, _, counts)| counts))
+    }
+
+    /// The offsets of the result's first `limit` set bits from `from` on.
+    pub fn scan(&self, formula: &impl Formula, from: u64, limit: usize) -> Vec<u64> {
+        let first = usize::try_from(from / PAGE_BITS as u64).unwrap_or(usize::MAX);
+        let indices = (first / GROUP_PAGES..self.groups())
+            .flat_map(|group| self.pages_in(group, formula.holds_for_zeros()));
+        let mut combiner = Combiner::default();
+        let mut pages = Operands::new();
+        let mut found = Vec::new();
+        for index in indices.filter(|&index| index >= first) {
+            let base = (index * PAGE_BITS) as u64;
+            self.load(index, &mut pages);
+            self.evaluate(formula, &mut combiner, index, &mut pages, |page| {
+                let offsets = page.offsets(from.saturating_sub(base) as usize);
+                found.extend(
+                    offsets
+                        .map(|offset| base + offset as u64)
+                        .take(limit - found.len()),
+                );
+            });
+            if found.len() == limit {
+                break;
+            }
+        }
+        found
+    }
+}
+
+/// A function from the bits that the sources have at one offset to one bit.
+pub trait Formula: Sync {
+    /// Whether it holds where no source has the bit.
+    fn holds_for_zeros(&self) -> bool;
+
+    /// Shows `take` the result for these pages, one from each source.
+    fn evaluate<R>(
+        &self,
+        combiner: &mut Combiner,
+        pages: &mut Operands,
+        take: impl FnOnce(PageRef) -> R,
+    ) -> R;
+
+    /// Called before each page, to fetch what later ones will read.
+    fn prefetch(&self, _: &Sources, _index: usize) {}
+}
+
+/// The sums of the threads' counts, of which a thread without pages has none.
+pub(super) fn add_up(len: usize, parts: impl Iterator<Item = Vec<u64>>) -> Vec<u64> {
+    let mut sums = vec![0; len];
+    for part in parts {
+        sums.iter_mut()
+            .zip(part)
+            .for_each(|(sum, count)| *sum += count);
+    }
+    sums
+}
