@@ -8,7 +8,7 @@ mod output;
 pub mod packed;
 
 pub use input::{Input, string_length};
-pub use output::Output;
+pub use output::{Output, payload};
 
 /// The oldest RDB version that is written. Every Redis from 5.0 on and every Valkey loads it.
 pub const BASE_VERSION: u32 = 9;

@@ -116,3 +116,13 @@ impl<'a> Output<'a> {
         shrank
     }
 }
+
+/// What `DUMP` returns: whatever `write` does, the RDB version, and a checksum.
+pub fn payload(version: u32, write: impl FnOnce(&mut Output) -> io::Result<()>) -> Vec<u8> {
+    let mut payload = Vec::new();
+    let mut output = Output::new(&mut payload, Dialect::Redis, version, true);
+    write(&mut output).expect("a vector takes any write");
+    output.buffer.extend((version as u16).to_le_bytes());
+    output.finish().expect("a vector takes any write");
+    payload
+}

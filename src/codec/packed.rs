@@ -106,15 +106,106 @@ pub fn listpack(whole: &[u8]) -> Option<Vec<Element<'_>>> {
             )?),
             _ => return None,
         };
-        // Each element ends with its own length, in a number of bytes that steps up at these.
-        let len = before - bytes.len();
-        take(
-            bytes,
-            1 + [128, 16_383, 2_097_151, 268_435_455]
-                .iter()
-                .filter(|&&step| len >= step)
-                .count(),
-        )?;
+        take(bytes, trailer_len(before - bytes.len()))?;
         Some(element)
     })
+}
+
+/// Each element of a listpack ends with its own length, in a number of bytes that steps up at these.
+#[inline]
+fn trailer_len(len: usize) -> usize {
+    1 + [128, 16_383, 2_097_151, 268_435_455]
+        .iter()
+        .filter(|&&step| len >= step)
+        .count()
+}
+
+#[inline]
+pub fn listpack_integer_len(integer: i64) -> usize {
+    match integer {
+        0..128 => 2,
+        -4096..4096 => 3,
+        -0x8000..0x8000 => 4,
+        -0x80_0000..0x80_0000 => 5,
+        -0x8000_0000..0x8000_0000 => 6,
+        _ => 10,
+    }
+}
+
+#[inline]
+pub fn listpack_text_len(len: usize) -> usize {
+    let head = match len {
+        0..64 => 1,
+        64..4096 => 2,
+        _ => 5,
+    };
+    head + len + trailer_len(head + len)
+}
+
+#[derive(Default)]
+pub struct ListpackWriter {
+    body: Vec<u8>,
+    count: usize,
+}
+
+impl ListpackWriter {
+    fn push(&mut self, head: &[u8], rest: &[u8]) {
+        self.body.extend_from_slice(head);
+        self.body.extend_from_slice(rest);
+        let len = head.len() + rest.len();
+        let trailer = trailer_len(len);
+        for place in (0..trailer).rev() {
+            let follows_another = if place + 1 < trailer { 0x80 } else { 0 };
+            self.body
+                .push((len >> (7 * place)) as u8 & 0x7f | follows_another);
+        }
+        self.count += 1;
+    }
+
+    pub fn integer(&mut self, integer: i64) {
+        let bytes = integer.to_le_bytes();
+        match listpack_integer_len(integer) {
+            2 => self.push(&bytes[..1], &[]),
+            3 => self.push(&[0xc0 | bytes[1] & 0x1f, bytes[0]], &[]),
+            10 => self.push(&[0xf4], &bytes),
+            len => self.push(&[0xf1 + (len as u8 - 4)], &bytes[..len - 2]),
+        }
+    }
+
+    pub fn text(&mut self, text: &[u8]) {
+        match (text.len() as u32).to_le_bytes() {
+            [len @ 0..64, 0, 0, 0] => self.push(&[0x80 | len], text),
+            [low, high @ 0..16, 0, 0] => self.push(&[0xe0 | high, low], text),
+            [a, b, c, d] => self.push(&[0xf0, a, b, c, d], text),
+        }
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        let size = (self.body.len() as u32 + 7).to_le_bytes();
+        let count = u16::try_from(self.count).unwrap_or(u16::MAX).to_le_bytes();
+        [&size[..], &count, &self.body, &[END]].concat()
+    }
+}
+
+/// How Redis before 2.6 saved a small hash: a count, and then names and values. A value's length is
+/// followed by the number of unused bytes after it.
+pub fn zipmap(whole: &[u8]) -> Option<Vec<Element<'_>>> {
+    const LONG: u8 = 254;
+    let (&count, mut bytes) = whole.split_first()?;
+    let mut elements = Vec::new();
+    while bytes != [END] {
+        let len = match *bytes.split_off_first()? {
+            END => return None,
+            LONG => little_endian(&mut bytes, 4)? as u32 as usize,
+            len => len.into(),
+        };
+        let unused = if elements.len() % 2 == 1 {
+            *bytes.split_off_first()?
+        } else {
+            0
+        };
+        elements.push(Element::Text(take(&mut bytes, len)?));
+        take(&mut bytes, unused.into())?;
+    }
+    (count >= LONG || 2 * usize::from(count) == elements.len()).then_some(elements)
 }

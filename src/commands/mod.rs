@@ -13,6 +13,7 @@ use crate::dispatch::table::{CommandTable, Family};
 mod admin;
 mod bitmap;
 mod connection;
+mod geo;
 mod hash;
 mod hyperloglog;
 mod keys;
@@ -20,6 +21,7 @@ mod list;
 mod pubsub;
 mod scripting;
 mod set;
+mod stream;
 mod string;
 mod zset;
 
@@ -30,6 +32,8 @@ const FAMILIES: &[Family] = &[
     set::FAMILY,
     hash::FAMILY,
     list::FAMILY,
+    stream::FAMILY,
+    geo::FAMILY,
     string::FAMILY,
     hyperloglog::FAMILY,
     keys::FAMILY,

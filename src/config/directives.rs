@@ -101,6 +101,10 @@ directives! {
     set_max_listpack_entries: i64 = "128", AnyTime, ["set-max-listpack-entries"], 0..=i64::MAX;
     set_max_listpack_value: Size = "64", AnyTime, ["set-max-listpack-value"];
     list_max_listpack_size: i64 = "-2", AnyTime, ["list-max-listpack-size", "list-max-ziplist-size"], -INT_MAX - 1..=INT_MAX;
+    stream_node_max_entries: i64 = "100", AnyTime, ["stream-node-max-entries"], 0..=i64::MAX;
+    stream_node_max_bytes: Size = "4096", AnyTime, ["stream-node-max-bytes"];
+    stream_idmp_duration: u32 = "100", AnyTime, ["stream-idmp-duration"], 1..=86_400;
+    stream_idmp_maxsize: u32 = "100", AnyTime, ["stream-idmp-maxsize"], 1..=10_000;
 
     // Monitoring
     notify_keyspace_events: EventClasses = "", AnyTime, ["notify-keyspace-events"];
@@ -113,6 +117,7 @@ directives! {
     dbfilename: FileName = "dump.rdb", Protected, ["dbfilename"];
     save: SaveRules = "3600 1 300 100 60 10000", AnyTime, ["save"];
     snapshot_format: SnapshotFormat = "compact", AnyTime, ["snapshot-format"];
+    rdb_version_limit: u32 = "14", AnyTime, ["rdb-version-limit"], 9..=14;
     rdbcompression: bool = "yes", AnyTime, ["rdbcompression"];
     stop_writes_on_bgsave_error: bool = "yes", AnyTime, ["stop-writes-on-bgsave-error"];
     skip_unsupported_types: bool = "no", AnyTime, ["skip-unsupported-types"];

@@ -169,10 +169,7 @@ pub static INERT: &[Inert] = &[
     inert(&["slowlog-entry-max-argc"], "32"),
     inert(&["slowlog-entry-max-string-len"], "128"),
     inert(&["socket-mark-id"], "0"),
-    inert(&["stream-idmp-duration"], "100"),
-    inert(&["stream-idmp-maxsize"], "100"),
-    inert(&["stream-node-max-bytes"], "4096"),
-    inert(&["stream-node-max-entries"], "100"),
+    
     inert(&["syslog-enabled"], "no"),
     inert(&["syslog-facility"], "local0"),
     inert(&["syslog-ident"], "redis"),

@@ -15,6 +15,21 @@ pub struct Packing {
     pub set_value: usize,
     /// Elements if positive, and from -1 down, 4 KB, 8 KB and so on up to 64 KB.
     pub list_size: i64,
+    pub stream_node_entries: usize,
+    pub stream_node_bytes: usize,
+    /// What a new stream remembers of its producers' messages.
+    pub idempotence_seconds: u32,
+    pub idempotence_size: u32,
+}
+
+/// Zero stands for no limit but that of a listpack.
+fn or_largest_node(limit: usize) -> usize {
+    const LARGEST: usize = 1 << 30;
+    if limit == 0 {
+        LARGEST
+    } else {
+        limit.min(LARGEST)
+    }
 }
 
 impl Packing {
@@ -28,6 +43,10 @@ impl Packing {
             set_entries: config.set_max_listpack_entries as usize,
             set_value: config.set_max_listpack_value.0,
             list_size: config.list_max_listpack_size,
+            stream_node_entries: or_largest_node(config.stream_node_max_entries as usize),
+            stream_node_bytes: or_largest_node(config.stream_node_max_bytes.0),
+            idempotence_seconds: config.stream_idmp_duration,
+            idempotence_size: config.stream_idmp_maxsize,
         }
     }
 }

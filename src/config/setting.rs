@@ -220,7 +220,7 @@ choices! {
     ClientCertificates { Ignored "no", Required "yes", Optional "optional" }
     Supervised { Upstart "upstart", Systemd "systemd", Auto "auto", No "no" }
     LogLevel { Debug "debug", Verbose "verbose", Notice "notice", Warning "warning", Nothing "nothing" }
-    SnapshotFormat { Compact "compact", Redis "redis" }
+    SnapshotFormat { Compact "compact", Redis "redis", Valkey "valkey" }
     Fsync { EverySecond "everysec", Always "always", Never "no" }
     /// Which keys make room when memory is full.
     Policy {

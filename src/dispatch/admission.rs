@@ -97,10 +97,9 @@ fn admit_with_care(
         !conditions.contains(Condition::LOADING) || flags.contains(Flags::LOADING),
         CommandError::Coded("LOADING Redis is loading the dataset in memory"),
     )?;
-    ensure(
-        !conditions.contains(Condition::SCRIPT_BUSY) || command.is(Flags::ALLOW_BUSY),
-        CommandError::Busy,
-    )?;
+    if conditions.contains(Condition::SCRIPT_BUSY) && !command.is(Flags::ALLOW_BUSY) {
+        return Err(CommandError::Busy(client.node.scripts.busy_with()));
+    }
     let writes_wait = conditions.intersects(Condition::WRITES_PAUSED | Condition::STOPPING);
     if conditions.contains(Condition::ALL_PAUSED)
         || (writes_wait && flags.intersects(Flags::JOURNALS))

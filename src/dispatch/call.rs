@@ -18,7 +18,7 @@ pub fn canonical<'a>(
     command: &Command,
     request: Args<'a>,
 ) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
-    let name = command.name.as_bytes();
+    let name = command.first_word().as_bytes();
     request
         .enumerate()
         .map(move |(position, word)| if position == 0 { name } else { word })

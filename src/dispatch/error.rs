@@ -29,10 +29,9 @@ pub enum CommandError {
     ReadOnly,
     #[error("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.")]
     Stale,
-    #[error(
-        "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
-    )]
-    Busy,
+    /// With the command whose `KILL` would end it.
+    #[error("BUSY Redis is busy running a script. You can only call {0} KILL or SHUTDOWN NOSAVE.")]
+    Busy(&'static str),
     #[error(transparent)]
     WrongType(#[from] WrongType),
     #[error(transparent)]
@@ -62,6 +61,8 @@ pub enum CommandError {
     /// One that starts with a code of its own.
     #[error("{0}")]
     Coded(&'static str),
+    #[error("{0}")]
+    CodedWorded(String),
 }
 
 impl From<&'static str> for CommandError {

@@ -47,7 +47,9 @@ fn add_many(scope: &mut Scope, client: &mut ClientState, command: &Command, requ
     if command.is(Flags::KEY_PATTERNS) {
         scope.roams |= request.after(2).any(|word| word.contains(&b'*'));
     }
-    if command.is(Flags::RUNS_SCRIPT) {
+    if command.is(Flags::RUNS_FUNCTION) {
+        scope.roams = true;
+    } else if command.is(Flags::RUNS_SCRIPT) {
         let catalog = client.catalog;
         // A script that is missing now may have been loaded by the time that this runs.
         scope.roams |= !scripts::find(client, command, request)

@@ -107,8 +107,13 @@ impl Replayer {
             for request in requests.ready() {
                 // Some logs of version 1 have a `REPLICAOF`, which changes no data.
                 if !matches!(request.get(0), Some(b"replicaof" | b"slaveof")) {
-                    self.apply(std::iter::once(request), false, || true, |_| {})
-                        .map_err(|error| error.to_string())?;
+                    self.apply(
+                        std::iter::once(request),
+                        self.client.config.skip_unsupported_types,
+                        || true,
+                        |_| {},
+                    )
+                    .map_err(|error| error.to_string())?;
                 }
             }
             let count = requests.ready().len();
@@ -217,19 +222,13 @@ fn lacks_source(keys: &mut LockedKeys, command: &Command, request: Args) -> bool
             .is_some_and(|name| keys.peek(Key::new(name)).is_none())
 }
 
-/// The word after the last of these keywords.
-fn after_keyword<'a>(request: Args<'a>, keywords: &[&str]) -> Option<&'a [u8]> {
-    let is_keyword = |word: &[u8]| {
-        keywords
-            .iter()
-            .any(|keyword| word.eq_ignore_ascii_case(keyword.as_bytes()))
-    };
-    request
-        .after(2)
-        .zip(request.after(3))
-        .filter(|(word, _)| is_keyword(word))
-        .last()
-        .map(|(_, next)| next)
+/// The database that a `COPY` names.
+fn destination_db(request: Args) -> Option<u64> {
+    let options = request.after(3).zip(request.after(4));
+    let (_, number) = options
+        .filter(|(word, _)| word.eq_ignore_ascii_case(b"DB"))
+        .last()?;
+    crate::text::parse_digits(number)
 }
 
 /// Passes over a command that cannot be applied. The key that it would have replaced is deleted, so
@@ -238,18 +237,15 @@ fn skip(keys: &mut LockedKeys, command: Option<&Command>, request: Args) -> bool
     let name = request.get(0).unwrap_or_default().to_ascii_lowercase();
     let mut db = keys.settings.db_index;
     let replaced = match command.map_or(&name[..], |command| command.name.as_bytes()) {
-        b"geosearchstore" | b"restore" | b"restore-asking" => request.get(1),
+        b"restore" | b"restore-asking" => request.get(1),
         b"rename" | b"renamenx" => request.get(2),
         b"copy" => {
-            if let Some(number) =
-                after_keyword(request.after(1), &["DB"]).and_then(crate::text::parse_digits)
-            {
+            if let Some(number) = destination_db(request) {
                 db = number as usize;
             }
             request.get(2)
         }
-        b"georadius" | b"georadiusbymember" => after_keyword(request, &["STORE", "STOREDIST"]),
-        b"function" => None,
+
         // On the primary an unknown command has changed its first key, which we must not have.
         _ => {
             return command.is_none()

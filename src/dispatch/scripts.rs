@@ -1,26 +1,18 @@
 //! What has to be known about a script before it runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::catalog::Catalog;
 use super::client_state::ClientState;
 use super::error::{CommandError, Outcome};
 use super::key_spec::Extent;
 use super::spec::{Command, Flags};
-use crate::config::Config;
+
 use crate::resp::Args;
 use crate::script::{Script, ScriptFlags, ScriptLimits, Sha, Word};
 
 pub const NO_SCRIPT: CommandError =
     CommandError::Coded("NOSCRIPT No matching script. Please use EVAL.");
-
-pub fn limits(config: &Config) -> ScriptLimits {
-    ScriptLimits {
-        memory: config.script_memory_limit.0,
-        busy_after: Duration::from_millis(config.busy_reply_threshold.cast_unsigned()),
-    }
-}
 
 /// The script that a request names, which is compiled and cached if it is new.
 #[inline]
@@ -47,7 +39,7 @@ pub fn find<'a>(
         _ if by_sha => Sha::parse(word)
             .and_then(|sha| scripts.cache.get(sha))
             .ok_or(NO_SCRIPT)?,
-        _ => scripts.load(word, false, limits(&client.config))?,
+        _ => scripts.load(word, false, ScriptLimits::of(&client.config))?,
     };
     Ok(client.script.insert(script))
 }
@@ -55,10 +47,21 @@ pub fn find<'a>(
 /// A request's flags. A script that has declared that it does not write is not taken for a writer.
 #[inline]
 pub fn flags_of(client: &mut ClientState, command: &Command, request: Args) -> Flags {
-    if command.is(Flags::RUNS_SCRIPT)
-        && find(client, command, request)
-            .is_ok_and(|script| script.flags.contains(ScriptFlags::NO_WRITES))
-    {
+    let declared = if command.is(Flags::RUNS_FUNCTION) {
+        client
+            .node
+            .scripts
+            .functions
+            .find(request.get(1).unwrap_or_default())
+            .map(|function| function.flags)
+    } else if command.is(Flags::RUNS_SCRIPT) {
+        find(client, command, request)
+            .ok()
+            .map(|script| script.flags)
+    } else {
+        None
+    };
+    if declared.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES)) {
         return command.flags - Flags::MAY_WRITE;
     }
     command.flags
@@ -125,7 +128,11 @@ mod tests {
         let keeps = |source: &str| {
             keeps_to_its_keys(
                 &scripts
-                    .load(source.as_bytes(), false, limits(&Config::with_defaults()))
+                    .load(
+                        source.as_bytes(),
+                        false,
+                        ScriptLimits::of(&crate::config::Config::with_defaults()),
+                    )
                     .unwrap(),
                 catalog,
             )

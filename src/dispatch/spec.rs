@@ -49,6 +49,8 @@ bitflags::bitflags! {
         const RUNS_SHA = 1 << 28;
         /// An argument with a `*` may be a pattern that names further keys.
         const KEY_PATTERNS = 1 << 29;
+        /// Its first argument is the name of a function.
+        const RUNS_FUNCTION = 1 << 30;
     }
 }
 
@@ -56,7 +58,9 @@ impl Flags {
     pub const SHOWN: Self = Self::from_bits_retain(Self::LOCKS_ALL.bits() - 1);
     pub const JOURNALS: Self = Self::WRITE.union(Self::MAY_WRITE);
     pub const LOCKS_TO_WRITE: Self = Self::JOURNALS.union(Self::BARRIER);
-    pub const RUNS_SCRIPT: Self = Self::RUNS_SOURCE.union(Self::RUNS_SHA);
+    pub const RUNS_SCRIPT: Self = Self::RUNS_SOURCE
+        .union(Self::RUNS_SHA)
+        .union(Self::RUNS_FUNCTION);
 }
 
 bitflags::bitflags! {
@@ -73,15 +77,17 @@ bitflags::bitflags! {
         const STRING = 1 << 7;
         const BITMAP = 1 << 8;
         const HYPERLOGLOG = 1 << 9;
-        const PUBSUB = 1 << 10;
-        const ADMIN = 1 << 11;
-        const FAST = 1 << 12;
-        const SLOW = 1 << 13;
-        const BLOCKING = 1 << 14;
-        const DANGEROUS = 1 << 15;
-        const CONNECTION = 1 << 16;
-        const TRANSACTION = 1 << 17;
-        const SCRIPTING = 1 << 18;
+        const GEO = 1 << 10;
+        const STREAM = 1 << 11;
+        const PUBSUB = 1 << 12;
+        const ADMIN = 1 << 13;
+        const FAST = 1 << 14;
+        const SLOW = 1 << 15;
+        const BLOCKING = 1 << 16;
+        const DANGEROUS = 1 << 17;
+        const CONNECTION = 1 << 18;
+        const TRANSACTION = 1 << 19;
+        const SCRIPTING = 1 << 20;
     }
 }
 
@@ -129,6 +135,16 @@ impl Command {
     /// The name as a user types it.
     pub fn title(&self) -> String {
         self.name.to_uppercase().replace('|', " ")
+    }
+
+    /// The first word of a request for it.
+    #[inline]
+    pub fn first_word(&self) -> &'static str {
+        if self.name_words == 1 {
+            self.name
+        } else {
+            self.name.split('|').next().unwrap_or_default()
+        }
     }
 
     pub fn usage(&self) -> String {

@@ -3,14 +3,9 @@
 use crate::resp::Args;
 
 const LEFT_OUT: &str = "\
-    acl arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext \
-    arop arring arscan arseek arset asking cluster failover fcall fcall_ro function geoadd geodist geohash geopos \
-    georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch geosearchstore hotkeys lolwut migrate \
-    module pfdebug pfselftest restore-asking trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
-    vrandmember vrange vrem vsetattr vsim xack xackdel xadd xautoclaim xcfgset xclaim xdel xdelex xgroup \
-    xidmprecord xinfo xlen xnack xpending xrange xread xreadgroup xrevrange xsetid xtrim \
-    client|caching client|getredir client|tracking client|trackinginfo latency|doctor latency|graph \
-    latency|histogram memory|doctor memory|malloc-stats memory|purge memory|stats";
+    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext \
+    arop arring arscan arseek arset lolwut module pfdebug pfselftest trimslots vadd vcard vdim vemb vgetattr \
+    vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
 
 pub fn left_out(name: &[u8]) -> Option<&'static str> {
     LEFT_OUT

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Key, LockedKeys, Scope};
+use super::{Key, KeyContext, Keyspace, LockedKeys, Scope};
 use crate::resp::Reply;
 use crate::types::ValueRef;
 
@@ -17,8 +17,13 @@ static ARRIVALS: AtomicU64 = AtomicU64::new(0);
 
 /// What a blocked command waits for, and what it then does.
 pub trait Blocked: Send + Sync {
-    /// Whether a key with this value can serve it.
-    fn is_ready(&self, value: ValueRef) -> bool;
+    /// Whether a key can serve it, with this value or with none.
+    fn is_ready(&self, key: Key, value: Option<ValueRef>, now: i64) -> bool;
+
+    /// Whether a key can become ready by the passing of time alone.
+    fn depends_on_time(&self) -> bool {
+        false
+    }
 
     /// Acts on a key that is ready, journals that, and writes the reply.
     fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply);
@@ -60,7 +65,27 @@ impl Waiter {
     }
 }
 
+impl Keyspace {
+    /// Serves the waiters whose time has come, unless their keys are busy.
+    pub fn serve_timed_waiters(&self, context: &mut KeyContext, commit: impl Fn(&mut LockedKeys)) {
+        let waiters: Vec<_> = self.timed_waiters.lock().values().cloned().collect();
+        for waiter in waiters {
+            let mut scope = waiter.scope();
+            scope.writes = true;
+            if let Ok(mut keys) = self.lock(&mut scope, context, false) {
+                let names = waiter.keys.iter().map(|name| (waiter.db, name.clone()));
+                keys.pending.signalled.extend(names);
+                commit(&mut keys);
+            }
+        }
+    }
+}
+
 impl LockedKeys<'_> {
+    /// Whether the transaction has named a key, so that a waiter being served may use it too.
+    pub fn has_declared(&self, key: Key) -> bool {
+        self.scope.keys.contains(&key.hash)
+    }
     pub fn add_waiter(
         &mut self,
         keys: Vec<Vec<u8>>,
@@ -85,6 +110,12 @@ impl LockedKeys<'_> {
                 });
         }
         self.count_destinations(&waiter, 1);
+        if waiter.action.depends_on_time() {
+            self.keyspace
+                .timed_waiters
+                .lock()
+                .insert(waiter.arrival, waiter.clone());
+        }
         waiter
     }
 
@@ -97,6 +128,9 @@ impl LockedKeys<'_> {
                 });
         }
         self.count_destinations(waiter, -1);
+        if waiter.action.depends_on_time() {
+            self.keyspace.timed_waiters.lock().remove(&waiter.arrival);
+        }
         match std::mem::replace(&mut *waiter.progress.lock(), Progress::Ended) {
             Progress::Served(reply) => Some(reply),
             Progress::Waiting(_) | Progress::Ended => None,
@@ -129,11 +163,13 @@ impl LockedKeys<'_> {
 
     /// Takes the first waiter that a key can serve out of its line.
     fn next_ready(&mut self, key: Key) -> Option<Arc<Waiter>> {
-        let place = self.find(key)?;
-        let value = self.item(key, place).value();
+        let value = self.find(key).map(|place| self.item(key, place).value());
         let mut waiters = self.shard(key).interests.get(key.name)?.waiters.values();
         let waiter = waiters
-            .find(|waiter| waiter.db == self.settings.db_index && waiter.action.is_ready(value))?
+            .find(|waiter| {
+                waiter.db == self.settings.db_index
+                    && waiter.action.is_ready(key, value, self.now())
+            })?
             .clone();
         self.shard_mut(key).edit_interest(key.name, |interest| {
             _ = interest.waiters.remove(&waiter.arrival)

@@ -229,7 +229,7 @@ impl LockedKeys<'_> {
             std::mem::swap(&mut shard.dbs, &mut loaded.dbs);
         }
         self.dbs_in_use().for_each(|db| self.signal_interested(db));
-        self.locks.guards[0].changes += 1;
+        self.set_libraries(std::mem::take(&mut dataset.libraries));
         drop_in_background(dataset);
     }
 

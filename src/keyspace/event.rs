@@ -39,6 +39,10 @@ impl Event {
     pub const fn list(name: &'static str) -> Self {
         Self(b'l', name)
     }
+
+    pub const fn stream(name: &'static str) -> Self {
+        Self(b't', name)
+    }
 }
 
 /// An event that waits to be published.

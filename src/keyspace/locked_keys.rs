@@ -20,6 +20,7 @@ pub struct LockedKeys<'a> {
     pub pending: &'a mut PendingEffects,
     /// Whether the command at work only reads. Its lookups then count as hits and misses.
     pub reading: bool,
+    pub(super) spoils_watches: bool,
 }
 
 impl<'a> LockedKeys<'a> {
@@ -32,6 +33,7 @@ impl<'a> LockedKeys<'a> {
         Self {
             keyspace,
             reading: !scope.writes,
+            spoils_watches: true,
             scope,
             locks: Locks::new(keyspace),
             settings: &mut context.settings,

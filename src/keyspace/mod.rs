@@ -22,6 +22,7 @@ mod snapshot;
 mod usage;
 mod writes;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -37,7 +38,7 @@ pub use lines::{Obstacle, Turn};
 pub use locked_keys::LockedKeys;
 pub use scope::Scope;
 pub use shard::Watch;
-pub use snapshot::{Dataset, Snapshot};
+pub use snapshot::{Dataset, Libraries, Snapshot};
 pub use usage::UsagePolicy;
 pub use writes::Ttl;
 
@@ -62,6 +63,10 @@ pub struct Keyspace {
     next_shard: AtomicUsize,
     /// Every snapshot has a clone.
     snapshots: Arc<()>,
+    /// By order of arrival.
+    timed_waiters: Mutex<BTreeMap<u64, Arc<Waiter>>>,
+    /// Changed only under every shard's lock.
+    libraries: Mutex<Libraries>,
     pub journal: Journal,
 }
 
@@ -75,6 +80,8 @@ impl Keyspace {
             lines: Lines::new(threads),
             next_shard: AtomicUsize::new(0),
             snapshots: Arc::default(),
+            timed_waiters: Mutex::default(),
+            libraries: Mutex::default(),
             journal: Journal::default(),
         }
     }

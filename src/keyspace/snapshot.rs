@@ -6,8 +6,12 @@ use super::db::NewValue;
 use super::scope::{SHARDS, shard_of};
 use super::shard::Shard;
 use super::{Item, Key, Keyspace, LockedKeys};
+use crate::journal::History;
 use crate::table::Dict;
 use crate::types::Value;
+
+/// The sources of the function libraries, which are saved and replicated with the keys.
+pub type Libraries = Vec<Arc<[u8]>>;
 
 /// One database at a point in time.
 #[derive(Default)]
@@ -36,6 +40,9 @@ pub struct Snapshot {
     pub dbs: Vec<DbSnapshot>,
     /// The count of changes up to that point.
     pub changes: u64,
+    pub libraries: Libraries,
+    /// That point in the replication stream, if there is one, and the stream's database there.
+    pub position: Option<(History, usize)>,
     _in_use: Arc<()>,
 }
 
@@ -66,8 +73,21 @@ impl LockedKeys<'_> {
         Snapshot {
             dbs: dbs.filter(|db| db.keys > 0).collect(),
             changes: self.changes(),
+            libraries: self.libraries(),
+            position: self.keyspace.journal.resume_point(),
             _in_use: self.keyspace.snapshots.clone(),
         }
+    }
+
+    pub fn libraries(&self) -> Libraries {
+        self.keyspace.libraries.lock().clone()
+    }
+
+    /// Needs every shard.
+    pub fn set_libraries(&mut self, libraries: Libraries) {
+        *self.keyspace.libraries.lock() = libraries;
+        self.locks.guards[0].changes += 1;
+        self.pending.writes += 1;
     }
 
     /// The count of changes since the start. Needs every shard.
@@ -79,6 +99,7 @@ impl LockedKeys<'_> {
 /// Data being loaded. Nobody sees it until it is installed, so a failed load costs nothing.
 pub struct Dataset {
     pub(super) shards: Vec<Shard>,
+    pub libraries: Libraries,
 }
 
 impl Default for Dataset {
@@ -87,6 +108,7 @@ impl Default for Dataset {
             shards: std::iter::repeat_with(Shard::default)
                 .take(SHARDS)
                 .collect(),
+            libraries: Libraries::new(),
         }
     }
 }

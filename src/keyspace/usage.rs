@@ -1,6 +1,7 @@
 //! How recently or how often a key is used, in 24 bits, by Redis's rules.
 
 use crate::config::{Config, Policy};
+use crate::rdb::Usage;
 
 pub const USAGE_BITS: u32 = 24;
 const MASK: u32 = (1 << USAGE_BITS) - 1;
@@ -43,6 +44,30 @@ impl UsagePolicy {
         match self {
             Self::Frequency { .. } => Self::at_frequency(FIRST_FREQUENCY, now),
             _ => Self::at_time(now),
+        }
+    }
+
+    /// The usage that a file or `RESTORE` describes, if this policy tracks that.
+    pub fn restored(self, usage: Usage, now: i64) -> Option<u32> {
+        match (self, usage) {
+            (Self::Frequency { .. }, Usage::Frequency(count)) => {
+                Some(Self::at_frequency(count.into(), now))
+            }
+            (Self::Used | Self::Changed, Usage::Idle(seconds)) => {
+                // The clock wraps round, and a longer time could pass for a short one.
+                Some(Self::at_time(
+                    now - seconds.min((MASK / 2).into()).cast_signed() * 1000,
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// The reverse.
+    pub fn described(self, usage: u32, now: i64) -> Usage {
+        match self.frequency(usage, now) {
+            Some(count) => Usage::Frequency(count as u8),
+            None => Usage::Idle(self.idle_seconds(usage, now).unwrap_or(0).into()),
         }
     }
 

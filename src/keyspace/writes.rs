@@ -54,13 +54,17 @@ impl LockedKeys<'_> {
     #[inline]
     pub(super) fn changed(&mut self, key: Key, changes: usize, event: Event) {
         let db = self.settings.db_index;
+        let spoils_watches = self.spoils_watches;
         let shard = self.shard_mut(key);
         shard.changes += changes as u64;
         if !shard.interests.is_empty()
-            && shard
-                .interests
-                .get(key.name)
-                .is_some_and(|interest| interest.signal(db))
+            && shard.interests.get(key.name).is_some_and(|interest| {
+                if spoils_watches {
+                    interest.signal(db)
+                } else {
+                    !interest.waiters.is_empty()
+                }
+            })
         {
             self.pending.signalled.push((db, key.name.to_vec()));
         }
@@ -104,6 +108,19 @@ impl LockedKeys<'_> {
             self.delete_if_void(key);
         }
         Ok(changes.count)
+    }
+
+    /// The same, for bookkeeping in a value that `WATCH` takes no notice of.
+    pub fn edit_unwatched<T: Typed, E: From<WrongType>>(
+        &mut self,
+        key: Key,
+        event: Event,
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
+    ) -> Result<usize, E> {
+        self.spoils_watches = self.find(key).is_none();
+        let changes = self.edit(key, event, edit);
+        self.spoils_watches = true;
+        changes
     }
 
     /// The same, but `edit` also hears whether the key exists, and a collection that ends up empty

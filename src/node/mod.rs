@@ -20,12 +20,12 @@ pub use shutdown::ShutdownFailed;
 
 use crate::clients::{ClientHandle, Clients};
 use crate::config::{Config, Packing};
-use crate::keyspace::{ClientSettings, Expired, Keyspace, UsagePolicy};
+use crate::keyspace::{ClientSettings, Expired, Keyspace, LockedKeys, UsagePolicy};
 use crate::metrics::{Latency, Slowlog, Stats};
 use crate::peers::{LinkPhase, Peers};
 use crate::persist::{Disk, Persistence};
 use crate::pubsub::Channels;
-use crate::script::Scripts;
+use crate::script::{Existing, ScriptError, ScriptLimits, Scripts};
 use crate::system::unix_millis;
 use conditions::Conditions;
 use pause::Pause;
@@ -170,6 +170,21 @@ impl Node {
             self.channels.monitors.write().remove(&client.id);
         }
         self.recompute_conditions();
+    }
+
+    /// Makes the functions those whose sources came with the data. `keys` has every shard.
+    pub fn load_stored_functions(&self, keys: &LockedKeys) -> Result<(), ScriptError> {
+        let functions = &self.scripts.functions;
+        let sources = keys.libraries();
+        if sources != functions.sources() {
+            functions.load(
+                &sources,
+                Existing::Flushed,
+                ScriptLimits::of(&self.config()),
+                false,
+            )?;
+        }
+        Ok(())
     }
 
     /// Sets what a client's settings take from the server.

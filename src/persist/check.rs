@@ -19,6 +19,7 @@ struct DbContents {
 struct Contents {
     format: String,
     dbs: BTreeMap<u64, DbContents>,
+    libraries: u64,
     unsupported: u64,
     first_unsupported: String,
     records: Option<u64>,
@@ -30,6 +31,7 @@ impl Contents {
         while let Some(record) = reader.next()? {
             match record {
                 Record::Aux { .. } => {}
+                Record::Library(_) => self.libraries += 1,
                 Record::Skipped(reason) => {
                     if self.unsupported == 0 {
                         self.first_unsupported = reason.to_string();
@@ -89,6 +91,9 @@ pub fn check(file: &dyn File) -> (String, Result<(), Fault>) {
             "Database {number}: {total} keys ({}), {deadlines} with an expiry time",
             counts.join(", ")
         );
+    }
+    if contents.libraries > 0 {
+        _ = writeln!(text, "Function libraries: {}", contents.libraries);
     }
     if contents.unsupported > 0 {
         _ = writeln!(

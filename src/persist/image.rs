@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::codec::{Dialect, RdbError};
-use crate::config::{Config, Packing, SnapshotFormat};
+use crate::config::{Config, Packing, Policy, SnapshotFormat};
 use crate::keyspace::{Dataset, Key, Snapshot, UsagePolicy};
 use crate::rdb::{COMPACT_VERSION, Needs, Reader, Record, Writer};
 use crate::system::{unix_millis, unix_time};
@@ -12,12 +12,17 @@ use crate::text::parse_digits;
 /// The first field of every image that Tallybit writes, in either format.
 pub(super) const OWN_FIELD: &str = "tallybit-ver";
 const STREAM_DB_FIELD: &str = "repl-stream-db";
+const HISTORY_FIELD: &str = "repl-id";
+const OFFSET_FIELD: &str = "repl-offset";
 
 pub struct ImageOptions {
     pub dialect: Dialect,
     /// A snapshot that needs a newer compact version than this is written as Redis's.
     pub newest_compact: u32,
+    pub newest_redis: u32,
     pub compress: bool,
+    /// How keys' usage is tracked, if eviction goes by that.
+    pub usage_policy: Option<UsagePolicy>,
     /// For a replica: the database that the stream after the image starts in.
     pub stream_db: Option<usize>,
 }
@@ -25,10 +30,18 @@ pub struct ImageOptions {
 impl ImageOptions {
     pub fn new(format: SnapshotFormat, config: &Config) -> Self {
         Self {
-            dialect: if format == SnapshotFormat::Compact {
-                Dialect::Compact
-            } else {
-                Dialect::Redis
+            dialect: match format {
+                SnapshotFormat::Compact => Dialect::Compact,
+                SnapshotFormat::Redis => Dialect::Redis,
+                SnapshotFormat::Valkey => Dialect::Valkey,
+            },
+            newest_redis: config.rdb_version_limit,
+            usage_policy: match config.maxmemory_policy {
+                Policy::NoEviction
+                | Policy::VolatileTtl
+                | Policy::VolatileRandom
+                | Policy::AllKeysRandom => None,
+                _ => Some(UsagePolicy::of(config)),
             },
             newest_compact: COMPACT_VERSION,
             compress: config.rdbcompression,
@@ -42,13 +55,13 @@ pub fn write_image(
     snapshot: Snapshot,
     options: &ImageOptions,
 ) -> io::Result<()> {
-    let needs = Needs::of(
-        snapshot
-            .dbs
-            .iter()
-            .flat_map(|db| db.items())
-            .map(|item| item.value()),
-    );
+    let values = snapshot
+        .dbs
+        .iter()
+        .flat_map(|db| db.items())
+        .map(|item| item.value());
+    let mut needs = Needs::of(values, !snapshot.libraries.is_empty());
+    needs.redis = needs.redis.min(options.newest_redis);
     let is_too_new = options.dialect == Dialect::Compact && needs.compact > options.newest_compact;
     let mut writer = Writer::new(
         &mut sink,
@@ -64,10 +77,23 @@ pub fn write_image(
     writer.aux("ctime", unix_time().as_secs());
     if let Some(db) = options.stream_db {
         writer.aux(STREAM_DB_FIELD, db);
+    } else if let Some((history, db)) = &snapshot.position {
+        writer.aux(STREAM_DB_FIELD, db);
+        writer.aux(HISTORY_FIELD, &history.id);
+        writer.aux(OFFSET_FIELD, history.offset);
     }
+    for source in &snapshot.libraries {
+        writer.library(source);
+    }
+    let now = unix_millis();
     for db in snapshot.dbs {
         writer.select(db.number, db.keys, db.deadlines);
-        db.try_drain(|item| writer.key(item.key(), item.value(), item.deadline()))?;
+        db.try_drain(|item| {
+            let usage = options
+                .usage_policy
+                .map(|policy| policy.described(item.usage(), now));
+            writer.key(item.key(), item.value(), item.deadline(), usage)
+        })?;
     }
     writer.finish()
 }
@@ -87,6 +113,9 @@ pub struct Image {
     pub expired: u64,
     /// Whether Tallybit wrote it.
     pub is_own: bool,
+    /// Where it stands in a replication stream, if it says.
+    pub history: Option<String>,
+    pub offset: Option<u64>,
     pub stream_db: usize,
 }
 
@@ -100,7 +129,8 @@ pub fn read_image(
     let mut image = Image::default();
     let mut skipped = 0u64;
     reader.packing = Packing::of(config);
-    let usage = UsagePolicy::of(config).first(unix_millis());
+    let policy = UsagePolicy::of(config);
+    let now = unix_millis();
     while let Some(record) = reader.next()? {
         match record {
             Record::Aux { name, value } if name == STREAM_DB_FIELD.as_bytes() => {
@@ -111,6 +141,13 @@ pub fn read_image(
                     return Err(ImageError::Database(db));
                 };
             }
+            Record::Aux { name, value } if name == HISTORY_FIELD.as_bytes() => {
+                image.history = String::from_utf8(value).ok()
+            }
+            Record::Aux { name, value } if name == OFFSET_FIELD.as_bytes() => {
+                image.offset = parse_digits(&value)
+            }
+            Record::Library(source) => image.dataset.libraries.push(source.into()),
             Record::Aux { name, .. } => image.is_own |= name == OWN_FIELD.as_bytes(),
             Record::Skipped(_) if config.skip_unsupported_types => skipped += 1,
             Record::Skipped(reason) => return Err(reason.into()),
@@ -126,7 +163,11 @@ pub fn read_image(
                 key,
                 value,
                 deadline,
+                usage,
             } => {
+                let usage = usage
+                    .and_then(|usage| policy.restored(usage, now))
+                    .unwrap_or(policy.first(now));
                 if !image
                     .dataset
                     .insert(db as usize, Key::new(key), value, deadline, usage)

@@ -3,10 +3,10 @@
 use std::io::{self, BufReader, Read};
 
 use super::disk::{File, Section};
-use super::image::ImageError;
+use super::image::{ImageError, OWN_FIELD};
 use crate::codec::RdbError;
 use crate::journal::record::{HEADER, Header};
-use crate::rdb::Reader;
+use crate::rdb::{Reader, Record};
 
 /// The last four bytes are the format's version.
 pub const LOG_MAGIC: &[u8; 12] = b"TALLYLOG0001";
@@ -22,6 +22,8 @@ pub enum Cause {
     NotALog,
     #[error("it is damaged: a record's checksum does not match")]
     Record,
+    #[error("it is damaged: what stands there is no command")]
+    NotACommand,
     #[error("its last record is incomplete")]
     TornTail,
     #[error("a record cannot be applied: {0}")]
@@ -72,6 +74,14 @@ pub fn with_snapshot<T>(
     read: impl FnOnce(&mut Reader) -> Result<T, ImageError>,
 ) -> Result<T, Fault> {
     with_image(file, 0, progress, read).map(|(result, _)| result)
+}
+
+/// Whether Tallybit wrote a snapshot file, going by its first record.
+pub fn is_own(file: &dyn File) -> bool {
+    let is_marked = |reader: &mut Reader| {
+        Ok(matches!(reader.next()?, Some(Record::Aux { name, .. }) if name == OWN_FIELD.as_bytes()))
+    };
+    with_snapshot(file, &|_| {}, is_marked).unwrap_or(false)
 }
 
 /// Where the log's image starts.

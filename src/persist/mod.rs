@@ -12,6 +12,7 @@ mod log_file;
 #[cfg(any(test, fuzzing))]
 pub mod memory_disk;
 mod recover;
+mod redis_log;
 mod rewrite;
 mod save;
 #[cfg(test)]
@@ -85,35 +86,6 @@ impl Task {
         // If no thread could start, the job still has to end.
         _ = sender.send(self).map_err(|unsent| unsent.0.run());
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{} belongs to Redis's append-only log, which Tallybit does not read. To migrate, start Redis on it, \
-     run SAVE, stop Redis, move the log out of the way, and start Tallybit on the dump.rdb. \
-     Or start Tallybit in another directory with REPLICAOF the running Redis",
-    .0.display()
-)]
-pub struct RedisLog(PathBuf);
-
-fn redis_log(disk: &dyn Disk, config: &Config) -> Option<RedisLog> {
-    let own = config.appendfilename.0.to_string_lossy();
-    let is_part = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(&*own)
-            && [".manifest", ".incr.aof", ".base.aof", ".base.rdb"]
-                .iter()
-                .any(|end| name.ends_with(end))
-    };
-    // Up to version 6, Redis kept one file beside its snapshot.
-    let single = config.dir.join(&*own);
-    let has_single =
-        || config.appendonly && disk.open(&single, false).is_ok_and(|file| file.is_some());
-    disk.list(&config.log_dir())
-        .into_iter()
-        .find(is_part)
-        .or(has_single().then(|| single.clone()))
-        .map(RedisLog)
 }
 
 impl Persistence {

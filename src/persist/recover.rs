@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use super::Persistence;
 use super::disk::File;
 use super::draft::draft_path;
 use super::image::{Image, ImageError, read_image};
-use super::log_file::{Cause, Fault, check_magic, read_records, with_image, with_snapshot};
-use super::{Persistence, RedisLog, redis_log};
+use super::log_file::{Cause, Fault, check_magic, is_own, read_records, with_image, with_snapshot};
+use super::redis_log::{RedisLog, read_commands, starts_with_image};
 use crate::codec::RdbError;
 use crate::config::Config;
 use crate::system::unix_millis;
@@ -32,8 +33,18 @@ pub enum RecoveryError {
     Unreadable { path: PathBuf, fault: Fault },
     #[error("Cannot use {}: {}", .0.display(), .1)]
     Io(PathBuf, io::Error),
-    #[error("Cannot start: {0}")]
-    RedisLog(#[from] RedisLog),
+    #[error(
+        "Cannot load Redis's append-only file {} {fault}. The file is unchanged. Run redis-check-aof on it, or set \
+         `aof-load-truncated yes` for a torn tail, or `skip-unsupported-types yes` for what Tallybit does not store.",
+        .path.display()
+    )]
+    UnreadableRedisLog { path: PathBuf, fault: Fault },
+    #[error(
+        "Cannot start: Redis has written to its append-only files since {} took their place, so either may have data \
+         that the other lacks. Move that file away to take Redis's data, or Redis's files to keep Tallybit's.",
+        .0.display()
+    )]
+    TwoLogs(PathBuf),
 }
 
 fn advice(path: &Path, fault: &Fault) -> String {
@@ -46,7 +57,7 @@ fn advice(path: &Path, fault: &Fault) -> String {
         }
         Cause::Image(_) | Cause::NotALog => "Restore it from a backup, or move it away to start without it.".into(),
         Cause::TornTail => format!("Set `aof-load-truncated yes`, or run `{cut}`."),
-        Cause::Record | Cause::Replay(_) => {
+        Cause::Record | Cause::NotACommand | Cause::Replay(_) => {
             format!("Restore it from a backup. To keep only the writes before that offset, copy the file and run `{cut}`.")
         }
     }
@@ -55,9 +66,6 @@ fn advice(path: &Path, fault: &Fault) -> String {
 impl Persistence {
     /// Makes sure that the files are ours to use.
     pub fn prepare(&self, config: &Config) -> Result<(), RecoveryError> {
-        if let Some(found) = redis_log(&*self.disk, config) {
-            return Err(found.into());
-        }
         // A directory that cannot be written may still be loaded from. Saving will say what is wrong.
         match self.claim_snapshot(config) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
@@ -79,8 +87,9 @@ impl Persistence {
         config: &Arc<Config>,
         apply: impl FnMut(usize, &[u8]) -> Result<(), String>,
     ) -> Result<(), RecoveryError> {
-        let (started, log_path, snapshot_path) =
-            (Instant::now(), config.log_path(), config.snapshot_path());
+        let started = Instant::now();
+        let log_path = config.log_path();
+        let snapshot_path = config.snapshot_path();
         let open = |path: &Path, writable| {
             self.disk
                 .open(path, writable)
@@ -97,12 +106,26 @@ impl Persistence {
                 log_path.display()
             );
         }
-        if let Some(file) = log.filter(|_| config.appendonly) {
+        let redis_log = self.find_redis_log(config)?;
+        if config.appendonly
+            && let Some(file) = log
+        {
+            if redis_log.is_some_and(|theirs| !theirs.is_superseded(&*self.disk, config)) {
+                return Err(RecoveryError::TwoLogs(log_path));
+            }
             self.warn_of_foreign_snapshot(config);
             self.load_log(file, config, apply)
                 .map_err(|fault| unreadable(&log_path, fault))?;
             tracing::info!(
                 "DB loaded from append only file: {:.3} seconds",
+                started.elapsed().as_secs_f64()
+            );
+        } else if let Some(redis_log) = redis_log.filter(|theirs| {
+            !theirs.is_superseded(&*self.disk, config) || !self.has_own_snapshot(config)
+        }) {
+            self.load_redis_log(&redis_log, config, apply)?;
+            tracing::info!(
+                "DB loaded from Redis's append only files: {:.3} seconds",
                 started.elapsed().as_secs_f64()
             );
         } else if let Some(file) = open(&snapshot_path, false)? {
@@ -136,6 +159,70 @@ impl Persistence {
         }
     }
 
+    /// Redis's files, if they are there and `appendonly` is on.
+    fn find_redis_log(&self, config: &Config) -> Result<Option<RedisLog>, RecoveryError> {
+        let found = RedisLog::find(&*self.disk, config);
+        if config.appendonly {
+            return found
+                .map_err(|error| RecoveryError::Io(RedisLog::manifest_path(config), error));
+        }
+        if let Ok(Some(RedisLog { parts })) = found {
+            tracing::warn!(
+                "Not loading Redis's {}, since appendonly is off",
+                parts[0].display()
+            );
+        }
+        Ok(None)
+    }
+
+    /// Somebody who has moved the log away means to restore such a snapshot, not to go back to Redis's files.
+    fn has_own_snapshot(&self, config: &Config) -> bool {
+        let file = self.disk.open(&config.snapshot_path(), false);
+        file.is_ok_and(|file| file.is_some_and(|file| is_own(&*file)))
+    }
+
+    fn load_redis_log(
+        &self,
+        log: &RedisLog,
+        config: &Config,
+        mut apply: impl FnMut(usize, &[u8]) -> Result<(), String>,
+    ) -> Result<(), RecoveryError> {
+        for (index, path) in log.parts.iter().enumerate() {
+            let opened = self
+                .disk
+                .open(path, false)
+                .and_then(|file| file.ok_or(ErrorKind::NotFound.into()));
+            let file = opened.map_err(|error| RecoveryError::Io(path.clone(), error))?;
+            let unreadable = |fault| RecoveryError::UnreadableRedisLog {
+                path: path.clone(),
+                fault,
+            };
+            let progress = self.reporter(&*file);
+            let mut start = 0;
+            if index == 0 && starts_with_image(&*file) {
+                let (image, end) = with_image(&*file, 0, &progress, |reader| {
+                    read_image(reader, config, None)
+                })
+                .map_err(unreadable)?;
+                self.install(image);
+                start = end;
+            }
+            match read_commands(&*file, start, &progress, &mut apply) {
+                Err(Fault {
+                    offset,
+                    cause: Cause::TornTail,
+                }) if config.aof_load_truncated && index + 1 == log.parts.len() => {
+                    tracing::warn!(
+                        "Warning: {} has a torn tail. Leaving out what follows offset {offset}",
+                        path.display()
+                    );
+                }
+                outcome => outcome.map_err(unreadable)?,
+            }
+        }
+        Ok(())
+    }
+
     /// The log wins over a snapshot, which may be a backup that somebody means to restore.
     fn warn_of_foreign_snapshot(&self, config: &Config) {
         let path = config.snapshot_path();
@@ -166,6 +253,13 @@ impl Persistence {
             read_image(reader, config, cutoff)
         })?;
         *self.own_snapshot.lock() = image.is_own.then(|| config.snapshot_path());
+        if config.replicaof.is_some()
+            && let (Some(id), Some(offset)) = (&image.history, image.offset)
+        {
+            self.keyspace
+                .journal
+                .restart(id.clone(), offset, image.stream_db);
+        }
         self.install(image);
         Ok(())
     }

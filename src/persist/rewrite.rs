@@ -9,7 +9,8 @@ use super::disk::{File, Section};
 use super::draft::Draft;
 use super::image::{ImageOptions, write_image};
 use super::log_file::LOG_MAGIC;
-use super::{Persistence, Task, redis_log};
+use super::redis_log::RedisLog;
+use super::{Persistence, Task};
 use crate::config::{Config, SnapshotFormat};
 use crate::keyspace::{LockedKeys, Snapshot};
 
@@ -75,12 +76,13 @@ impl Persistence {
     /// `from` is the snapshot's mark, if the new file is to go on as the log.
     fn rewrite(&self, snapshot: Snapshot, from: Option<u64>, config: &Config) -> io::Result<()> {
         let path = config.log_path();
-        if let Some(found) = redis_log(&*self.disk, config) {
-            return Err(io::Error::other(found));
-        }
+
         self.claim_log(config)?;
         self.disk.create_dir(&config.log_dir())?;
         self.disk.sync_dir(&config.dir)?;
+        if let Some(older) = RedisLog::find(&*self.disk, config)? {
+            older.note_superseded(&*self.disk, config)?;
+        }
         let mut draft = Draft::create(&*self.disk, &path, &self.rewriting.cancelled)?;
         draft.write_all(LOG_MAGIC)?;
         write_image(

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::disk::{File, Section};
+use super::disk::File;
 use super::draft::Draft;
-use super::image::{ImageOptions, OWN_FIELD, write_image};
+use super::image::{ImageOptions, write_image};
+use super::log_file::{is_own, with_snapshot};
 use super::{LastSave, Persistence, Task};
 use crate::config::Config;
 use crate::keyspace::{LockedKeys, Snapshot};
-use crate::rdb::{Reader, Record};
+use crate::rdb::Reader;
 use crate::system::unix_time;
 
 /// A file's last eight bytes, which in a snapshot are its checksum.
@@ -105,23 +106,10 @@ impl Persistence {
         if self.must_keep_snapshot.load(Relaxed) {
             return Ok(true);
         }
-        let section = Section {
-            file: &*file,
-            range: 0..file.len()?,
-            progress: &|_| {},
+        let read_to_end = |reader: &mut Reader| {
+            while reader.next()?.is_some() {}
+            Ok(())
         };
-        let Ok(mut reader) = Reader::open(section) else {
-            return Ok(true);
-        };
-        if !matches!(reader.next(), Ok(Some(Record::Aux { name, .. })) if name == OWN_FIELD.as_bytes())
-        {
-            return Ok(true);
-        }
-        loop {
-            match reader.next() {
-                Ok(Some(_)) => {}
-                end => return Ok(end.is_err()),
-            }
-        }
+        Ok(!is_own(&*file) || with_snapshot(&*file, &|_| {}, read_to_end).is_err())
     }
 }

@@ -5,14 +5,26 @@ mod read;
 mod skip;
 mod write;
 
-pub use read::{Reader, Record, parse_dump};
-pub use write::{Needs, Writer, dump};
+pub use read::{Reader, Record, parse_dump, parse_libraries};
+pub use write::{Needs, Writer, dump, dump_libraries};
+
+/// What eviction knows of a key.
+#[derive(Clone, Copy)]
+pub enum Usage {
+    /// In seconds.
+    Idle(u64),
+    Frequency(u8),
+}
 
 pub const COMPACT_MAGIC: &[u8] = b"TALLYBIT";
 /// The newest. Version 1 has only strings and sorted sets.
 pub const COMPACT_VERSION: u32 = 2;
 /// Redis 8.8's.
 const NEWEST_REDIS_VERSION: u32 = 14;
+/// Redis 7.0's, the first with functions.
+const FUNCTIONS_VERSION: u32 = 10;
+/// Redis 7.2's, the last that Valkey shares.
+const LAST_SHARED_VERSION: u32 = 11;
 /// Valkey 9's.
 const VALKEY_VERSION: u32 = 80;
 

@@ -1,17 +1,18 @@
 //! Reading snapshots and `DUMP` payloads.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use super::skip::{skip_module_data, skip_value};
-use super::{COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, VALKEY_VERSION, opcode};
+use super::{COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, Usage, VALKEY_VERSION, opcode};
 use crate::codec::{Dialect, Input, RdbError, Result, crc64};
 use crate::config::Packing;
 use crate::text::quoted;
 use crate::types::Value;
 
 const BUFFER: usize = 256 * 1024;
-/// Older files have no checksum, and encodings that no supported server writes.
-const OLDEST_REDIS_VERSION: u32 = 6;
+/// Older files have no checksum.
+const CHECKSUM_VERSION: u32 = 5;
 
 pub enum Record<'a> {
     Aux {
@@ -23,7 +24,10 @@ pub enum Record<'a> {
         key: &'a [u8],
         value: Value,
         deadline: Option<i64>,
+        usage: Option<Usage>,
     },
+    /// The source of a function library.
+    Library(Vec<u8>),
     /// Something that we do not store, and have read past.
     Skipped(RdbError),
 }
@@ -51,11 +55,7 @@ impl<'a> Reader<'a> {
                 VALKEY_VERSION..=VALKEY_VERSION,
             )
         } else {
-            (
-                Dialect::Redis,
-                &b"REDIS"[..],
-                OLDEST_REDIS_VERSION..=NEWEST_REDIS_VERSION,
-            )
+            (Dialect::Redis, &b"REDIS"[..], 1..=NEWEST_REDIS_VERSION)
         };
         input.dialect = dialect;
         let version = header
@@ -95,6 +95,7 @@ impl<'a> Reader<'a> {
     /// The next record, or `None` once the end and its checksum have been read.
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         let mut deadline = None;
+        let mut usage = None;
         loop {
             let input = &mut self.input;
             match input.byte()? {
@@ -105,8 +106,8 @@ impl<'a> Reader<'a> {
                 opcode::SELECT => self.db = input.length()?,
                 opcode::RESIZE => _ = (input.length()?, input.length()?),
                 opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
-                opcode::IDLE => _ = input.length()?,
-                opcode::FREQUENCY => _ = input.byte()?,
+                opcode::IDLE => usage = Some(Usage::Idle(input.length()?)),
+                opcode::FREQUENCY => usage = Some(Usage::Frequency(input.byte()?)),
                 opcode::MODULE_AUX => _ = skip_module_data(input)?,
                 opcode::AUX => {
                     return Ok(Some(Record::Aux {
@@ -114,16 +115,15 @@ impl<'a> Reader<'a> {
                         value: input.string()?,
                     }));
                 }
-                opcode::FUNCTION => {
-                    let code = input.string()?;
-                    let key = quoted(code.split(|&byte| byte == b'\n').next().unwrap_or_default());
-                    return Ok(Some(Record::Skipped(RdbError::Unsupported {
-                        key,
-                        kind: "a function library",
-                    })));
+                opcode::FUNCTION => return Ok(Some(Record::Library(input.string()?))),
+                opcode::END
+                    if input.dialect == Dialect::Redis && self.version < CHECKSUM_VERSION =>
+                {
+                    return Ok(None);
                 }
                 opcode::END => {
-                    let (expected, stored) = (input.checksum(), u64::from_le_bytes(input.array()?));
+                    let expected = input.checksum();
+                    let stored = u64::from_le_bytes(input.array()?);
                     // Redis stores zero under `rdbchecksum no`.
                     let unchecked = stored == 0 && self.input.dialect != Dialect::Compact;
                     return (stored == expected || unchecked)
@@ -134,13 +134,17 @@ impl<'a> Reader<'a> {
                     input.string_in(&mut self.key)?;
                     match Value::read(kind, input, self.packing)? {
                         // Old versions of Redis could save an empty collection, and all skip one.
-                        Some(value) if value.view().is_void() => deadline = None,
+                        Some(value) if value.view().is_void() => {
+                            deadline = None;
+                            usage = None;
+                        }
                         Some(value) => {
                             return Ok(Some(Record::Key {
                                 db: self.db,
                                 key: &self.key,
                                 value,
                                 deadline,
+                                usage,
                             }));
                         }
                         None => return self.unsupported(kind).map(Some),
@@ -162,8 +166,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The value in a `DUMP` payload.
-pub fn parse_dump(payload: &[u8], packing: Packing) -> Result<Value> {
+/// A checked payload's content, and the length of that.
+fn open_payload(payload: &[u8]) -> Result<(Input<'_>, u64)> {
     let (signed, stored) = payload.split_last_chunk().ok_or(RdbError::Checksum)?;
     let (body, version) = signed.split_last_chunk().ok_or(RdbError::Checksum)?;
     let version = u16::from_le_bytes(*version).into();
@@ -179,8 +183,29 @@ pub fn parse_dump(payload: &[u8], packing: Packing) -> Result<Value> {
     if version == VALKEY_VERSION {
         input.dialect = Dialect::Valkey;
     }
+    Ok((input, body.len() as u64))
+}
+
+/// The sources in a `FUNCTION DUMP` payload.
+pub fn parse_libraries(payload: &[u8]) -> Result<Vec<Arc<[u8]>>> {
+    let (mut input, len) = open_payload(payload)?;
+    let mut sources = Vec::new();
+    while input.offset() < len {
+        if input.byte()? != opcode::FUNCTION {
+            return Err(RdbError::Damaged(
+                "the payload has something other than libraries",
+            ));
+        }
+        sources.push(input.string()?.into());
+    }
+    Ok(sources)
+}
+
+/// The value in a `DUMP` payload.
+pub fn parse_dump(payload: &[u8], packing: Packing) -> Result<Value> {
+    let (mut input, len) = open_payload(payload)?;
     match Value::read(input.byte()?, &mut input, packing)? {
-        Some(value) if input.offset() == body.len() as u64 && !value.view().is_void() => Ok(value),
+        Some(value) if input.offset() == len && !value.view().is_void() => Ok(value),
         _ => Err(RdbError::Damaged("the payload is not one value")),
     }
 }

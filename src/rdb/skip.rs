@@ -18,10 +18,7 @@ pub fn skip_value(input: &mut Input, rdb_type: u8) -> Result<Option<&'static str
             skip_array(input)?;
             "an array"
         }
-        15 | 19 | 21 | 26 | 27 => {
-            skip_stream(input, rdb_type)?;
-            "a stream"
-        }
+
         _ => return Ok(None),
     }))
 }
@@ -54,51 +51,6 @@ fn skip_array(input: &mut Input) -> Result<()> {
             1 | 2 => _ = input.array::<8>()?,
             _ => return Err(RdbError::Damaged("an array is malformed")),
         }
-    }
-    Ok(())
-}
-
-fn skip_lengths(input: &mut Input, count: usize) -> Result<()> {
-    (0..count).try_for_each(|_| input.length().map(drop))
-}
-
-fn skip_stream_ids(input: &mut Input) -> Result<()> {
-    (0..input.length()?).try_for_each(|_| input.array::<16>().map(drop))
-}
-
-fn skip_stream(input: &mut Input, rdb_type: u8) -> Result<()> {
-    let nodes = input.length()?;
-    input.skip_strings(nodes.saturating_mul(2))?;
-    skip_lengths(input, if rdb_type >= 19 { 8 } else { 3 })?;
-    for _group in 0..input.length()? {
-        input.skip_strings(1)?;
-        skip_lengths(input, if rdb_type >= 19 { 3 } else { 2 })?;
-        for _pending in 0..input.length()? {
-            input.array::<24>()?;
-            input.length()?;
-        }
-        for _consumer in 0..input.length()? {
-            input.skip_strings(1)?;
-            input.time()?;
-            if rdb_type >= 21 {
-                input.time()?;
-            }
-            skip_stream_ids(input)?;
-        }
-        if rdb_type >= 27 {
-            skip_stream_ids(input)?;
-        }
-    }
-    if rdb_type >= 26 {
-        skip_lengths(input, 2)?;
-        for _producer in 0..input.length()? {
-            input.skip_strings(1)?;
-            for _message in 0..input.length()? {
-                input.skip_strings(1)?;
-                skip_lengths(input, 2)?;
-            }
-        }
-        skip_lengths(input, 2)?;
     }
     Ok(())
 }

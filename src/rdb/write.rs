@@ -1,9 +1,10 @@
 //! Writing snapshots and `DUMP` payloads.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use super::{COMPACT_MAGIC, VALKEY_VERSION, opcode};
-use crate::codec::{BASE_VERSION, Dialect, Output};
+use super::{COMPACT_MAGIC, FUNCTIONS_VERSION, LAST_SHARED_VERSION, Usage, VALKEY_VERSION, opcode};
+use crate::codec::{BASE_VERSION, Dialect, Output, payload};
 use crate::types::ValueRef;
 
 /// The oldest versions that can hold some values, which are the ones that most servers load.
@@ -14,10 +15,17 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub fn of<'a>(values: impl Iterator<Item = ValueRef<'a>>) -> Self {
-        let mut needs = Self {
-            compact: 1,
-            redis: BASE_VERSION,
+    pub fn of<'a>(values: impl Iterator<Item = ValueRef<'a>>, has_functions: bool) -> Self {
+        let mut needs = if has_functions {
+            Self {
+                compact: 2,
+                redis: FUNCTIONS_VERSION,
+            }
+        } else {
+            Self {
+                compact: 1,
+                redis: BASE_VERSION,
+            }
         };
         for value in values {
             needs.compact = needs.compact.max(value.kind().compact_version());
@@ -38,7 +46,7 @@ impl<'a> Writer<'a> {
                 dialect,
                 [COMPACT_MAGIC, format!("{:04}", needs.compact).as_bytes()].concat(),
             ),
-            Dialect::Valkey if needs.redis > BASE_VERSION => {
+            Dialect::Valkey if needs.redis > LAST_SHARED_VERSION => {
                 (dialect, format!("VALKEY{VALKEY_VERSION:03}").into())
             }
             _ => (Dialect::Redis, format!("REDIS{:04}", needs.redis).into()),
@@ -55,6 +63,21 @@ impl<'a> Writer<'a> {
         self.output.string(value.to_string().as_bytes());
     }
 
+    pub fn library(&mut self, source: &[u8]) {
+        write_library(&mut self.output, source);
+    }
+
+    /// Says how the next key has been used.
+    fn usage(&mut self, usage: Usage) {
+        match usage {
+            Usage::Idle(seconds) => {
+                self.output.buffer.push(opcode::IDLE);
+                self.output.length(seconds as usize);
+            }
+            Usage::Frequency(count) => self.output.buffer.extend([opcode::FREQUENCY, count]),
+        }
+    }
+
     /// Starts a database. The counts let Redis size its tables.
     pub fn select(&mut self, db: usize, keys: usize, deadlines: usize) {
         self.output.buffer.push(opcode::SELECT);
@@ -64,12 +87,21 @@ impl<'a> Writer<'a> {
         self.output.length(deadlines);
     }
 
-    pub fn key(&mut self, key: &[u8], value: ValueRef, deadline: Option<i64>) -> io::Result<()> {
-        let output = &mut self.output;
+    pub fn key(
+        &mut self,
+        key: &[u8],
+        value: ValueRef,
+        deadline: Option<i64>,
+        usage: Option<Usage>,
+    ) -> io::Result<()> {
         if let Some(deadline) = deadline {
-            output.buffer.push(opcode::DEADLINE_MS);
-            output.time(deadline);
+            self.output.buffer.push(opcode::DEADLINE_MS);
+            self.output.time(deadline);
         }
+        if let Some(usage) = usage {
+            self.usage(usage);
+        }
+        let output = &mut self.output;
         output.buffer.push(value.rdb_type(output));
         output.string(key);
         value.write(output)?;
@@ -82,13 +114,25 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// The reply to `DUMP`: a type, a value, the RDB version and a checksum.
+fn write_library(output: &mut Output, source: &[u8]) {
+    output.buffer.push(opcode::FUNCTION);
+    output.string(source);
+}
+
+/// The reply to `DUMP`.
 pub fn dump(value: ValueRef) -> Vec<u8> {
-    let mut payload = Vec::new();
-    let mut output = Output::new(&mut payload, Dialect::Redis, value.rdb_version(), true);
-    output.buffer.push(value.rdb_type(&output));
-    value.write(&mut output).expect("a vector takes any write");
-    output.buffer.extend((output.version as u16).to_le_bytes());
-    output.finish().expect("a vector takes any write");
-    payload
+    payload(value.rdb_version(), |output| {
+        output.buffer.push(value.rdb_type(output));
+        value.write(output)
+    })
+}
+
+/// The reply to `FUNCTION DUMP`.
+pub fn dump_libraries(sources: &[Arc<[u8]>]) -> Vec<u8> {
+    payload(FUNCTIONS_VERSION, |output| {
+        sources
+            .iter()
+            .for_each(|source| write_library(output, source));
+        Ok(())
+    })
 }

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::codec::Dialect;
+use crate::config::SnapshotFormat;
 use crate::journal::random_id;
 use crate::keyspace::Snapshot;
 use crate::metrics::Total;
@@ -107,8 +108,8 @@ pub async fn send_snapshot(
     let options = ImageOptions {
         dialect,
         newest_compact: replica.newest_compact,
-        compress: config.rdbcompression,
         stream_db: Some(stream_db),
+        ..ImageOptions::new(SnapshotFormat::Compact, &config)
     };
     let repl_timeout = Duration::from_secs(config.repl_timeout.into());
     let (sender, mut pieces) = mpsc::channel(QUEUED_PIECES);

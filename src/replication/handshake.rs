@@ -48,11 +48,16 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
             node.peers
                 .update_uplink(link.epoch, |uplink| uplink.phase = LinkPhase::Sync);
             let image = receive_image(link).await?;
-            let (db, keys) = (image.stream_db, image.keys);
+            let db = image.stream_db;
+            let keys = image.keys;
             let new_log = under_locks(link, |keys| {
                 journal.restart(id.into(), offset, db);
                 node.peers.disconnect_replicas();
-                node.persistence.replace_data(keys, image, &node.config())
+                let new_log = node.persistence.replace_data(keys, image, &node.config());
+                if let Err(error) = node.load_stored_functions(keys) {
+                    tracing::warn!("Cannot load a function library from the primary: {error}");
+                }
+                new_log
             })?;
             new_log.into_iter().for_each(|task| task.spawn());
             tracing::info!("Loaded {keys} keys from the primary");

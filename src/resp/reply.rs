@@ -318,6 +318,17 @@ impl Reply {
         }
     }
 
+    /// One pair of a map.
+    pub fn integer_field(&mut self, name: &str, number: impl TryInto<i64>) {
+        self.bulk(name);
+        self.integer(number);
+    }
+
+    pub fn text_field(&mut self, name: &str, text: impl AsRef<[u8]>) {
+        self.bulk(name);
+        self.bulk(text);
+    }
+
     pub fn set(&mut self, len: usize) {
         self.aggregate(b'~', len);
     }

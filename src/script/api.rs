@@ -2,8 +2,9 @@
 
 use super::arguments::{NO_VALUES, ONE_VALUE};
 use super::cache::Sha;
-use super::context::{COUNTED, Context, Library, Lua, refusal};
+use super::context::{COUNTED, Context, Lua, Natives, Purpose, refusal};
 use super::convert::push_reply;
+use super::lent::Intent;
 use super::lua::{Host, Kind, LuaError, LuaResult};
 use crate::resp::{OwnedArgs, Protocol, REDIS_VERSION};
 use crate::text::{DoubleText, quoted};
@@ -11,45 +12,59 @@ use crate::text::{DoubleText, quoted};
 /// `redis.REPL_ALL`.
 const REPLICATE_TO_ALL: i32 = 3;
 
-const CONSTANTS: [(&str, i32); 10] = [
-    ("LOG_DEBUG", 0),
-    ("LOG_VERBOSE", 1),
-    ("LOG_NOTICE", 2),
-    ("LOG_WARNING", 3),
+const LOG_LEVELS: [&str; 4] = ["LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"];
+const REPLICATION_TARGETS: [(&str, i32); 5] = [
     ("REPL_NONE", 0),
     ("REPL_AOF", 1),
     ("REPL_SLAVE", 2),
     ("REPL_REPLICA", 2),
     ("REPL_ALL", REPLICATE_TO_ALL),
-    ("REDIS_VERSION_NUM", 0x08_08_00),
 ];
+const REDIS_VERSION_NUMBER: i32 = 0x08_08_00;
 
-const FUNCTIONS: Library = &[
+const FUNCTIONS: Natives = &[
     ("call", call),
     ("pcall", protected_call),
     ("error_reply", error_reply),
     ("status_reply", status_reply),
     ("sha1hex", sha1hex),
-    ("log", log),
     ("setresp", setresp),
     ("set_repl", set_repl),
-    // Effects are always replicated, and the one user may run everything.
+    ("acl_check_cmd", acl_check_cmd),
+];
+
+const ONLY_IN_SCRIPTS: Natives = &[
+    // Effects are always replicated.
     ("replicate_commands", |lua| answer(lua, true)),
-    ("acl_check_cmd", |lua| answer(lua, true)),
     // Outside a debugger these do nothing.
     ("breakpoint", |lua| answer(lua, false)),
     ("debug", |_| NO_VALUES),
 ];
 
-pub fn push_library(lua: &mut Lua) {
+/// The part that a function library has while it loads.
+pub fn push_loading_library(lua: &mut Lua) {
     lua.push_table(0);
+    lua.set_functions(&[("log", log)]);
+    for (level, name) in (0..).zip(LOG_LEVELS) {
+        lua.push_number(f64::from(level));
+        lua.set_field(-2, name);
+    }
+    lua.push_number(REDIS_VERSION_NUMBER.into());
+    lua.set_field(-2, "REDIS_VERSION_NUM");
+    lua.push_text(REDIS_VERSION);
+    lua.set_field(-2, "REDIS_VERSION");
+}
+
+pub fn push_library(lua: &mut Lua) {
+    push_loading_library(lua);
     lua.set_functions(FUNCTIONS);
-    for (name, number) in CONSTANTS {
+    if lua.host().purpose == Purpose::Scripts {
+        lua.set_functions(ONLY_IN_SCRIPTS);
+    }
+    for (name, number) in REPLICATION_TARGETS {
         lua.push_number(number.into());
         lua.set_field(-2, name);
     }
-    lua.push_text(REDIS_VERSION);
-    lua.set_field(-2, "REDIS_VERSION");
 }
 
 fn answer(lua: &mut Lua, truth: bool) -> LuaResult {
@@ -84,6 +99,17 @@ fn read_request(lua: &mut Lua, request: &mut OwnedArgs) -> LuaResult<()> {
 }
 
 fn call(lua: &mut Lua) -> LuaResult {
+    send(lua, Intent::Run)
+}
+
+fn acl_check_cmd(lua: &mut Lua) -> LuaResult {
+    send(lua, Intent::Check)?;
+    let is_allowed = lua.number(-1) == Some(1.0);
+    answer(lua, is_allowed)
+}
+
+#[inline(always)]
+fn send(lua: &mut Lua, intent: Intent) -> LuaResult {
     Context::interrupt(lua)?;
     let context = lua.host();
     let mut request = context.request.borrow_mut();
@@ -91,7 +117,7 @@ fn call(lua: &mut Lua) -> LuaResult {
     lua.pop(lua.top());
     let mut reply = context.reply.borrow_mut();
     reply.reset(context.run.protocol.get());
-    context.dispatch.call(request.args(), &mut reply);
+    context.dispatch.call(intent, request.args(), &mut reply);
     lua.check_memory(reply.len())?;
     let mut bytes = reply.flatten();
     let has_failed = bytes.first() == Some(&b'-');

@@ -1,9 +1,9 @@
 //! The `bit` library: operations on signed 32-bit integers.
 
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::lua::{Kind, LuaResult};
 
-pub const FUNCTIONS: Library = &[
+pub const FUNCTIONS: Natives = &[
     ("tobit", |lua| lua.return_number(bits(lua, 1)?)),
     ("bnot", |lua| lua.return_number(!bits(lua, 1)?)),
     ("bswap", |lua| lua.return_number(bits(lua, 1)?.swap_bytes())),

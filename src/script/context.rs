@@ -1,11 +1,14 @@
 //! What the native functions of one engine share.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::header::ScriptFlags;
 use super::json_settings::JsonSettings;
 use super::lent::Lent;
 use super::lua::{self, Host, Kept, LuaError, LuaResult};
@@ -13,7 +16,14 @@ use super::watchdog::Watch;
 use crate::resp::{OwnedArgs, Protocol, Reply};
 
 pub type Lua<'a> = lua::Lua<'a, Context>;
-pub type Library = &'static [(&'static str, lua::Native<Context>)];
+pub type Natives = &'static [(&'static str, lua::Native<Context>)];
+
+pub struct Function {
+    pub name: String,
+    pub description: Option<Vec<u8>>,
+    pub flags: ScriptFlags,
+    pub(super) callback: Kept,
+}
 
 /// Marks an error that `INFO errorstats` has already counted, under Redis's name for that.
 pub const COUNTED: &str = "ignore_error_stats_update";
@@ -25,7 +35,27 @@ pub struct Lasting {
     pub random: AtomicU64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Scripts,
+    Functions,
+}
+
+impl Purpose {
+    /// What error messages call the code.
+    pub fn chunk_name(self) -> &'static CStr {
+        match self {
+            Self::Scripts => c"@user_script",
+            Self::Functions => c"@user_function",
+        }
+    }
+}
+
 pub struct Context {
+    pub purpose: Purpose,
+    /// While a library loads: its functions so far, and when it has to be done.
+    pub registered: RefCell<Option<Vec<Function>>>,
+    pub load_deadline: Cell<Option<Instant>>,
     pub lasting: Arc<Lasting>,
     pub watch: Watch,
     pub dispatch: Lent,
@@ -55,6 +85,14 @@ pub struct Run {
 impl Host for Context {
     #[inline]
     fn interrupt(lua: &mut Lua) -> LuaResult<()> {
+        if lua
+            .host()
+            .load_deadline
+            .get()
+            .is_some_and(|deadline| Instant::now() > deadline)
+        {
+            return Err(refusal(lua, "FUNCTION LOAD timeout"));
+        }
         lua.host()
             .watch
             .check()

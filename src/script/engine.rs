@@ -1,25 +1,26 @@
 //! One interpreter, and the scripts that it has compiled.
 
-use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hashbrown::HashTable;
 
 use super::arguments::ONE_VALUE;
 use super::budget::Budget;
 use super::cache::{Script, Sha};
-use super::context::{COUNTED, Context, Lasting, Lua};
+use super::context::{COUNTED, Context, Function, Lasting, Lua, Purpose};
 use super::convert::ReplyWriter;
 use super::error::ScriptError;
+use super::lent::Intent;
+use super::library::{self, Environment};
 use super::lua::{Interpreter, Kept, Kind, LuaError};
 use super::watchdog::{Progress, Watch, Watchdog};
 use super::{header, reach, sandbox};
 use crate::resp::{Args, Protocol, Reply};
 use crate::table::Hash;
 
-const CHUNK_NAME: &CStr = c"@user_script";
+const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
 /// Compiled functions that an engine keeps at least, before it looks for those no longer cached.
 const FEW_FUNCTIONS: usize = 64;
 
@@ -29,11 +30,31 @@ pub struct ScriptLimits {
     pub busy_after: Duration,
 }
 
-pub struct Invocation<'a> {
-    pub script: &'a Arc<Script>,
+impl ScriptLimits {
+    #[inline]
+    pub fn of(config: &crate::config::Config) -> Self {
+        Self {
+            memory: config.script_memory_limit.0,
+            busy_after: Duration::from_millis(config.busy_reply_threshold.cast_unsigned()),
+        }
+    }
+}
+
+pub struct Invocation<'a, T> {
+    /// A script or a function.
+    pub code: &'a Arc<T>,
     pub keys: Args<'a>,
     pub arguments: Args<'a>,
     pub limits: ScriptLimits,
+}
+
+/// A command that running code sends.
+pub struct Sent<'a> {
+    pub intent: Intent,
+    pub request: Args<'a>,
+    pub progress: &'a Progress,
+    /// A recent reading of the clock.
+    pub tick: u64,
 }
 
 pub struct Engine {
@@ -42,6 +63,7 @@ pub struct Engine {
     /// The strings `KEYS` and `ARGV`.
     input_names: [Kept; 2],
     on_error: Kept,
+    library_environment: Environment,
     functions: HashTable<(Arc<Script>, Kept)>,
     sweep_at: usize,
     /// What was left after the latest full collection.
@@ -56,7 +78,11 @@ fn hash_of(script: &Arc<Script>) -> u64 {
 fn compile(lua: &mut Lua, source: &[u8]) -> Result<header::ScriptFlags, ScriptError> {
     let (flags, code) = header::split(source)?;
     if lua
-        .compile(code, CHUNK_NAME, lua.host().environment.get())
+        .compile(
+            code,
+            Purpose::Scripts.chunk_name(),
+            lua.host().environment.get(),
+        )
         .is_err()
     {
         let message = String::from_utf8_lossy(lua.text(-1).unwrap_or_default());
@@ -110,9 +136,64 @@ fn write_result(lua: &mut Lua, reply: &mut Reply) -> Result<(), ScriptError> {
     Ok(())
 }
 
+#[inline]
+fn push_words(lua: &mut Lua, words: Args) {
+    lua.push_table(words.len());
+    let table = lua.top();
+    for (index, word) in (1..).zip(words) {
+        lua.push_text(word);
+        lua.set_index(table, index);
+    }
+}
+
+/// Calls the function that lies between the error handler and its arguments.
+#[inline]
+fn execute(
+    lua: &mut Lua,
+    arguments: i32,
+    name: impl std::fmt::Display,
+    limits: ScriptLimits,
+    reply: &mut Reply,
+    mut dispatch: impl FnMut(Sent, &mut Reply),
+) -> Result<(), ScriptError> {
+    let context = lua.host();
+    let watch = &context.watch;
+    watch.start(limits.busy_after);
+    let mut dispatch = |intent, request: Args, reply: &mut Reply| {
+        dispatch(
+            Sent {
+                intent,
+                request,
+                progress: &watch.progress,
+                tick: watch.tick(),
+            },
+            reply,
+        )
+    };
+    let outcome = match context
+        .dispatch
+        .during(&mut dispatch, || lua.call(arguments, false, Some(1)))
+    {
+        Ok(()) => write_result(lua, reply),
+        Err(_) => {
+            let mut error = error_on_top(lua);
+            if let Some(line) = context.run.failed_at.take() {
+                let chunk = context.purpose.chunk_name().to_string_lossy();
+                error.text += &format!(" script: {name}, on {chunk}:{line}.");
+            }
+            Err(error)
+        }
+    };
+    watch.stop();
+    outcome
+}
+
 impl Engine {
-    pub fn new(watchdog: Arc<Watchdog>, lasting: Arc<Lasting>) -> Self {
+    pub fn new(watchdog: Arc<Watchdog>, lasting: Arc<Lasting>, purpose: Purpose) -> Self {
         let mut interpreter = Interpreter::new(Context {
+            purpose,
+            registered: Default::default(),
+            load_deadline: Default::default(),
             lasting,
             watch: Watch::new(watchdog),
             dispatch: Default::default(),
@@ -129,11 +210,15 @@ impl Engine {
             lua.keep()
         });
         lua.push_native(|lua| {
-            lua.host().run.failed_at.set(lua.line_in(CHUNK_NAME));
+            lua.host()
+                .run
+                .failed_at
+                .set(lua.line_in(lua.host().purpose.chunk_name()));
             ONE_VALUE
         });
         let on_error = lua.keep();
         Self {
+            library_environment: Environment::build(&mut interpreter.stack()),
             interpreter,
             globals,
             input_names,
@@ -189,17 +274,18 @@ impl Engine {
         Ok(function)
     }
 
-    /// Runs a script, whose commands go to `dispatch`, and writes its reply. Each command comes
-    /// with a reading of the clock.
+    /// Runs a script, whose commands go to `dispatch`, and writes its reply.
     pub fn run(
         &mut self,
-        invocation: Invocation,
+        invocation: Invocation<Script>,
         reply: &mut Reply,
-        mut dispatch: impl FnMut(Args, &mut Reply, &Progress, u64),
+        dispatch: impl FnMut(Sent, &mut Reply),
     ) -> Result<(), ScriptError> {
-        let function = self.function(invocation.script)?;
+        let function = self.function(invocation.code)?;
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(invocation.limits.memory);
+        lua.push_kept(self.on_error);
+        lua.push_kept(function);
         lua.push_kept(self.globals);
         for (name, words) in self
             .input_names
@@ -207,45 +293,93 @@ impl Engine {
             .zip([invocation.keys, invocation.arguments])
         {
             lua.push_kept(name);
-            lua.push_table(words.len());
-            for (index, word) in (1..).zip(words) {
-                lua.push_text(word);
-                lua.set_index(3, index);
-            }
-            _ = lua.set(1);
+            push_words(lua, words);
+            _ = lua.set(3);
         }
-        lua.push_kept(self.on_error);
-        lua.push_kept(function);
-
-        let context = lua.host();
-        context.watch.start(invocation.limits.busy_after);
-        let mut dispatch = |request: Args, reply: &mut Reply| {
-            dispatch(
-                request,
-                reply,
-                &context.watch.progress,
-                context.watch.tick(),
-            )
-        };
-        let outcome = match context
-            .dispatch
-            .during(&mut dispatch, || lua.call(0, false, Some(2)))
-        {
-            Ok(()) => write_result(lua, reply),
-            Err(_) => {
-                let mut error = error_on_top(lua);
-                if let Some(line) = context.run.failed_at.take() {
-                    error.text += &format!(
-                        " script: {}, on @user_script:{line}.",
-                        invocation.script.sha
-                    );
-                }
-                Err(error)
-            }
-        };
-        context.watch.stop();
+        lua.pop(1);
+        let outcome = execute(
+            lua,
+            0,
+            invocation.code.sha,
+            invocation.limits,
+            reply,
+            dispatch,
+        );
         self.tidy(invocation.limits);
         outcome
+    }
+
+    /// The same for a function of this engine's.
+    pub fn call(
+        &mut self,
+        invocation: Invocation<Function>,
+        reply: &mut Reply,
+        dispatch: impl FnMut(Sent, &mut Reply),
+    ) -> Result<(), ScriptError> {
+        let lua = &mut self.interpreter.stack();
+        lua.limit_memory(invocation.limits.memory);
+        lua.push_kept(self.on_error);
+        lua.push_kept(invocation.code.callback);
+        push_words(lua, invocation.keys);
+        push_words(lua, invocation.arguments);
+        let outcome = execute(
+            lua,
+            2,
+            &invocation.code.name,
+            invocation.limits,
+            reply,
+            dispatch,
+        );
+        self.tidy(invocation.limits);
+        outcome
+    }
+
+    /// Runs a library's code, and returns the functions that it registers.
+    pub fn load_library(
+        &mut self,
+        code: &[u8],
+        limits: ScriptLimits,
+        has_timeout: bool,
+    ) -> Result<Vec<Arc<Function>>, ScriptError> {
+        let environment = self.library_environment;
+        let lua = &mut self.interpreter.stack();
+        let context = lua.host();
+        lua.limit_memory(limits.memory);
+        if lua
+            .compile(code, context.purpose.chunk_name(), environment.globals)
+            .is_err()
+        {
+            let message = String::from_utf8_lossy(lua.text(-1).unwrap_or_default());
+            return Err(library::error(format_args!(
+                "Error compiling function: {message}"
+            )));
+        }
+        environment.set_loading(lua, true);
+        context.registered.replace(Some(Vec::new()));
+        context
+            .load_deadline
+            .set(has_timeout.then(|| Instant::now() + LOAD_TIMEOUT));
+        context.watch.start(Duration::ZERO);
+        let failure = lua.call(0, false, None).is_err().then(|| error_on_top(lua));
+        context.watch.stop();
+        context.load_deadline.set(None);
+        environment.set_loading(lua, false);
+        let functions = context.registered.take().unwrap_or_default();
+        self.tidy(limits);
+        match failure {
+            None if functions.is_empty() => Err(library::error("No functions registered")),
+            None => Ok(functions.into_iter().map(Arc::new).collect()),
+            Some(error) => {
+                functions.iter().for_each(|function| self.release(function));
+                Err(library::error(format_args!(
+                    "Error registering functions: {error}"
+                )))
+            }
+        }
+    }
+
+    pub fn release(&mut self, function: &Function) {
+        self.interpreter.stack().let_go(function.callback);
     }
 
     /// Hands on what should outlast a script, and forgets the rest.
@@ -279,10 +413,12 @@ impl Engine {
             MUCH_MEMORY.min(limits.memory / 4)
         };
         if lua.used_memory() > self.live_memory + allowance {
-            lua.push_kept(self.globals);
-            for name in ["KEYS", "ARGV"] {
-                lua.push_table(0);
-                lua.set_field(1, name);
+            if lua.host().purpose == Purpose::Scripts {
+                lua.push_kept(self.globals);
+                for name in ["KEYS", "ARGV"] {
+                    lua.push_table(0);
+                    lua.set_field(1, name);
+                }
             }
             lua.collect_garbage();
             self.live_memory = lua.used_memory();

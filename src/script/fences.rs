@@ -3,14 +3,14 @@
 use std::ffi::CString;
 
 use super::arguments::{ONE_VALUE, check, located};
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::lua::{Kind, LuaError, LuaResult, Returns};
 use super::read_only::{guard_reader, guard_writer};
 
 /// Lua 5.1's matcher recurses for each item of a pattern, and never checks the stack.
 const LONGEST_PATTERN: usize = 20_000;
 
-pub const BASE: Library = &[
+pub const BASE: Natives = &[
     ("pcall", pcall),
     ("xpcall", xpcall),
     ("unpack", unpack),
@@ -23,7 +23,7 @@ pub const BASE: Library = &[
     ("setmetatable", guard_writer),
 ];
 
-pub const STRING: Library = &[
+pub const STRING: Natives = &[
     ("find", |lua| {
         if lua.is_true(4) {
             Ok(Returns::AsOriginal)
@@ -38,7 +38,7 @@ pub const STRING: Library = &[
     ("rep", repeat),
 ];
 
-pub const TABLE: Library = &[("insert", insert), ("concat", concat)];
+pub const TABLE: Natives = &[("insert", insert), ("concat", concat)];
 
 fn check_pattern(lua: &mut Lua) -> LuaResult {
     if lua.kind(2) == Kind::String

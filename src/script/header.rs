@@ -11,6 +11,33 @@ bitflags::bitflags! {
         const NO_WRITES = 2;
         const ALLOW_OOM = 4;
         const ALLOW_STALE = 8;
+        const NO_CLUSTER = 16;
+        const CROSS_SLOT = 32;
+    }
+}
+
+impl ScriptFlags {
+    const NAMES: [(&str, Self); 5] = [
+        ("no-writes", Self::NO_WRITES),
+        ("allow-oom", Self::ALLOW_OOM),
+        ("allow-stale", Self::ALLOW_STALE),
+        ("no-cluster", Self::NO_CLUSTER),
+        ("allow-cross-slot-keys", Self::CROSS_SLOT),
+    ];
+
+    pub(super) fn named(name: &[u8]) -> Option<Self> {
+        Self::NAMES
+            .into_iter()
+            .find(|(own, _)| own.as_bytes() == name)
+            .map(|(_, flag)| flag)
+    }
+
+    pub fn names(self) -> Vec<&'static str> {
+        Self::NAMES
+            .into_iter()
+            .filter(|&(_, flag)| self.contains(flag))
+            .map(|(name, _)| name)
+            .collect()
     }
 }
 
@@ -34,17 +61,12 @@ pub fn split(source: &[u8]) -> Result<(ScriptFlags, &[u8]), ScriptError> {
         let list = option
             .strip_prefix(b"flags=")
             .ok_or_else(|| error("Unknown lua shebang option: ", option))?;
-        for name in list
-            .split(|&byte| byte == b',')
-            .filter(|_| !list.is_empty())
-        {
-            flags |= match name {
-                b"no-writes" => ScriptFlags::NO_WRITES,
-                b"allow-oom" => ScriptFlags::ALLOW_OOM,
-                b"allow-stale" => ScriptFlags::ALLOW_STALE,
-                b"no-cluster" | b"allow-cross-slot-keys" => ScriptFlags::empty(),
-                _ => return Err(error("Unexpected flag in script shebang: ", name)),
-            };
+        if list.is_empty() {
+            continue;
+        }
+        for name in list.split(|&byte| byte == b',') {
+            flags |= ScriptFlags::named(name)
+                .ok_or_else(|| error("Unexpected flag in script shebang: ", name))?;
         }
     }
     Ok((flags, code))

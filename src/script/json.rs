@@ -2,12 +2,12 @@
 //! numbers have 14 digits, and scripts match on its error messages.
 
 use super::arguments::{ONE_VALUE, check};
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::json_settings::{Choices, JsonSettings, Setting};
 use super::lua::{Kind, LuaError, LuaResult, Returns};
 use super::{json_decode, json_encode};
 
-const FUNCTIONS: Library = &[
+const FUNCTIONS: Natives = &[
     ("encode", |lua| {
         check(lua.top() == 1, 1, "expected 1 argument")?;
         let settings = settings(lua);

@@ -5,8 +5,15 @@ use std::cell::Cell;
 
 use crate::resp::{Args, Reply};
 
-/// Runs one command for a script, and writes its reply or error.
-pub type Dispatch<'a> = &'a mut (dyn FnMut(Args, &mut Reply) + 'a);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intent {
+    Run,
+    /// Only answer 1 or 0, for whether the user may run it.
+    Check,
+}
+
+/// Deals with one command for a script, and writes its reply or error.
+pub type Dispatch<'a> = &'a mut (dyn FnMut(Intent, Args, &mut Reply) + 'a);
 
 #[derive(Default)]
 pub struct Lent(Cell<Option<Dispatch<'static>>>);
@@ -34,9 +41,9 @@ impl Lent {
     }
 
     #[inline]
-    pub fn call(&self, request: Args, reply: &mut Reply) {
+    pub fn call(&self, intent: Intent, request: Args, reply: &mut Reply) {
         let dispatch = self.0.take().expect("a script is running");
-        dispatch(request, reply);
+        dispatch(intent, request, reply);
         self.0.set(Some(dispatch));
     }
 }

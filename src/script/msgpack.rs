@@ -5,7 +5,7 @@ use rmpv::ValueRef;
 
 use super::arguments::{check, located, truncate};
 use super::budget::{Budget, MAX_DEPTH};
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::convert::{count_pairs, measure_sequence};
 use super::lua::{Kind, LuaResult, Returns};
 
@@ -16,7 +16,7 @@ const MAX_RESULTS: i32 = 4000;
 /// What each byte of input may become while it is decoded.
 const GROWTH: usize = size_of::<ValueRef>();
 
-pub const FUNCTIONS: Library = &[
+pub const FUNCTIONS: Natives = &[
     ("pack", pack),
     ("unpack", |lua| unpack(lua, 0, 0)),
     ("unpack_one", |lua| {

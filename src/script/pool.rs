@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::cache::{Cache, Script, Sha};
-use super::context::Lasting;
+use super::context::{Lasting, Purpose};
 use super::engine::{Engine, ScriptLimits};
 use super::error::ScriptError;
+use super::functions::Functions;
 use super::watchdog::Watchdog;
 use crate::memory::{STRIPES, own_stripe};
 
@@ -20,6 +21,7 @@ pub struct Scripts {
     slots: [Slot; STRIPES],
     lasting: Arc<Lasting>,
     pub cache: Cache,
+    pub functions: Functions,
     pub watchdog: Arc<Watchdog>,
 }
 
@@ -30,18 +32,26 @@ impl Scripts {
             random: AtomicU64::new(fastrand::u64(..1 << 48)),
             ..Lasting::default()
         };
+        let watchdog = Arc::new(Watchdog::new(on_busy));
         Self {
+            functions: Functions::new(watchdog.clone()),
             slots: Default::default(),
             lasting: Arc::new(lasting),
             cache: Cache::default(),
-            watchdog: Arc::new(Watchdog::new(on_busy)),
+            watchdog,
         }
     }
 
     /// Lends an engine that nobody is using. Engines start on first use.
     #[inline]
     pub fn with_engine<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let start = || Engine::new(self.watchdog.clone(), self.lasting.clone());
+        let start = || {
+            Engine::new(
+                self.watchdog.clone(),
+                self.lasting.clone(),
+                Purpose::Scripts,
+            )
+        };
         let own = own_stripe();
         match (own..own + STRIPES).find_map(|number| self.slots[number % STRIPES].0.try_lock()) {
             Some(mut slot) => work(slot.get_or_insert_with(start)),
@@ -80,6 +90,15 @@ impl Scripts {
         self.lasting.random.store(fastrand::u64(..1 << 48), Relaxed);
         for mut slot in self.slots.iter().filter_map(|slot| slot.0.try_lock()) {
             *slot = None;
+        }
+    }
+
+    /// The command that manages whatever is running.
+    pub fn busy_with(&self) -> &'static str {
+        if self.functions.running().is_some() {
+            "FUNCTION"
+        } else {
+            "SCRIPT"
         }
     }
 

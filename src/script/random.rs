@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::arguments::{NO_VALUES, check, located};
-use super::context::{Context, Library, Lua};
+use super::context::{Context, Lua, Natives};
 use super::lua::LuaResult;
 
-pub const FUNCTIONS: Library = &[("random", random), ("randomseed", randomseed)];
+pub const FUNCTIONS: Natives = &[("random", random), ("randomseed", randomseed)];
 
 fn step(state: u64) -> u64 {
     state.wrapping_mul(0x5_deec_e66d).wrapping_add(11) & ((1 << 48) - 1)

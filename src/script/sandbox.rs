@@ -1,7 +1,7 @@
 //! The environment that scripts see: a fixed set of names, none of them writable.
 
 use super::arguments::located;
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::lua::{Kept, LuaResult};
 use super::read_only::{pairs, protect};
 use super::{api, bit, fences, json, msgpack, random, structs};
@@ -32,13 +32,13 @@ const BASE_NAMES: [&str; 21] = [
 ];
 
 /// Lua's own libraries, and ours, with the functions that we put in each.
-const STANDARD: [(&str, Library); 4] = [
+const STANDARD: [(&str, Natives); 4] = [
     ("coroutine", &[]),
     ("math", random::FUNCTIONS),
     ("string", fences::STRING),
     ("table", fences::TABLE),
 ];
-const ADDED: [(&str, Library); 3] = [
+const ADDED: [(&str, Natives); 3] = [
     ("bit", bit::FUNCTIONS),
     ("cmsgpack", msgpack::FUNCTIONS),
     ("struct", structs::FUNCTIONS),
@@ -56,6 +56,13 @@ fn missing_global(lua: &mut Lua) -> LuaResult {
         )),
         None => located("Second argument to luaProtectedTableError must be a string or number"),
     })
+}
+
+/// Makes it an error to read a name that a table lacks.
+pub fn refuse_missing_names(lua: &mut Lua, table: i32) {
+    lua.push_native(missing_global);
+    lua.wrap("__index");
+    lua.set_metatable(table);
 }
 
 fn add_library(lua: &mut Lua, name: &str) {
@@ -105,9 +112,7 @@ pub fn build(lua: &mut Lua) -> Kept {
     protect(lua);
     lua.set_field(-2, "__metatable");
 
-    lua.push_native(missing_global);
-    lua.wrap("__index");
-    lua.set_metatable(GLOBALS);
+    refuse_missing_names(lua, GLOBALS);
     lua.push_copy(GLOBALS);
     let globals = protect(lua);
     lua.push_copy(-1);

@@ -1,10 +1,10 @@
 //! The `struct` library: numbers and strings as C lays them out on a 64-bit machine.
 
 use super::arguments::{check, located, truncate};
-use super::context::{Library, Lua};
+use super::context::{Lua, Natives};
 use super::lua::{LuaError, LuaResult, Returns};
 
-pub const FUNCTIONS: Library = &[("pack", pack), ("unpack", unpack), ("size", size)];
+pub const FUNCTIONS: Natives = &[("pack", pack), ("unpack", unpack), ("size", size)];
 
 const WIDEST_INTEGER: usize = 32;
 const WIDEST_ALIGNMENT: usize = 8;

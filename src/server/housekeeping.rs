@@ -49,7 +49,7 @@ fn tick(node: &'static Node, number: u64) {
         if every(config.repl_ping_replica_period) && !node.peers.replicas.lock().is_empty() {
             node.keyspace.journal.signal_replicas(&["PING"]);
         }
-        delete_keys(node, &config, conditions, now);
+        change_due_keys(node, &config, conditions, now);
     }
     let log = &node.persistence.log;
     log.flush();
@@ -62,7 +62,7 @@ fn tick(node: &'static Node, number: u64) {
     }
 }
 
-fn delete_keys(node: &Node, config: &Config, conditions: Condition, now: i64) {
+fn change_due_keys(node: &Node, config: &Config, conditions: Condition, now: i64) {
     let mut context = KeyContext::default();
     context.settings.now = now;
     Node::apply_config(&mut context.settings, config, conditions);
@@ -70,6 +70,8 @@ fn delete_keys(node: &Node, config: &Config, conditions: Condition, now: i64) {
         .expire_due(&mut context, Instant::now() + DELETING_TIME, |keys| {
             node.commit_and_notify(keys, config)
         });
+    node.keyspace
+        .serve_timed_waiters(&mut context, |keys| node.commit_and_notify(keys, config));
     let stop = Instant::now() + DELETING_TIME;
     while Instant::now() < stop
         && matches!(node.evict(config, &mut context), EvictionResult::InProgress)

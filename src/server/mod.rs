@@ -38,7 +38,7 @@ const STACK: usize = 16 << 20;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// A Redis-compatible server for sorted sets and string bitmaps.
+/// A Redis-compatible server that specialises in sorted sets, bitmaps and sets of ids.
 #[derive(Parser)]
 #[command(
     version,
@@ -178,6 +178,11 @@ async fn load_and_listen(
         node.persistence.recover(&node.config(), |db, commands| {
             replayer.apply_record(db, commands)
         })?;
+        let functions = node
+            .keyspace
+            .with_all_locks(false, |keys| node.load_stored_functions(keys));
+        functions
+            .map_err(|error| format!("Cannot load a function library in the data: {error}"))?;
         node.stats.reset();
         node.conditions.set(Condition::LOADING, false);
         Ok::<(), Failure>(())

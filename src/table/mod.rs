@@ -8,6 +8,7 @@ mod expiring;
 mod hash;
 mod linear;
 mod node_index;
+mod sorted_map;
 #[cfg(test)]
 mod tests;
 
@@ -16,3 +17,5 @@ pub use dict::{Dict, Place, Stored};
 pub use directory::Directory;
 pub use hash::{Hash, Key};
 pub use node_index::{HashTest, NodeIndex};
+
+pub use sorted_map::SortedMap;

@@ -73,6 +73,22 @@ impl<'a> Element<'a> {
         output.flush_if_full()
     }
 
+    /// The bytes that it takes in a Redis listpack.
+    #[inline]
+    pub(super) fn listpack_len(self) -> usize {
+        match self {
+            Self::Integer(integer) => packed::listpack_integer_len(integer),
+            _ => packed::listpack_text_len(self.text_len()),
+        }
+    }
+
+    pub(super) fn write_to(self, listpack: &mut packed::ListpackWriter) {
+        match self {
+            Self::Integer(integer) => listpack.integer(integer),
+            _ => self.with_text(|text| listpack.text(text)),
+        }
+    }
+
     #[inline]
     pub(super) fn encode_into(self, out: &mut Encoded) {
         match self {

@@ -11,6 +11,7 @@ mod value_type;
 pub mod hash;
 pub mod list;
 pub mod set;
+pub mod stream;
 pub mod string;
 pub mod zset;
 
@@ -24,4 +25,5 @@ value::value_types! {
     Set(set::Set),
     Hash(hash::Hash),
     List(list::List),
+    Stream(stream::Stream),
 }

@@ -130,12 +130,51 @@ SORT {z} BY n*|none [LIMIT {index} {index}] [DESC] [GET #|n*|hash*->1]*
 RENAME|COPY {list} {list}
 RENAME|COPY {hash} {hash}
 RENAME|COPY {set} {set}
+XADD {x} [NOMKSTREAM] {next} {member} {member} [{small} {integer}]*
+XADD {x} {next} user {small} post {integer}
+XADD {x} {next} user {small} post {value}
+XADD {x} [KEEPREF|DELREF|ACKED] MAXLEN [=|~] {length} {next} a b
+XADD {x} {id} a b
+XTRIM {x} MAXLEN [=|~] {length} [LIMIT {length}] [KEEPREF|DELREF|ACKED]
+XTRIM {x} MINID [=|~] {id} [KEEPREF|DELREF|ACKED]
+XLEN {x}
+XRANGE|XREVRANGE {x} {edge} {edge} [COUNT {small}]
+XDEL {x} {id} [{id}]*
+XDELEX {x} [KEEPREF|DELREF|ACKED] IDS 2 {id} {id}
+XACKDEL {x} g|h [KEEPREF|DELREF|ACKED] IDS 2 {id} {id}
+XSETID {x} {next} [ENTRIESADDED {length}] [MAXDELETEDID {id}]
+XREAD [COUNT {small}] STREAMS {x} {x} {id} $|+|0
+XREADGROUP GROUP g|h ann|bob [COUNT {small}] [NOACK] STREAMS {x} >
+XREADGROUP GROUP g|h ann|bob [COUNT {small}] STREAMS {x} {x} >|0 {id}
+XGROUP CREATE {x} g|h $|0|0 [MKSTREAM] [ENTRIESREAD {small}]
+XGROUP SETID {x} g|h {id} [ENTRIESREAD {small}]
+XGROUP CREATECONSUMER|DELCONSUMER {x} g|h ann|bob
+XGROUP DESTROY {x} h
+XACK {x} g|h {id} [{id}]*
+XNACK {x} g|h SILENT|FAIL|FATAL IDS 2 {id} {id} [RETRYCOUNT {small}] [FORCE]
+XCLAIM {x} g|h ann|bob 0|900000 {id} [{id}]* [RETRYCOUNT {small}] [FORCE] [JUSTID] [LASTID {id}]
+XAUTOCLAIM {x} g|h ann|bob 0|900000 {edge} [COUNT {small}] [JUSTID]
+XPENDING {x} g|h
+XINFO GROUPS {x}
+GEOADD {g} [NX|XX] [CH] {longitude} {latitude} {member} [{longitude} {latitude} {member}]*
+GEOPOS|GEOHASH {g} [{member}]*
+GEODIST {g} {small} {small} [m|km|ft|mi]
+GEOSEARCH {g} FROMLONLAT {longitude} {latitude} BYRADIUS {radius} km|mi [ASC|DESC] [WITHCOORD] [WITHDIST] [WITHHASH]
+GEOSEARCH {g} FROMMEMBER {small} BYBOX {radius} {radius} km [COUNT {small} ANY] [WITHDIST]
+GEOSEARCHSTORE geo {g} FROMLONLAT {longitude} {latitude} BYBOX {radius} {radius} km [COUNT {length}] [STOREDIST]
+GEORADIUS|GEORADIUS_RO {g} {longitude} {latitude} {radius} km [WITHDIST] [STORE|STOREDIST geo]
+GEORADIUSBYMEMBER|GEORADIUSBYMEMBER_RO {g} {small} {radius} km [DESC] [STORE geo]
 EVAL return(redis.call('zincrby',KEYS[1],ARGV[1],'7')) 1 {z} {small}
 """.strip().splitlines()
 
 
 # A mistake in one of these could start a timer, or make the reply a matter of chance.
-FRAGILE = ("EXPIREAT", "HEXPIREAT", "EVAL", "SPOP", "SRANDMEMBER")
+FRAGILE = ("EXPIREAT", "HEXPIREAT", "EVAL", "SPOP", "SRANDMEMBER", "XADD")
+
+# What only Redis 8.8 can run or store, and what Redis 6.2 cannot.
+NEWEST = ("XDELEX", "XACKDEL", "XNACK", "KEEPREF", "DELREF", "ACKED")
+AFTER_62 = (*NEWEST, "HEXPIREAT", "HGETEX", "HSETEX", "ENTRIESREAD", "ENTRIESADDED", "MAXDELETEDID")
+LACKS = {"tallybit": (), "redis": (), "valkey": NEWEST, "redis62": AFTER_62}
 
 # Past the packed sizes, these list their elements in an order of each server's own.
 UNORDERED = {"SMEMBERS": 1, "SINTER": 1, "SUNION": 1, "SDIFF": 1, "HKEYS": 1, "HVALS": 1, "HGETALL": 2}
@@ -145,6 +184,7 @@ class Generator:
     def __init__(self, seed, mistakes=0.12):
         self.rng = random.Random(seed)
         self.mistakes = mistakes
+        self.clock = 0
 
     def draw(self, name):
         rng, pick = self.rng, self.rng.choice
@@ -155,6 +195,23 @@ class Generator:
                 return f"{pick(['set', 'hash', 'list']) if rng.random() < 0.02 else name}{rng.randrange(3)}"
             case "h":
                 return f"h{rng.randrange(3)}"
+            case "x" | "g":
+                return "list0" if rng.random() < 0.01 else f"{name}{rng.randrange(2)}"
+            case "next":
+                self.clock += rng.randrange(2)
+                return f"{self.clock}-{pick([0, 0, 1, 2])}"
+            case "id":
+                return f"{max(self.clock - rng.randrange(pick([4, 20])), 0)}{pick(['', '-0', '-1'])}"
+            case "edge":
+                return pick(["-", "+", self.draw("id"), "(" + self.draw("id")])
+            case "length":
+                return rng.randrange(40)
+            case "longitude":
+                return pick([rng.uniform(-180, 180), rng.uniform(8, 12), rng.uniform(178, 180.1)])
+            case "latitude":
+                return pick([rng.uniform(-86, 86), rng.uniform(58, 62)])
+            case "radius":
+                return pick([0, 50, 400, 3000, 20_000]) * rng.random()
             case "key":
                 return self.draw(pick([*"zsnh", "set", "hash", "list"]))
             case "member":
@@ -213,7 +270,9 @@ class Generator:
         is_fragile = "lex" in words or "EXAT" in words or words[0] in FRAGILE
         if rng.random() < self.mistakes and len(words) > 2 and not is_fragile:
             at = rng.randrange(2, len(words))
-            words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(JUNK)]])
+            # Redis's LSET wraps round at the largest indexes, as the manual says.
+            junk = [word for word in JUNK if words[0] != "LSET" or len(word) < 19]
+            words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(junk)]])
         return words
 
     def batch(self):

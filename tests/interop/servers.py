@@ -1,6 +1,7 @@
 """The programs under test, and comparing what two servers hold."""
 
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,8 @@ from wire import peer, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 CLIENTS = Path(__file__).with_name("clients")
-PEERS = ["redis62", "redis", "valkey"]
+LIBRARY = "#!lua name=a_library\nredis.register_function('like', function(keys) return redis.call('INCR', keys[1]) end)"
+PEERS =  ["redis62", "redis", "valkey"]
 
 
 def binary(kind):
@@ -51,6 +53,15 @@ def value_of(client, key):
             return client.smembers(key)
         case b"list":
             return client.lrange(key, 0, -1)
+        case b"stream":
+            groups = {
+                (group["name"], group["last-delivered-id"]): [
+                    (pending["message_id"], pending["consumer"])
+                    for pending in client.xpending_range(key, group["name"], "-", "+", 10**6)
+                ]
+                for group in client.xinfo_groups(key)
+            }
+            return client.xrange(key), client.xinfo_stream(key)["last-generated-id"], groups
     fields = client.hgetall(key)
     # Redis before 7.4 has no deadlines for fields.
     has_deadlines = not client.info("server")["redis_version"].startswith("6.")
@@ -59,8 +70,10 @@ def value_of(client, key):
 
 
 def contents(server, databases=(0, 1, 2)):
-    """Every key's value, and whether it expires."""
+    """Every key's value, and whether it expires. Also the function libraries."""
     found = {}
+    if b"_library" in (libraries := server.client.call("FUNCTION", "LIST", "WITHCODE")):
+        found["functions"] = re.findall(rb"#!lua.*\n.*", libraries)
     for db in databases:
         with connect(server, db=db, protocol=2) as client:
             for key in client.keys():

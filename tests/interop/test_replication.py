@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import pytest
 import redis
-from generator import Generator
-from servers import PEERS, ROOT, binary, connect, contents, wait_for_link, wait_for_offset
-from wire import Client, free_port, peer, wait_until
+from generator import LACKS, Generator
+from servers import LIBRARY, PEERS, ROOT, binary, connect, contents, wait_for_link, wait_for_offset
+from wire import Client, encode, free_port, peer, wait_until
 
 PAIRS = [
     *((kind, "tallybit", diskless) for kind in PEERS for diskless in ("yes", "no")),
@@ -30,6 +30,9 @@ def write(primary, seed, avoided):
         if step % 100 == 0:
             client.call("BITATLEAST", "most", 2, "s0", "s1", "s2")
             client.call("BITID", "ids", step, seed)
+            if "FUNCTION" not in avoided:
+                client.call("FUNCTION", "LOAD", "REPLACE", f"{LIBRARY} -- {step}")
+                client.call("FCALL", "like", 1, "likes")
             client.call("BITQUERYSTORE", "asked", "streak(2, k1..k3) or not k1", 3, "s0", "s1", "s2")
             client.call("BITFROM", "audience", "ids", "MAP", "ids")
             client.call("SPOP", "set0", 2)
@@ -38,12 +41,15 @@ def write(primary, seed, avoided):
 @pytest.mark.parametrize(("primary_kind", "replica_kind", "diskless"), PAIRS)
 def test_a_pair_ends_equal_after_writes_and_a_cut_link(start, primary_kind, replica_kind, diskless):
     flags = ["--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", 0, "--repl-backlog-size", "200mb"]
+    if replica_kind == "redis62":
+        flags += ["--rdb-version-limit", 9]
     primary, replica = start(primary_kind, *flags), start(replica_kind)
     # Redis and Valkey pad a string for a BITFIELD that fails, but do not tell their replicas.
     avoided = ["FAIL"] if primary_kind in PEERS else []
+    avoided += [*LACKS[primary_kind], *LACKS[replica_kind]]
     # Redis 6.2.6, at either end, crashes when ZRANGESTORE starts with a long member.
     if "redis62" in (primary_kind, replica_kind):
-        avoided += ["ZRANGESTORE", "HEXPIREAT", "HGETEX", "HSETEX"]
+        avoided += ["ZRANGESTORE", "FUNCTION"]
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(write, primary, seed, avoided) for seed in range(2)]
         wait_until(lambda: primary.client.call("DBSIZE") != b":0\r\n")
@@ -62,6 +68,22 @@ def test_a_pair_ends_equal_after_writes_and_a_cut_link(start, primary_kind, repl
     assert primary.client.info()["sync_full"] == "1"
     primary.client.call("SET", "last", 1)
     assert primary.client.call("WAIT", 1, 20_000) == b":1\r\n"
+
+
+@pytest.mark.parametrize("kind", ["tallybit", "redis"])
+def test_a_restarted_replica_goes_on_with_a_partial_sync(start, kind):
+    primary = start(kind, "--repl-diskless-sync-delay", 0)
+    replica = start("tallybit", "--replicaof", "127.0.0.1", primary.port)
+    wait_for_link(replica)
+    primary.client.load([encode("SELECT", 1), encode("INCR", "n")])
+    wait_for_offset(primary, replica)
+    replica.client.call("SAVE")
+    replica.kill()
+    primary.client.call("INCR", "n")
+    replica.start()
+    wait_for_offset(primary, replica)
+    assert contents(replica) == {(1, b"n"): (b"2", False)}
+    assert [primary.client.info()[name] for name in ("sync_full", "sync_partial_ok")] == ["1", "1"]
 
 
 def test_another_type_stops_the_link_until_skipping_is_allowed(start):

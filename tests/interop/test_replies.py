@@ -31,13 +31,14 @@ def without_padding_events(batch, events):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_commands_get_the_same_replies_and_events(start, seed):
-    servers = [start(kind, "--notify-keyspace-events", "EAnoc") for kind in ("tallybit", "redis")]
+    flags = ("--notify-keyspace-events", "EAnoc", "--stream-node-max-entries", 5)
+    servers = [start(kind, *flags) for kind in ("tallybit", "redis")]
     listeners = [Client(server.port) for server in servers]
     for server, listener in zip(servers, listeners, strict=True):
         server.client.call("HELLO", 2 + seed % 2)
         listener.call("PSUBSCRIBE", "*")
     generator = Generator(seed)
-    for _ in range(12_000):
+    for _ in range(15_000):
         batch = generator.batch()
         for command in batch:
             ours, theirs = (server.client.call(*command) for server in servers)
@@ -62,7 +63,7 @@ def test_the_case_files_hold_what_redis_replies(start, path):
     for case in re.split(r"^## ", path.read_text(), flags=re.M)[1:]:
         name, *lines = case.splitlines()
         client = Client(redis.port)
-        client.call("FLUSHALL")
+        client.load([encode("FLUSHALL"), encode("FUNCTION", "FLUSH")])
         for line in filter(None, lines) if not name.startswith("own:") else []:
             request, arrow, expected = line.partition(" => ")
             client.sock.sendall(request.encode() + b"\r\n")

@@ -16,7 +16,9 @@ fn elements(dice: &mut Dice) -> Vec<String> {
     let first = dice.below(6000) as i64 - 100;
     let step = [1, 1, 13, 1 << 16, 1 << 40][dice.below(5)];
     let count = 1 + (dice.below(3000) >> dice.below(12)) as i64;
-    let mut elements: Vec<_> = (first..first + count).map(|id| (id * step).to_string()).collect();
+    let mut elements: Vec<_> = (first..first + count)
+        .map(|id| (id * step).to_string())
+        .collect();
     if dice.below(4) == 0 {
         elements.push(dice.member(first.unsigned_abs() as usize % 50));
     }
@@ -45,7 +47,9 @@ impl Collections {
         let set = &mut self.sets[key];
         match dice.below(8) {
             0..3 => {
-                let added = members.into_iter().filter(|member| set.insert(member.clone()));
+                let added = members
+                    .into_iter()
+                    .filter(|member| set.insert(member.clone()));
                 (format!("SADD set{key} {words}"), integer(added.count()))
             }
             3 => {
@@ -53,7 +57,9 @@ impl Collections {
                 (format!("SREM set{key} {words}"), integer(removed.count()))
             }
             4 => {
-                let answers = members.iter().map(|member| integer(set.contains(member).into()));
+                let answers = members
+                    .iter()
+                    .map(|member| integer(set.contains(member).into()));
                 (format!("SMISMEMBER set{key} {words}"), array(answers))
             }
             5 => (format!("SORT set{key} ALPHA"), texts(&*set)),
@@ -65,7 +71,10 @@ impl Collections {
                     _ => ("SDIFFSTORE", &self.sets[a] - &self.sets[b]),
                 };
                 self.sets[key] = result;
-                (format!("{name} set{key} set{a} set{b}"), integer(self.sets[key].len()))
+                (
+                    format!("{name} set{key} set{a} set{b}"),
+                    integer(self.sets[key].len()),
+                )
             }
         }
     }
@@ -76,9 +85,16 @@ impl Collections {
         match dice.below(3) {
             0 => {
                 let value = dice.member(before);
-                let pairs: String = fields.iter().map(|field| format!(" {field} {value}")).collect();
-                self.hash.extend(fields.into_iter().map(|field| (field, value.clone())));
-                (format!("HSET hash{pairs}"), integer(self.hash.len() - before))
+                let pairs: String = fields
+                    .iter()
+                    .map(|field| format!(" {field} {value}"))
+                    .collect();
+                self.hash
+                    .extend(fields.into_iter().map(|field| (field, value.clone())));
+                (
+                    format!("HSET hash{pairs}"),
+                    integer(self.hash.len() - before),
+                )
             }
             1 => {
                 let removed = fields.iter().filter_map(|field| self.hash.remove(field));
@@ -86,8 +102,15 @@ impl Collections {
                 (format!("HDEL hash {}", fields.join(" ")), reply)
             }
             _ => {
-                let value = |field| self.hash.get(field).map_or(b"$-1\r\n".into(), |value| bulk(value.as_bytes()));
-                (format!("HMGET hash {}", fields.join(" ")), array(fields.iter().map(value)))
+                let value = |field| {
+                    self.hash
+                        .get(field)
+                        .map_or(b"$-1\r\n".into(), |value| bulk(value.as_bytes()))
+                };
+                (
+                    format!("HMGET hash {}", fields.join(" ")),
+                    array(fields.iter().map(value)),
+                )
             }
         }
     }
@@ -109,13 +132,19 @@ impl Collections {
             2 => {
                 list.drain(..start / 4);
                 list.truncate(4000);
-                (format!("LTRIM list {} {}", start / 4, start / 4 + 3999), b"+OK\r\n".into())
+                (
+                    format!("LTRIM list {} {}", start / 4, start / 4 + 3999),
+                    b"+OK\r\n".into(),
+                )
             }
             3 if start < list.len() => {
                 let pivot = list[start].clone();
                 let first = list.iter().position(|item| *item == pivot).unwrap();
                 list.insert(first, items[0].clone());
-                (format!("LINSERT list BEFORE {pivot} {}", items[0]), integer(list.len()))
+                (
+                    format!("LINSERT list BEFORE {pivot} {}", items[0]),
+                    integer(list.len()),
+                )
             }
             4 if start < list.len() => {
                 let unwanted = list[start].clone();

@@ -15,7 +15,7 @@ fn every_case_gets_its_replies() {
         {
             let (name, script) = case.split_once('\n').unwrap();
             println!("{name}");
-            janitor.expect("FLUSHALL");
+            janitor.expect("FLUSHALL\nFUNCTION FLUSH");
             server.client().expect(script);
             count += 1;
         }
@@ -37,9 +37,10 @@ fn the_command_reference_is_current() {
 fn no_arguments_make_a_command_panic() {
     const WORDS: &str = "s z h set hash list none 0 1 2 -1 3 64 1.5 -inf (1 [a + - '' 9223372036854775807 -9223372036854775808 4294967295 \
         NX GET SET u8 i64 #9 COUNT LIMIT MIN BIT AND NOT WITHSCORES BYLEX EX PXAT DB MATCH * WEIGHTS REPLACE ID TYPE get \
-        FIELDS LEFT BEFORE RANK BY STORE ALPHA";
+        FIELDS LEFT BEFORE RANK BY STORE ALPHA x x g g 1-1 > $ STREAMS IDS MAXLEN ~ FULL km k1 UNION MAP";
     const ENDS_THE_TEST: &str = "shutdown quit sync psync monitor replconf replicaof slaveof multi wait waitaof bzpopmin bzpopmax \
-        bzmpop blpop brpop blmove blmpop brpoplpush subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe client|pause client|reply client|kill hello";
+        bzmpop blpop brpop blmove blmpop brpoplpush subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe client|pause client|reply client|kill hello \
+        migrate failover acl|setuser client|tracking";
     let (_server, mut client) = Server::started("--proto-max-bulk-len 1mb");
     let (words, mut rng) = (
         WORDS.split_whitespace().collect::<Vec<_>>(),
@@ -50,7 +51,7 @@ fn no_arguments_make_a_command_panic() {
             .split_whitespace()
             .any(|ending| ending == *name)
     }) {
-        client.expect("SELECT 0\nFLUSHALL\nSET s 12\nZADD z 1 a 2 7\nPFADD h a\nSADD set 1 a\nHSET hash 1 2\nRPUSH list 1 2 1");
+        client.expect("SELECT 0\nFLUSHALL\nSET s 12\nZADD z 1 a 2 7\nPFADD h a\nSADD set 1 a\nHSET hash 1 2\nRPUSH list 1 2 1\nXADD x 1-1 a b\nXGROUP CREATE x g 0");
         let mut arguments = || {
             (0..rng.usize(..7))
                 .map(|at| {

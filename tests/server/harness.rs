@@ -356,6 +356,16 @@ impl Client {
                     .collect();
                 format!("{fields:?} {deadlines:?}")
             }
+            // A consumer's times are those at which a log was replayed.
+            "+stream" => {
+                let mut words = self.words(&format!("XINFO STREAM {key} FULL COUNT 0"));
+                for at in 1..words.len() {
+                    if ["seen-time", "active-time"].contains(&&*words[at - 1]) {
+                        words[at].clear();
+                    }
+                }
+                words.join(" ")
+            }
             "+list" => self.call(&format!("LRANGE {key} 0 -1")),
             _ => self.call_words(&[b"DUMP", key.as_bytes()]),
         }

@@ -94,7 +94,7 @@ fn shutdown(call: &mut Call) -> Outcome {
     let is_busy = call.client.conditions.contains(Condition::SCRIPT_BUSY);
     ensure(
         !is_busy || flags.contains(ShutdownFlags::NOSAVE),
-        CommandError::Busy,
+        CommandError::Busy(call.client.node.scripts.busy_with()),
     )?;
     call.keys.wait_on(|| node.shut_down(flags))?;
     call.client.interrupt(Interruption::Close);

@@ -108,7 +108,8 @@ fn replconf(call: &mut Call) -> Outcome {
                     .and_then(parse_digits)
                     >= Some(9)
             }
-            // Wishes that a replica can do without. b"RDB-NO-COMPRESS" | b"RDB-NO-CHECKSUM" => {}
+            // Wishes that a replica can do without.
+            b"RDB-NO-COMPRESS" | b"RDB-NO-CHECKSUM" => {}
             _ => return Err(format!("Unrecognized REPLCONF option: {}", echo(option)).into()),
         }
     }

@@ -10,6 +10,8 @@ pub const ROWS: &[Row] = rows! {
     "dump" 2 [READONLY] [READ] dump, "key" "Returns a value in Redis's serialised form.";
     "restore" -4 [WRITE DENYOOM DANGEROUS] [REPLACE] restore,
         "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]" "Creates a key from the reply of DUMP.";
+    "restore-asking" -4 [WRITE DENYOOM DANGEROUS] [REPLACE] restore,
+        "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]" "The same, as MIGRATE sends it from a cluster.";
     "object" -2 [] [] bare, "" "Inspects a key.";
     "object|encoding" 3 [READONLY] [key(2, rights!(RO))] |call| inspect(call, encoding), "key" "Returns the name that Redis has for such a value's encoding.";
     "object|freq" 3 [READONLY] [key(2, rights!(RO))] |call| inspect(call, frequency), "key" "Returns a key's logarithmic count of uses.";
@@ -34,8 +36,13 @@ fn dump(call: &mut Call) -> Outcome {
 }
 
 fn restore(call: &mut Call) -> Outcome {
-    let (key, ttl, payload) = (call.key()?, call.word()?, call.word()?);
-    let (mut may_replace, mut is_absolute, mut idle, mut frequency) = (false, false, None, None);
+    let key = call.key()?;
+    let ttl = call.word()?;
+    let payload = call.word()?;
+    let mut may_replace = false;
+    let mut is_absolute = false;
+    let mut idle = None;
+    let mut frequency = None;
     while let Some(keyword) = call.keyword() {
         match &*keyword {
             b"REPLACE" => may_replace = true,
@@ -84,15 +91,11 @@ fn restore(call: &mut Call) -> Outcome {
         call.keys
             .put(key, value, deadline.into(), Event::generic("restore"));
     }
-    let usage = match call.keys.settings.usage_policy {
-        UsagePolicy::Frequency { .. } => {
-            frequency.map(|frequency| UsagePolicy::at_frequency(frequency.into(), now))
-        }
-        _ => idle.map(|seconds| {
-            UsagePolicy::at_time(now - i64::from(seconds.min(1 << 23) as u32) * 1000)
-        }),
-    };
-    if let Some(usage) = usage
+    let usage = idle
+        .map(rdb::Usage::Idle)
+        .or(frequency.map(rdb::Usage::Frequency));
+    if let Some(usage) =
+        usage.and_then(|usage| call.keys.settings.usage_policy.restored(usage, now))
         && let Some(item) = call.keys.peek(key)
     {
         item.set_usage(usage);

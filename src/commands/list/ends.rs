@@ -121,8 +121,8 @@ impl Pop {
 }
 
 impl Blocked for Pop {
-    fn is_ready(&self, value: ValueRef) -> bool {
-        List::of(value).is_ok()
+    fn is_ready(&self, _: Key, value: Option<ValueRef>, _: i64) -> bool {
+        value.is_some_and(|value| List::of(value).is_ok())
     }
 
     fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply) {
@@ -237,8 +237,8 @@ impl Move {
 }
 
 impl Blocked for Move {
-    fn is_ready(&self, value: ValueRef) -> bool {
-        List::of(value).is_ok()
+    fn is_ready(&self, _: Key, value: Option<ValueRef>, _: i64) -> bool {
+        value.is_some_and(|value| List::of(value).is_ok())
     }
 
     fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply) {

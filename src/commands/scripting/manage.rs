@@ -2,8 +2,7 @@
 
 use crate::commands::container::{bare, help};
 use crate::commands::prelude::*;
-use crate::dispatch::scripts::limits;
-use crate::script::Sha;
+use crate::script::{ScriptLimits, Sha};
 
 pub const ROWS: &[Row] = rows! {
     "script" -2 [] [] bare,
@@ -24,11 +23,11 @@ pub const ROWS: &[Row] = rows! {
 
 fn load(call: &mut Call) -> Outcome {
     let source = call.word()?;
-    let script = call
-        .client
-        .node
-        .scripts
-        .load(source, true, limits(&call.client.config))?;
+    let script =
+        call.client
+            .node
+            .scripts
+            .load(source, true, ScriptLimits::of(&call.client.config))?;
     call.reply.bulk(script.sha.digits());
     Ok(())
 }
@@ -54,8 +53,16 @@ fn flush(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn kill(call: &mut Call) -> Outcome {
-    call.client.node.scripts.watchdog.kill()?;
+/// Both `SCRIPT KILL` and `FUNCTION KILL`, each of which stops only its own kind.
+pub fn kill(call: &mut Call) -> Outcome {
+    let scripts = &call.client.node.scripts;
+    let running = scripts.busy_with();
+    let is_other_kind = !running.eq_ignore_ascii_case(call.command.first_word());
+    ensure(
+        !is_other_kind || scripts.watchdog.slow_scripts() == 0,
+        CommandError::Busy(running),
+    )?;
+    scripts.watchdog.kill()?;
     call.reply.ok();
     Ok(())
 }

@@ -223,9 +223,10 @@ fn ztop(call: &mut Call) -> Outcome {
                 top_of_intersection(sets, operation.aggregate, &mut top);
             }
             let total = top.total();
+            let longest = top.longest_member();
             let mut entries = top.into_entries();
             // A result that is stored packed has no negative zero.
-            if total <= operation.packing.zset_entries {
+            if total <= operation.packing.zset_entries && longest <= operation.packing.zset_value {
                 entries.iter_mut().for_each(|entry| entry.score += 0.0);
             }
             call.reply.array(2);

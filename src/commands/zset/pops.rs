@@ -92,8 +92,8 @@ impl Pop {
 }
 
 impl Blocked for Pop {
-    fn is_ready(&self, value: ValueRef) -> bool {
-        SortedSet::of(value).is_ok()
+    fn is_ready(&self, _: Key, value: Option<ValueRef>, _: i64) -> bool {
+        value.is_some_and(|value| SortedSet::of(value).is_ok())
     }
 
     fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply) {

@@ -10,6 +10,7 @@ use crate::config::Packing;
 use crate::types::{Element, Emit, ExpiredParts, ValueType, emit_in_batches};
 
 const PLAIN: u8 = 4;
+const ZIPMAP: u8 = 9;
 const ZIPLIST: u8 = 13;
 const LISTPACK: u8 = 16;
 /// With deadlines: Valkey's form, which has the number of one from Redis's release candidates.
@@ -100,7 +101,7 @@ impl ValueType for Hash {
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
         match rdb_type {
             PLAIN | EARLY_TIMED | TIMED => read_fields(rdb_type, input, packing).map(Some),
-            ZIPLIST | LISTPACK | EARLY_TIMED_LISTPACK | TIMED_LISTPACK => {
+            ZIPMAP | ZIPLIST | LISTPACK | EARLY_TIMED_LISTPACK | TIMED_LISTPACK => {
                 read_packed(rdb_type, input, packing).map(Some)
             }
             _ => Ok(None),
@@ -195,10 +196,10 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         input.time()?;
     }
     let bytes = input.string()?;
-    let elements = if rdb_type == ZIPLIST {
-        packed::ziplist(&bytes)
-    } else {
-        packed::listpack(&bytes)
+    let elements = match rdb_type {
+        ZIPMAP => packed::zipmap(&bytes),
+        ZIPLIST => packed::ziplist(&bytes),
+        _ => packed::listpack(&bytes),
     };
     let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
     let mut hash = Hash::default();

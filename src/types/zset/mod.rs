@@ -4,6 +4,7 @@ mod algebra;
 mod block;
 mod block_edit;
 mod entry;
+pub mod geo;
 mod indexed;
 mod probe;
 mod range;

@@ -65,6 +65,15 @@ impl<'a> Top<'a> {
         self.total
     }
 
+    /// In bytes, among those that it still has, which are all while there are only a few hundred.
+    pub fn longest_member(&self) -> usize {
+        self.candidates
+            .iter()
+            .map(|entry| entry.member.text_len())
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The best first.
     pub fn into_entries(mut self) -> Vec<Entry<'a>> {
         let order = self.best_first();

@@ -1,0 +1,144 @@
+//! Adding places, and asking about them by name.
+
+use crate::commands::prelude::*;
+use crate::types::zset::geo::Point;
+use crate::types::zset::{Member, SortedSet, SortedSetRef};
+
+pub const ROWS: &[Row] = rows! {
+    "geoadd" -5 [WRITE DENYOOM] [CHANGE] geoadd,
+        "key [<NX | XX>] [CH] longitude latitude member [longitude latitude member ...]" "Adds places, or moves them.";
+    "geopos" -2 [READONLY] [READ] geopos, "key [member [member ...]]" "Returns the longitude and latitude of places.";
+    "geohash" -2 [READONLY] [READ] geohash, "key [member [member ...]]" "Returns the geohashes of places.";
+    "geodist" -4 [READONLY] [READ] geodist, "key member1 member2 [<M | KM | FT | MI>]" "Returns the distance between two places.";
+};
+
+pub fn parse_point(call: &mut Call) -> Outcome<Point> {
+    let point = Point {
+        longitude: double(call.word()?)?,
+        latitude: double(call.word()?)?,
+    };
+    if !point.is_valid() {
+        return Err(format!(
+            "invalid longitude,latitude pair {:.6},{:.6}",
+            point.longitude, point.latitude
+        )
+        .into());
+    }
+    Ok(point)
+}
+
+/// The metres in a unit.
+pub fn parse_unit(call: &mut Call) -> Outcome<f64> {
+    match call.keyword().as_deref() {
+        Some(b"M") => Ok(1.0),
+        Some(b"KM") => Ok(1000.0),
+        Some(b"FT") => Ok(0.3048),
+        Some(b"MI") => Ok(1609.34),
+        _ => Err("unsupported unit provided. please use M, KM, FT, MI".into()),
+    }
+}
+
+pub fn locate(set: SortedSetRef, name: &[u8]) -> Option<Point> {
+    set.score(Member::new(name)).map(Point::of_score)
+}
+
+pub fn write_point(reply: &mut Reply, point: Point) {
+    reply.array(2);
+    reply.double(point.longitude);
+    reply.double(point.latitude);
+}
+
+/// With four decimals.
+pub fn write_distance(reply: &mut Reply, distance: f64) {
+    let scaled = (distance * 10_000.0).round_ties_even() as u64;
+    reply.bulk(format!("{}.{:04}", scaled / 10_000, scaled % 10_000));
+}
+
+fn geoadd(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let mut may_add = true;
+    let mut may_move = true;
+    let mut counts_moves = false;
+    loop {
+        match call.args.get(0).map(Keyword::new).as_deref() {
+            Some(b"NX") => may_move = false,
+            Some(b"XX") => may_add = false,
+            Some(b"CH") => counts_moves = true,
+            _ => break,
+        }
+        call.args.next();
+    }
+    ensure(
+        !call.args.is_empty() && call.args.len().is_multiple_of(3) && (may_add || may_move),
+        CommandError::Syntax,
+    )?;
+    let mut places = Vec::new();
+    while !call.args.is_empty() {
+        places.push((parse_point(call)?.score(), Member::new(call.word()?)));
+    }
+    let packing = call.keys.settings.packing;
+    let mut added = 0;
+    let mut moved = 0;
+    call.keys.edit(
+        key,
+        Event::zset("zadd"),
+        |set: &mut SortedSet| -> Outcome<usize> {
+            if may_add {
+                set.expect(places.len(), packing);
+            }
+            for (score, member) in places {
+                set.upsert(member, packing, |old| {
+                    match old {
+                        None if may_add => added += 1,
+                        Some(old) if may_move && old != score => moved += 1,
+                        _ => return None,
+                    }
+                    Some(score)
+                });
+            }
+            Ok(added + moved)
+        },
+    )?;
+    call.reply
+        .integer(if counts_moves { added + moved } else { added });
+    Ok(())
+}
+
+fn describe_each(call: &mut Call, describe: fn(&mut Reply, Option<Point>)) -> Outcome {
+    let key = call.key()?;
+    let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
+    call.reply.array(call.args.len());
+    for name in call.args {
+        describe(call.reply, locate(set, name));
+    }
+    Ok(())
+}
+
+fn geopos(call: &mut Call) -> Outcome {
+    describe_each(call, |reply, point| match point {
+        Some(point) => write_point(reply, point),
+        None => reply.null_array(),
+    })
+}
+
+fn geohash(call: &mut Call) -> Outcome {
+    describe_each(call, |reply, point| {
+        reply.optional_bulk(point.map(Point::geohash))
+    })
+}
+
+fn geodist(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    let names = [call.word()?, call.word()?];
+    let unit = match call.args.len() {
+        0 => 1.0,
+        1 => parse_unit(call)?,
+        _ => return Err(CommandError::Syntax),
+    };
+    let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
+    match names.map(|name| locate(set, name)) {
+        [Some(from), Some(to)] => write_distance(call.reply, from.distance(to) / unit),
+        _ => call.reply.null(),
+    }
+    Ok(())
+}

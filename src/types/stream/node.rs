@@ -1,0 +1,191 @@
+//! About a hundred neighbouring entries in one buffer.
+//!
+//! The buffer starts with the length and the bytes of its first entry's field names. Then each entry
+//! is a tag, its id as a distance from the node's, and a body. The tag is the body's length above two
+//! flags. A body is only values if the names are the node's, and otherwise names and values in turn.
+
+use super::StreamId;
+use crate::memory::SharedBytes;
+use crate::text::{push_varint, take_varint};
+use crate::types::element::{Element, Encoded, encoded_len};
+
+const DELETED: u64 = 1;
+const SAME_NAMES: u64 = 2;
+const FLAG_BITS: u32 = 2;
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub id: StreamId,
+    /// Empty if the body has its own.
+    pub(super) names: &'a [u8],
+    body: &'a [u8],
+    /// Where its tag lies in the node.
+    pub(super) position: usize,
+}
+
+pub(super) fn elements(mut bytes: &[u8]) -> impl Iterator<Item = Element<'_>> {
+    std::iter::from_fn(move || (!bytes.is_empty()).then(|| Element::take(&mut bytes)))
+}
+
+impl<'a> Entry<'a> {
+    /// The number of its fields.
+    #[inline]
+    pub fn len(&self) -> usize {
+        let mut rest = self.body;
+        let mut count = 0;
+        while !rest.is_empty() {
+            rest = &rest[encoded_len(rest)..];
+            count += 1;
+        }
+        if self.names.is_empty() {
+            count / 2
+        } else {
+            count
+        }
+    }
+
+    /// Each name, with its value.
+    #[inline]
+    pub fn fields(self) -> impl Iterator<Item = [Element<'a>; 2]> {
+        let Self {
+            mut names,
+            mut body,
+            ..
+        } = self;
+        std::iter::from_fn(move || {
+            if body.is_empty() {
+                return None;
+            }
+            let name = Element::take(if names.is_empty() {
+                &mut body
+            } else {
+                &mut names
+            });
+            Some([name, Element::take(&mut body)])
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Node {
+    bytes: SharedBytes,
+    /// The id of the entry that was added last, even if that is deleted.
+    pub last: StreamId,
+    pub live: u32,
+    pub deleted: u32,
+    /// What Redis's listpack would take. Nodes end where Redis's do, since trimming with `~` shows that.
+    pub listpack_bytes: usize,
+}
+
+#[inline(always)]
+fn number(bytes: &mut &[u8]) -> u64 {
+    take_varint(bytes).expect("a node is whole")
+}
+
+impl Node {
+    pub fn new<'a>(names: impl Iterator<Item = Element<'a>>) -> Self {
+        /// A listpack's header and end, and the four numbers around the names.
+        const EMPTY_LISTPACK: usize = 7 + 4 * 2;
+        let mut encoded = Encoded::new();
+        let mut listpack_bytes = EMPTY_LISTPACK;
+        for name in names {
+            name.encode_into(&mut encoded);
+            listpack_bytes += name.listpack_len();
+        }
+        let mut bytes = SharedBytes::new();
+        push_varint(&mut bytes, encoded.len() as u64);
+        bytes.extend_from_slice(&encoded);
+        Self {
+            bytes,
+            last: StreamId::MIN,
+            live: 0,
+            deleted: 0,
+            listpack_bytes,
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.heap_bytes()
+    }
+
+    /// The encoded names, and the entries after them.
+    #[inline]
+    pub fn split(&self) -> (&[u8], &[u8]) {
+        let mut bytes = &self.bytes[..];
+        let len = number(&mut bytes) as usize;
+        bytes.split_at(len)
+    }
+
+    /// `base` is the node's own id.
+    #[inline]
+    pub fn push(&mut self, base: StreamId, id: StreamId, fields: &[[Element; 2]]) {
+        let mut own = elements(self.split().0);
+        let has_same_names =
+            fields.iter().all(|[name, _]| own.next() == Some(*name)) && own.next().is_none();
+        drop(own);
+        let mut body = Encoded::new();
+        let mut listpack_bytes = if has_same_names { 2 * 2 } else { 3 * 2 };
+        for field in fields {
+            for element in &field[usize::from(has_same_names)..] {
+                element.encode_into(&mut body);
+                listpack_bytes += element.listpack_len();
+            }
+        }
+        let distance = id.millis - base.millis;
+        for difference in [distance, id.sequence.wrapping_sub(base.sequence)] {
+            listpack_bytes += Element::Integer(difference.cast_signed()).listpack_len();
+        }
+        let mut head = arrayvec::ArrayVec::<u8, 30>::new();
+        let flags = if has_same_names { SAME_NAMES } else { 0 };
+        for number in [
+            (body.len() as u64) << FLAG_BITS | flags,
+            distance,
+            id.sequence,
+        ] {
+            push_varint(&mut head, number);
+        }
+        self.bytes.reserve(head.len() + body.len());
+        self.bytes.extend_from_slice(&head);
+        self.bytes.extend_from_slice(&body);
+        self.last = id;
+        self.live += 1;
+        self.listpack_bytes += listpack_bytes;
+    }
+
+    /// Those that are not deleted.
+    #[inline]
+    pub fn entries(&self, base: StreamId) -> impl Iterator<Item = Entry<'_>> {
+        let (names, mut rest) = self.split();
+        std::iter::from_fn(move || {
+            while !rest.is_empty() {
+                let position = self.bytes.len() - rest.len();
+                let tag = number(&mut rest);
+                let id = StreamId {
+                    millis: base.millis + number(&mut rest),
+                    sequence: number(&mut rest),
+                };
+                let body = rest.split_off(..(tag >> FLAG_BITS) as usize)?;
+                if tag & DELETED == 0 {
+                    let names = if tag & SAME_NAMES == 0 { &[] } else { names };
+                    return Some(Entry {
+                        id,
+                        names,
+                        body,
+                        position,
+                    });
+                }
+            }
+            None
+        })
+    }
+
+    pub fn prefetch(&self) {
+        self.bytes.prefetch(1024);
+    }
+
+    pub fn mark_deleted(&mut self, position: usize) {
+        self.bytes.make_mut()[position] |= DELETED as u8;
+        self.live -= 1;
+        self.deleted += 1;
+    }
+}
