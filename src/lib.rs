@@ -24,6 +24,8 @@ mod types;
 
 mod rdb;
 
+mod acl;
+
 mod journal;
 
 mod keyspace;
@@ -33,6 +35,8 @@ mod persist;
 mod clients;
 
 mod pubsub;
+
+mod tracking;
 
 mod metrics;
 

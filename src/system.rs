@@ -1,6 +1,7 @@
 //! The machine: its vector instructions, and the few Linux calls that the standard library lacks.
 #![allow(unsafe_code)]
 
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
@@ -39,6 +40,38 @@ pub fn leave_terminal() -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// Makes the kernel more or less willing to end the process when memory runs out. A relative score
+/// counts from the one that the process was started with.
+pub fn set_oom_score(score: i64, is_relative: bool) -> io::Result<()> {
+    const FILE: &str = "/proc/self/oom_score_adj";
+    static FIRST: LazyLock<i64> = LazyLock::new(|| {
+        std::fs::read_to_string(FILE)
+            .unwrap_or_default()
+            .trim()
+            .parse()
+            .unwrap_or(0)
+    });
+    let first = *FIRST;
+    let score = if is_relative { first + score } else { score };
+    std::fs::write(FILE, score.clamp(-1000, 1000).to_string())
+}
+
+pub fn open_syslog(identity: CString, facility: libc::c_int) {
+    // SAFETY: the C library keeps the pointer, so the string is never freed.
+    unsafe {
+        libc::openlog(
+            identity.into_raw(),
+            libc::LOG_PID | libc::LOG_NDELAY,
+            facility,
+        )
+    }
+}
+
+pub fn syslog(priority: libc::c_int, line: &CStr) {
+    // SAFETY: the format takes exactly one string, and both end in a NUL.
+    unsafe { libc::syslog(priority, c"%s".as_ptr(), line.as_ptr()) }
 }
 
 /// The CPU time of the process in user mode, and in the kernel.

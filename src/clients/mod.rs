@@ -1,5 +1,7 @@
 //! Connected clients, as others see and reach them.
 
+mod line;
+
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed, Ordering::SeqCst
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::acl::DEFAULT_USER;
 use crate::config::{OutputLimit, OutputLimits};
 use crate::resp::{Protocol, Reply};
 use crate::system::unix_millis;
@@ -81,6 +84,11 @@ pub struct ClientInfo {
     pub name: String,
     pub lib_name: String,
     pub lib_version: String,
+    /// Until it logs in, a client counts as `default`.
+    pub user: Option<Vec<u8>>,
+    /// While it tracks keys: the connection that gets the news, or 0 for its own.
+    pub tracks_to: Option<u64>,
+    pub tracks_prefixes: bool,
     pub role: Role,
     pub protocol: Protocol,
     pub db: usize,
@@ -109,6 +117,25 @@ pub struct Traffic {
 }
 
 impl ClientInfo {
+    pub fn user_name(&self) -> &[u8] {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
+
+    pub fn redirect_id(&self) -> i64 {
+        self.tracks_to.map_or(-1, u64::cast_signed)
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of::<ClientHandle>()
+            + self.input
+            + self.output
+            + self.queued.map_or(0, |(_, bytes)| bytes)
+    }
+
+    /// Whether `maxmemory-clients` counts it, and may close it.
+    pub fn is_evictable(&self) -> bool {
+        !self.no_evict && matches!(self.role, Role::Normal | Role::Monitor)
+    }
     /// Whether its output is past the hard limit, or has been past the soft one for too long.
     pub fn breaks(&mut self, limit: OutputLimit, now: i64) -> bool {
         let is_past = |limit| limit > 0 && self.output > limit;
@@ -220,6 +247,8 @@ impl std::ops::Deref for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.0.all.lock().remove(&self.1.id);
+        // Others may still have its handle.
+        self.1.signal(Signal::KILL);
     }
 }
 

@@ -1,12 +1,18 @@
 //! What the commands that block have in common.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::deadline;
 use super::prelude::*;
-use crate::clients::Signal;
+use crate::acl::User;
+use crate::clients::{ClientHandle, Signal};
 use crate::dispatch::interruption::{Blocking, Interruption};
-use crate::keyspace::Blocked;
+use crate::dispatch::permission::refusal;
+use crate::keyspace::{Blocked, LockedKeys};
+use crate::metrics::Count;
+use crate::node::Node;
+use crate::resp::OwnedArgs;
 use crate::system::has_hung_up;
 use crate::text::parse_double;
 
@@ -57,6 +63,46 @@ pub fn serve_now<T: Typed>(call: &mut Call, names: Args, action: &impl Blocked) 
     Ok(false)
 }
 
+/// A blocked command whose user may lose the right to it meanwhile.
+struct Permitted<B> {
+    action: B,
+    node: &'static Node,
+    client: Arc<ClientHandle>,
+    user: Arc<User>,
+    command: &'static Command,
+    request: OwnedArgs,
+}
+
+impl<B: Blocked> Blocked for Permitted<B> {
+    fn is_ready(&self, key: Key, value: Option<ValueRef>, now: i64) -> bool {
+        self.action.is_ready(key, value, now)
+    }
+
+    fn depends_on_time(&self) -> bool {
+        self.action.depends_on_time()
+    }
+
+    fn destination(&self) -> Option<&[u8]> {
+        self.action.destination()
+    }
+
+    fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply) {
+        let user = self.node.users.current(&self.user);
+        let Some(refusal) = refusal(&user, self.command, self.request.args()) else {
+            return self.action.serve(keys, key, reply);
+        };
+        let error = format!("NOPERM {}", refusal.message(&user, false));
+        self.node
+            .deny(refusal.denial(&user, "toplevel"), &self.client);
+        self.node
+            .stats
+            .own()
+            .count(self.command.id, Count::Rejected, 1);
+        self.node.stats.note_error(&error);
+        reply.error(error);
+    }
+}
+
 /// Leaves the client waiting until one of the keys can serve it.
 pub fn block(
     call: &mut Call,
@@ -66,6 +112,14 @@ pub fn block(
 ) {
     let handle = call.client.handle.clone();
     let wake = handle.wake.clone();
+    let action = Permitted {
+        action,
+        node: call.client.node,
+        client: handle.clone(),
+        user: call.client.user.clone(),
+        command: call.command,
+        request: call.request.collect(),
+    };
     let is_connected =
         move || !handle.has(Signal::KILL | Signal::UNBLOCK) && !has_hung_up(handle.socket.fd);
     let reply = Reply::new(call.reply.protocol);

@@ -10,8 +10,10 @@ mod scanning;
 use crate::dispatch::catalog::UnknownRename;
 use crate::dispatch::table::{CommandTable, Family};
 
+mod acl;
 mod admin;
 mod bitmap;
+mod cluster;
 mod connection;
 mod geo;
 mod hash;
@@ -42,7 +44,9 @@ const FAMILIES: &[Family] = &[
     scripting::FAMILY,
     pubsub::FAMILY,
     connection::FAMILY,
+    acl::FAMILY,
     admin::FAMILY,
+    cluster::FAMILY,
 ];
 
 /// The table, with `rename-command` applied.

@@ -1,8 +1,10 @@
 //! The directives that have an effect. `redis.conf.example` explains each.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
+use super::limits::*;
 use super::setting::*;
 use super::{Active, Change};
 
@@ -16,8 +18,8 @@ macro_rules! directives {
             pub file: Option<PathBuf>,
             /// `rename-command` pairs. An empty new name disables the command.
             pub renamed_commands: Vec<(String, String)>,
-            /// The hashes from a `user default` line, unless it has none.
-            pub user_passwords: Option<Vec<super::password::PasswordHash>>,
+            /// Where each `user` line stands, and its words from the name on.
+            pub user_lines: Vec<(String, Vec<Vec<u8>>)>,
             pub(super) inert: BTreeMap<&'static str, Vec<u8>>,
         }
 
@@ -49,22 +51,33 @@ directives! {
     tcp_keepalive: u32 = "300", AnyTime, ["tcp-keepalive"], 0..=INT_MAX;
     timeout: u32 = "0", AnyTime, ["timeout"], 0..=INT_MAX;
     maxclients: u32 = "10000", AnyTime, ["maxclients"], 1..=u32::MAX.into();
+    bind_source_addr: Option<IpAddr> = "", AnyTime, ["bind-source-addr"];
+    socket_mark_id: u32 = "0", AtStart, ["socket-mark-id"], 0..=u32::MAX.into();
 
     // Access
     protected_mode: bool = "yes", AnyTime, ["protected-mode"];
     requirepass: Vec<u8> = "", AnyTime, ["requirepass"];
+    aclfile: PathBuf = "", AtStart, ["aclfile"];
+    acl_pubsub_default: ChannelDefault = "resetchannels", AnyTime, ["acl-pubsub-default"];
+    acllog_max_len: i64 = "128", AnyTime, ["acllog-max-len"], 0..=i64::MAX;
     enable_protected_configs: Allowed = "no", AtStart, ["enable-protected-configs"];
     enable_debug_command: Allowed = "no", AtStart, ["enable-debug-command"];
     tls_port: u32 = "0", AtStart, ["tls-port"], 0..=65535;
-    tls_cert_file: PathBuf = "", AtStart, ["tls-cert-file"];
-    tls_key_file: PathBuf = "", AtStart, ["tls-key-file"];
-    tls_ca_cert_file: PathBuf = "", AtStart, ["tls-ca-cert-file"];
-    tls_ca_cert_dir: PathBuf = "", AtStart, ["tls-ca-cert-dir"];
-    tls_client_cert_file: PathBuf = "", AtStart, ["tls-client-cert-file"];
-    tls_client_key_file: PathBuf = "", AtStart, ["tls-client-key-file"];
-    tls_auth_clients: ClientCertificates = "yes", AtStart, ["tls-auth-clients"];
-    tls_protocols: TlsVersions = "", AtStart, ["tls-protocols"];
+    tls_cert_file: PathBuf = "", AnyTime, ["tls-cert-file"];
+    tls_key_file: PathBuf = "", AnyTime, ["tls-key-file"];
+    tls_ca_cert_file: PathBuf = "", AnyTime, ["tls-ca-cert-file"];
+    tls_ca_cert_dir: PathBuf = "", AnyTime, ["tls-ca-cert-dir"];
+    tls_client_cert_file: PathBuf = "", AnyTime, ["tls-client-cert-file"];
+    tls_client_key_file: PathBuf = "", AnyTime, ["tls-client-key-file"];
+    tls_auth_clients: ClientCertificates = "yes", AnyTime, ["tls-auth-clients"];
+    tls_protocols: TlsVersions = "", AnyTime, ["tls-protocols"];
     tls_replication: bool = "no", AnyTime, ["tls-replication"];
+    tls_cluster: bool = "no", AnyTime, ["tls-cluster"];
+    tls_auth_clients_user: CertificateUser = "off", AnyTime, ["tls-auth-clients-user"];
+    tls_ciphers: Vec<u8> = "", AnyTime, ["tls-ciphers"];
+    tls_ciphersuites: Vec<u8> = "", AnyTime, ["tls-ciphersuites"];
+    tls_prefer_server_ciphers: bool = "no", AnyTime, ["tls-prefer-server-ciphers"];
+    tls_session_caching: bool = "yes", AnyTime, ["tls-session-caching"];
 
     // Process
     threads: u32 = "0", AtStart, ["threads"], 0..=256;
@@ -74,6 +87,12 @@ directives! {
     pidfile: PathBuf = "", AtStart, ["pidfile"];
     logfile: PathBuf = "", AtStart, ["logfile"];
     loglevel: LogLevel = "notice", AnyTime, ["loglevel"];
+    hide_user_data_from_log: bool = "no", AnyTime, ["hide-user-data-from-log"];
+    syslog_enabled: bool = "no", AtStart, ["syslog-enabled"];
+    syslog_ident: Vec<u8> = "redis", AtStart, ["syslog-ident"];
+    syslog_facility: Facility = "local0", AtStart, ["syslog-facility"];
+    oom_score_adj: OomAdjustment = "no", AnyTime, ["oom-score-adj"];
+    oom_score_adj_values: OomScores = "0 200 800", AnyTime, ["oom-score-adj-values"];
     shutdown_on_sigint: ShutdownFlags = "default", AnyTime, ["shutdown-on-sigint"];
     shutdown_on_sigterm: ShutdownFlags = "default", AnyTime, ["shutdown-on-sigterm"];
     shutdown_timeout: u32 = "10", AnyTime, ["shutdown-timeout"], 0..=INT_MAX;
@@ -82,6 +101,8 @@ directives! {
     maxmemory: Size = "0", AnyTime, ["maxmemory"];
     maxmemory_policy: Policy = "noeviction", AnyTime, ["maxmemory-policy"];
     maxmemory_samples: u32 = "5", AnyTime, ["maxmemory-samples"], 1..=64;
+    maxmemory_clients: ClientMemory = "0", AnyTime, ["maxmemory-clients"];
+    tracking_table_max_keys: i64 = "1000000", AnyTime, ["tracking-table-max-keys"], 0..=i64::MAX;
     lfu_log_factor: u32 = "10", AnyTime, ["lfu-log-factor"], 0..=INT_MAX;
     lfu_decay_time: u32 = "1", AnyTime, ["lfu-decay-time"], 0..=INT_MAX;
     proto_max_bulk_len: Size = "512mb", AnyTime, ["proto-max-bulk-len"], MB..=4096 * MB;
@@ -111,6 +132,8 @@ directives! {
     slowlog_log_slower_than: i64 = "10000", AnyTime, ["slowlog-log-slower-than"], -1..=i64::MAX;
     slowlog_max_len: i64 = "128", AnyTime, ["slowlog-max-len"], 0..=i64::MAX;
     latency_monitor_threshold: i64 = "0", AnyTime, ["latency-monitor-threshold"], 0..=i64::MAX;
+    latency_tracking: bool = "yes", AnyTime, ["latency-tracking"];
+    latency_tracking_info_percentiles: Percentiles = "50 99 99.9", AnyTime, ["latency-tracking-info-percentiles"];
 
     // Persistence
     dir: PathBuf = ".", Protected, ["dir"];
@@ -144,4 +167,10 @@ directives! {
     repl_ping_replica_period: u32 = "10", AnyTime, ["repl-ping-replica-period", "repl-ping-slave-period"], 1..=INT_MAX;
     min_replicas_to_write: u32 = "0", AnyTime, ["min-replicas-to-write", "min-slaves-to-write"], 0..=INT_MAX;
     min_replicas_max_lag: u32 = "10", AnyTime, ["min-replicas-max-lag", "min-slaves-max-lag"], 0..=INT_MAX;
+
+    // Cluster clients
+    cluster_enabled: bool = "no", AtStart, ["cluster-enabled"];
+    cluster_announce_ip: Host = "", AnyTime, ["cluster-announce-ip"];
+    cluster_announce_port: u32 = "0", AnyTime, ["cluster-announce-port"], 0..=65535;
+    cluster_announce_tls_port: u32 = "0", AnyTime, ["cluster-announce-tls-port"], 0..=65535;
 }

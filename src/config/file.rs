@@ -5,7 +5,6 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::password::parse_user;
 use super::{Config, Directive, Invalid};
 use crate::text::{quoted, split_words};
 
@@ -33,6 +32,13 @@ pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         .split_inclusive(|&byte| byte == b'\n')
         .map(<[u8]>::trim_ascii_end);
     lines.flat_map(|line| line.split(|&byte| byte == b'\r'))
+}
+
+pub fn file_lines(text: &[u8]) -> Result<impl Iterator<Item = &[u8]>, &'static str> {
+    if text.contains(&0) {
+        return Err("the file has NUL bytes, as UTF-16 does; save it as UTF-8");
+    }
+    Ok(lines(text))
 }
 
 pub struct Loader {
@@ -111,14 +117,9 @@ impl Loader {
     }
 
     pub fn read_text(&mut self, text: &[u8], path: &Path) -> Result<(), ConfigError> {
-        if text.contains(&0) {
-            return Err(error(
-                path.display(),
-                "the file has NUL bytes, as UTF-16 does; save it as UTF-8",
-            ));
-        }
+        let lines = file_lines(text).map_err(|cause| error(path.display(), cause))?;
         for (number, line) in (1..)
-            .zip(lines(text))
+            .zip(lines)
             .filter(|(_, line)| !line.trim_ascii_start().starts_with(b"#"))
         {
             let place = format!("{}, line {number}", path.display());
@@ -141,9 +142,18 @@ impl Loader {
                 self.config.renamed_commands.push((from, to));
                 Ok(())
             }
-            (b"include" | b"rename-command", _) => Err("wrong number of arguments".into()),
-            (b"user", _) => parse_user(values)
-                .map(|hashes| self.config.user_passwords = (!hashes.is_empty()).then_some(hashes)),
+            (b"user", [_, ..]) => {
+                // On the command line, all the rules may come as one argument.
+                let words = match values {
+                    [all] => all.split(u8::is_ascii_whitespace).map(Vec::from).collect(),
+                    _ => values.to_vec(),
+                };
+                self.config.user_lines.push((place.into(), words));
+                Ok(())
+            }
+            (b"include" | b"rename-command" | b"user", _) => {
+                Err("wrong number of arguments".into())
+            }
             (b"loadmodule", _) => Err("modules are not supported".into()),
             _ => self.set(&name, values),
         };
@@ -247,9 +257,8 @@ mod tests {
             ("port 1 # mine", "a comment needs a line of its own"),
             ("maxmemory 1tb", "memory value"),
             ("requirepass \"a", "unbalanced quotes"),
-            ("cluster-enabled yes", "not supported"),
-            ("aclfile users.acl", "not supported"),
-            ("user default on nopass ~* +@all -flushall", "not supported"),
+            ("loadmodule bloom.so", "not supported"),
+            ("tls-key-file-pass secret", "not supported"),
         ] {
             let message = read(&format!("\r\n{line}")).err().unwrap();
             assert!(

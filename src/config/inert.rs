@@ -11,10 +11,6 @@ pub struct Inert {
 }
 
 impl Inert {
-    pub(super) fn takes_list(&self) -> bool {
-        ["oom-score-adj-values", "latency-tracking-info-percentiles"].contains(&self.names[0])
-    }
-
     /// The value as `CONFIG GET` shows it. A directive whose default is a number takes numbers.
     pub(super) fn normalise(&self, value: &[u8]) -> Result<Vec<u8>, Invalid> {
         if let Some(reason) = self
@@ -23,8 +19,7 @@ impl Inert {
         {
             return Err(reason.into());
         }
-        let is_number =
-            |text: &[u8]| parse_integer(text.strip_suffix(b"%").unwrap_or(text)).is_some();
+        let is_number = |text: &[u8]| parse_integer(text).is_some();
         if is_number(self.default.as_bytes()) && !is_number(value) {
             let mut size = Size::default();
             size.set(value)
@@ -34,7 +29,7 @@ impl Inert {
         if ["yes", "no"].contains(&self.default) {
             let value = value.to_ascii_lowercase();
             // A few of Redis's switches have a third position.
-            if ![&b"local"[..], b"clients", b"relative", b"absolute"].contains(&&value[..]) {
+            if ![&b"local"[..], b"clients"].contains(&&value[..]) {
                 false.set(&value)?;
             }
             return Ok(value);
@@ -65,9 +60,6 @@ const fn refused(
 
 #[rustfmt::skip]
 pub static INERT: &[Inert] = &[
-    inert(&["acl-pubsub-default"], "resetchannels"),
-    refused(&["aclfile"], "", "access control lists are not supported; use requirepass"),
-    inert(&["acllog-max-len"], "128"),
     inert(&["active-defrag-cycle-max"], "25"),
     inert(&["active-defrag-cycle-min"], "1"),
     inert(&["active-defrag-ignore-bytes"], "104857600"),
@@ -87,7 +79,6 @@ pub static INERT: &[Inert] = &[
     inert(&["array-sparse-kmax"], "10"),
     inert(&["array-sparse-kmin"], "5"),
     inert(&["bgsave-cpulist", "bgsave_cpulist"], ""),
-    inert(&["bind-source-addr"], ""),
     inert(&["bio-cpulist", "bio_cpulist"], ""),
     inert(&["cluster-allow-pubsubshard-when-down"], "yes"),
     inert(&["cluster-allow-reads-when-down"], "no"),
@@ -95,12 +86,8 @@ pub static INERT: &[Inert] = &[
     inert(&["cluster-announce-bus-port"], "0"),
     inert(&["cluster-announce-hostname"], ""),
     inert(&["cluster-announce-human-nodename"], ""),
-    inert(&["cluster-announce-ip"], ""),
-    inert(&["cluster-announce-port"], "0"),
-    inert(&["cluster-announce-tls-port"], "0"),
     inert(&["cluster-compatibility-sample-ratio"], "0"),
     inert(&["cluster-config-file"], "nodes.conf"),
-    refused(&["cluster-enabled"], "no", "cluster mode is not supported"),
     inert(&["cluster-link-sendbuf-limit"], "0"),
     inert(&["cluster-migration-barrier"], "1"),
     inert(&["cluster-node-timeout"], "15000"),
@@ -120,15 +107,12 @@ pub static INERT: &[Inert] = &[
     inert(&["enable-module-command"], "no"),
     inert(&["extended-redis-compatibility"], "no"),
     inert(&["gopher-enabled"], "no"),
-    inert(&["hide-user-data-from-log"], "no"),
     inert(&["hz"], "10"),
     inert(&["ignore-warnings"], ""),
     inert(&["io-threads"], "1"),
     inert(&["io-threads-do-reads"], "no"),
     inert(&["jemalloc-bg-thread"], "yes"),
     inert(&["key-memory-histograms"], "no"),
-    inert(&["latency-tracking"], "yes"),
-    inert(&["latency-tracking-info-percentiles"], "50 99 99.9"),
     inert(&["lazyfree-lazy-eviction"], "no"),
     inert(&["lazyfree-lazy-expire"], "no"),
     inert(&["lazyfree-lazy-server-del"], "no"),
@@ -142,11 +126,8 @@ pub static INERT: &[Inert] = &[
     inert(&["lua-replicate-commands"], "yes"),
     inert(&["max-new-connections-per-cycle"], "10"),
     inert(&["max-new-tls-connections-per-cycle"], "1"),
-    inert(&["maxmemory-clients"], "0"),
     inert(&["maxmemory-eviction-tenacity"], "10"),
     inert(&["no-appendfsync-on-rewrite"], "no"),
-    inert(&["oom-score-adj"], "no"),
-    inert(&["oom-score-adj-values"], "0 200 800"),
     inert(&["proc-title-template"], "{title} {listen-addr} {server-mode}"),
     inert(&["propagation-error-behavior"], "ignore"),
     inert(&["rdb-del-sync-files"], "no"),
@@ -168,22 +149,10 @@ pub static INERT: &[Inert] = &[
     inert(&["set-proc-title"], "yes"),
     inert(&["slowlog-entry-max-argc"], "32"),
     inert(&["slowlog-entry-max-string-len"], "128"),
-    inert(&["socket-mark-id"], "0"),
-    
-    inert(&["syslog-enabled"], "no"),
-    inert(&["syslog-facility"], "local0"),
-    inert(&["syslog-ident"], "redis"),
-    refused(&["tls-auth-clients-user"], "off", "access control lists are not supported; use requirepass"),
-    inert(&["tls-ciphers"], ""),
-    inert(&["tls-ciphersuites"], ""),
     refused(&["tls-client-key-file-pass"], "", "encrypted keys are not supported; decrypt the key file"),
-    inert(&["tls-cluster"], "no"),
     inert(&["tls-dh-params-file"], ""),
     refused(&["tls-key-file-pass"], "", "encrypted keys are not supported; decrypt the key file"),
-    inert(&["tls-prefer-server-ciphers"], "no"),
     inert(&["tls-session-cache-size"], "20480"),
     inert(&["tls-session-cache-timeout"], "300"),
-    inert(&["tls-session-caching"], "yes"),
-    inert(&["tracking-table-max-keys"], "1000000"),
     inert(&["vset-force-single-threaded-execution"], "no"),
 ];

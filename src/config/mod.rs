@@ -3,16 +3,17 @@
 mod directives;
 mod file;
 mod inert;
+mod limits;
 mod packing;
-mod password;
 mod rewrite;
 mod setting;
 
 pub use directives::Config;
-pub use file::Loader;
+pub use file::{Loader, file_lines};
 pub use inert::INERT;
+pub use limits::{OutputLimit, OutputLimits};
 pub use packing::Packing;
-pub use rewrite::rewrite;
+pub use rewrite::{replace_file, rewrite};
 pub use setting::*;
 
 use directives::DIRECTIVES;
@@ -87,7 +88,7 @@ impl Directive {
     fn takes_list(self) -> bool {
         match self.0 {
             Kind::Active(active) => active.takes_list,
-            Kind::Inert(inert) => inert.takes_list(),
+            Kind::Inert(_) => false,
         }
     }
 
@@ -132,6 +133,19 @@ impl Config {
     pub fn canonicalize_dir(&mut self) -> std::io::Result<()> {
         self.dir = self.dir.join(".").canonicalize()?;
         Ok(())
+    }
+
+    pub fn has_acl_file(&self) -> bool {
+        !self.aclfile.as_os_str().is_empty()
+    }
+
+    /// What `HELLO` and `INFO` call it.
+    pub fn mode(&self) -> &'static str {
+        if self.cluster_enabled {
+            "cluster"
+        } else {
+            "standalone"
+        }
     }
 
     pub fn snapshot_path(&self) -> std::path::PathBuf {

@@ -1,6 +1,7 @@
 //! The types of value that directives take, and how each is read and shown.
 
 use std::ffi::OsStr;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -43,13 +44,13 @@ pub(super) fn check_range(
         .ok_or_else(reason)
 }
 
-fn parsed<T: Setting + Default>(value: &[u8]) -> Result<T, Invalid> {
+pub(super) fn parsed<T: Setting + Default>(value: &[u8]) -> Result<T, Invalid> {
     let mut setting = T::default();
     setting.set(value)?;
     Ok(setting)
 }
 
-fn words(value: &[u8]) -> Vec<&[u8]> {
+pub(super) fn words(value: &[u8]) -> Vec<&[u8]> {
     value
         .split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty())
@@ -221,6 +222,13 @@ choices! {
     Supervised { Upstart "upstart", Systemd "systemd", Auto "auto", No "no" }
     LogLevel { Debug "debug", Verbose "verbose", Notice "notice", Warning "warning", Nothing "nothing" }
     SnapshotFormat { Compact "compact", Redis "redis", Valkey "valkey" }
+    ChannelDefault { All "allchannels", None "resetchannels" }
+    CertificateUser { CommonName "CN", Off "off" }
+    OomAdjustment { No "no", Yes "yes", Relative "relative", Absolute "absolute" }
+    Facility {
+        User "user", Local0 "local0", Local1 "local1", Local2 "local2", Local3 "local3",
+        Local4 "local4", Local5 "local5", Local6 "local6", Local7 "local7"
+    }
     Fsync { EverySecond "everysec", Always "always", Never "no" }
     /// Which keys make room when memory is full.
     Policy {
@@ -251,6 +259,44 @@ impl Setting for Addresses {
 
     fn get(&self) -> Vec<u8> {
         self.0.join(" ").into()
+    }
+}
+
+impl Setting for Option<IpAddr> {
+    fn set(&mut self, value: &[u8]) -> Result<(), Invalid> {
+        *self = match value {
+            [] => None,
+            _ => Some(
+                String::from_utf8_lossy(value)
+                    .parse()
+                    .map_err(|_| "argument must be an IP address")?,
+            ),
+        };
+        Ok(())
+    }
+
+    fn get(&self) -> Vec<u8> {
+        self.map(|address| address.to_string())
+            .unwrap_or_default()
+            .into()
+    }
+}
+
+/// Printable and without spaces, so safe in a line of a reply.
+#[derive(Clone, Default)]
+pub struct Host(pub String);
+
+impl Setting for Host {
+    fn set(&mut self, value: &[u8]) -> Result<(), Invalid> {
+        if !value.iter().all(u8::is_ascii_graphic) {
+            return Err("argument must be an address or a host name".into());
+        }
+        self.0 = String::from_utf8_lossy(value).into();
+        Ok(())
+    }
+
+    fn get(&self) -> Vec<u8> {
+        self.0.clone().into()
     }
 }
 
@@ -329,74 +375,6 @@ impl Setting for SaveRules {
             .collect::<Vec<_>>()
             .join(" ")
             .into()
-    }
-}
-
-/// Zero means no limit.
-#[derive(Clone, Copy, Default)]
-pub struct OutputLimit {
-    pub hard: usize,
-    pub soft: usize,
-    pub soft_seconds: u32,
-}
-
-#[derive(Clone, Default)]
-pub struct OutputLimits {
-    pub normal: OutputLimit,
-    pub replica: OutputLimit,
-    pub pubsub: OutputLimit,
-}
-
-impl Setting for OutputLimits {
-    const TAKES_LIST: bool = true;
-
-    fn set(&mut self, value: &[u8]) -> Result<(), Invalid> {
-        for group in words(value).chunks(4) {
-            let &[class, hard, soft, seconds] = group else {
-                return Err("Wrong number of arguments in buffer limit configuration.".into());
-            };
-            let limit = match &class.to_ascii_lowercase()[..] {
-                b"normal" => &mut self.normal,
-                b"replica" | b"slave" => &mut self.replica,
-                b"pubsub" => &mut self.pubsub,
-                _ => {
-                    return Err(
-                        "Invalid client class specified in buffer limit configuration.".into(),
-                    );
-                }
-            };
-            let seconds = parse_integer(seconds).and_then(|seconds| seconds.try_into().ok());
-            let (Ok(Size(hard)), Ok(Size(soft)), Some(soft_seconds)) =
-                (parsed(hard), parsed(soft), seconds)
-            else {
-                return Err(
-                    "Error in hard, soft or soft_seconds setting in buffer limit configuration."
-                        .into(),
-                );
-            };
-            *limit = OutputLimit {
-                hard,
-                soft,
-                soft_seconds,
-            };
-        }
-        Ok(())
-    }
-
-    fn get(&self) -> Vec<u8> {
-        [
-            ("normal", self.normal),
-            ("slave", self.replica),
-            ("pubsub", self.pubsub),
-        ]
-        .map(|(class, limit)| {
-            format!(
-                "{class} {} {} {}",
-                limit.hard, limit.soft, limit.soft_seconds
-            )
-        })
-        .join(" ")
-        .into()
     }
 }
 

@@ -5,12 +5,15 @@ use super::catalog::check_arity;
 use super::client_state::{ClientState, Origin};
 use super::error::{CommandError, Outcome, ensure};
 use super::interruption::Delay;
+use super::permission::permit;
 use super::scripts::flags_of;
 use super::spec::{Command, Flags};
+use crate::config::Endpoint;
 use crate::keyspace::KeyContext;
 use crate::node::{Condition, EvictionResult};
 use crate::resp::{Args, Protocol};
 use crate::script::{Progress, ScriptFlags};
+use crate::text::slot_of;
 
 const SAVE_FAILED: &str = "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to \
     disk. Commands that may modify the data set are disabled, because this instance is configured to report errors \
@@ -30,8 +33,10 @@ pub fn admit(
     protocol: Protocol,
 ) -> Outcome<Option<Delay>> {
     check_arity(command, request)?;
-    let is_ordinary =
-        client.is_authenticated && !client.is_subscriber() && !command.is(Flags::NO_MULTI);
+    let is_ordinary = client.is_authenticated
+        && !client.is_confined
+        && !client.is_subscriber()
+        && !command.is(Flags::NO_MULTI);
     if is_ordinary && client.conditions.is_clear() {
         return Ok(wait_for_engine(client, command));
     }
@@ -79,6 +84,8 @@ fn admit_with_care(
             bytes += 2 * transaction.memory();
         }
     }
+    permit(client, command, request)?;
+    redirect_to_primary(client, command, request)?;
     if let Some(delay) = make_room(client, context, flags)? {
         return Ok(Some(delay));
     }
@@ -107,6 +114,21 @@ fn admit_with_care(
         return Ok(Some(Delay::Pause(conditions)));
     }
     Ok(wait_for_engine(client, command))
+}
+
+/// A cluster client expects a replica to name the primary, unless it has asked to read here.
+fn redirect_to_primary(client: &ClientState, command: &Command, request: Args) -> Outcome {
+    if let Some(Endpoint { host, port }) = &client.config.replicaof
+        && client.is_in_cluster()
+        && (command.is(Flags::WRITE) || !client.reads_from_replica)
+        && let Some(name) = command.keys.iter().find_map(|keys| keys.of(request).next())
+    {
+        return Err(CommandError::CodedWorded(format!(
+            "MOVED {} {host}:{port}",
+            slot_of(name)
+        )));
+    }
+    Ok(())
 }
 
 /// Evicts for a request that may need memory. A read never does.
@@ -217,6 +239,7 @@ impl ScriptGate {
             !command.is(Flags::NOSCRIPT),
             "This Redis command is not allowed from script",
         )?;
+        permit(client, command, request)?;
         ensure(
             command.is(Flags::STALE) || !client.conditions.contains(Condition::STALE),
             "Can not execute the command on a stale replica",

@@ -137,6 +137,9 @@ impl<'a> Call<'a, '_> {
         let number = i32::try_from(integer(word)?)
             .map_err(|_| "value is out of range, value must between -2147483648 and 2147483647")?;
         match u32::try_from(number) {
+            Ok(1..) if self.client.is_in_cluster() => {
+                Err(format!("{} is not allowed in cluster mode", self.command.title()).into())
+            }
             Ok(number) if number < self.client.config.databases => Ok(number as usize),
             _ => Err("DB index is out of range".into()),
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use super::interruption::Interruption;
 use super::transaction::{Transaction, Watched};
+use crate::acl::User;
 use crate::clients::{ClientHandle, ClientInfo, PeerKind};
 use crate::config::{Allowed, Config};
 use crate::keyspace::{ClientSettings, LockedKeys};
@@ -14,6 +15,7 @@ use crate::node::{Condition, Node};
 use crate::peers::ReplicaCapabilities;
 use crate::pubsub::Topic;
 use crate::script::Script;
+use crate::tracking::{Mode, Tracker};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Replies {
@@ -48,7 +50,20 @@ pub struct ClientState {
     /// The clock's reading at the end of the latest command.
     pub tick: u64,
     pub nesting: Nesting,
+    /// The `EXEC` or the script that runs the current command, if that is nested.
+    pub outer_command: &'static str,
+    /// As of `conditions`, like the next two.
+    pub user: Arc<User>,
+    /// Whether there is anything that the user may not do.
+    pub is_confined: bool,
+    /// Whether the server lets clients in without a password.
+    is_open: bool,
     pub is_authenticated: bool,
+    pub tracker: Option<Arc<Tracker>>,
+    /// Whether it has just sent `CLIENT CACHING`.
+    pub has_opted: bool,
+    /// Whether it has sent `READONLY`.
+    pub reads_from_replica: bool,
     /// Whether memory was full when the current command was admitted.
     pub is_out_of_memory: bool,
     pub transaction: Option<Box<Transaction>>,
@@ -78,14 +93,28 @@ impl ClientState {
         handle: Arc<ClientHandle>,
         origin: Origin,
     ) -> Self {
-        let config = node.config();
+        // A certificate may have named its user already.
+        let certified = handle
+            .info
+            .lock()
+            .user
+            .as_ref()
+            .and_then(|name| node.users.find(name));
+        let is_open = node.users.is_open();
         Self {
             node,
             catalog,
             handle,
             origin,
-            is_authenticated: !config.has_password(),
-            config,
+            is_authenticated: is_open || certified.is_some(),
+            user: certified.unwrap_or_else(|| node.users.default_user()),
+            is_confined: false,
+            is_open,
+            outer_command: "",
+            tracker: None,
+            has_opted: false,
+            reads_from_replica: false,
+            config: node.config(),
             // No real word has every bit set, so the first command reads the real one.
             conditions: Condition::from_bits_retain(u64::MAX),
             stats: node.stats.own(),
@@ -112,10 +141,69 @@ impl ClientState {
     pub fn refresh(&mut self, settings: &mut ClientSettings) {
         let conditions = self.node.conditions.get();
         if conditions != self.conditions {
-            self.conditions = conditions;
-            self.config = self.node.config();
-            Node::apply_config(settings, &self.config, conditions);
+            self.take_on(conditions, settings);
         }
+    }
+
+    #[cold]
+    fn take_on(&mut self, conditions: Condition, settings: &mut ClientSettings) {
+        self.conditions = conditions;
+        self.config = self.node.config();
+        self.is_open = self.node.users.is_open();
+        self.set_user(self.node.users.current(&self.user));
+        Node::apply_config(settings, &self.config, conditions);
+    }
+
+    fn set_user(&mut self, user: Arc<User>) {
+        self.is_confined = self.origin == Origin::Client && user.is_confined();
+        self.user = user;
+    }
+
+    pub fn log_in(&mut self, user: Arc<User>) {
+        self.handle.info.lock().user = Some(user.name.clone());
+        self.is_authenticated = true;
+        self.set_user(user);
+        if let Some(tracker) = &self.tracker {
+            self.set_tracker(Some(Tracker {
+                user: self.user.clone(),
+                ..(**tracker).clone()
+            }));
+        }
+    }
+
+    pub fn log_out(&mut self) {
+        self.log_in(self.node.users.default_user());
+        self.is_authenticated = self.is_open;
+    }
+
+    /// Where `ACL LOG` says that a refused command came from.
+    pub fn denial_context(&self) -> &'static str {
+        match self.nesting {
+            Nesting::Script => "lua",
+            Nesting::None if self.transaction.is_none() => "toplevel",
+            _ => "multi",
+        }
+    }
+
+    pub fn set_tracker(&mut self, tracker: Option<Tracker>) {
+        let mut info = self.handle.info.lock();
+        info.tracks_to = tracker
+            .as_ref()
+            .map(|tracker| tracker.redirect.as_ref().map_or(0, |target| target.id));
+        info.tracks_prefixes = tracker
+            .as_ref()
+            .is_some_and(|tracker| tracker.mode == Mode::Broadcast);
+        drop(info);
+        self.has_opted = false;
+        self.tracker = tracker.map(Arc::new);
+        self.node.set_tracker(self.handle.id, self.tracker.clone());
+        // The rest of a transaction runs without reading the conditions again.
+        self.conditions |= self.node.conditions.get() & Condition::TRACKING;
+    }
+
+    /// A log or a primary may have data in any database, even so.
+    pub fn is_in_cluster(&self) -> bool {
+        self.config.cluster_enabled && self.origin == Origin::Client
     }
 
     pub fn interrupt(&mut self, interruption: Interruption) {
@@ -138,7 +226,7 @@ impl ClientState {
 
     #[inline]
     pub fn needs_password(&self) -> bool {
-        !self.is_authenticated && self.config.has_password()
+        !self.is_authenticated && !self.is_open
     }
 
     #[inline]
@@ -163,8 +251,11 @@ impl ClientState {
         info.watched = self.watched.as_ref().map_or(0, |watched| watched.len());
     }
 
-    /// Leaves every channel and `MONITOR`, without a word to the client.
+    /// Leaves every channel, key tracking and `MONITOR`, without a word to the client.
     pub fn stop_listening(&mut self) {
+        if self.tracker.is_some() {
+            self.set_tracker(None);
+        }
         for (topic, names) in Topic::ALL
             .into_iter()
             .zip(std::mem::take(&mut self.subscriptions))

@@ -5,9 +5,9 @@ use super::client_state::ClientState;
 use super::error::{CommandError, Outcome};
 use super::observe;
 use super::spec::{Command, Flags};
-use super::unsupported::left_out_request;
+use super::unsupported::left_out;
 use crate::keyspace::LockedKeys;
-use crate::metrics::Count;
+use crate::metrics::{Count, QUICK};
 use crate::node::Condition;
 use crate::resp::{Args, Reply};
 
@@ -24,12 +24,13 @@ pub fn invoke(
 ) -> Outcome {
     let started = client.tick;
     let writes = keys.pending.writes;
-    let is_monitored =
-        client.conditions.contains(Condition::MONITORED) && !command.is(Flags::ADMIN);
-    // A script shows before the commands that it runs.
-    if is_monitored && command.is(Flags::SKIP_MONITOR) {
-        observe::tell_monitors(client, command, request, keys.settings.db_index);
-    }
+    let is_observed = client.conditions.intersects(Condition::OBSERVED);
+    let reply_start = if is_observed {
+        observe::before(client, command, request, keys);
+        reply.len()
+    } else {
+        0
+    };
     keys.reading = !command.is(Flags::JOURNALS);
     let args = request.after(command.name_words);
     let mut call = Call {
@@ -57,11 +58,12 @@ pub fn invoke(
     client
         .stats
         .count(command.id, Count::Nanoseconds, nanoseconds);
-    if observe::may_be_slow(&client.config, nanoseconds) {
+    if nanoseconds >= QUICK || matches!(client.config.slowlog_log_slower_than, 0 | 1) {
         observe::note_duration(client, command, request, nanoseconds);
     }
-    if is_monitored && !command.is(Flags::SKIP_MONITOR) {
-        observe::tell_monitors(client, command, request, keys.settings.db_index);
+    if is_observed {
+        let reply_bytes = reply.len().saturating_sub(reply_start);
+        observe::after(client, command, request, keys, nanoseconds, reply_bytes);
     }
     if let Err(error) = &outcome {
         fail(client, command, error, reply);
@@ -88,7 +90,7 @@ pub fn write_error(reply: &mut Reply, client: &ClientState, error: impl ToString
 /// Counts a request that has no row, if Redis has one for it.
 #[cold]
 pub fn note_unknown(client: &ClientState, request: Args) {
-    if let Some(name) = left_out_request(request) {
+    if let Some(name) = request.get(0).and_then(left_out) {
         client.node.stats.note_unsupported(name);
     }
 }

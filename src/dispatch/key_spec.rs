@@ -35,6 +35,8 @@ pub struct Keys {
     pub start: usize,
     pub extent: Extent,
     pub step: usize,
+    /// With `VARIABLE_FLAGS`, this finds which of the rights a request needs.
+    pub narrow: Option<fn(Args) -> Rights>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ pub const fn key(start: usize, rights: Rights) -> Keys {
         start,
         extent: Extent::Fixed(1),
         step: 1,
+        narrow: None,
     }
 }
 
@@ -76,6 +79,14 @@ pub const fn found(find: fn(Args) -> Range<usize>, rights: Rights) -> Keys {
     Keys {
         extent: Extent::Found(find),
         ..key(1, rights)
+    }
+}
+
+/// The first argument, with rights that depend on the others.
+pub const fn variable(most: Rights, narrow: fn(Args) -> Rights) -> Keys {
+    Keys {
+        narrow: Some(narrow),
+        ..key(1, most.union(Rights::VARIABLE_FLAGS))
     }
 }
 
@@ -106,6 +117,10 @@ impl Keys {
             }
         };
         words.step_by(self.step)
+    }
+
+    pub fn rights_in(&self, request: Args) -> Rights {
+        self.narrow.map_or(self.rights, |narrow| narrow(request))
     }
 
     /// Whether it takes the arguments themselves to tell where the keys are.

@@ -15,6 +15,7 @@ pub mod key_spec;
 pub mod locking;
 mod lookahead;
 mod observe;
+pub mod permission;
 pub mod replay;
 pub mod scripts;
 pub mod session;

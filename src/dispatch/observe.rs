@@ -1,13 +1,17 @@
-//! Showing commands to `MONITOR`, `SLOWLOG` and `LATENCY`, without their passwords.
+//! Showing commands to `MONITOR`, `SLOWLOG`, `LATENCY`, `HOTKEYS` and key tracking. None of them
+//! sees a password.
 
 use super::client_state::{ClientState, Nesting};
 use super::spec::{Command, Flags};
 use crate::clients::PeerKind;
-use crate::config::{Config, Directive};
-use crate::metrics::{SlowCommand, Slowlog};
+use crate::config::Directive;
+use crate::keyspace::{Key, LockedKeys};
+use crate::metrics::{Cost, QUICK, SlowCommand, Slowlog};
+use crate::node::Condition;
 use crate::resp::Args;
 use crate::system::unix_time;
 use crate::text::quoted;
+use crate::tracking::Mode;
 
 fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
     (0..request.len()).map(move |at| {
@@ -22,6 +26,14 @@ fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<
             "hello" => [before(1), before(2)]
                 .iter()
                 .any(|word| word.eq_ignore_ascii_case(b"auth")),
+            "acl|setuser" | "acl|getuser" | "acl|deluser" => at > 1,
+            "acl|dryrun" => at > 3,
+            "migrate" => {
+                before(1).eq_ignore_ascii_case(b"auth")
+                    || [before(1), before(2)]
+                        .iter()
+                        .any(|word| word.eq_ignore_ascii_case(b"auth2"))
+            }
             "config|set" => Directive::find(before(1)).is_some_and(Directive::is_secret),
             _ => false,
         };
@@ -33,8 +45,85 @@ fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<
     })
 }
 
+fn key_names<'a>(command: &Command, request: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
+    command.keys.iter().flat_map(move |keys| keys.of(request))
+}
+
+fn is_monitored(client: &ClientState, command: &Command) -> bool {
+    client.conditions.contains(Condition::MONITORED) && !command.is(Flags::ADMIN)
+}
+
 #[cold]
-pub fn tell_monitors(client: &ClientState, command: &Command, request: Args, db: usize) {
+pub fn before(client: &ClientState, command: &Command, request: Args, keys: &mut LockedKeys) {
+    // A script shows before the commands that it runs.
+    if is_monitored(client, command) && command.is(Flags::SKIP_MONITOR) {
+        tell_monitors(client, command, request, keys.settings.db_index);
+    }
+    let may_cache = client
+        .tracker
+        .as_ref()
+        .is_some_and(|tracker| match tracker.mode {
+            Mode::Reads => true,
+            Mode::OptIn => client.has_opted,
+            Mode::OptOut => !client.has_opted,
+            Mode::Broadcast => false,
+        });
+    // This cannot wait until afterwards, since a heavy read gives up its locks early.
+    if may_cache && command.is(Flags::READONLY) && !command.is(Flags::RUNS_SCRIPT) {
+        for name in key_names(command, request) {
+            keys.expire_if_due(Key::new(name));
+        }
+        client.node.announce_changes(keys, &client.config);
+        for name in key_names(command, request) {
+            client.node.tracking.remember(
+                name,
+                client.handle.id,
+                client.config.tracking_table_max_keys as usize,
+                client.config.client_output_buffer_limit.pubsub.hard,
+            );
+        }
+    }
+}
+
+#[cold]
+pub fn after(
+    client: &mut ClientState,
+    command: &Command,
+    request: Args,
+    keys: &LockedKeys,
+    nanoseconds: u64,
+    reply_bytes: usize,
+) {
+    if is_monitored(client, command) && !command.is(Flags::SKIP_MONITOR) {
+        tell_monitors(client, command, request, keys.settings.db_index);
+    }
+    if client.nesting == Nesting::None
+        && client.transaction.is_none()
+        && command.first_word() != "client"
+    {
+        client.has_opted = false;
+    }
+    if client.conditions.contains(Condition::PROFILED)
+        && !command.is(Flags::RUNS_COMMANDS)
+        && let Some(hotkeys) = &mut *client.node.hotkeys.lock()
+    {
+        let header = |len: usize| len.max(1).ilog10() as usize + "$0\r\n".len();
+        let request_bytes = header(request.len())
+            + request
+                .map(|word| header(word.len()) + word.len() + 2)
+                .sum::<usize>();
+        let names: Vec<_> = key_names(command, request).collect();
+        hotkeys.add(
+            &names,
+            Cost {
+                nanoseconds,
+                bytes: (request_bytes + reply_bytes) as u64,
+            },
+        );
+    }
+}
+
+fn tell_monitors(client: &ClientState, command: &Command, request: Args, db: usize) {
     let (time, socket) = (unix_time(), &client.handle.socket);
     let source = match socket.peer_kind {
         _ if client.nesting == Nesting::Script => "lua".into(),
@@ -54,13 +143,25 @@ pub fn tell_monitors(client: &ClientState, command: &Command, request: Args, db:
         .tell_monitors(&line, client.config.client_output_buffer_limit.pubsub.hard);
 }
 
-#[inline]
-pub fn may_be_slow(config: &Config, nanoseconds: u64) -> bool {
-    nanoseconds >= config.slowlog_log_slower_than.cast_unsigned().min(1000) * 1000
+#[inline(never)]
+pub fn note_duration(client: &ClientState, command: &Command, request: Args, nanoseconds: u64) {
+    if nanoseconds >= QUICK {
+        client.stats.count_duration(command.id, nanoseconds);
+    }
+    if nanoseconds
+        >= client
+            .config
+            .slowlog_log_slower_than
+            .cast_unsigned()
+            .min(1000)
+            * 1000
+    {
+        note_slow(client, command, request, nanoseconds);
+    }
 }
 
 #[cold]
-pub fn note_duration(client: &ClientState, command: &Command, request: Args, nanoseconds: u64) {
+fn note_slow(client: &ClientState, command: &Command, request: Args, nanoseconds: u64) {
     let config = client.node.config();
     let time = unix_time().as_secs().cast_signed();
     let microseconds = nanoseconds / 1000;

@@ -18,7 +18,7 @@ use crate::metrics::Total;
 use crate::node::Node;
 use crate::resp::{Args, Limits, Reply, Requests};
 use crate::system::unix_millis;
-use crate::text::quoted;
+use crate::text::{for_log, quoted};
 
 /// Names of skipped commands that are remembered, so that each is logged once.
 const MAX_REPORTED: usize = 1000;
@@ -190,7 +190,7 @@ impl Replayer {
                 reply.reset(reply.protocol);
                 if let Err(reason) = outcome {
                     if !(may_skip && skip(keys, command, request)) {
-                        return Err(ReplayError::Failed(name_of(request), reason));
+                        return Err(ReplayError::Failed(name_of(request), for_log(reason)));
                     }
                     client.stats.add(Total::SkippedFromPrimary, 1);
                     if reported.len() < MAX_REPORTED && reported.insert(name_of(request)) {

@@ -48,10 +48,12 @@ impl Session {
         table: &'static CommandTable,
         handle: Arc<ClientHandle>,
     ) -> Self {
+        let mut context = KeyContext::default();
+        context.settings.client_id = handle.id;
         Self {
             client: ClientState::new(node, &table.catalog, handle, Origin::Client),
             handlers: &table.handlers,
-            context: KeyContext::default(),
+            context,
             turn: None,
             is_muted: false,
             last_command: None,

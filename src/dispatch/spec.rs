@@ -1,6 +1,7 @@
 //! A command as data. It drives dispatch, locking, admission, `COMMAND` and the manual.
 
 use super::key_spec::Keys;
+pub use crate::acl::Categories;
 use crate::resp::Args;
 use crate::types::ValueRef;
 
@@ -19,6 +20,7 @@ bitflags::bitflags! {
         const STALE = 1 << 8;
         const SKIP_MONITOR = 1 << 9;
         const SKIP_SLOWLOG = 1 << 10;
+        const ASKING = 1 << 31;
         const FAST = 1 << 11;
         const NO_AUTH = 1 << 12;
         const NO_MANDATORY_KEYS = 1 << 13;
@@ -55,40 +57,12 @@ bitflags::bitflags! {
 }
 
 impl Flags {
-    pub const SHOWN: Self = Self::from_bits_retain(Self::LOCKS_ALL.bits() - 1);
+    pub const SHOWN: Self = Self::from_bits_retain(Self::LOCKS_ALL.bits() - 1).union(Self::ASKING);
     pub const JOURNALS: Self = Self::WRITE.union(Self::MAY_WRITE);
     pub const LOCKS_TO_WRITE: Self = Self::JOURNALS.union(Self::BARRIER);
     pub const RUNS_SCRIPT: Self = Self::RUNS_SOURCE
         .union(Self::RUNS_SHA)
         .union(Self::RUNS_FUNCTION);
-}
-
-bitflags::bitflags! {
-    /// Redis's access-control categories, under its names and in its order.
-    #[derive(Clone, Copy, PartialEq)]
-    pub struct Categories: u32 {
-        const KEYSPACE = 1;
-        const READ = 1 << 1;
-        const WRITE = 1 << 2;
-        const SET = 1 << 3;
-        const SORTEDSET = 1 << 4;
-        const LIST = 1 << 5;
-        const HASH = 1 << 6;
-        const STRING = 1 << 7;
-        const BITMAP = 1 << 8;
-        const HYPERLOGLOG = 1 << 9;
-        const GEO = 1 << 10;
-        const STREAM = 1 << 11;
-        const PUBSUB = 1 << 12;
-        const ADMIN = 1 << 13;
-        const FAST = 1 << 14;
-        const SLOW = 1 << 15;
-        const BLOCKING = 1 << 16;
-        const DANGEROUS = 1 << 17;
-        const CONNECTION = 1 << 18;
-        const TRANSACTION = 1 << 19;
-        const SCRIPTING = 1 << 20;
-    }
 }
 
 /// Takes one step, counted from 0, towards what a request will read inside its first key's value.

@@ -3,6 +3,8 @@
 use super::call::Handler;
 use super::catalog::{Catalog, UnknownRename};
 use super::spec::{Command, Group};
+use super::unsupported::left_out_names;
+use crate::acl::Vocabulary;
 
 #[derive(Clone, Copy)]
 pub struct Row {
@@ -44,6 +46,17 @@ impl CommandTable {
             catalog: Catalog::new(specs.leak(), renames)?,
             handlers,
         })))
+    }
+
+    pub fn vocabulary(&self) -> Vocabulary {
+        Vocabulary {
+            commands: self
+                .catalog
+                .rows()
+                .map(|command| (command.name, command.categories()))
+                .collect(),
+            left_out: left_out_names().collect(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::event::Notice;
+use super::event::{ChangedKey, Notice};
 use super::usage::UsagePolicy;
 use crate::config::{EventClasses, Packing};
 use crate::journal::{Effects, Mark};
@@ -21,6 +21,7 @@ pub enum Expired {
 
 #[derive(Default)]
 pub struct ClientSettings {
+    pub client_id: u64,
     pub db_index: usize,
     /// The one clock of the transaction, in milliseconds since the Unix epoch.
     pub now: i64,
@@ -37,6 +38,7 @@ pub struct ClientSettings {
 #[derive(Default)]
 pub struct PendingEffects {
     pub notices: Vec<Notice>,
+    pub changed_keys: Vec<ChangedKey>,
     /// How many times the client has changed a key.
     pub writes: u64,
     /// The end of its latest write in the journal.

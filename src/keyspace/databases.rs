@@ -39,6 +39,15 @@ impl Totals {
             for (total, statistic) in totals.sums.statistics.iter_mut().zip(part.sums.statistics) {
                 *total += statistic;
             }
+            for (total, count) in totals
+                .sums
+                .sizes
+                .as_flattened_mut()
+                .iter_mut()
+                .zip(part.sums.sizes.as_flattened())
+            {
+                *total = total.saturating_add(*count);
+            }
         }
         self.changes += shard.changes;
         self.counters.hits += shard.counters.hits;

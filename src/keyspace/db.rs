@@ -69,19 +69,41 @@ impl<'a> Item<'a> {
     }
 }
 
+/// A value's class is the number of bits in its length.
+pub const SIZE_CLASSES: usize = 34;
+
 /// What the values of a database add up to.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Sums {
     /// Of each type's own statistic.
     pub statistics: [usize; Type::ALL.len()],
     /// How many values have parts with deadlines.
     pub with_expiring_parts: usize,
+    /// How many values of each type are in each class.
+    pub sizes: [[u32; SIZE_CLASSES]; Type::ALL.len()],
+}
+
+impl Default for Sums {
+    fn default() -> Self {
+        Self {
+            statistics: [0; _],
+            with_expiring_parts: 0,
+            sizes: [[0; _]; _],
+        }
+    }
+}
+
+#[inline(always)]
+fn size_class(len: usize) -> u8 {
+    (usize::BITS - len.leading_zeros()).min(SIZE_CLASSES as u32 - 1) as u8
 }
 
 /// One value's share of the [`Sums`].
 #[derive(Clone, Copy, PartialEq)]
 struct Share {
     kind: Type,
+    size_class: u8,
     statistic: usize,
     next_deadline: Option<i64>,
 }
@@ -91,6 +113,7 @@ impl Share {
     fn of(value: ValueRef) -> Self {
         Self {
             kind: value.kind(),
+            size_class: size_class(value.len()),
             statistic: value.statistic(),
             next_deadline: value.next_deadline(),
         }
@@ -100,6 +123,7 @@ impl Share {
     fn of_typed<T: Typed>(value: &T) -> Self {
         Self {
             kind: T::TYPE,
+            size_class: size_class(T::len(value.as_view())),
             statistic: T::statistic(value.as_view()),
             next_deadline: T::next_deadline(value.as_view()),
         }
@@ -152,6 +176,7 @@ impl Db {
     #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
         self.sums.statistics[share.kind as usize] += share.statistic;
+        self.sums.sizes[share.kind as usize][usize::from(share.size_class)] += 1;
         if let Some(deadline) = share.next_deadline {
             self.sums.with_expiring_parts += 1;
             self.dict.schedule(key, deadline);
@@ -161,6 +186,7 @@ impl Db {
     #[inline(always)]
     fn remove_share(&mut self, share: Share) {
         self.sums.statistics[share.kind as usize] -= share.statistic;
+        self.sums.sizes[share.kind as usize][usize::from(share.size_class)] -= 1;
         self.sums.with_expiring_parts -= usize::from(share.next_deadline.is_some());
     }
 

@@ -51,3 +51,10 @@ pub struct Notice {
     pub db: usize,
     pub key: Vec<u8>,
 }
+
+/// A change that clients with caches have to be told of.
+pub struct ChangedKey {
+    pub name: Vec<u8>,
+    /// The client that made it, unless the key expired or was evicted.
+    pub writer: Option<u64>,
+}

@@ -98,6 +98,11 @@ impl<'a> LockedKeys<'a> {
         Some(place)
     }
 
+    /// Deletes a key if it has expired, as any look at it would.
+    pub fn expire_if_due(&mut self, key: Key) {
+        self.find(key);
+    }
+
     /// A key, without counting as a use of it.
     #[inline]
     pub fn peek(&mut self, key: Key) -> Option<Item<'_>> {

@@ -24,7 +24,7 @@ mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -32,8 +32,8 @@ pub use crate::table::Key;
 pub use blocking::{Blocked, Waiter};
 pub use context::{ClientSettings, Expired, KeyContext, PendingEffects};
 pub use databases::Totals;
-pub use db::Item;
-pub use event::Event;
+pub use db::{Item, SIZE_CLASSES};
+pub use event::{ChangedKey, Event};
 pub use lines::{Obstacle, Turn};
 pub use locked_keys::LockedKeys;
 pub use scope::Scope;
@@ -67,6 +67,8 @@ pub struct Keyspace {
     timed_waiters: Mutex<BTreeMap<u64, Arc<Waiter>>>,
     /// Changed only under every shard's lock.
     libraries: Mutex<Libraries>,
+    /// Whether some client caches keys, so that writers have to list what they change.
+    pub lists_changes: AtomicBool,
     pub journal: Journal,
 }
 
@@ -82,6 +84,7 @@ impl Keyspace {
             snapshots: Arc::default(),
             timed_waiters: Mutex::default(),
             libraries: Mutex::default(),
+            lists_changes: AtomicBool::new(false),
             journal: Journal::default(),
         }
     }

@@ -1,8 +1,10 @@
 //! Changing one key. Everything here ends in [`LockedKeys::changed`].
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::db::NewValue;
 use super::scope::shard_of;
-use super::{Event, Expired, Key, LockedKeys};
+use super::{ChangedKey, Event, Expired, Key, LockedKeys};
 use crate::memory::drop_in_background;
 use crate::table::Place;
 use crate::types::{Type, Typed, Value, WrongType};
@@ -68,7 +70,18 @@ impl LockedKeys<'_> {
         {
             self.pending.signalled.push((db, key.name.to_vec()));
         }
+        if self.keyspace.lists_changes.load(Relaxed) {
+            self.list_change(key, changes > 0);
+        }
         self.notify(event, key);
+    }
+
+    #[cold]
+    fn list_change(&mut self, key: Key, is_own: bool) {
+        self.pending.changed_keys.push(ChangedKey {
+            name: key.name.into(),
+            writer: is_own.then_some(self.settings.client_id),
+        });
     }
 
     /// A change that the command itself made, and that it therefore has to journal.

@@ -169,6 +169,24 @@ pub fn start_background_purge() {
     }
 }
 
+/// Gives the system all free memory now, rather than over the next seconds.
+pub fn purge() {
+    // A slab that was used lately is passed over the first time.
+    super::trim_frames();
+    super::trim_frames();
+    let all_arenas = c"arena.4096.purge";
+    let none = std::ptr::null_mut();
+    // SAFETY: the name ends in a NUL, and this control neither reads nor writes a value.
+    unsafe { tikv_jemalloc_sys::mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
+}
+
+pub fn allocator_report() -> Vec<u8> {
+    let mut report = Vec::new();
+    _ = tikv_jemalloc_ctl::stats_print::stats_print(&mut report, Default::default());
+    report
+}
+
+#[derive(Default)]
 pub struct AllocatorStats {
     pub allocated: usize,
     pub active: usize,

@@ -1,11 +1,14 @@
 //! The counters behind `INFO`. Those on the path of every command are kept for each thread.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
+
+use super::durations::{Durations, RANGES, range_of};
 
 /// Scripts can make up error codes without end. Redis stops at the same number.
 const MAX_ERROR_CODES: usize = 128;
@@ -50,7 +53,12 @@ pub enum Total {
     RejectedConnections,
     InputLimitDisconnections,
     OutputLimitDisconnections,
+    EvictedClients,
     FailedAuthentications,
+    DeniedCertificates,
+    DeniedCommands,
+    DeniedKeys,
+    DeniedChannels,
     Errors,
     FullSyncs,
     PartialSyncs,
@@ -62,10 +70,17 @@ pub enum Total {
 #[repr(align(128))]
 pub struct ThreadStats {
     commands: Box<[[Counter; 4]]>,
+    durations: Box<[OnceLock<Box<[Counter; RANGES]>>]>,
     totals: [Counter; Total::SkippedFromPrimary as usize + 1],
 }
 
 impl ThreadStats {
+    /// Counts a call that was not quick.
+    pub fn count_duration(&self, command: usize, nanoseconds: u64) {
+        let ranges = self.durations[command]
+            .get_or_init(|| Box::new(std::array::from_fn(|_| Counter::default())));
+        ranges[range_of(nanoseconds)].add_own(1);
+    }
     #[inline]
     pub fn count(&self, command: usize, what: Count, count: u64) {
         self.commands[command][what as usize].add_own(count);
@@ -103,6 +118,7 @@ impl Stats {
         self.threads.get_or(|| {
             Box::new(ThreadStats {
                 commands: (0..self.commands).map(|_| Default::default()).collect(),
+                durations: (0..self.commands).map(|_| OnceLock::new()).collect(),
                 totals: Default::default(),
             })
         })
@@ -120,6 +136,20 @@ impl Stats {
             .iter()
             .map(|thread| thread.commands[command][what as usize].get())
             .sum()
+    }
+
+    pub fn durations(&self, command: usize) -> Durations {
+        let mut counts = [0; RANGES];
+        for ranges in self
+            .threads
+            .iter()
+            .filter_map(|thread| thread.durations[command].get())
+        {
+            for (count, range) in counts.iter_mut().zip(ranges.iter()) {
+                *count += range.get();
+            }
+        }
+        Durations::new(self.command(command, Count::Calls), counts)
     }
 
     pub fn commands_processed(&self) -> u64 {
@@ -216,6 +246,13 @@ impl Stats {
                 .iter()
                 .flatten()
                 .chain(&thread.totals)
+                .chain(
+                    thread
+                        .durations
+                        .iter()
+                        .filter_map(OnceLock::get)
+                        .flat_map(|ranges| ranges.iter()),
+                )
                 .for_each(Counter::reset);
         }
         self.errors.lock().clear();

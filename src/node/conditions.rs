@@ -21,10 +21,15 @@ bitflags::bitflags! {
         const LOGGING = 1 << 10;
         const TOO_FEW_REPLICAS = 1 << 11;
         const MONITORED = 1 << 12;
+        /// Some client caches keys.
+        const TRACKING = 1 << 13;
+        /// `HOTKEYS` is counting.
+        const PROFILED = 1 << 14;
     }
 }
 
 impl Condition {
+    pub const OBSERVED: Self = Self::MONITORED.union(Self::TRACKING).union(Self::PROFILED);
     /// While any of these holds, the server itself deletes no key.
     pub const FROZEN: Self = Self::LOADING
         .union(Self::WRITES_PAUSED)

@@ -1,10 +1,14 @@
 //! The running server: what all connections share, and the conditions that hold for all of them.
 
+mod access;
 mod conditions;
 mod events;
 mod eviction;
+mod failover;
+mod memory_use;
 mod pause;
 mod role;
+mod setup;
 mod shutdown;
 
 use std::sync::Arc;
@@ -13,20 +17,25 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
+use tokio_rustls::TlsAcceptor;
 
 pub use conditions::Condition;
 pub use eviction::EvictionResult;
+pub use failover::FailoverPlan;
+pub use memory_use::MemoryUse;
 pub use shutdown::ShutdownFailed;
 
+use crate::acl::{Denials, Users, Vocabulary};
 use crate::clients::{ClientHandle, Clients};
 use crate::config::{Config, Packing};
 use crate::keyspace::{ClientSettings, Expired, Keyspace, LockedKeys, UsagePolicy};
-use crate::metrics::{Latency, Slowlog, Stats};
-use crate::peers::{LinkPhase, Peers};
+use crate::metrics::{Hotkeys, Latency, Slowlog, Stats};
+use crate::peers::{Failover, LinkPhase, Peers};
 use crate::persist::{Disk, Persistence};
 use crate::pubsub::Channels;
 use crate::script::{Existing, ScriptError, ScriptLimits, Scripts};
 use crate::system::unix_millis;
+use crate::tracking::Tracking;
 use conditions::Conditions;
 use pause::Pause;
 
@@ -38,7 +47,12 @@ pub struct Node {
     pub persistence: Arc<Persistence>,
     pub conditions: Arc<Conditions>,
     pub clients: Clients,
+    pub users: Users,
+    pub denials: Mutex<Denials>,
     pub channels: Channels,
+    pub tracking: Tracking,
+    pub tls: RwLock<Option<TlsAcceptor>>,
+    pub hotkeys: Mutex<Option<Hotkeys>>,
     pub peers: Peers,
     pub scripts: Scripts,
     pub stats: Stats,
@@ -60,9 +74,15 @@ pub struct Node {
 }
 
 impl Node {
-    /// It lasts as long as the process, so sharing it costs no reference count. `commands` is the
-    /// number of rows in the command table.
-    pub fn new(config: Config, disk: Arc<dyn Disk>, commands: usize) -> &'static Self {
+    /// It lasts as long as the process, so sharing it costs no reference count. It fails if the
+    /// configuration's users are not valid.
+    pub fn new(
+        config: Config,
+        disk: Arc<dyn Disk>,
+        vocabulary: Vocabulary,
+    ) -> Result<&'static Self, String> {
+        let commands = vocabulary.commands.len();
+        let users = Users::new(vocabulary, &config)?;
         let threads = match config.threads {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads as usize,
@@ -81,7 +101,12 @@ impl Node {
             keyspace,
             conditions,
             clients: Clients::default(),
+            users,
+            denials: Mutex::default(),
             channels: Channels::default(),
+            tracking: Tracking::default(),
+            tls: RwLock::default(),
+            hotkeys: Mutex::default(),
             peers: Peers::default(),
             scripts: Scripts::new(move |is_busy| {
                 _ = for_scripts.set(Condition::SCRIPT_BUSY, is_busy)
@@ -102,7 +127,7 @@ impl Node {
             shutdown_aborted: AtomicBool::default(),
         }));
         node.recompute_conditions();
-        node
+        Ok(node)
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -133,7 +158,14 @@ impl Node {
             config.min_replicas_to_write as usize
         };
         for (condition, holds) in [
-            (Condition::WRITES_PAUSED, now < pause.writes_until),
+            (
+                Condition::WRITES_PAUSED,
+                now < pause.writes_until || *self.peers.failover.lock() != Failover::None,
+            ),
+            (
+                Condition::PROFILED,
+                self.hotkeys.lock().as_ref().is_some_and(Hotkeys::is_active),
+            ),
             (Condition::ALL_PAUSED, now < pause.all_until),
             (Condition::READ_ONLY, is_replica && config.replica_read_only),
             (Condition::REPLICA, is_replica),

@@ -18,7 +18,11 @@ impl Node {
             journal.stop_relaying();
             self.peers.disconnect_replicas();
         }
-        self.reconfigure(|config| config.replicaof = primary);
+        let old = self.config();
+        let new = self.reconfigure(|config| config.replicaof = primary);
+        if let Err(reason) = self.set_up_process(&new, Some(&old)) {
+            tracing::warn!("{reason}");
+        }
         let mut uplink = self.peers.uplink.lock();
         *uplink = Uplink::default();
         self.peers.epoch.send_modify(|epoch| *epoch += 1);

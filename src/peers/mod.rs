@@ -7,9 +7,29 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use crate::clients::{ClientHandle, Signal};
+use crate::config::Endpoint;
 
 /// With a version after it, what a replica announces to get its full sync as a compact snapshot.
 pub const COMPACT_CAPABILITY: &str = "tallybit-snapshot-";
+
+/// With its id after it, what a replica announces so that `CLUSTER NODES` agrees on both.
+pub const NODE_CAPABILITY: &str = "tallybit-node-";
+
+/// Such an id is safe to show to clients.
+pub fn checked_id(id: &[u8]) -> Option<String> {
+    (id.len() == 40 && id.iter().all(u8::is_ascii_alphanumeric))
+        .then(|| String::from_utf8_lossy(id).into())
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Failover {
+    #[default]
+    None,
+    /// Since when, which tells one attempt from the next.
+    WaitingForSync(Instant),
+    /// The server is a replica already, and is asking its successor to take over.
+    InProgress,
+}
 
 /// `ROLE` shows these names.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
@@ -24,6 +44,7 @@ pub enum LinkPhase {
 #[derive(Clone, Default)]
 pub struct Uplink {
     pub phase: LinkPhase,
+    pub node_id: Option<String>,
     pub last_heard: Option<Instant>,
     pub down_since: Option<Instant>,
     pub last_error: Option<String>,
@@ -34,6 +55,7 @@ pub struct Uplink {
 /// What a replica says of itself before it asks for the stream.
 #[derive(Clone, Default)]
 pub struct ReplicaCapabilities {
+    pub node_id: Option<String>,
     pub ip: Option<String>,
     pub port: u16,
     pub takes_eof_mark: bool,
@@ -63,11 +85,21 @@ pub struct ReplicaProgress {
 
 pub struct Replica {
     pub client: Arc<ClientHandle>,
+    pub node_id: Option<String>,
     pub ip: String,
     pub port: u16,
     /// One that came by `SYNC` never reports its progress.
     pub reports: bool,
     pub progress: Mutex<ReplicaProgress>,
+}
+
+impl Replica {
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint {
+            host: self.ip.clone(),
+            port: self.port,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -76,6 +108,8 @@ pub struct Peers {
     /// while it holds a shard is still the one to follow.
     pub epoch: watch::Sender<u64>,
     pub uplink: Mutex<Uplink>,
+    /// It changes under all shard locks.
+    pub failover: Mutex<Failover>,
     pub replicas: Mutex<Vec<Arc<Replica>>>,
     /// Notified when a replica reports progress.
     pub acknowledged: Notify,

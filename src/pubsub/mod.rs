@@ -46,6 +46,16 @@ impl Channels {
         }
     }
 
+    pub fn for_each_subscription(&self, mut visit: impl FnMut(Topic, &[u8], &Arc<ClientHandle>)) {
+        for (topic, names) in Topic::ALL.into_iter().zip(&*self.topics.read()) {
+            for (name, audience) in names {
+                for client in audience.values() {
+                    visit(topic, name, client);
+                }
+            }
+        }
+    }
+
     pub fn names(&self, topic: Topic) -> Vec<Vec<u8>> {
         self.topics.read()[topic as usize].keys().cloned().collect()
     }

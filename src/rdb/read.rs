@@ -7,7 +7,7 @@ use super::skip::{skip_module_data, skip_value};
 use super::{COMPACT_MAGIC, COMPACT_VERSION, NEWEST_REDIS_VERSION, Usage, VALKEY_VERSION, opcode};
 use crate::codec::{Dialect, Input, RdbError, Result, crc64};
 use crate::config::Packing;
-use crate::text::quoted;
+use crate::text::{for_log, quoted};
 use crate::types::Value;
 
 const BUFFER: usize = 256 * 1024;
@@ -160,7 +160,7 @@ impl<'a> Reader<'a> {
             _ => skip_value(&mut self.input, rdb_type)?,
         };
         Ok(Record::Skipped(RdbError::Unsupported {
-            key: quoted(&self.key),
+            key: for_log(quoted(&self.key)),
             kind: kind.ok_or(RdbError::Damaged("a value has an unknown type"))?,
         }))
     }

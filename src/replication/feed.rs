@@ -36,6 +36,7 @@ pub async fn feed(
 ) {
     let replica = Arc::new(Replica {
         client: client.clone(),
+        node_id: request.capabilities.node_id.clone(),
         ip: request
             .capabilities
             .ip

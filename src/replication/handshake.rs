@@ -9,7 +9,7 @@ use super::EOF_MARK;
 use super::link::{Link, LinkError};
 use crate::dispatch::replay::ReplayError;
 use crate::keyspace::LockedKeys;
-use crate::peers::{COMPACT_CAPABILITY, LinkPhase};
+use crate::peers::{COMPACT_CAPABILITY, Failover, LinkPhase, NODE_CAPABILITY, checked_id};
 use crate::persist::{Image, ImageError, read_image};
 use crate::rdb::{COMPACT_VERSION, Reader};
 use crate::text::parse_digits;
@@ -20,15 +20,16 @@ const VALKEY_RELEASE: &[u8] = b"9.0.0";
 /// Brings the data up to where the stream goes on, and returns the stream's database there.
 pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
     introduce(link).await?;
-    let (node, journal) = (link.node, &link.node.keyspace.journal);
+    let node = link.node;
+    let journal = &node.keyspace.journal;
     let point = journal.resume_point();
     let (id, next) = point
         .as_ref()
         .map_or(("?".into(), "-1".into()), |(history, _)| {
             (history.id.clone(), (history.offset + 1).to_string())
         });
-    let answer = link.ask("PSYNC", &[id.as_bytes(), next.as_bytes()]).await?;
-    let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let answer = ask_for_stream(link, &id, &next).await?;
+    let is_id = |id: &str| checked_id(id.as_bytes()).is_some();
     match (&answer.split(' ').collect::<Vec<_>>()[..], point) {
         (["CONTINUE", new_id @ ..], Some((_, db))) => {
             if let Some(&new_id) = new_id
@@ -54,6 +55,7 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
                 journal.restart(id.into(), offset, db);
                 node.peers.disconnect_replicas();
                 let new_log = node.persistence.replace_data(keys, image, &node.config());
+                node.announce_flush();
                 if let Err(error) = node.load_stored_functions(keys) {
                     tracing::warn!("Cannot load a function library from the primary: {error}");
                 }
@@ -68,6 +70,34 @@ pub async fn synchronise(link: &mut Link) -> Result<usize, LinkError> {
             answer,
         }),
     }
+}
+
+/// In a failover, this is also what makes the other server the primary.
+async fn ask_for_stream(link: &mut Link, id: &str, next: &str) -> Result<String, LinkError> {
+    let node = link.node;
+    if *node.peers.failover.lock() != Failover::InProgress {
+        return link.ask("PSYNC", &[id.as_bytes(), next.as_bytes()]).await;
+    }
+    let answer = link
+        .ask("PSYNC", &[id.as_bytes(), next.as_bytes(), b"FAILOVER"])
+        .await;
+    under_locks(link, |_| match &answer {
+        Ok(_) => node.set_failover(Failover::None),
+        Err(error) => node.abort_failover(&error.to_string()),
+    })?;
+    answer
+}
+
+/// Learns the id that the primary gives cluster clients, if it has one.
+async fn ask_for_node_id(link: &mut Link) -> Result<(), LinkError> {
+    link.send(&[b"CLUSTER", b"MYID"]).await?;
+    if link.line().await?.starts_with(b"$") {
+        let id = checked_id(link.line().await?.trim_ascii_end());
+        link.node
+            .peers
+            .update_uplink(link.epoch, |uplink| uplink.node_id = id);
+    }
+    Ok(())
 }
 
 /// Does `work` if the link is still the one to follow.
@@ -101,6 +131,9 @@ async fn introduce(link: &mut Link) -> Result<(), LinkError> {
         Err(LinkError::Refused { answer, .. }) if answer.starts_with("-NOPERM") => {}
         outcome => _ = outcome?,
     }
+    if config.cluster_enabled {
+        ask_for_node_id(link).await?;
+    }
     let own_port = if config.tls_replication && config.tls_port > 0 {
         config.tls_port
     } else {
@@ -120,12 +153,13 @@ async fn introduce(link: &mut Link) -> Result<(), LinkError> {
         link.ask("REPLCONF", &[b"ip-address", &config.replica_announce_ip])
             .await?;
     }
-    let versions: Vec<_> = (1..=COMPACT_VERSION)
+    let mut own: Vec<_> = (1..=COMPACT_VERSION)
         .map(|version| format!("{COMPACT_CAPABILITY}{version}"))
         .collect();
+    own.push(format!("{NODE_CAPABILITY}{}", link.node.run_id));
     let capabilities = ["eof", "psync2"]
         .into_iter()
-        .chain(versions.iter().map(String::as_str));
+        .chain(own.iter().map(String::as_str));
     let words: Vec<_> = capabilities
         .flat_map(|name| [b"capa", name.as_bytes()])
         .collect();
@@ -154,7 +188,8 @@ impl Read for Blocking<'_> {
 
 /// Loads the snapshot beside the live data, which is served meanwhile and stays if this fails.
 async fn receive_image(link: &mut Link) -> Result<Image, LinkError> {
-    let (header, config) = (link.line().await?, link.node.config());
+    let header = link.line().await?;
+    let config = link.node.config();
     let size = header
         .trim_ascii_end()
         .strip_prefix(b"$")

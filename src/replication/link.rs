@@ -7,7 +7,7 @@ use bytes::{Buf, BytesMut};
 use redis_protocol::resp2::decode::decode;
 use redis_protocol::resp2::types::OwnedFrame;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+
 use tokio::time::timeout;
 
 use crate::clients::{Registration, Role, Socket};
@@ -17,7 +17,7 @@ use crate::metrics::Total;
 use crate::node::Node;
 use crate::persist::ImageError;
 use crate::resp::{ProtocolError, Requests, encode_command};
-use crate::transport::{self, Stream, TlsError};
+use crate::transport::{self, Stream};
 
 const READ_SIZE: usize = 64 * 1024;
 const MAX_LINE: usize = 4096;
@@ -26,8 +26,7 @@ const MAX_LINE: usize = 4096;
 pub enum LinkError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error(transparent)]
-    Tls(#[from] TlsError),
+
     #[error("the primary answered {command} with {answer:?}")]
     Refused {
         command: &'static str,
@@ -64,18 +63,10 @@ impl Link {
         epoch: u64,
     ) -> Result<Self, LinkError> {
         let connect = async {
-            let (config, tcp) = (
-                node.config(),
-                TcpStream::connect((&*primary.host, primary.port)).await?,
-            );
-            tcp.set_nodelay(true)?;
-            let socket = Socket::of_tcp(&tcp)?;
-            let stream: Stream = if config.tls_replication {
-                let name = primary.host.clone().try_into().map_err(io::Error::other)?;
-                Box::new(transport::connector(&config)?.connect(name, tcp).await?)
-            } else {
-                Box::new(tcp)
-            };
+            let config = node.config();
+            let (stream, socket) =
+                transport::connect(&config, primary, config.tls_replication, Socket::of_tcp)
+                    .await?;
             let client = node.clients.add(socket);
             client.info.lock().role = Role::Primary;
             Ok(Self {

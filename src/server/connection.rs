@@ -44,6 +44,8 @@ pub(super) enum Ending {
     InputLimit,
     #[error("it is past client-output-buffer-limit")]
     OutputLimit,
+    #[error("it alone is past maxmemory-clients")]
+    Evicted,
 }
 
 /// Why no more requests are being run.
@@ -105,9 +107,10 @@ impl Connection {
                 drop(client);
                 close_gently(&mut stream).await;
             }
-            Err(ending @ (Ending::InputLimit | Ending::OutputLimit)) => {
+            Err(ending @ (Ending::InputLimit | Ending::OutputLimit | Ending::Evicted)) => {
                 let total = match ending {
                     Ending::InputLimit => Total::InputLimitDisconnections,
+                    Ending::Evicted => Total::EvictedClients,
                     _ => Total::OutputLimitDisconnections,
                 };
                 node.stats.own().add(total, 1);
@@ -189,9 +192,13 @@ impl Connection {
             };
             let output = &mut self.wire.output;
             let limits = self.session.limits();
-            let most_output = match self.session.config().client_output_buffer_limit.normal.hard {
+            let config = self.session.config();
+            let most_output = match config.client_output_buffer_limit.normal.hard {
                 _ if !limits.authenticated => UNAUTHENTICATED_BUFFER,
-                0 => BACKED_UP,
+                0 => config
+                    .maxmemory_clients
+                    .limit(config.maxmemory)
+                    .map_or(BACKED_UP, |limit| limit.min(BACKED_UP)),
                 hard => hard,
             };
             if output.len() > most_output {
@@ -250,6 +257,12 @@ impl Connection {
             Err(Ending::InputLimit)
         } else if most_output > 0 && output > most_output {
             Err(Ending::OutputLimit)
+        } else if config
+            .maxmemory_clients
+            .limit(config.maxmemory)
+            .is_some_and(|limit| info.memory() > limit && info.is_evictable())
+        {
+            Err(Ending::Evicted)
         } else {
             Ok(())
         }

@@ -33,10 +33,17 @@ pub fn start(node: &'static Node) -> io::Result<()> {
 }
 
 fn tick(node: &'static Node, number: u64) {
-    let (config, now) = (node.config(), unix_millis());
+    let config = node.config();
+    let now = unix_millis();
     let every =
         |seconds: u32| number.is_multiple_of(u64::from(seconds) * u64::from(TICKS_PER_SECOND));
     logging::set_level(config.loglevel);
+    if let Some(hotkeys) = &mut *node.hotkeys.lock() {
+        hotkeys.stop_if_due();
+    }
+    if let Some(limit) = config.maxmemory_clients.limit(config.maxmemory) {
+        evict_clients(node, limit);
+    }
     node.recompute_conditions();
     node.stats.sample();
     if every(1) {
@@ -110,13 +117,37 @@ fn start_due_jobs(node: &Node, config: &Config) {
     }
 }
 
+/// Closes the largest clients until the rest fit `maxmemory-clients`.
+fn evict_clients(node: &Node, limit: usize) {
+    let mut clients = Vec::new();
+    for client in node.clients.list() {
+        let info = client.info.lock();
+        if info.is_evictable() {
+            clients.push((info.memory(), client.clone()));
+        }
+    }
+    let mut total: usize = clients.iter().map(|(memory, _)| memory).sum();
+    if total > limit {
+        clients.sort_unstable_by_key(|(memory, _)| *memory);
+    }
+    while total > limit
+        && let Some((memory, client)) = clients.pop()
+    {
+        tracing::warn!(
+            "Closing client {}: clients are past maxmemory-clients",
+            client.socket.address
+        );
+        node.stats.own().add(Total::EvictedClients, 1);
+        client.signal(Signal::KILL);
+        total -= memory;
+    }
+}
+
 fn close_idle_clients(node: &Node, config: &Config, now: i64) {
     for client in node.clients.list() {
         let mut info = client.info.lock();
-        let (limit, role) = (
-            info.output_limit(&config.client_output_buffer_limit),
-            info.role,
-        );
+        let limit = info.output_limit(&config.client_output_buffer_limit);
+        let role = info.role;
         let is_waiting =
             role != Role::Normal || info.is_subscriber() || info.is_blocked || info.is_postponed;
         if matches!(role, Role::Normal | Role::Monitor) && info.breaks(limit, now) {

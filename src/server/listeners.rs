@@ -11,15 +11,15 @@ use socket2::{Domain, SockAddr, SockRef, TcpKeepalive, Type};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use super::connection::Connection;
+use crate::acl::{Denial, Reason};
 use crate::clients::{PeerKind, Registration, Socket};
-use crate::config::Config;
+use crate::config::{CertificateUser, Config};
 use crate::dispatch::table::CommandTable;
 use crate::metrics::Total;
 use crate::node::Node;
-use crate::transport::{self, Stream, TlsError};
+use crate::transport::{self, Stream};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LAST_BACKOFF: Duration = Duration::from_millis(250);
@@ -34,19 +34,19 @@ pub enum ListenError {
     Bind(String, io::Error),
     #[error("There is nothing to listen on: set port, tls-port or unixsocket")]
     Nowhere,
-    #[error(transparent)]
-    Tls(#[from] TlsError),
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    Tcp(Option<TlsAcceptor>),
+    Tcp,
+    Tls,
     Unix,
 }
 
 /// Sockets that have their addresses, and do not yet take connections.
 pub struct Listeners(Vec<(socket2::Socket, String, Kind)>);
 
-fn bind_tcp(host: &str, port: u16) -> io::Result<(socket2::Socket, SocketAddr)> {
+fn bind_tcp(host: &str, port: u16, mark: u32) -> io::Result<(socket2::Socket, SocketAddr)> {
     let host = match host {
         "*" => "0.0.0.0",
         "::*" => "::",
@@ -58,6 +58,9 @@ fn bind_tcp(host: &str, port: u16) -> io::Result<(socket2::Socket, SocketAddr)> 
         .ok_or(ErrorKind::AddrNotAvailable)?;
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
+    if mark > 0 {
+        socket.set_mark(mark)?;
+    }
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
@@ -83,21 +86,18 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<socket2::Socket> {
 
 impl Listeners {
     pub fn bind(config: &Config) -> Result<Self, ListenError> {
-        let tls = (config.tls_port > 0)
-            .then(|| transport::acceptor(config))
-            .transpose()?;
         let mut sockets = Vec::new();
-        for (port, tls) in [(config.port, None), (config.tls_port, tls)]
+        for (port, kind) in [(config.port, Kind::Tcp), (config.tls_port, Kind::Tls)]
             .into_iter()
             .filter(|(port, _)| *port > 0)
         {
             for name in &config.bind.0 {
                 let host = name.trim_start_matches('-');
-                match bind_tcp(host, port as u16) {
+                match bind_tcp(host, port as u16, config.socket_mark_id) {
                     Ok((socket, address)) => {
                         let name =
-                            format!("{address}{}", if tls.is_some() { " (TLS)" } else { "" });
-                        sockets.push((socket, name, Kind::Tcp(tls.clone())));
+                            format!("{address}{}", if kind == Kind::Tls { " (TLS)" } else { "" });
+                        sockets.push((socket, name, kind));
                     }
                     Err(error) if host != name && error.kind() != ErrorKind::AddrInUse => {
                         tracing::debug!("Not listening on {host}: {error}")
@@ -162,8 +162,8 @@ impl Door {
         socket.listen(self.node.config().tcp_backlog.cast_signed())?;
         socket.set_nonblocking(true)?;
         match kind {
-            Kind::Tcp(tls) => {
-                tokio::spawn(self.accept_tcp(TcpListener::from_std(socket.into())?, tls))
+            Kind::Tcp | Kind::Tls => {
+                tokio::spawn(self.accept_tcp(TcpListener::from_std(socket.into())?, kind))
             }
             Kind::Unix => tokio::spawn(
                 self.accept_unix(UnixListener::from_std(socket.into())?, format!("{name}:0")),
@@ -172,7 +172,7 @@ impl Door {
         Ok(())
     }
 
-    async fn accept_tcp(self, listener: TcpListener, tls: Option<TlsAcceptor>) {
+    async fn accept_tcp(self, listener: TcpListener, kind: Kind) {
         loop {
             let (stream, _) = accept(|| listener.accept()).await;
             // This fails only for a client that has already left.
@@ -180,16 +180,29 @@ impl Door {
                 continue;
             };
             let client = self.node.clients.add(socket);
-            let Some(tls) = tls.clone() else {
+            if kind == Kind::Tcp {
                 self.admit(client, Box::new(stream));
                 continue;
-            };
+            }
+            let tls = self
+                .node
+                .tls
+                .read()
+                .clone()
+                .expect("TLS is set up before its port is opened");
             tokio::spawn(async move {
                 match timeout(HANDSHAKE_TIME, tls.accept(stream))
                     .await
                     .unwrap_or_else(|late| Err(late.into()))
                 {
-                    Ok(stream) => self.admit(client, Box::new(stream)),
+                    Ok(stream) => {
+                        if self.node.config().tls_auth_clients_user == CertificateUser::CommonName
+                            && let Some(name) = transport::common_name(stream.get_ref().1)
+                        {
+                            self.log_in(&client, name);
+                        }
+                        self.admit(client, Box::new(stream));
+                    }
                     Err(error) => tracing::warn!(
                         "The TLS handshake with {} failed: {error}",
                         client.socket.address
@@ -199,14 +212,34 @@ impl Door {
         }
     }
 
+    /// A client whose certificate names no user goes on as any other does.
+    fn log_in(self, client: &Registration, name: Vec<u8>) {
+        if self
+            .node
+            .users
+            .find(&name)
+            .is_some_and(|user| user.is_enabled)
+        {
+            client.info.lock().user = Some(name);
+        } else {
+            self.node.deny(
+                Denial {
+                    reason: Reason::Certificate,
+                    context: "toplevel",
+                    object: name.clone(),
+                    user: name,
+                },
+                client,
+            );
+        }
+    }
+
     fn tune(self, stream: &TcpStream) -> io::Result<Socket> {
         stream.set_nodelay(true)?;
         // Linux takes no more than this.
         if let seconds @ 1.. = u64::from(self.node.config().tcp_keepalive).min(32_767) {
-            let (idle, between) = (
-                Duration::from_secs(seconds),
-                Duration::from_secs(seconds.div_ceil(3)),
-            );
+            let idle = Duration::from_secs(seconds);
+            let between = Duration::from_secs(seconds.div_ceil(3));
             SockRef::from(stream).set_tcp_keepalive(
                 &TcpKeepalive::new()
                     .with_time(idle)
@@ -231,11 +264,12 @@ impl Door {
     }
 
     fn admit(self, client: Registration, mut stream: Stream) {
-        let (config, stats) = (self.node.config(), self.node.stats.own());
+        let config = self.node.config();
+        let stats = self.node.stats.own();
         let refusal = if self.node.clients.len() > config.maxclients as usize {
             "-ERR max number of clients reached\r\n"
         } else if config.protected_mode
-            && !config.has_password()
+            && self.node.users.is_open()
             && client.socket.peer_kind == PeerKind::Remote
         {
             PROTECTED

@@ -1,14 +1,17 @@
 //! The server's own log.
 
+use std::ffi::CString;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use tracing::Level;
+use tracing::{Level, Metadata};
 use tracing_subscriber::filter::dynamic_filter_fn;
+use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, LogLevel};
+use crate::config::{Config, Facility, LogLevel};
+use crate::system;
 
 /// The most detailed level that is shown, by [`LogLevel`].
 const THRESHOLDS: [Level; 5] = [
@@ -24,6 +27,53 @@ static HAS_FILE: AtomicBool = AtomicBool::new(false);
 
 pub fn set_level(level: LogLevel) {
     LEVEL.store(level as usize, Relaxed);
+}
+
+/// With the priority of the line that it takes.
+struct Syslog(libc::c_int);
+
+impl Write for Syslog {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        system::syslog(self.0, &CString::new(line.trim_ascii_end())?);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl MakeWriter<'_> for Syslog {
+    type Writer = Self;
+
+    fn make_writer(&self) -> Self {
+        Self(self.0)
+    }
+
+    fn make_writer_for(&self, event: &Metadata) -> Self {
+        Self(match *event.level() {
+            Level::ERROR => libc::LOG_ERR,
+            Level::WARN => libc::LOG_WARNING,
+            Level::INFO => libc::LOG_NOTICE,
+            Level::DEBUG => libc::LOG_INFO,
+            Level::TRACE => libc::LOG_DEBUG,
+        })
+    }
+}
+
+fn open_syslog(config: &Config) -> Result<Syslog, String> {
+    const FACILITY_STEP: libc::c_int = libc::LOG_LOCAL1 - libc::LOG_LOCAL0;
+    let facility = match config.syslog_facility {
+        Facility::User => libc::LOG_USER,
+        local => {
+            libc::LOG_LOCAL0
+                + (local as libc::c_int - Facility::Local0 as libc::c_int) * FACILITY_STEP
+        }
+    };
+    let identity =
+        CString::new(&*config.syslog_ident).map_err(|error| format!("syslog-ident: {error}"))?;
+    system::open_syslog(identity, facility);
+    Ok(Syslog(libc::LOG_NOTICE))
 }
 
 pub fn start(config: &Config) -> Result<(), String> {
@@ -46,8 +96,19 @@ pub fn start(config: &Config) -> Result<(), String> {
         .with_target(false)
         .log_internal_errors(false)
         .with_writer(writer);
+    let syslog = config
+        .syslog_enabled
+        .then(|| open_syslog(config))
+        .transpose()?;
+    let syslog = syslog.map(|writer| {
+        tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .without_time()
+            .with_level(false)
+            .with_writer(writer)
+    });
     tracing_subscriber::registry()
-        .with(lines.with_filter(filter))
+        .with(lines.and_then(syslog).with_filter(filter))
         .init();
     Ok(())
 }

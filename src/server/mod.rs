@@ -100,8 +100,10 @@ fn start(settings: &[OsString]) -> Result<(), Failure> {
     process::abort_on_panic();
     let table = crate::commands::table(&config.renamed_commands)?;
     let listeners = Listeners::bind(&config)?;
-    let node = Node::new(config, Arc::new(SystemDisk), table.handlers.len());
+    let node = Node::new(config, Arc::new(SystemDisk), table.vocabulary())?;
     let config = node.config();
+    node.set_up_tls(&config)?;
+    node.set_up_process(&config, None)?;
     node.persistence.prepare(&config)?;
     let _files = process::daemonize(&config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()

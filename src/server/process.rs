@@ -7,14 +7,20 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::PathBuf;
 
 use crate::config::{Config, Supervised};
+use crate::text::for_log;
 
 /// A panic may have left a value half changed. Ending the process at once means that it is never
 /// served, saved or replicated; the log and the replicas have every acknowledged write.
 pub fn abort_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         let backtrace = std::backtrace::Backtrace::force_capture();
+        let message = for_log(panic.payload_as_str().unwrap_or_default().into());
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         tracing::error!(
-            "Tallybit has hit a bug, and stops without saving so as to protect the data. It {panic}\n{backtrace}"
+            "Tallybit has hit a bug, and stops without saving so as to protect the data. It panicked at {place}: {message}\n{backtrace}"
         );
         std::process::abort();
     }));

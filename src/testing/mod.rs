@@ -39,8 +39,9 @@ impl Default for Engine {
             Node::new(
                 Config::with_defaults(),
                 Arc::new(SystemDisk),
-                table.handlers.len(),
-            ),
+                table.vocabulary(),
+            )
+            .expect("the defaults are valid"),
             table,
         )
     }

@@ -5,6 +5,7 @@ mod glob;
 mod grisu;
 mod integer;
 mod long_double;
+mod slot;
 mod uuid;
 mod varint;
 mod words;
@@ -13,7 +14,8 @@ pub use double::{DoubleText, parse_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{ShortDecimal, parse_digits, parse_integer};
 pub use long_double::LongDouble;
-pub use words::{quoted, split_words};
+pub use slot::{SLOTS, slot_of};
+pub use words::{for_log, hide_user_data, quoted, split_words};
 
 pub use uuid::{UUID_TEXT, Uuid};
 pub use varint::{push_varint, take_varint};

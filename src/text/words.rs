@@ -1,5 +1,7 @@
 //! Words as typed in `redis-cli`, an inline command or `redis.conf`.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("unbalanced quotes")]
 pub struct UnbalancedQuotes;
@@ -74,6 +76,21 @@ pub fn quoted(bytes: &[u8]) -> String {
     }
     text.push('"');
     text
+}
+
+static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
+
+pub fn hide_user_data(hides: bool) {
+    HIDES_USER_DATA.store(hides, Relaxed);
+}
+
+/// Text for the log that may have users' data in it, unless `hide-user-data-from-log` forbids that.
+pub fn for_log(text: String) -> String {
+    if HIDES_USER_DATA.load(Relaxed) {
+        "*redacted*".into()
+    } else {
+        text
+    }
 }
 
 #[cfg(test)]

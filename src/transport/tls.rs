@@ -1,10 +1,9 @@
-//! Byte streams, and TLS on them by Redis's rules: a peer is trusted if its certificate comes from
+//! TLS by Redis's rules: a peer is trusted if its certificate comes from
 //! a configured authority, whatever name it bears.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
@@ -24,13 +23,8 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
+use super::ciphers::cipher_suites;
 use crate::config::{ClientCertificates, Config, TlsVersions};
-
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
-
-pub type Stream = Box<dyn Duplex>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
@@ -43,22 +37,35 @@ pub enum TlsError {
 }
 
 pub fn acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
-    let builder = ServerConfig::builder_with_provider(provider())
+    let builder = ServerConfig::builder_with_provider(provider_for(config)?)
         .with_protocol_versions(&versions(config))?;
     let builder = match config.tls_auth_clients {
         ClientCertificates::Ignored => builder.with_no_client_auth(),
         _ => builder.with_client_cert_verifier(Trust::load(config)?),
     };
-    Ok(
-        Arc::new(
-            builder.with_cert_resolver(identity(&config.tls_cert_file, &config.tls_key_file)?),
-        )
-        .into(),
-    )
+    let mut server =
+        builder.with_cert_resolver(identity(&config.tls_cert_file, &config.tls_key_file)?);
+    server.ignore_client_order = config.tls_prefer_server_ciphers;
+    if !config.tls_session_caching {
+        server.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+        server.send_tls13_tickets = 0;
+    }
+    Ok(Arc::new(server).into())
+}
+
+/// The `CN` of the certificate that a client has shown.
+pub fn common_name(connection: &rustls::ServerConnection) -> Option<Vec<u8>> {
+    let certificate = Certificate::from_der(connection.peer_certificates()?.first()?).ok()?;
+    let name = certificate
+        .tbs_certificate()
+        .subject()
+        .common_name()
+        .ok()??;
+    Some(name.value().as_bytes().into())
 }
 
 pub fn connector(config: &Config) -> Result<TlsConnector, TlsError> {
-    let builder = ClientConfig::builder_with_provider(provider())
+    let builder = ClientConfig::builder_with_provider(provider_for(config)?)
         .with_protocol_versions(&versions(config))?;
     let builder = builder
         .dangerous()
@@ -87,6 +94,13 @@ fn is_set(path: &Path) -> bool {
 )]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
+}
+
+fn provider_for(config: &Config) -> Result<Arc<CryptoProvider>, TlsError> {
+    Ok(Arc::new(CryptoProvider {
+        cipher_suites: cipher_suites(config)?,
+        ..Arc::unwrap_or_clone(provider())
+    }))
 }
 
 fn versions(config: &Config) -> Vec<&'static rustls::SupportedProtocolVersion> {

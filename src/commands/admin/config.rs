@@ -1,12 +1,10 @@
 //! `CONFIG`.
 
-use crate::commands::prelude::*;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::path::Path;
 
 use crate::commands::container::{bare, help};
-use crate::config::{Change, Config, Directive, rewrite};
+use crate::commands::prelude::*;
+use crate::config::{Change, Config, Directive, replace_file, rewrite};
 use crate::node::Condition;
 use crate::text::Pattern;
 
@@ -21,7 +19,8 @@ pub const ROWS: &[Row] = rows! {
 };
 
 fn get(call: &mut Call) -> Outcome {
-    let (config, mut found) = (call.client.node.config(), BTreeMap::new());
+    let config = call.client.node.config();
+    let mut found = BTreeMap::new();
     for word in call.args {
         let lowered = word.to_ascii_lowercase();
         let pattern = Pattern::new(&lowered);
@@ -86,9 +85,6 @@ fn changed_config(call: &Call, old: &Config) -> Outcome<Config> {
         directive
             .set(&mut new, value)
             .map_err(|reason| failure(name, reason))?;
-        if directive.name() == "requirepass" {
-            new.user_passwords = None;
-        }
     }
     if new.dir != old.dir {
         new.canonicalize_dir()
@@ -107,9 +103,29 @@ fn changed_config(call: &Call, old: &Config) -> Outcome<Config> {
 }
 
 fn set(call: &mut Call) -> Outcome {
-    let (node, persistence) = (call.client.node, &call.client.node.persistence);
+    let node = call.client.node;
+    let persistence = &node.persistence;
     let old = node.config();
     let new = changed_config(call, &old)?;
+    let named = |prefix: &str| {
+        call.args
+            .step_by(2)
+            .find(|name| name.to_ascii_lowercase().starts_with(prefix.as_bytes()))
+    };
+    let tls_directive = named("tls-");
+    let sets_password = named("requirepass").is_some();
+    node.set_up_process(&new, Some(&old))
+        .map_err(|reason| failure(b"oom-score-adj", reason))?;
+    // Even the same file names are read again, which is how certificates are renewed.
+    if let Some(name) = tls_directive
+        && let Err(reason) = node.set_up_tls(&new)
+    {
+        _ = node.set_up_process(&old, Some(&new));
+        return Err(failure(
+            name,
+            format_args!("Unable to update TLS configuration. {reason}"),
+        ));
+    }
     // Earlier events of the same transaction go out under the old settings.
     node.publish_notices(call.keys, &old);
     let new = node.reconfigure(|config| *config = new);
@@ -130,8 +146,20 @@ fn set(call: &mut Call) -> Outcome {
             config.replicaof = primary;
         });
         persistence.stop_log();
+        _ = node.set_up_process(&old, Some(&new));
+        if tls_directive.is_some() {
+            _ = node.set_up_tls(&old);
+        }
         return Err(failure(b"appendonly", reason));
     }
+    if sets_password {
+        node.users.require_password(&new.requirepass);
+        node.enforce_users(&call.client.handle);
+    }
+    node.tracking.trim(
+        new.tracking_table_max_keys as usize,
+        new.client_output_buffer_limit.pubsub.hard,
+    );
     call.reply.ok();
     Ok(())
 }
@@ -143,26 +171,20 @@ fn resetstat(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn replace_file(path: &Path, config: &Config) -> io::Result<()> {
-    let dir = path.parent().unwrap_or(path);
-    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-    draft.write_all(&rewrite(&std::fs::read(path)?, config))?;
-    draft
-        .as_file()
-        .set_permissions(path.metadata()?.permissions())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    std::fs::File::open(dir)?.sync_all()
-}
-
 fn rewrite_file(call: &mut Call) -> Outcome {
-    let config = call.client.node.config();
+    let users = &call.client.node.users;
+    let mut config = (*call.client.node.config()).clone();
+    // At the next start it would win over `nopass`.
+    if users.default_user().takes_any_password {
+        config.requirepass.clear();
+    }
+    let user_lines = users.lines_for(&config);
     let path = config
         .file
         .as_ref()
         .ok_or("The server is running without a config file")?;
     call.keys
-        .wait_on(|| replace_file(path, &config))
+        .wait_on(|| replace_file(path, &rewrite(&std::fs::read(path)?, &config, &user_lines)))
         .map_err(|error| format!("Rewriting config file: {error}"))?;
     call.reply.ok();
     Ok(())

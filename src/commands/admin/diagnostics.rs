@@ -13,19 +13,11 @@ pub const ROWS: &[Row] = rows! {
     "monitor" 1 [ADMIN NOSCRIPT LOADING STALE] [] monitor, "" "Shows every command as it runs.";
     "debug" -2 [ADMIN NOSCRIPT LOADING STALE LOCKS_ALL BARRIER] [] debug,
         "<SLEEP duration | PANIC>" "Holds every key for some seconds, or fails as a bug would. Needs `enable-debug-command`.";
-    "memory" -2 [] [] bare, "" "Inspects memory.";
-    "memory|usage" -3 [READONLY] [key(2, rights!(RO))] memory_usage, "key [SAMPLES count]" "Returns the bytes that a key takes.";
-    "memory|help" 2 [LOADING STALE] [] help, "" "Lists the subcommands.";
     "slowlog" -2 [] [] bare, "" "Manages the record of slow commands.";
     "slowlog|get" -2 [ADMIN LOADING STALE] [] slowlog_get, "[count]" "Returns the latest slow commands.";
     "slowlog|len" 2 [ADMIN LOADING STALE] [] slowlog_len, "" "Counts the recorded commands.";
     "slowlog|reset" 2 [ADMIN LOADING STALE] [] slowlog_reset, "" "Forgets the recorded commands.";
     "slowlog|help" 2 [LOADING STALE] [] help, "" "Lists the subcommands.";
-    "latency" -2 [] [] bare, "" "Manages the record of latency spikes.";
-    "latency|latest" 2 [ADMIN NOSCRIPT LOADING STALE] [] latency_latest, "" "Returns the latest and the worst spike of each event.";
-    "latency|history" 3 [ADMIN NOSCRIPT LOADING STALE] [] latency_history, "event" "Returns an event's recent spikes.";
-    "latency|reset" -2 [ADMIN NOSCRIPT LOADING STALE] [] latency_reset, "[event ...]" "Forgets some or all events.";
-    "latency|help" 2 [LOADING STALE] [] help, "" "Lists the subcommands.";
 };
 
 const DEBUG_IS_OFF: &str = "DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it \
@@ -68,19 +60,6 @@ fn debug(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn memory_usage(call: &mut Call) -> Outcome {
-    let key = call.key()?;
-    while call.accept("SAMPLES") {
-        ensure(call.integer()? >= 0, CommandError::Syntax)?;
-    }
-    call.end()?;
-    match call.keys.peek(key) {
-        Some(item) => call.reply.integer(item.memory()),
-        None => call.reply.null(),
-    }
-    Ok(())
-}
-
 fn slowlog_get(call: &mut Call) -> Outcome {
     ensure(call.args.len() <= 1, misuse(call))?;
     let count = call
@@ -115,52 +94,5 @@ fn slowlog_len(call: &mut Call) -> Outcome {
 fn slowlog_reset(call: &mut Call) -> Outcome {
     call.client.node.slowlog.lock().entries.clear();
     call.reply.ok();
-    Ok(())
-}
-
-fn latency_latest(call: &mut Call) -> Outcome {
-    let (latency, reply) = (call.client.node.latency.lock(), &mut *call.reply);
-    reply.array(latency.0.len());
-    for (event, spikes) in &latency.0 {
-        let (time, latest) = spikes.samples.back().copied().unwrap_or_default();
-        reply.array(4);
-        reply.bulk(event);
-        reply.integer(time);
-        reply.integer(latest);
-        reply.integer(spikes.worst);
-    }
-    Ok(())
-}
-
-fn latency_history(call: &mut Call) -> Outcome {
-    let event = String::from_utf8_lossy(call.word()?);
-    let samples = call
-        .client
-        .node
-        .latency
-        .lock()
-        .0
-        .get(&*event)
-        .map(|spikes| spikes.samples.clone())
-        .unwrap_or_default();
-    call.reply.array(samples.len());
-    for (time, milliseconds) in samples {
-        call.reply.array(2);
-        call.reply.integer(time);
-        call.reply.integer(milliseconds);
-    }
-    Ok(())
-}
-
-fn latency_reset(call: &mut Call) -> Outcome {
-    let (events, names) = (&mut call.client.node.latency.lock().0, call.args);
-    let before = events.len();
-    events.retain(|event, _| {
-        !names.is_empty()
-            && !names
-                .into_iter()
-                .any(|name| name.eq_ignore_ascii_case(event.as_bytes()))
-    });
-    call.reply.integer(before - events.len());
     Ok(())
 }

@@ -2,7 +2,10 @@
 
 mod config;
 mod diagnostics;
+mod hotkeys;
 mod info;
+mod latency;
+mod memory;
 mod persistence;
 mod replication;
 
@@ -14,6 +17,9 @@ pub const FAMILY: Family = Family {
         info::ROWS,
         config::ROWS,
         diagnostics::ROWS,
+        memory::ROWS,
+        latency::ROWS,
+        hotkeys::ROWS,
         persistence::ROWS,
         replication::ROWS,
     ],

@@ -1,25 +1,34 @@
 //! Choosing a role, and starting a replica's sync.
 
+use std::time::{Duration, Instant};
+
 use crate::commands::connection::checked_name;
 use crate::commands::prelude::*;
 use crate::config::Endpoint;
-use crate::dispatch::interruption::Interruption;
-use crate::dispatch::interruption::SyncRequest;
-use crate::peers::COMPACT_CAPABILITY;
-use crate::peers::LinkPhase;
+use crate::dispatch::interruption::{Interruption, SyncRequest};
+use crate::node::FailoverPlan;
+use crate::peers::{COMPACT_CAPABILITY, Failover, LinkPhase, NODE_CAPABILITY, checked_id};
 use crate::text::parse_digits;
 
 pub const ROWS: &[Row] = rows! {
     "replicaof" 3 [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING LOCKS_ALL BARRIER] [] replicaof, "<host port | NO ONE>" "Follows a primary, or becomes one.";
     "slaveof" 3 [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING LOCKS_ALL BARRIER] [] replicaof, "<host port | NO ONE>" "The same as REPLICAOF.";
+    "failover" -1 [ADMIN NOSCRIPT STALE LOCKS_ALL BARRIER] [] failover,
+        "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]" "Changes places with a replica, without losing a write.";
     "role" 1 [NOSCRIPT LOADING STALE FAST DANGEROUS] [] role, "" "Says whether the server is a primary or a replica.";
     "replconf" -1 [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY] [] replconf, "[option value ...]" "A replica describes itself.";
-    "psync" -3 [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI] [] sync, "replicationid offset" "A replica asks for the stream from an offset.";
+    "psync" -3 [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI LOCKS_ALL BARRIER] [] sync, "replicationid offset [FAILOVER]" "A replica asks for the stream from an offset.";
     "sync" 1 [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI] [] sync, "" "A replica asks for all data, and then the stream.";
 };
 
 fn replicaof(call: &mut Call) -> Outcome {
-    let (node, host, port) = (call.client.node, call.word()?, call.word()?);
+    let node = call.client.node;
+    let host = call.word()?;
+    let port = call.word()?;
+    ensure(
+        *node.peers.failover.lock() == Failover::None,
+        "REPLICAOF not allowed while failing over.",
+    )?;
     let is_promotion = host.eq_ignore_ascii_case(b"no") && port.eq_ignore_ascii_case(b"one");
     let primary = (!is_promotion)
         .then(|| Endpoint::new(host, port))
@@ -44,8 +53,73 @@ fn replicaof(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+fn parse_plan(call: &mut Call) -> Outcome<FailoverPlan> {
+    let mut plan = FailoverPlan::default();
+    while let Some(keyword) = call.keyword() {
+        match &*keyword {
+            b"TIMEOUT" if plan.deadline.is_none() => {
+                let milliseconds = call.integer()?;
+                ensure(milliseconds > 0, "FAILOVER timeout must be greater than 0")?;
+                plan.deadline =
+                    Some(Instant::now() + Duration::from_millis(milliseconds.cast_unsigned()));
+            }
+            b"TO" if plan.target.is_none() => {
+                let host = String::from_utf8_lossy(call.word()?).into();
+                plan.target = Some(Endpoint {
+                    host,
+                    port: call.integer()?.try_into().unwrap_or(0),
+                });
+            }
+            b"FORCE" if !plan.is_forced => plan.is_forced = true,
+            _ => return Err(CommandError::Syntax),
+        }
+    }
+    Ok(plan)
+}
+
+fn failover(call: &mut Call) -> Outcome {
+    let node = call.client.node;
+    let is_under_way = *node.peers.failover.lock() != Failover::None;
+    call.keys.commit_effects();
+    if call.args.len() == 1 && call.accept("ABORT") {
+        ensure(is_under_way, "No failover in progress.")?;
+        node.abort_failover("FAILOVER ABORT was sent");
+        call.reply.ok();
+        return Ok(());
+    }
+    let plan = parse_plan(call)?;
+    let replicas = node.peers.replicas.lock().clone();
+    ensure(!is_under_way, "FAILOVER already in progress.")?;
+    ensure(
+        node.config().replicaof.is_none(),
+        "FAILOVER is not valid when server is a replica.",
+    )?;
+    ensure(
+        !replicas.is_empty(),
+        "FAILOVER requires connected replicas.",
+    )?;
+    ensure(
+        !plan.is_forced || (plan.deadline.is_some() && plan.target.is_some()),
+        "FAILOVER with force option requires both a timeout and target HOST and IP.",
+    )?;
+    if let Some(target) = &plan.target {
+        let replica = replicas
+            .iter()
+            .find(|replica| replica.endpoint() == *target)
+            .ok_or("FAILOVER target HOST and PORT is not a replica.")?;
+        ensure(
+            replica.progress.lock().is_online,
+            "FAILOVER target replica is not online.",
+        )?;
+    }
+    node.start_failover(plan);
+    call.reply.ok();
+    Ok(())
+}
+
 fn role(call: &mut Call) -> Outcome {
-    let (node, reply) = (call.client.node, &mut *call.reply);
+    let node = call.client.node;
+    let reply = &mut *call.reply;
     let offset = node.keyspace.journal.mark().stream;
     if let Some(primary) = &node.config().replicaof {
         let phase = node.peers.uplink.lock().phase;
@@ -91,6 +165,9 @@ fn replconf(call: &mut Call) -> Outcome {
             b"CAPA" => {
                 capabilities.takes_eof_mark |= value.eq_ignore_ascii_case(b"eof");
                 capabilities.takes_new_id |= value.eq_ignore_ascii_case(b"psync2");
+                if let Some(id) = value.strip_prefix(NODE_CAPABILITY.as_bytes()) {
+                    capabilities.node_id = checked_id(id);
+                }
                 if let Some(version) = value
                     .strip_prefix(COMPACT_CAPABILITY.as_bytes())
                     .and_then(parse_digits)
@@ -123,8 +200,27 @@ fn sync(call: &mut Call) -> Outcome {
         .next()
         .map(|id| call.integer().map(|offset| (id.to_vec(), offset)))
         .transpose()?;
-    let has_data = call.client.config.replicaof.is_none()
-        || call.client.node.peers.uplink.lock().phase == LinkPhase::Connected;
+    let node = call.client.node;
+    if let Some((id, _)) = &resume
+        && call.accept("FAILOVER")
+    {
+        ensure(
+            node.config().replicaof.is_some(),
+            "PSYNC FAILOVER can't be sent to a master.",
+        )?;
+        ensure(
+            id.eq_ignore_ascii_case(node.keyspace.journal.history().id.as_bytes()),
+            "PSYNC FAILOVER replid must match my replid.",
+        )?;
+        tracing::info!("Becoming a primary, as the old one has asked");
+        node.follow(None);
+    }
+    ensure(
+        *node.peers.failover.lock() == Failover::None,
+        CommandError::Coded("NOMASTERLINK Can't SYNC while failing over"),
+    )?;
+    let has_data =
+        node.config().replicaof.is_none() || node.peers.uplink.lock().phase == LinkPhase::Connected;
     ensure(
         has_data,
         CommandError::Coded("NOMASTERLINK Can't SYNC while not connected with my master"),

@@ -10,12 +10,24 @@ use crate::types::string::Str;
 use crate::types::string::{Field, Overflow};
 
 pub const ROWS: &[Row] = rows! {
-    "bitfield" -2 [WRITE DENYOOM] [key(1, rights!(RW ACCESS UPDATE VARIABLE_FLAGS))] bitfield, prefetch first_field,
+    "bitfield" -2 [WRITE DENYOOM] [variable(EXCHANGE.rights, rights_of_bitfield)] bitfield, prefetch first_field,
         "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]"
         "Reads, sets and increments integers of any width at any bit offset.";
     "bitfield_ro" -2 [READONLY FAST] [READ] bitfield, prefetch first_field,
         "key [GET encoding offset ...]" "Reads integers of any width at any bit offset.";
 };
+
+fn rights_of_bitfield(request: Args) -> Rights {
+    let mut rest = request.after(2);
+    while let Some(keyword) = rest.next() {
+        rest = match (&*Keyword::new(keyword), rest.len()) {
+            (b"GET", 2..) => rest.after(2),
+            (b"OVERFLOW", 1..) => rest.after(1),
+            _ => return EXCHANGE.rights,
+        };
+    }
+    READ.rights
+}
 
 #[derive(Clone, Copy)]
 enum Action {

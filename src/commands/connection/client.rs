@@ -4,8 +4,6 @@ use crate::commands::prelude::*;
 use std::sync::Arc;
 
 use crate::clients::ClientHandle;
-use crate::clients::ClientInfo;
-use crate::clients::PeerKind;
 use crate::clients::Role;
 use crate::clients::Signal;
 use crate::commands::container::{bare, help, misuse};
@@ -31,7 +29,7 @@ pub const ROWS: &[Row] = rows! {
     "client|reply" 3 [NOSCRIPT LOADING STALE] [] reply, "<ON | OFF | SKIP>" "Turns replies on or off.";
     "client|pause" -3 [ADMIN NOSCRIPT LOADING STALE LOCKS_ALL BARRIER] [] pause, "timeout [WRITE | ALL]" "Holds back commands for some milliseconds.";
     "client|unpause" 2 [ADMIN NOSCRIPT LOADING STALE] [] unpause, "" "Ends a pause.";
-    "client|no-evict" 3 [ADMIN NOSCRIPT LOADING STALE] [] no_evict, "<ON | OFF>" "Sets a flag. No client is ever evicted.";
+    "client|no-evict" 3 [ADMIN NOSCRIPT LOADING STALE] [] no_evict, "<ON | OFF>" "Exempts the connection from `maxmemory-clients`.";
     "client|no-touch" 3 [NOSCRIPT LOADING STALE] [] no_touch, "<ON | OFF>" "Keeps the connection's reads from counting as use of a key.";
     "client|help" 2 [LOADING STALE] [] help, "" "Lists the subcommands.";
 };
@@ -76,60 +74,6 @@ impl Class {
     }
 }
 
-fn line(client: &ClientHandle, now: i64) -> String {
-    let (ClientHandle { id, socket, .. }, info) = (client, client.info.lock().clone());
-    let ClientInfo {
-        name,
-        lib_name,
-        lib_version,
-        db,
-        subscriptions: [sub, psub, ssub],
-        watched,
-        input,
-        output,
-        traffic,
-        ..
-    } = &info;
-    let letters = [
-        (info.role == Role::Monitor, 'O'),
-        (info.role == Role::Replica, 'S'),
-        (info.role == Role::Primary, 'M'),
-        (info.is_subscriber(), 'P'),
-        (info.queued.is_some(), 'x'),
-        (info.is_blocked || info.is_postponed, 'b'),
-        (socket.peer_kind == PeerKind::Unix, 'U'),
-        (info.no_evict, 'e'),
-        (info.no_touch, 'T'),
-    ];
-    let flags: String = letters
-        .into_iter()
-        .filter_map(|(holds, letter)| holds.then_some(letter))
-        .collect();
-    let (multi, multi_memory) = info
-        .queued
-        .map_or((-1, 0), |(count, bytes)| (count as i64, bytes));
-    format!(
-        "id={id} addr={} laddr={} fd={} name={name} age={} idle={} flags={} db={db} sub={sub} psub={psub} ssub={ssub} \
-         multi={multi} watch={watched} qbuf={input} qbuf-free=0 argv-mem=0 multi-mem={multi_memory} rbs=0 rbp=0 obl=0 oll={} \
-         omem={output} tot-mem={} events={} cmd={} user=default redir=-1 resp={} lib-name={lib_name} lib-ver={lib_version} \
-         io-thread=0 tot-net-in={} tot-net-out={} tot-cmds={}\n",
-        socket.address,
-        socket.local_address,
-        socket.fd,
-        (now - client.created).max(0) / 1000,
-        (now - info.last_active).max(0) / 1000,
-        if flags.is_empty() { "N" } else { &flags },
-        u8::from(*output > 0),
-        size_of::<ClientHandle>() + input + output + multi_memory,
-        if *output > 0 { "rw" } else { "r" },
-        info.last_command.unwrap_or("NULL"),
-        info.protocol as u8,
-        traffic.received,
-        traffic.sent,
-        traffic.commands,
-    )
-}
-
 fn describe(call: &mut Call, clients: &[Arc<ClientHandle>]) -> Outcome {
     let mut own = call.client.handle.info.lock();
     call.client.describe(call.keys.settings, &mut own);
@@ -137,7 +81,7 @@ fn describe(call: &mut Call, clients: &[Arc<ClientHandle>]) -> Outcome {
     drop(own);
     let text: String = clients
         .iter()
-        .map(|client| line(client, call.keys.now()))
+        .map(|client| client.describe(call.keys.now()) + "\n")
         .collect();
     call.reply.verbatim(*b"txt", text.as_bytes());
     Ok(())
@@ -205,8 +149,10 @@ fn setinfo(call: &mut Call) -> Outcome {
 }
 
 fn kill(call: &mut Call) -> Outcome {
-    let (mut victims, now) = (call.client.node.clients.list(), call.keys.now());
-    let (is_old_form, mut skips_caller) = (call.args.len() == 1, call.args.len() > 1);
+    let mut victims = call.client.node.clients.list();
+    let now = call.keys.now();
+    let is_old_form = call.args.len() == 1;
+    let mut skips_caller = !is_old_form;
     while let Some(filter) = call.args.next() {
         let (keyword, word) = if is_old_form {
             (Keyword::new(b"ADDR"), filter)
@@ -224,7 +170,13 @@ fn kill(call: &mut Call) -> Outcome {
             }
             b"TYPE" => Class::parse(word)
                 .map(|class| victims.retain(|client| Class::of(client) == class))?,
-            b"USER" => ensure(word == b"default", format!("No such user '{}'", echo(word)))?,
+            b"USER" => {
+                ensure(
+                    call.client.node.users.find(word).is_some(),
+                    format!("No such user '{}'", echo(word)),
+                )?;
+                victims.retain(|client| client.info.lock().user_name() == word);
+            }
             b"MAXAGE" => {
                 let age = parse_integer(word).ok_or("maxage is not an integer or out of range")?;
                 ensure(age > 0, "maxage should be greater than 0")?;

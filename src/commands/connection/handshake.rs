@@ -2,11 +2,13 @@
 
 use crate::commands::prelude::*;
 
+use crate::acl::{DEFAULT_USER, Denial, Reason};
 use crate::clients::Role;
+use crate::commands::cluster::ensure_enabled;
 use crate::commands::connection::checked_name;
 use crate::dispatch::client_state::Replies;
 use crate::dispatch::interruption::Interruption;
-use crate::metrics::Total;
+
 use crate::resp::{Protocol, REDIS_VERSION};
 use crate::text::parse_integer;
 
@@ -15,12 +17,11 @@ pub const ROWS: &[Row] = rows! {
     "echo" 2 [LOADING STALE FAST] [] echo_message, "message" "Returns the message.";
     "hello" -1 [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY] [] hello,
         "[protover [AUTH username password] [SETNAME clientname]]" "Chooses RESP2 or RESP3, and describes the server.";
-    "auth" -2 [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY] [] auth, "[username] password" "Gives the password of the user `default`.";
+    "auth" -2 [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY] [] auth, "[username] password" "Logs in.";
     "select" 2 [LOADING STALE FAST] [] select, "db" "Chooses a database.";
-    "readonly" 1 [LOADING STALE FAST] [] cluster_only,
-        "" "Fails, as on any Redis that is not in a cluster.";
-    "readwrite" 1 [LOADING STALE FAST] [] cluster_only,
-        "" "Fails, as on any Redis that is not in a cluster.";
+    "readonly" 1 [LOADING STALE FAST] [] |call| read_from_replica(call, true), "" "Lets a cluster client read from a replica.";
+    "readwrite" 1 [LOADING STALE FAST] [] |call| read_from_replica(call, false), "" "Ends READONLY.";
+    "asking" 1 [FAST] [] asking, "" "Has no effect, as no slot ever moves.";
     "reset" 1 [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY UNQUEUED UNWATCHES SUBSCRIBED] [] reset, "" "Makes the connection as new.";
     "quit" -1 [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY UNQUEUED SUBSCRIBED] [] quit, "" "Closes the connection.";
 };
@@ -44,27 +45,41 @@ fn echo_message(call: &mut Call) -> Outcome {
     call.word().map(|message| call.reply.bulk(message))
 }
 
-fn log_in(call: &mut Call, user: &[u8], password: &[u8]) -> Outcome {
-    if user != b"default" || !call.client.config.accepts_password(password) {
-        call.client.stats.add(Total::FailedAuthentications, 1);
-        return Err(CommandError::Coded(
-            "WRONGPASS invalid username-password pair or user is disabled.",
-        ));
+fn log_in(call: &mut Call, name: &[u8], password: &[u8]) -> Outcome {
+    let client = &mut *call.client;
+    if let Some(user) = client.node.users.find(name)
+        && user.accepts(password)
+    {
+        client.log_in(user);
+        return Ok(());
     }
-    call.client.is_authenticated = true;
-    Ok(())
+    let denial = Denial {
+        reason: Reason::Auth,
+        context: client.denial_context(),
+        object: call.request.get(0).unwrap_or_default().into(),
+        user: echo(name).as_bytes().into(),
+    };
+    client.handle.info.lock().last_command = Some(call.command.name);
+    client.node.deny(denial, &client.handle);
+    Err(CommandError::Coded(
+        "WRONGPASS invalid username-password pair or user is disabled.",
+    ))
 }
 
 fn auth(call: &mut Call) -> Outcome {
     const NO_PASSWORD: &str = "AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?";
-    let (first, second) = (call.word()?, call.args.next());
+    let first = call.word()?;
+    let second = call.args.next();
     call.end()?;
-    ensure(
-        second.is_some() || call.client.config.has_password(),
-        NO_PASSWORD,
-    )?;
-    let (user, password) = second.map_or((&b"default"[..], first), |password| (first, password));
-    log_in(call, user, password).map(|()| call.reply.ok())
+    match second {
+        Some(password) => log_in(call, first, password)?,
+        None if call.client.node.users.default_user().takes_any_password => {
+            return Err(NO_PASSWORD.into());
+        }
+        None => log_in(call, DEFAULT_USER, first)?,
+    }
+    call.reply.ok();
+    Ok(())
 }
 
 fn hello(call: &mut Call) -> Outcome {
@@ -75,7 +90,8 @@ fn hello(call: &mut Call) -> Outcome {
         Some(Some(_)) => return Err(CommandError::Coded("NOPROTO unsupported protocol version")),
         Some(None) => return Err("Protocol version is not an integer or out of range".into()),
     };
-    let (mut credentials, mut name) = (None, None);
+    let mut credentials = None;
+    let mut name = None;
     while let Some(option) = call.args.next() {
         match (&*Keyword::new(option), call.args.len()) {
             (b"AUTH", 2..) => credentials = Some((call.word()?, call.word()?)),
@@ -83,15 +99,17 @@ fn hello(call: &mut Call) -> Outcome {
             _ => return Err(format!("Syntax error in HELLO option '{}'", echo(option)).into()),
         }
     }
-    credentials
-        .map(|(user, password)| log_in(call, user, password))
-        .transpose()?;
+    if let Some((user, password)) = credentials {
+        log_in(call, user, password)?;
+    }
     ensure(
         !call.client.needs_password(),
         CommandError::Coded(HELLO_NEEDS_AUTH),
     )?;
-    let (reply, mut info) = (&mut *call.reply, call.client.handle.info.lock());
-    (reply.protocol, info.protocol) = (protocol, protocol);
+    let reply = &mut *call.reply;
+    let mut info = call.client.handle.info.lock();
+    reply.protocol = protocol;
+    info.protocol = protocol;
     if let Some(name) = name {
         info.name = name;
     }
@@ -101,15 +119,13 @@ fn hello(call: &mut Call) -> Outcome {
         "master"
     };
     reply.map(7);
-    ["server", "redis", "version", REDIS_VERSION, "proto"]
-        .iter()
-        .for_each(|word| reply.bulk(word));
-    reply.integer(protocol as i64);
-    reply.bulk("id");
-    reply.integer(call.client.handle.id);
-    ["mode", "standalone", "role", role, "modules"]
-        .iter()
-        .for_each(|word| reply.bulk(word));
+    reply.text_field("server", "redis");
+    reply.text_field("version", REDIS_VERSION);
+    reply.integer_field("proto", protocol as i64);
+    reply.integer_field("id", call.client.handle.id);
+    reply.text_field("mode", call.client.config.mode());
+    reply.text_field("role", role);
+    reply.bulk("modules");
     reply.array(0);
     Ok(())
 }
@@ -121,8 +137,17 @@ fn select(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn cluster_only(_: &mut Call) -> Outcome {
-    Err("This instance has cluster support disabled".into())
+fn read_from_replica(call: &mut Call, reads: bool) -> Outcome {
+    ensure_enabled(call)?;
+    call.client.reads_from_replica = reads;
+    call.reply.ok();
+    Ok(())
+}
+
+fn asking(call: &mut Call) -> Outcome {
+    ensure_enabled(call)?;
+    call.reply.ok();
+    Ok(())
 }
 
 fn reset(call: &mut Call) -> Outcome {
@@ -130,15 +155,18 @@ fn reset(call: &mut Call) -> Outcome {
     client.unwatch(call.keys);
     client.stop_listening();
     client.handle.collect_mail(call.reply);
-    (client.transaction, client.replies, client.force_reply) = (None, Replies::On, true);
-    client.is_authenticated = !client.config.has_password();
-    (
-        call.keys.settings.db_index,
-        call.keys.settings.no_touch,
-        call.reply.protocol,
-    ) = (0, false, Protocol::Resp2);
+    client.transaction = None;
+    client.replies = Replies::On;
+    client.force_reply = true;
+    client.reads_from_replica = false;
+    client.log_out();
+    call.keys.settings.db_index = 0;
+    call.keys.settings.no_touch = false;
+    call.reply.protocol = Protocol::Resp2;
     let mut info = client.handle.info.lock();
-    (info.protocol, info.role, info.no_evict) = (Protocol::Resp2, Role::Normal, false);
+    info.protocol = Protocol::Resp2;
+    info.role = Role::Normal;
+    info.no_evict = false;
     info.name.clear();
     call.reply.status("RESET");
     Ok(())

@@ -259,7 +259,7 @@ fn getkeys(call: &mut Call, with_flags: bool) -> Outcome {
     };
     let found: Vec<_> = specs
         .iter()
-        .flat_map(|keys| keys.of(request).map(|name| (name, keys.rights)))
+        .flat_map(|keys| keys.of(request).map(|name| (name, keys.rights_in(request))))
         .collect();
     ensure(
         !found.is_empty() || command.is(Flags::NO_MANDATORY_KEYS),
@@ -272,7 +272,7 @@ fn getkeys(call: &mut Call, with_flags: bool) -> Outcome {
         }
         call.reply.bulk(name);
         if with_flags {
-            write_rights(call.reply, rights - Rights::VARIABLE_FLAGS);
+            write_rights(call.reply, rights);
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! A client's own connection.
 
+mod caching;
 mod client;
 mod handshake;
 mod introspection;
@@ -20,6 +21,7 @@ pub const FAMILY: Family = Family {
     rows: &[
         handshake::ROWS,
         client::ROWS,
+        caching::ROWS,
         introspection::ROWS,
         waiting::ROWS,
     ],

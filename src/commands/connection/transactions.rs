@@ -2,7 +2,9 @@
 
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::Nesting;
-use crate::dispatch::execute::invoke;
+use crate::dispatch::execute::{invoke, write_error};
+use crate::dispatch::permission::permit;
+use crate::metrics::Count;
 
 pub const ROWS: &[Row] = rows! {
     "multi" 1 [NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED] [] multi, "" "Starts queueing a transaction.";
@@ -38,7 +40,9 @@ fn exec(call: &mut Call) -> Outcome {
         return Ok(());
     }
     call.reply.array(transaction.queue().len());
-    (call.is_journalled, call.client.nesting) = (true, Nesting::Transaction);
+    call.is_journalled = true;
+    call.client.nesting = Nesting::Transaction;
+    call.client.outer_command = call.command.name;
     let output_limit = call.client.config.client_output_buffer_limit.normal.hard;
     let mut run_all = || {
         for (command, request) in transaction.queue() {
@@ -49,6 +53,11 @@ fn exec(call: &mut Call) -> Outcome {
             } else {
                 &mut *call.reply
             };
+            if let Err(error) = permit(call.client, command, request) {
+                call.client.stats.count(command.id, Count::Rejected, 1);
+                write_error(reply, call.client, error);
+                continue;
+            }
             _ = invoke(
                 call.handlers,
                 command,

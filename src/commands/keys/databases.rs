@@ -19,6 +19,7 @@ fn flush(call: &mut Call, only: Option<usize>) -> Outcome {
     _ = call.accept("ASYNC") || call.accept("SYNC");
     call.end()?;
     call.keys.flush(only);
+    call.client.node.announce_flush();
     call.reply.ok();
     Ok(())
 }
@@ -31,7 +32,12 @@ fn flushall(call: &mut Call) -> Outcome {
 }
 
 fn swapdb(call: &mut Call) -> Outcome {
-    let (first, second) = (call.word()?, call.word()?);
+    ensure(
+        !call.client.is_in_cluster(),
+        "SWAPDB is not allowed in cluster mode",
+    )?;
+    let first = call.word()?;
+    let second = call.word()?;
     for (word, error) in [
         (first, "invalid first DB index"),
         (second, "invalid second DB index"),
@@ -42,6 +48,7 @@ fn swapdb(call: &mut Call) -> Outcome {
     }
     call.keys
         .swap(call.database(first)?, call.database(second)?);
+    call.client.node.announce_flush();
     call.reply.ok();
     Ok(())
 }

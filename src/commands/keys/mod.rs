@@ -4,6 +4,7 @@ mod databases;
 mod expiry;
 mod generic;
 mod listing;
+mod migrate;
 mod objects;
 mod sort;
 
@@ -17,6 +18,7 @@ pub const FAMILY: Family = Family {
         listing::ROWS,
         databases::ROWS,
         objects::ROWS,
+        migrate::ROWS,
     ],
 };
 

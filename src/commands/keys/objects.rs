@@ -10,7 +10,7 @@ pub const ROWS: &[Row] = rows! {
     "dump" 2 [READONLY] [READ] dump, "key" "Returns a value in Redis's serialised form.";
     "restore" -4 [WRITE DENYOOM DANGEROUS] [REPLACE] restore,
         "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]" "Creates a key from the reply of DUMP.";
-    "restore-asking" -4 [WRITE DENYOOM DANGEROUS] [REPLACE] restore,
+    "restore-asking" -4 [WRITE DENYOOM ASKING DANGEROUS] [REPLACE] restore,
         "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]" "The same, as MIGRATE sends it from a cluster.";
     "object" -2 [] [] bare, "" "Inspects a key.";
     "object|encoding" 3 [READONLY] [key(2, rights!(RO))] |call| inspect(call, encoding), "key" "Returns the name that Redis has for such a value's encoding.";

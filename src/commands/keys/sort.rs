@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::commands::hash::read_hash;
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::Nesting;
+use crate::dispatch::permission::may_read_any_key;
 use crate::keyspace::{LockedKeys, Scope};
 use crate::text::parse_double;
 use crate::types::list::List;
@@ -52,6 +53,10 @@ fn find_store(request: Args) -> Range<usize> {
     found
 }
 
+fn may_follow_patterns(call: &Call) -> bool {
+    !call.client.is_confined || may_read_any_key(&call.client.user, call.command, call.request)
+}
+
 #[derive(Default)]
 struct Options<'a> {
     by: Option<&'a [u8]>,
@@ -80,8 +85,21 @@ impl<'a> Options<'a> {
                 b"STORE" if call.command.is(Flags::WRITE) => {
                     options.destination = Some(call.key()?)
                 }
-                b"BY" => options.is_unsorted |= !options.by.insert(call.word()?).contains(&b'*'),
-                b"GET" => options.gets.push(call.word()?),
+                b"BY" => {
+                    let has_pattern = options.by.insert(call.word()?).contains(&b'*');
+                    options.is_unsorted |= !has_pattern;
+                    ensure(
+                        !has_pattern || may_follow_patterns(call),
+                        "BY option of SORT denied due to insufficient ACL permissions.",
+                    )?;
+                }
+                b"GET" => {
+                    options.gets.push(call.word()?);
+                    ensure(
+                        may_follow_patterns(call),
+                        "GET option of SORT denied due to insufficient ACL permissions.",
+                    )?;
+                }
                 _ => return Err(CommandError::Syntax),
             }
         }

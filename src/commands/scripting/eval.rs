@@ -5,6 +5,7 @@ use crate::dispatch::admission::ScriptGate;
 use crate::dispatch::client_state::{ClientState, Nesting};
 use crate::dispatch::execute::{invoke, note_unknown, write_error};
 use crate::dispatch::locking::add_to_scope;
+use crate::dispatch::permission::refusal;
 use crate::dispatch::scripts::{self, NO_SCRIPT};
 use crate::keyspace::Scope;
 use crate::metrics::Count;
@@ -100,6 +101,9 @@ fn run(
         call.keys.now(),
     )?;
     call.is_journalled = true;
+    if call.client.nesting == Nesting::None {
+        call.client.outer_command = call.command.name;
+    }
     let Call {
         keys,
         client,
@@ -152,6 +156,6 @@ fn answer_check(client: &ClientState, request: Args, reply: &mut Reply) {
             client,
             "ERR Wrong number of args for redis.acl_check_cmd()",
         ),
-        Some(_) => reply.integer(1),
+        Some(command) => reply.integer(refusal(&client.user, command, request).is_none()),
     }
 }

@@ -16,7 +16,7 @@ pub const ROWS: &[Row] = rows! {
         "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]"
         "Returns a string and changes its expiry time.";
     "getset" 3 [WRITE DENYOOM FAST] [EXCHANGE] getset, "key value" "Sets a string and returns the old one.";
-    "set" -3 [WRITE DENYOOM] [key(1, rights!(RW ACCESS UPDATE VARIABLE_FLAGS))] set,
+    "set" -3 [WRITE DENYOOM] [variable(EXCHANGE.rights, rights_of_set)] set,
         "key value [NX | XX | IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest] [GET] \
          [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]"
         "Sets a string, whatever the key held.";
@@ -35,7 +35,7 @@ pub const ROWS: &[Row] = rows! {
          [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL]"
         "Sets several strings with one expiry time.";
     "digest" 2 [READONLY FAST] [READ] digest, "key" "Returns a string's XXH3 hash.";
-    "delex" -2 [WRITE FAST] [key(1, rights!(RW DELETE VARIABLE_FLAGS))] delex,
+    "delex" -2 [WRITE FAST] [variable(REMOVE.rights, rights_of_delex)] delex,
         "key [IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest]"
         "Deletes a key if its value or hash meets a condition.";
 };
@@ -382,6 +382,29 @@ fn digest(call: &mut Call) -> Outcome {
         None => call.reply.null(),
     }
     Ok(())
+}
+
+/// A condition on the old value tells the client something of it.
+fn rights_of_set(request: Args) -> Rights {
+    let reads = |word| {
+        matches!(
+            &*Keyword::new(word),
+            b"GET" | b"IFEQ" | b"IFNE" | b"IFDEQ" | b"IFDNE"
+        )
+    };
+    if request.after(3).any(reads) {
+        EXCHANGE.rights
+    } else {
+        REPLACE.rights
+    }
+}
+
+fn rights_of_delex(request: Args) -> Rights {
+    if request.len() > 2 {
+        TAKE.rights
+    } else {
+        rights!(RM DELETE)
+    }
 }
 
 fn delex(call: &mut Call) -> Outcome {

@@ -6,25 +6,20 @@ use crate::system;
 use crate::types::Type;
 
 pub fn section(report: &mut Report) {
-    let (node, used, resident) = (report.node, memory::used(), system::resident_memory());
-    let (peak, (log, backlog)) = (node.stats.peak_memory(), node.keyspace.journal.memory());
-    let buffers: usize = report
-        .infos()
-        .iter()
-        .map(|info| info.input + info.output)
-        .sum();
-    let lua = node.scripts.used_memory();
-    let overhead = used.min(node.startup_memory + log + backlog + buffers + lua);
-    report.size("used_memory", used);
-    report.size("used_memory_rss", resident);
-    report.size("used_memory_peak", peak);
+    let node = report.node;
+    let memory = node.memory_use();
+    let percent = |percentage: f64| format!("{percentage:.2}%");
+    report.size("used_memory", memory.used);
+    report.size("used_memory_rss", memory.resident);
+    report.size("used_memory_peak", memory.peak);
+    report.field("used_memory_peak_perc", percent(memory.peak_percentage()));
+    report.field("used_memory_overhead", memory.overhead());
+    report.field("used_memory_startup", memory.startup);
+    report.field("used_memory_dataset", memory.dataset());
     report.field(
-        "used_memory_peak_perc",
-        format_args!("{:.2}%", used as f64 * 100.0 / peak as f64),
+        "used_memory_dataset_perc",
+        percent(memory.dataset_percentage()),
     );
-    report.field("used_memory_overhead", overhead);
-    report.field("used_memory_startup", node.startup_memory);
-    report.field("used_memory_dataset", used - overhead);
     report.size(
         "bitmap_flat_bytes",
         report
@@ -35,29 +30,61 @@ pub fn section(report: &mut Report) {
             .sum(),
     );
     report.size("bitmap_stored_bytes", memory::in_pages());
+    report.field("bitmap_pool_bytes", memory::pooled_bytes());
     if let Some(allocator) = AllocatorStats::read() {
         report.field("allocator_allocated", allocator.allocated);
         report.field("allocator_active", allocator.active);
         report.field("allocator_resident", allocator.resident);
+        gap(
+            report,
+            "allocator_frag",
+            allocator.active,
+            allocator.allocated,
+        );
+        gap(
+            report,
+            "allocator_rss",
+            allocator.resident,
+            allocator.active,
+        );
+        gap(report, "rss_overhead", memory.resident, allocator.resident);
     }
-    report.field("bitmap_pool_bytes", memory::pooled_bytes());
     report.size("total_system_memory", system::installed_memory());
-    report.size("used_memory_lua", lua);
+    report.size("used_memory_lua", memory.scripts);
+    report.field("used_memory_vm_eval", memory.scripts);
+    report.field("used_memory_vm_functions", memory.functions);
+    report.size("used_memory_vm_total", memory.scripts + memory.functions);
     report.field("number_of_cached_scripts", node.scripts.cache.len());
+    let libraries = node.scripts.functions.libraries();
+    report.field(
+        "number_of_functions",
+        libraries
+            .iter()
+            .map(|library| library.functions.len())
+            .sum::<usize>(),
+    );
+    report.field("number_of_libraries", libraries.len());
     report.size("maxmemory", report.config.maxmemory.0);
     report.field("maxmemory_policy", report.config.maxmemory_policy.name());
-    report.field(
-        "mem_fragmentation_ratio",
-        format_args!("{:.2}", resident as f64 / used as f64),
-    );
-    report.field("mem_fragmentation_bytes", resident as i64 - used as i64);
-    report.field("mem_not_counted_for_evict", log + backlog);
-    report.field("mem_replication_backlog", backlog);
-    report.field("mem_total_replication_buffers", backlog);
-    report.field("mem_clients_normal", buffers);
-    report.field("mem_aof_buffer", log);
+    gap(report, "mem_fragmentation", memory.resident, memory.used);
+    report.field("mem_not_counted_for_evict", memory.log + memory.backlog);
+    report.field("mem_replication_backlog", memory.backlog);
+    report.field("mem_total_replication_buffers", memory.backlog);
+    report.field("mem_clients_slaves", 0);
+    report.field("mem_clients_normal", memory.clients);
+    report.field("mem_aof_buffer", memory.log);
     report.field("mem_allocator", "jemalloc");
+    report.field("active_defrag_running", 0);
     let (pending, freed) = memory::reclaim_counts();
     report.field("lazyfree_pending_objects", pending);
     report.field("lazyfreed_objects", freed);
+}
+
+/// How much more one measure of memory is than another.
+fn gap(report: &mut Report, name: &str, outer: usize, inner: usize) {
+    report.field(
+        format_args!("{name}_ratio"),
+        format_args!("{:.2}", outer as f64 / inner as f64),
+    );
+    report.field(format_args!("{name}_bytes"), outer as i64 - inner as i64);
 }

@@ -1,6 +1,6 @@
 //! `INFO`, with Redis's sections and field names. Fields that would mean nothing here are left out.
 
-use crate::commands::prelude::*;
+mod distributions;
 mod memory;
 mod persistence;
 mod replication;
@@ -9,11 +9,10 @@ mod report;
 use std::fmt::Write;
 
 use self::report::Report;
-use crate::clients::ClientInfo;
-use crate::clients::Role;
+use crate::clients::{ClientInfo, Role};
+use crate::commands::prelude::*;
 use crate::keyspace::UsagePolicy;
-use crate::metrics::Count;
-use crate::metrics::Total;
+use crate::metrics::{Count, Total};
 use crate::node::TICKS_PER_SECOND;
 use crate::pubsub::Topic;
 use crate::resp::REDIS_VERSION;
@@ -37,8 +36,12 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Modules", true, |_| {}),
     ("Commandstats", false, commandstats),
     ("Errorstats", true, errorstats),
-    ("Cluster", true, |report| report.field("cluster_enabled", 0)),
+    ("Latencystats", false, distributions::latencystats),
+    ("Cluster", true, |report| {
+        report.flag("cluster_enabled", report.config.cluster_enabled)
+    }),
     ("Keyspace", true, keyspace),
+    ("Keysizes", true, distributions::keysizes),
 ];
 
 fn info(call: &mut Call) -> Outcome {
@@ -78,7 +81,7 @@ fn server(report: &mut Report) {
     let (node, config) = (report.node, report.config);
     report.field("redis_version", REDIS_VERSION);
     report.field("tallybit_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", config.mode());
     report.field("os", format_args!("Linux {}", std::env::consts::ARCH));
     report.field("arch_bits", usize::BITS);
     report.field("multiplexing_api", "epoll");
@@ -97,6 +100,7 @@ fn server(report: &mut Report) {
     report.field("uptime_in_seconds", node.started.elapsed().as_secs());
     report.field("uptime_in_days", node.started.elapsed().as_secs() / 86_400);
     report.field("hz", TICKS_PER_SECOND);
+    report.field("configured_hz", TICKS_PER_SECOND);
     report.field("lru_clock", UsagePolicy::at_time(system::unix_millis()));
     report.field(
         "executable",
@@ -129,7 +133,7 @@ fn clients(report: &mut Report) {
         "blocked_clients",
         count(|info| info.is_blocked || info.is_postponed),
     );
-    report.field("tracking_clients", 0);
+    report.field("tracking_clients", count(|info| info.tracks_to.is_some()));
     report.field("pubsub_clients", count(ClientInfo::is_subscriber));
     report.field("watching_clients", count(|info| info.watched > 0));
     report.field("total_watched_keys", report.totals.watched_keys);
@@ -171,6 +175,11 @@ fn stats(report: &mut Report) {
             Total::OutputLimitDisconnections,
         ),
         ("acl_access_denied_auth", Total::FailedAuthentications),
+        ("acl_access_denied_cmd", Total::DeniedCommands),
+        ("acl_access_denied_key", Total::DeniedKeys),
+        ("acl_access_denied_channel", Total::DeniedChannels),
+        ("acl_access_denied_tls_cert", Total::DeniedCertificates),
+        ("evicted_clients", Total::EvictedClients),
         ("skipped_master_commands", Total::SkippedFromPrimary),
     ] {
         report.field(name, node.stats.total(total));
@@ -186,6 +195,11 @@ fn stats(report: &mut Report) {
     {
         report.field(name, node.channels.count(topic));
     }
+    let tracking = node.tracking.counts();
+    report.field("tracking_total_keys", tracking.keys);
+    report.field("tracking_total_items", tracking.items);
+    report.field("tracking_total_prefixes", tracking.prefixes);
+    report.field("migrate_cached_sockets", 0);
     report.field("latest_fork_usec", 0);
     report.field("total_forks", 0);
     let unsupported = node.stats.unsupported();

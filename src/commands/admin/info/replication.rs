@@ -1,7 +1,7 @@
 //! `INFO replication`, which Sentinel parses.
 
 use super::report::{Report, elapsed};
-use crate::peers::LinkPhase;
+use crate::peers::{Failover, LinkPhase};
 
 pub fn section(report: &mut Report) {
     let (config, links, journal) = (
@@ -33,8 +33,9 @@ pub fn section(report: &mut Report) {
         report.field("slave_repl_offset", history.offset);
         if !is_up {
             report.seconds("master_link_down_since_seconds", elapsed(link.down_since));
-            link.last_error
-                .inspect(|error| report.field("master_link_error", error));
+            if let Some(error) = link.last_error {
+                report.field("master_link_error", error);
+            }
         }
         report.field("slave_priority", config.replica_priority);
         report.flag("slave_read_only", config.replica_read_only);
@@ -68,7 +69,12 @@ pub fn section(report: &mut Report) {
         || ("0".repeat(40), -1),
         |(id, end)| (id, end.cast_signed() + 1),
     );
-    report.field("master_failover_state", "no-failover");
+    let failover = match *links.failover.lock() {
+        Failover::None => "no-failover",
+        Failover::WaitingForSync(_) => "waiting-for-sync",
+        Failover::InProgress => "failover-in-progress",
+    };
+    report.field("master_failover_state", failover);
     report.field("master_replid", history.id);
     report.field("master_replid2", previous);
     report.field("master_repl_offset", history.offset);
