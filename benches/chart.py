@@ -15,11 +15,16 @@ HEADLINES = {
         "SETBIT, 100M users",
         "BITOP AND, 30 dense days",
         "BITOP OR, 30 sparse",
+        "SINTERSTORE 2 x 1M",
+        "HGETALL, 8 fields",
+        "a like by EVALSHA",
     ],
     "Memory": [
         "one post, 1M likes",
         "50,000 posts x 20 likes",
+        "4 sets of 1M ids",
         "10 dense days, 100M users",
+        "10 days, runs of 1,000",
         "100 events, 10k of 100M users",
     ],
 }

@@ -58,17 +58,24 @@ class Bench:
         return self.servers[0].client.call(*command) == self.servers[1].client.call(*command)
 
     def stream(
-        self, name: str, target: float, command: Callable[[], bytes], depth: int = 64, check: tuple[str, ...] = ()
+        self,
+        name: str,
+        target: float,
+        command: Callable[[], bytes],
+        depth: int = 64,
+        check: tuple[str, ...] = (),
+        rounds: int = STREAM_ROUNDS,
+        waves: int = 10,
     ) -> Row:
         """Server CPU per command, user and kernel, with `depth` commands in flight per connection.
 
         Connections race, so writes are checked by the `check` command and not by their replies.
         """
-        waves, end = (10, END) if depth > 1 else (150, b"")
+        waves, end = (waves, END) if depth > 1 else (15 * waves, b"")
         pools = [[Client(s.port) for _ in range(CONNECTIONS)] for s in self.servers]
         samples: list[list[float]] = [[] for _ in self.servers]
         digests = [0 for _ in self.servers]
-        for _ in range(STREAM_ROUNDS):
+        for _ in range(rounds):
             batches = [b"".join(command() for _ in range(depth)) + end for _ in range(waves * CONNECTIONS)]
             for i, (server, pool) in enumerate(zip(self.servers, pools, strict=True)):
                 before = server.cpu_seconds()

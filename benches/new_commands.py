@@ -1,10 +1,11 @@
 """Tallybit's own commands beside the best way to get the same answer from Redis 8.8."""
 
+import itertools
 import uuid
 from collections.abc import Callable, Iterator
 
 import numpy
-from data import DAYS, EVENTS, USERS, dense_days, sparse_events
+from data import DAYS, EVENTS, USERS, added, dense_days, sparse_events
 from harness import END, END_REPLY, Bench, main, milliseconds, read_batch
 from report import Row
 from wire import Arg, Client, Server, encode
@@ -50,8 +51,8 @@ def fetch(client: Client, key: str) -> numpy.ndarray:
     return numpy.frombuffer(memoryview(reply)[reply.index(b"\n") + 1 : -2], numpy.uint8)
 
 
-def adding_in_redis(wanted: int, keys: list[str]) -> list[bytes]:
-    """Adds the bitmaps with carry-save adders made of BITOPs, and compares the sums' digits with `wanted`."""
+def sum_in_redis(keys: list[str]) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The BITOPs that add the bitmaps with carry-save adders, and the keys of the sums' digits."""
     steps: list[tuple[str, ...]] = []
     digits: list[str] = []
     column = list(keys)
@@ -70,6 +71,12 @@ def adding_in_redis(wanted: int, keys: list[str]) -> list[bytes]:
             carries.append(carry)
         digits.append(column[0])
         column = carries
+    return steps, digits
+
+
+def adding_in_redis(wanted: int, keys: list[str]) -> list[bytes]:
+    """Adds the bitmaps, and compares the sums' digits with `wanted`."""
+    steps, digits = sum_in_redis(keys)
     lowest = (wanted & -wanted).bit_length() - 1
     result = digits[lowest]
     for place in range(lowest + 1, len(digits)):
@@ -141,6 +148,74 @@ def bitmaps(b: Bench) -> Iterator[Row]:
         yield listing(b, "BITSCAN, all of a dense day, beside GET", DAYS[0])
 
 
+def count_after(client: Client, operator: str, *sources: str, result: str = "scratch") -> int:
+    client.call("BITOP", operator, result, *sources)
+    return int(client.call("BITCOUNT", result)[1:])
+
+
+def integers(client: Client, *command: Arg) -> list[int]:
+    return [int(line[1:]) for line in client.call(*command).split()[1:]]
+
+
+def cohorts(b: Bench, kind: str, keys: list[str]) -> Iterator[Row]:
+    def retention(client: Client) -> list[int]:
+        return [count_after(client, "AND", keys[0], day) for day in keys[1:]]
+
+    def first_days(client: Client) -> list[int]:
+        client.call("DEL", "seen")
+        totals = [0, *(count_after(client, "OR", "seen", day, result="seen") for day in keys)]
+        return [0, *(after - before for before, after in itertools.pairwise(totals))]
+
+    def days_active(client: Client) -> list[int]:
+        steps, digits = sum_in_redis(keys)
+        client.load([encode("BITOP", *step) for step in steps])
+        counts = [0]
+        for total in range(1, len(keys) + 1):
+            ones = [digit for place, digit in enumerate(digits) if total >> place & 1]
+            zeros = [digit for digit in digits if digit not in ones]
+            if len(ones) > 1:
+                client.call("BITOP", "AND", "ones", *ones)
+            counts.append(count_after(client, "DIFF", "ones" if len(ones) > 1 else ones[0], *zeros))
+        return counts
+
+    def funnel(client: Client) -> list[int]:
+        """The window is as long as the periods, which is Redis's cheapest case."""
+        client.call("DEL", "reached:0", "reached:1", "reached:2")
+        for period in range(10):
+            for step in (2, 1):
+                client.call("BITOP", "AND", "scratch", f"reached:{step - 1}", keys[step * 10 + period])
+                client.call("BITOP", "OR", f"reached:{step}", f"reached:{step}", "scratch")
+            client.call("BITOP", "OR", "reached:0", "reached:0", keys[period])
+        return [int(client.call("BITCOUNT", f"reached:{step}")[1:]) for step in range(3)]
+
+    def ours(*command: Arg) -> Way:
+        return lambda client: integers(client, *command)
+
+    yield race(b, f"BITQUERY BY 29 {kind} days", 10, ours("BITQUERY", "k1", 1, keys[0], "BY", 29, *keys[1:]), retention)
+    yield race(b, f"BITHIST COUNT, 30 {kind} days", 10, ours("BITHIST", "COUNT", 30, *keys), days_active)
+    yield race(b, f"BITHIST FIRST, 30 {kind} days", 10, ours("BITHIST", "FIRST", 30, *keys), first_days)
+    yield race(b, f"BITFUNNEL, 3 steps of 10 {kind} days", 10, ours("BITFUNNEL", 3, 10, 30, *keys), funnel)
+
+
+def analytics(b: Bench) -> Iterator[Row]:
+    hours = [f"hour:{hour}" for hour in range(24)]
+
+    def trending(client: Client) -> bytes:
+        total = client.call("ZUNIONSTORE", "scratch", 24, *hours)
+        return b"*2\r\n" + total + client.call("ZRANGE", "scratch", 0, 9, "REV")
+
+    with b.fresh():
+        b.load(dense_days(b.rng, 30) + sparse_events(b.rng, 30))
+        yield from cohorts(b, "dense", DAYS)
+        yield from cohorts(b, "sparse", EVENTS)
+    with b.fresh():
+        for hour in hours:
+            pairs = [x for post in b.rng.sample(range(200_000), 20_000) for x in (b.rng.randrange(1, 100), post)]
+            b.load(added("ZADD", hour, pairs))
+        ours: tuple[Arg, ...] = ("ZTOP", "UNION", 10, 24, *hours)
+        yield race(b, "ZTOP 10 of 24 hours of 20k posts", 15, lambda client: client.call(*ours), trending)
+
+
 def ids(b: Bench) -> Iterator[Row]:
     users = [str(uuid.UUID(int=b.rng.getrandbits(128))) for _ in range(200_000)]
     with b.fresh():
@@ -169,4 +244,4 @@ def exchange(client: Client, batch: bytes) -> bytes:
 
 
 if __name__ == "__main__":
-    main(__doc__, bitmaps, ids)
+    main(__doc__, analytics, bitmaps, ids)

@@ -1,4 +1,4 @@
-//! Tallybit is a Redis-compatible server for sorted sets and string bitmaps.
+//! Tallybit is a Redis-compatible server that specialises in sorted sets, bitmaps and sets of ids.
 //!
 //! Its interface is the `tallybit` program: its commands, flags and directives. This library has
 //! no stable items. `docs/design.md` explains the modules; each imports only from those before it.

@@ -121,6 +121,11 @@ impl Journal {
         Arc::strong_count(&self.foreign) > 1
     }
 
+    /// While the result lives, the stream is written as if one did.
+    pub fn expect_foreign_replica(&self) -> Arc<()> {
+        self.foreign.clone()
+    }
+
     pub fn set_renames(&self, renames: Vec<(String, String)>) {
         self.inner.lock().renames = Renames(renames);
     }

@@ -1,7 +1,8 @@
 //! What memory is used for.
 
 use super::Node;
-use crate::{memory, system};
+use crate::memory;
+use crate::system;
 
 pub struct MemoryUse {
     pub used: usize,

@@ -2,8 +2,9 @@
 
 use super::Node;
 use crate::config::{Config, OomAdjustment};
+use crate::system;
+use crate::text;
 use crate::transport::{self, TlsError};
-use crate::{system, text};
 
 impl Node {
     /// Reads the certificates anew, for the connections to come. If that fails, the old ones stay.

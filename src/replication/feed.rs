@@ -54,7 +54,12 @@ pub async fn feed(
     });
     client.info.lock().role = Role::Replica;
     node.peers.replicas.lock().push(replica.clone());
-    let ((reader, writer), reported) = (tokio::io::split(stream), Notify::new());
+    let portable = (request.capabilities.is_foreign()
+        && replica.reports
+        && !request.capabilities.wants_only_snapshot)
+        .then(|| node.keyspace.journal.expect_foreign_replica());
+    let (reader, writer) = tokio::io::split(stream);
+    let reported = Notify::new();
     let outcome = tokio::select! {
         outcome = supply(node, &replica, writer, request, &reported) => outcome,
         outcome = listen(node, &replica, reader, input, &reported) => outcome,
@@ -65,6 +70,11 @@ pub async fn feed(
         .lock()
         .retain(|other| !Arc::ptr_eq(other, &replica));
     node.recompute_conditions();
+    // It may soon be back, and can only go on from a stream that it understands.
+    tokio::spawn(async move {
+        tokio::time::sleep(Duration::from_secs(node.config().repl_timeout.into())).await;
+        drop(portable);
+    });
     let reason = outcome
         .err()
         .map(|error| format!(": {error}"))

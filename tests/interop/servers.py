@@ -12,7 +12,7 @@ from wire import peer, wait_until
 ROOT = Path(__file__).resolve().parents[2]
 CLIENTS = Path(__file__).with_name("clients")
 LIBRARY = "#!lua name=a_library\nredis.register_function('like', function(keys) return redis.call('INCR', keys[1]) end)"
-PEERS =  ["redis62", "redis", "valkey"]
+PEERS = ["redis62", "redis", "valkey"]
 
 
 def binary(kind):

@@ -99,7 +99,9 @@ def test_a_dump_has_the_oldest_version_that_holds_it(start, version, commands):
     assert (ours.dir / "dump.rdb").read_bytes().startswith(b"REDIS%04d" % version)
     theirs = load_from(start, "redis", ours.dir / "dump.rdb")
     # The manual says that the count of a tree's nodes is each server's own.
-    described = [server.client.call("XINFO", "STREAM", "x", "FULL").split(b"last-generated")[-1] for server in (ours, theirs)]
+    described = [
+        server.client.call("XINFO", "STREAM", "x", "FULL").split(b"last-generated")[-1] for server in (ours, theirs)
+    ]
     assert described[0] == described[1]
     if version == 13:
         assert theirs.client.call(*commands[0].split()) == replies[0]
@@ -129,8 +131,6 @@ def test_dump_and_restore_work_both_ways(start, kind):
         for key in reader.keys():
             writer.restore(key, max(reader.pttl(key), 0), reader.dump(key), replace=True, idletime=5)
         assert contents(target, [0]) == contents(servers[0], [0])
-
-
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,9 @@ def write(primary, seed, avoided):
     client, generator = Client(primary.port), Generator(seed)
     for step in range(1500):
         for command in generator.batch():
-            if not any(word in command for word in avoided):
+            # Redis 8.8 sends its replicas the wrong threshold for these.
+            is_missent = {"MINID", "~"} <= {*command} and not {"DELREF", "ACKED"}.isdisjoint(command)
+            if not any(word in command for word in avoided) and not (is_missent and "FAIL" in avoided):
                 client.call(*command)
         client.call("SET", f"brief:{step % 50}", 1, "PX", 1 + step % 20)
         if step % 100 == 0:

@@ -9,6 +9,8 @@ from servers import ROOT, connect, contents
 from wire import Client, encode
 
 SEEDS = range(int(os.environ.get("SEEDS", "6")))
+# Their key specifications are "unknown", so clients ask COMMAND GETKEYS.
+KEYS_AFTER_A_KEYWORD = {"xread", "xreadgroup", "georadius", "georadiusbymember", "migrate"}
 OWN_COMMANDS = {"ztop", "zafter"} | {
     f"bit{name}" for name in "opcount atleast scan id query querystore hist funnel from export import".split()
 }
@@ -89,7 +91,7 @@ def test_the_command_table_agrees_with_redis(start):
     for name in ours.keys() - OWN_COMMANDS:
         assert ours[name][1:3] == theirs[name][1:3], name
         assert {*ours[name][6], "@admin"} == {*theirs[name][6], "@admin"} or name.endswith("|help"), name
-        if name not in ("spublish", "ssubscribe", "sunsubscribe"):
+        if name not in ("spublish", "ssubscribe", "sunsubscribe", *KEYS_AFTER_A_KEYWORD):
             assert ours[name][3:6] == theirs[name][3:6], name
             assert [spec[-6:] for spec in ours[name][8]] == [spec[-6:] for spec in theirs[name][8]], name
     for name in (name for name in theirs.keys() - ours.keys() if "|" not in name):

@@ -41,6 +41,9 @@ def test_redis_cli_modes(server):
     assert len(run(*cli(server.port, "--scan", "--pattern", "k:*")).split()) == 500
     assert '"likes" has 500 members' in run(*cli(server.port, "--bigkeys"))
     assert 'zset found "likes" has' in " ".join(run(*cli(server.port, "--memkeys")).split())
+    assert '"likes"' in run(*cli(server.port, "--keystats"))
+    server.client.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu")
+    assert "hot key found" in run(*cli(server.port, "--hotkeys"))
     with terminal(cli(server.port, "--stat")) as exchange:
         exchange(b"", b"501 ")
 
@@ -108,6 +111,34 @@ def test_tls_admits_only_certificates_from_the_authority(start, certificates):
     for name, is_trusted in (("node", True), ("ca", True), ("stranger", False)):
         command = cli(port, "--tls", *certificates(name, ("--cert", "--key", "--cacert")), "PING")
         assert (subprocess.run(command, capture_output=True).stdout == b"PONG\n") == is_trusted
+
+
+def test_a_certificate_names_its_user_and_only_allowed_ciphers_connect(start, certificates):
+    port = free_port()
+    flags = ["--tls-auth-clients-user", "CN", "--tls-ciphersuites", "TLS_AES_128_GCM_SHA256", "--user", "node on +@all"]
+    start("tallybit", "--tls-port", port, *flags, *certificates("node", SERVER_FLAGS))
+    for name, suite, user in [
+        ("node", "TLS_AES_128_GCM_SHA256", b"node\n"),
+        ("ca", "TLS_AES_128_GCM_SHA256", b"default\n"),
+        ("node", "TLS_AES_256_GCM_SHA384", b""),
+    ]:
+        options = ["--tls", "--tls-ciphersuites", suite, *certificates(name, ("--cert", "--key", "--cacert"))]
+        assert subprocess.run(cli(port, *options, "ACL", "WHOAMI"), capture_output=True).stdout == user
+
+
+def test_certificates_are_replaced_without_a_restart(start, certificates, tmp_path):
+    port = free_port()
+    server = start("tallybit", "--tls-port", port, "--tls-auth-clients", "no", *certificates("stranger", SERVER_FLAGS))
+
+    def is_trusted():
+        command = cli(port, "--tls", "--cacert", tmp_path / "ca.crt", "PING")
+        return subprocess.run(command, capture_output=True).stdout == b"PONG\n"
+
+    change = ["CONFIG", "SET", "tls-cert-file", str(tmp_path / "node.crt")]
+    assert b"not the certificate's key" in server.client.call(*change)
+    assert not is_trusted()
+    assert server.client.call(*change, "tls-key-file", str(tmp_path / "node.key")) == b"+OK\r\n"
+    assert is_trusted()
 
 
 @pytest.mark.parametrize("kinds", [("redis", "tallybit"), ("tallybit", "redis"), ("tallybit", "tallybit")])

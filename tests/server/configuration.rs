@@ -191,3 +191,14 @@ fn user_signals_are_ignored() {
     server.signal("USR2");
     client.expect("PING => +PONG");
 }
+
+#[test]
+fn the_oom_score_follows_the_role() {
+    let (server, mut client) =
+        Server::started("--oom-score-adj absolute --oom-score-adj-values 997 998 999");
+    let score =
+        || std::fs::read_to_string(format!("/proc/{}/oom_score_adj", server.pid())).unwrap();
+    assert_eq!(score(), "997\n");
+    client.expect(&format!("REPLICAOF 127.0.0.1 {}", Server::new("").port));
+    assert_eq!(score(), "998\n");
+}

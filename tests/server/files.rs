@@ -101,13 +101,65 @@ fn damage_stops_the_start_and_the_file_is_left_alone() {
 }
 
 #[test]
-fn a_redis_log_is_refused_with_the_steps_to_migrate() {
+fn a_redis_log_with_a_missing_part_is_refused() {
     let mut server = with_file(
         "appendonlydir/appendonly.aof.manifest",
         b"file appendonly.aof.1.base.rdb seq 1 type b\n",
         "--appendonly yes",
     );
-    assert_has(server.refusal(), "run SAVE");
+    assert_has(server.refusal(), "appendonly.aof.1.base.rdb");
+}
+
+#[test]
+fn a_redis_log_loads_up_to_its_torn_tail_and_is_left_alone() {
+    let log = b"#TS:1700000000\r\n*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n*1\r\n$5\r\nMULTI\r\n*2\r\n$4\r\nINCR\r\n$1\r\nn\r\n*1\r\n$4\r\nEX";
+    let mut server = with_file("appendonly.aof", log, "--appendonly yes");
+    server.start().expect("INCR n => :2");
+    server.start().expect("INCR n => :3");
+    assert_eq!(std::fs::read(server.path("appendonly.aof")).unwrap(), log);
+}
+
+#[test]
+fn a_hash_from_the_first_rdb_versions_loads() {
+    let zipmap = b"\x02\x01a\x01\x00b\x03key\x02\x01xy?\xff";
+    let file = [
+        b"REDIS0002\xfe\x00\x09\x01h",
+        &[zipmap.len() as u8][..],
+        zipmap,
+        b"\xff",
+    ]
+    .concat();
+    with_file("dump.rdb", &file, "")
+        .start()
+        .expect("HGETALL h => *4 $1 a $1 b $3 key $2 xy");
+}
+
+#[test]
+fn files_with_streams_and_functions_load_whole() {
+    for name in ["snapshot-2-streams.rdb", "redis-8.8-streams.rdb"] {
+        let mut server = with_file("dump.rdb", &fixture(name), "");
+        server.start().expect(
+            "XRANGE jobs - + => *2 *2 $3 1-1 *2 $1 a $1 1 *2 $3 3-0 *4 $1 b $1 3 $1 c $1 4
+            XPENDING jobs workers => *4 :2 $3 1-1 $3 2-0 *1 *2 $3 ann $1 2
+            XREADGROUP GROUP workers bob STREAMS jobs > => *1 *2 $4 jobs *1 *2 $3 3-0 *4 $1 b $1 3 $1 c $1 4
+            XLEN empty => :0
+            FCALL like 1 likes => :1",
+        );
+    }
+}
+
+#[test]
+fn a_keys_name_can_be_kept_out_of_the_log() {
+    let mut server = with_file(
+        "dump.rdb",
+        &fixture("redis-8.8-left-out-types.rdb"),
+        "--hide-user-data-from-log yes",
+    );
+    let refusal = server.refusal();
+    assert!(
+        refusal.contains("*redacted*") && !refusal.contains("other:"),
+        "{refusal}"
+    );
 }
 
 #[test]

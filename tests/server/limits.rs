@@ -280,3 +280,25 @@ fn a_difference_with_many_small_sets_does_not_cost_members_times_sets() {
         assert_eq!(client.call_words(&words), ":200000");
     });
 }
+
+#[test]
+fn the_largest_client_goes_at_maxmemory_clients_unless_it_is_exempt() {
+    let (server, mut client) = Server::started("--maxmemory-clients 1mb");
+    let queue = |client: &mut crate::harness::Client, kilobytes: usize| {
+        client.expect("MULTI");
+        client.load((0..kilobytes / 10).map(|_| format!("SET k {}", "x".repeat(10_000))));
+    };
+    let mut exempt = server.client();
+    exempt.expect("CLIENT NO-EVICT ON");
+    queue(&mut exempt, 2000);
+    let mut large = server.client();
+    queue(&mut large, 550);
+    let mut others = [server.client(), server.client(), server.client()];
+    for other in &mut others {
+        queue(other, 170);
+    }
+    assert!(large.is_closed());
+    assert_eq!(client.info("evicted_clients"), "1");
+    exempt.expect("DISCARD => +OK");
+    others[0].expect("DISCARD => +OK");
+}

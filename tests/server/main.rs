@@ -2,10 +2,13 @@
 
 mod access;
 mod blocking;
+mod caching;
 mod cases;
+mod cluster;
 mod collections;
 mod configuration;
 mod durability;
+mod failover;
 mod files;
 mod harness;
 mod journal;
@@ -16,5 +19,7 @@ mod monitoring;
 mod protocol;
 mod replication;
 mod scripts;
+mod streams;
 mod transactions;
+mod users;
 mod waiting;

@@ -61,12 +61,12 @@ fn clients_are_listed_and_killed() {
 }
 
 #[test]
-fn a_missing_subcommand_is_reported_and_a_cluster_clients_greeting_is_not() {
+fn a_missing_command_is_reported_and_a_cluster_clients_greeting_is_not() {
     let (server, mut client) = Server::started("");
     assert_has(client.call("READONLY"), "cluster support disabled");
-    assert_has(client.call("MEMORY MALLOC-STATS"), "unknown subcommand");
+    assert_has(client.call("MODULE LIST"), "unknown command");
     assert_eq!(client.info("unsupported_commands"), "1");
-    assert_has(server.log(), "MALLOC-STATS");
+    assert_has(server.log(), "MODULE");
 }
 
 #[test]
@@ -90,4 +90,69 @@ fn a_scripts_error_is_counted_once() {
     );
     assert_eq!(client.info("errorstat_WRONGTYPE"), "count=1");
     assert_eq!(client.info("total_error_replies"), "1");
+}
+
+#[test]
+fn key_sizes_follow_every_change() {
+    let (_server, mut client) = Server::started("");
+    client.expect(
+        "RPUSH l a b c\nSET e ''\nSETBIT big 90000 1\nSADD s 1\nCOPY s t\nRPUSH l d\nSADD t 2",
+    );
+    assert_eq!(client.info("db0_distrib_strings_sizes"), "0=1,8K=1");
+    assert_eq!(client.info("db0_distrib_lists_items"), "4=1");
+    assert_eq!(client.info("db0_distrib_sets_items"), "1=1,2=1");
+    client.expect("SPOP s\nRENAME l t\nAPPEND e abc\nDEL big");
+    assert_eq!(client.info("db0_distrib_sets_items"), "");
+    assert_eq!(client.info("db0_distrib_strings_sizes"), "2=1");
+}
+
+#[test]
+fn latency_is_counted_by_command() {
+    let (_server, mut client) =
+        Server::started("--enable-debug-command yes --latency-monitor-threshold 1");
+    client.expect("DEBUG SLEEP 0.01\nGET k\nGET k");
+    assert_eq!(
+        client.words("LATENCY HISTOGRAM get")[..3],
+        ["get", "calls", "2"]
+    );
+    let words = client.words("LATENCY HISTOGRAM debug");
+    assert!(words[4].parse::<u64>().unwrap() > 10_000 && words[5] == "1");
+    assert_has(client.info("latency_percentiles_usec_get"), "p99.9=");
+    assert_has(client.call("LATENCY GRAPH command"), "###");
+    assert_has(client.call("LATENCY DOCTOR"), "command: ");
+    client.expect("CONFIG RESETSTAT\nLATENCY HISTOGRAM get debug => *0");
+}
+
+#[test]
+fn the_hottest_keys_stand_out_from_many() {
+    let (_server, mut client) = Server::started("");
+    client.expect("HOTKEYS GET => $-1\nHOTKEYS START METRICS 1 NET COUNT 2");
+    client.load((0..30_000).map(|number| {
+        format!(
+            "INCR {}",
+            [
+                "hot",
+                &number.to_string(),
+                "hot",
+                "warm",
+                &number.to_string()
+            ][number % 5]
+        )
+    }));
+    client.expect("HOTKEYS STOP => +OK");
+    let words = client.words("HOTKEYS GET");
+    assert_eq!(
+        [&words[words.len() - 4], &words[words.len() - 2]],
+        ["hot", "warm"]
+    );
+}
+
+#[test]
+fn memory_is_accounted_for() {
+    let (_server, mut client) = Server::started("");
+    client.expect("MSET a 1 b 2\nMEMORY PURGE => +OK");
+    assert_has(client.call("MEMORY STATS"), "keys.count :2");
+    assert_has(client.call("MEMORY MALLOC-STATS"), "jemalloc");
+    client.expect("CONFIG SET maxmemory 1");
+    assert_has(client.call("MEMORY DOCTOR"), "Nearly full");
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::commands::hash::read_hash;
 use crate::commands::prelude::*;
-use crate::dispatch::client_state::Nesting;
+use crate::dispatch::client_state::{Nesting, Origin};
 use crate::dispatch::permission::may_read_any_key;
 use crate::keyspace::{LockedKeys, Scope};
 use crate::text::parse_double;
@@ -67,12 +67,17 @@ struct Options<'a> {
     count: Option<usize>,
     is_descending: bool,
     is_alphabetical: bool,
+    /// An older Redis as the primary takes an empty score, and spaces before one.
+    is_lenient: bool,
     destination: Option<Key<'a>>,
 }
 
 impl<'a> Options<'a> {
     fn parse(call: &mut Call<'a, '_>) -> Outcome<Self> {
-        let mut options = Self::default();
+        let mut options = Self {
+            is_lenient: call.client.origin == Origin::Stream,
+            ..Self::default()
+        };
         while let Some(keyword) = call.keyword() {
             match &*keyword {
                 b"ASC" => options.is_descending = false,
@@ -172,9 +177,15 @@ fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Ve
             Some(&element[..])
         };
         let score = match text {
-            Some(text) if !options.is_alphabetical => {
-                parse_double(text).ok_or("One or more scores can't be converted into double")?
-            }
+            Some(text) if !options.is_alphabetical => match parse_double(text.trim_ascii_start()) {
+                Some(score)
+                    if options.is_lenient || text.len() == text.trim_ascii_start().len() =>
+                {
+                    score
+                }
+                None if options.is_lenient && text.is_empty() => 0.0,
+                _ => return Err("One or more scores can't be converted into double".into()),
+            },
             _ => 0.0,
         };
         scored.push((score, weight, element));

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::{MOST_OFFSETS, list_edges};
-use super::kernels::{self, Fold, Quorum, Source, Tally};
+use super::kernels::{self, Fold, Marks, Quorum, Source, Tally};
 use super::lists;
 use super::owned_page::ListKind;
 use super::page::{PageRef, Shape, marked_runs};
@@ -21,6 +21,8 @@ const WORTH_MERGING: usize = MOST_OFFSETS * 5 / 4;
 const WORTH_SORTING: usize = 2 * MOST_OFFSETS;
 /// Past this many steps through lists of edges, painting them in a frame costs less.
 const WORTH_WALKING: usize = 16_000;
+/// From this many offsets on, marking bytes and packing them costs less than painting bits.
+const WORTH_MARKING: usize = 3000;
 /// About as many cache misses as a core can have in flight.
 pub const WORTH_FETCHING: usize = 24;
 
@@ -34,6 +36,7 @@ pub struct Combiner {
     previous: OffsetBuffer,
     converted: OffsetBuffer,
     frame: Option<Frame>,
+    marks: Option<Marks>,
     tally: Tally,
     expanded: Vec<FrameBytes>,
 }
@@ -254,7 +257,7 @@ impl Combiner {
     }
 
     /// Folds the dense pages, and paints the others on top.
-    fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
+    fn fold<'p>(&mut self, operator: Fold, pages: &[PageRef<'p>]) -> PageRef<'_> {
         // Giving the last frame back first makes the pool hand out one that is in the cache.
         self.frame = None;
         let frame = self.frame.insert(Frame::recycled());
@@ -265,7 +268,24 @@ impl Combiner {
             Fold::And => bytes.0.fill(u8::MAX),
             Fold::Or | Fold::Xor => bytes.0.fill(0),
         }
-        for &page in pages {
+        let is_and = matches!(operator, Fold::And);
+        let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
+        let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
+        let is_marked = !matches!(operator, Fold::Xor)
+            && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
+        if is_marked && is_and {
+            self.marks
+                .get_or_insert_default()
+                .unite(&mut lists, bytes, |bits, mask| bits & !mask);
+        } else if is_marked {
+            self.marks
+                .get_or_insert_default()
+                .unite(&mut lists, bytes, |bits, mask| bits | mask);
+        }
+        for &page in pages
+            .iter()
+            .filter(|page| !is_marked || listed(page).is_none())
+        {
             match operator {
                 Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
                 Fold::Or => paint(bytes, page, |bits, mask| bits | mask),

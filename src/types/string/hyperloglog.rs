@@ -2,7 +2,13 @@
 //!
 //! After a 16-byte header come 16,384 registers: dense, at six bits each, or sparse, as runs.
 
+use std::borrow::Cow;
+
+use arrayvec::ArrayVec;
+use fearless_simd::dispatch;
+
 use super::{Str, StrRef};
+use crate::system::SIMD;
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -35,14 +41,15 @@ type Header = [u8; HEADER];
 pub fn empty() -> Str {
     let mut header = [0; HEADER];
     header[..MAGIC.len()].copy_from_slice(MAGIC);
-    encode(
-        header,
-        &[Run {
-            rank: 0,
-            len: REGISTERS,
-        }],
-        usize::MAX,
-    )
+    header[HEADER - 1] = STALE;
+    header[ENCODING_AT] = SPARSE;
+    let mut bytes = header.to_vec();
+    Run {
+        rank: 0,
+        len: REGISTERS,
+    }
+    .write(&mut bytes);
+    Str::from(&bytes[..])
 }
 
 fn header(counter: StrRef) -> Result<Header, HllError> {
@@ -76,19 +83,30 @@ pub fn add<'a>(
     sparse_limit: usize,
 ) -> Result<bool, HllError> {
     let header = header(counter.view())?;
+    let mut observations = elements.map(observe).peekable();
     let mut changed = false;
     if header[ENCODING_AT] == SPARSE {
-        let mut runs = decode_runs(counter.view())?;
-        elements
-            .map(observe)
-            .for_each(|(index, rank)| changed |= raise_run(&mut runs, index, rank));
-        if changed {
-            *counter = encode(header, &runs, sparse_limit);
+        let mut bytes = counter
+            .view()
+            .bytes(LONGEST_SPARSE)
+            .ok_or(HllError::Corrupt)?;
+        while let Some((index, rank)) = observations.next_if(|&(_, rank)| {
+            rank <= LARGEST_SPARSE_RANK && (!changed || bytes.len() <= sparse_limit)
+        }) {
+            changed |= raise_sparse(&mut bytes, index, rank)?;
         }
-        return Ok(changed);
+        if observations.peek().is_some() || (changed && bytes.len() > sparse_limit) {
+            let mut union = Union::default();
+            union.merge_sparse(&bytes[HEADER..])?;
+            *counter = union.to_dense(header);
+        } else if changed {
+            bytes.to_mut()[HEADER - 1] |= STALE;
+            *counter = Str::from(&bytes[..]);
+        }
     }
-    for (index, rank) in elements.map(observe) {
-        let (at, shift) = (HEADER + index * 6 / 8, index * 6 % 8);
+    for (index, rank) in observations {
+        let at = HEADER + index * 6 / 8;
+        let shift = index * 6 % 8;
         let mut pair = [0; 2];
         counter.view().read(at, &mut pair);
         let word = u16::from_le_bytes(pair);
@@ -119,45 +137,80 @@ impl Default for Union {
 
 impl Union {
     pub fn merge(&mut self, counter: StrRef) -> Result<(), HllError> {
-        if header(counter)?[ENCODING_AT] == SPARSE {
-            let ranks = decode_runs(counter)?.into_iter().flat_map(Run::ranks);
-            self.ranks
-                .iter_mut()
-                .zip(ranks)
-                .for_each(|(own, rank)| *own = rank.max(*own));
-            return Ok(());
+        let is_sparse = header(counter)?[ENCODING_AT] == SPARSE;
+        let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
+        if is_sparse {
+            return self.merge_sparse(&bytes[HEADER..]);
         }
         self.any_dense = true;
-        let bytes = counter.bytes(DENSE_LEN).ok_or(HllError::NotACounter)?;
-        for (four, &[a, b, c]) in self.ranks.chunks_mut(4).zip(bytes[HEADER..].as_chunks().0) {
-            let word = u32::from_le_bytes([a, b, c, 0]);
-            for (slot, own) in four.iter_mut().enumerate() {
-                *own = (*own).max((word >> (6 * slot) & 63) as u8);
-            }
-        }
+        merge_dense(&mut self.ranks, &bytes);
         Ok(())
     }
 
-    /// The union as a counter that replaces `previous`.
+    fn merge_sparse(&mut self, mut codes: &[u8]) -> Result<(), HllError> {
+        let mut index = 0;
+        while !codes.is_empty() {
+            let (run, width) = Run::read(codes)?;
+            if run.rank > 0 {
+                for own in self
+                    .ranks
+                    .get_mut(index..index + run.len)
+                    .ok_or(HllError::Corrupt)?
+                {
+                    *own = run.rank.max(*own);
+                }
+            }
+            index += run.len;
+            codes = &codes[width..];
+        }
+        if index == REGISTERS {
+            Ok(())
+        } else {
+            Err(HllError::Corrupt)
+        }
+    }
+
+    /// The union as a counter that replaces `previous`: sparse if all were, and that fits `sparse_limit`.
     pub fn to_counter(&self, previous: StrRef, sparse_limit: usize) -> Result<Str, HllError> {
-        let run = |ranks: &[u8]| Run {
-            rank: ranks[0],
-            len: ranks.len(),
-        };
-        let runs: Vec<Run> = self.ranks.chunk_by(|a, b| a == b).map(run).collect();
-        Ok(encode(
-            header(previous)?,
-            &runs,
-            if self.any_dense { 0 } else { sparse_limit },
-        ))
+        let mut header = header(previous)?;
+        if self.any_dense || self.ranks.iter().any(|&rank| rank > LARGEST_SPARSE_RANK) {
+            return Ok(self.to_dense(header));
+        }
+        header[HEADER - 1] |= STALE;
+        let mut bytes = header.to_vec();
+        for same in self.ranks.chunk_by(|a, b| a == b) {
+            Run {
+                rank: same[0],
+                len: same.len(),
+            }
+            .write(&mut bytes);
+        }
+        Ok(if bytes.len() > sparse_limit {
+            self.to_dense(header)
+        } else {
+            Str::from(&bytes[..])
+        })
+    }
+
+    fn to_dense(&self, mut header: Header) -> Str {
+        header[HEADER - 1] |= STALE;
+        header[ENCODING_AT] = DENSE;
+        let mut bytes = vec![0; DENSE_LEN];
+        bytes[..HEADER].copy_from_slice(&header);
+        for (six, &eight) in bytes[HEADER..]
+            .as_chunks_mut::<6>()
+            .0
+            .iter_mut()
+            .zip(self.ranks.as_chunks().0)
+        {
+            six.copy_from_slice(&pack(u64::from_le_bytes(eight)).to_le_bytes()[..6]);
+        }
+        Str::from(&bytes[..])
     }
 
     /// Otmar Ertl's improved estimator (arXiv:1702.01284), which needs no bias tables.
     pub fn estimate(&self) -> u64 {
-        let mut histogram = [0.0; 64];
-        self.ranks
-            .iter()
-            .for_each(|&rank| histogram[usize::from(rank)] += 1.0);
+        let histogram = count_ranks(&self.ranks).map(f64::from);
         let registers = REGISTERS as f64;
         let mut sum = registers * tau((registers - histogram[RANK_BITS + 1]) / registers);
         for count in histogram[1..=RANK_BITS].iter().rev() {
@@ -166,6 +219,66 @@ impl Union {
         sum += registers * sigma(histogram[0] / registers);
         (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
     }
+}
+
+/// Moves eight registers of six bits into a byte each.
+#[inline(always)]
+fn spread(word: u64) -> u64 {
+    let halves = word & 0x0000_0000_00ff_ffff | word << 8 & 0x00ff_ffff_0000_0000;
+    let quarters = halves & 0x0000_0fff_0000_0fff | halves << 4 & 0x0fff_0000_0fff_0000;
+    quarters & 0x003f_003f_003f_003f | quarters << 2 & 0x3f00_3f00_3f00_3f00
+}
+
+/// The reverse.
+#[inline(always)]
+fn pack(bytes: u64) -> u64 {
+    let quarters = bytes & 0x003f_003f_003f_003f | bytes >> 2 & 0x0fc0_0fc0_0fc0_0fc0;
+    let halves = quarters & 0x0000_0fff_0000_0fff | quarters >> 4 & 0x00ff_f000_00ff_f000;
+    halves & 0x0000_0000_00ff_ffff | halves >> 8 & 0x0000_ffff_ff00_0000
+}
+
+/// `counter` includes its header.
+fn merge_dense(ranks: &mut [u8], counter: &[u8]) {
+    const WORDS: usize = 128;
+    dispatch!(*SIMD, _simd => {
+        for (block, ranks) in ranks.as_chunks_mut::<{ 8 * WORDS }>().0.iter_mut().enumerate() {
+            // Each load starts two bytes early, so that the last stays inside the string.
+            let bytes = &counter[HEADER - 2 + block * 6 * WORDS..][..6 * WORDS + 2];
+            let mut words = [0; WORDS];
+            for (number, word) in words.iter_mut().enumerate() {
+                *word = bytemuck::pod_read_unaligned::<u64>(&bytes[6 * number..][..8]);
+            }
+            for word in &mut words {
+                *word = spread(u64::from_le(*word) >> 16).to_le();
+            }
+            for (own, &rank) in ranks.iter_mut().zip(bytemuck::cast_slice::<_, u8>(&words)) {
+                *own = rank.max(*own);
+            }
+        }
+    });
+}
+
+/// How many registers have each rank. Only a dozen or so ranks occur in a block, so one vector pass
+/// for each is quicker than a counter for every register.
+fn count_ranks(ranks: &[u8]) -> [u32; 64] {
+    const LANES: usize = 32;
+    let mut counts = [0; 64];
+    dispatch!(*SIMD, _simd => {
+        for block in ranks.as_chunks::<{ 64 * LANES }>().0 {
+            let least = block.iter().fold(u8::MAX, |least, &rank| least.min(rank));
+            let most = block.iter().fold(0, |most, &rank| most.max(rank));
+            for wanted in least..=most {
+                let mut lanes = [0u8; LANES];
+                for line in block.as_chunks::<LANES>().0 {
+                    for (lane, &rank) in lanes.iter_mut().zip(line) {
+                        *lane += u8::from(rank == wanted);
+                    }
+                }
+                counts[usize::from(wanted)] += lanes.iter().map(|&lane| u32::from(lane)).sum::<u32>();
+            }
+        }
+    });
+    counts
 }
 
 fn sigma(mut x: f64) -> f64 {
@@ -179,7 +292,8 @@ fn sigma(mut x: f64) -> f64 {
         if next == sum {
             return sum;
         }
-        (weight, sum) = (weight * 2.0, next);
+        weight *= 2.0;
+        sum = next;
     }
 }
 
@@ -194,7 +308,8 @@ fn tau(mut x: f64) -> f64 {
         if next == sum {
             return sum / 3.0;
         }
-        (weight, sum) = (weight * 0.5, next);
+        weight *= 0.5;
+        sum = next;
     }
 }
 
@@ -214,86 +329,137 @@ struct Run {
 }
 
 impl Run {
-    fn ranks(self) -> impl Iterator<Item = u8> {
-        std::iter::repeat_n(self.rank, self.len)
-    }
-}
+    /// One code can stand for this many registers that are not zero.
+    const LONGEST: usize = 4;
 
-fn decode_runs(counter: StrRef) -> Result<Vec<Run>, HllError> {
-    let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
-    let mut runs = Vec::with_capacity(bytes.len());
-    let mut codes = bytes[HEADER..].iter().map(|&code| usize::from(code));
-    while let Some(code) = codes.next() {
-        runs.push(match code >> 6 {
-            0 => Run {
-                rank: 0,
-                len: code + 1,
-            },
-            1 => Run {
-                rank: 0,
-                len: ((code & 63) << 8 | codes.next().ok_or(HllError::Corrupt)?) + 1,
-            },
-            _ => Run {
-                rank: (code >> 2 & 31) as u8 + 1,
-                len: (code & 3) + 1,
-            },
-        });
-    }
-    let covered: usize = runs.iter().map(|run| run.len).sum();
-    (covered == REGISTERS)
-        .then_some(runs)
-        .ok_or(HllError::Corrupt)
-}
-
-fn raise_run(runs: &mut Vec<Run>, mut index: usize, rank: u8) -> bool {
-    let mut at = 0;
-    while index >= runs[at].len {
-        index -= runs[at].len;
-        at += 1;
-    }
-    let run = runs[at];
-    if run.rank < rank {
-        let parts = [
-            Run { len: index, ..run },
-            Run { rank, len: 1 },
-            Run {
-                len: run.len - index - 1,
-                ..run
-            },
-        ];
-        runs.splice(at..=at, parts.into_iter().filter(|part| part.len > 0));
-    }
-    run.rank < rank
-}
-
-/// A counter with a stale cache: sparse if that fits `sparse_limit` bytes, and otherwise dense.
-fn encode(mut header: Header, runs: &[Run], sparse_limit: usize) -> Str {
-    header[HEADER - 1] |= STALE;
-    header[ENCODING_AT] = SPARSE;
-    let mut bytes = header.to_vec();
-    for same in runs.chunk_by(|a, b| a.rank == b.rank) {
-        let len: usize = same.iter().map(|run| run.len).sum();
-        match same[0].rank {
-            0 if len <= 64 => bytes.push(len as u8 - 1),
-            0 => bytes.extend((0x4000 | (len as u16 - 1)).to_be_bytes()),
-            rank => bytes.extend(
-                (0..len)
-                    .step_by(4)
-                    .map(|done| 0x80 | (rank - 1) << 2 | ((len - done).min(4) - 1) as u8),
-            ),
+    /// The first run, and the bytes of its code.
+    #[inline(always)]
+    fn read(codes: &[u8]) -> Result<(Self, usize), HllError> {
+        match *codes {
+            [code @ 0x80..=0xff, ..] => Ok((
+                Self {
+                    rank: (code >> 2 & 31) + 1,
+                    len: usize::from(code & 3) + 1,
+                },
+                1,
+            )),
+            [code @ ..0x40, ..] => Ok((
+                Self {
+                    rank: 0,
+                    len: usize::from(code) + 1,
+                },
+                1,
+            )),
+            [high, low, ..] => Ok((
+                Self {
+                    rank: 0,
+                    len: usize::from(u16::from_be_bytes([high & 63, low])) + 1,
+                },
+                2,
+            )),
+            _ => Err(HllError::Corrupt),
         }
     }
-    if bytes.len() > sparse_limit || runs.iter().any(|run| run.rank > LARGEST_SPARSE_RANK) {
-        bytes.truncate(HEADER);
-        bytes[ENCODING_AT] = DENSE;
-        let ranks: Vec<u8> = runs.iter().copied().flat_map(Run::ranks).collect();
-        for four in ranks.chunks(4) {
-            let word = four
-                .iter()
-                .rev()
-                .fold(0u32, |word, &rank| word << 6 | u32::from(rank));
-            bytes.extend(&word.to_le_bytes()[..3]);
+
+    fn write(self, codes: &mut impl Extend<u8>) {
+        match self {
+            Self { len: 0, .. } => {}
+            Self {
+                rank: 0,
+                len: ..=64,
+            } => codes.extend([self.len as u8 - 1]),
+            Self { rank: 0, len } => codes.extend((0x4000 | (len as u16 - 1)).to_be_bytes()),
+            Self { rank, len } => {
+                let lens = (0..len)
+                    .step_by(Self::LONGEST)
+                    .map(|done| (len - done).min(Self::LONGEST));
+                codes.extend(lens.map(|len| 0x80 | (rank - 1) << 2 | (len - 1) as u8));
+            }
         }
     }
-    Str::from(&bytes[..])
+}
+
+/// Raises a register of a sparse counter, and says whether it was lower.
+fn raise_sparse(counter: &mut Cow<[u8]>, mut index: usize, rank: u8) -> Result<bool, HllError> {
+    let mut previous = HEADER;
+    let mut at = HEADER;
+    let (run, width) = loop {
+        let (run, width) = Run::read(&counter[at..])?;
+        if index < run.len {
+            break (run, width);
+        }
+        index -= run.len;
+        previous = at;
+        at += width;
+    };
+    if run.rank >= rank {
+        return Ok(false);
+    }
+    let mut start = at;
+    let mut end = at + width;
+    let mut raised = Run { rank, len: 1 };
+    let before = Run { len: index, ..run };
+    let after = Run {
+        len: run.len - index - 1,
+        ..run
+    };
+    // It joins neighbours of the same rank.
+    if before.len == 0
+        && let Ok((neighbour, _)) = Run::read(&counter[previous..at])
+        && neighbour.rank == rank
+    {
+        start = previous;
+        raised.len += neighbour.len;
+    }
+    if after.len == 0
+        && let Ok((neighbour, width)) = Run::read(&counter[end..])
+        && neighbour.rank == rank
+    {
+        end += width;
+        raised.len += neighbour.len;
+    }
+    let mut codes = ArrayVec::<u8, 8>::new();
+    for run in [before, raised, after] {
+        run.write(&mut codes);
+    }
+    counter.to_mut().splice(start..end, codes);
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_agrees_with_plain_registers() {
+        for (count, sparse_limit) in [(0, 3000), (700, 3000), (5000, 3000), (40_000, usize::MAX)] {
+            let elements: Vec<_> = (0..count).map(|number: u32| number.to_le_bytes()).collect();
+            let mut expected = vec![0; REGISTERS];
+            let mut counter = empty();
+            for some in elements.chunks(50) {
+                add(
+                    &mut counter,
+                    some.iter().map(|element| &element[..]),
+                    sparse_limit,
+                )
+                .unwrap();
+            }
+            for (index, rank) in elements.iter().map(|element| observe(element)) {
+                expected[index] = rank.max(expected[index]);
+            }
+            assert_eq!(counter.view().len() == DENSE_LEN, count == 5000);
+            for limit in [usize::MAX, 0, 0] {
+                let mut union = Union::default();
+                union.merge(counter.view()).unwrap();
+                assert!(union.ranks == expected);
+                counter = union.to_counter(counter.view(), limit).unwrap();
+            }
+            for (rank, count) in (0..).zip(count_ranks(&expected)) {
+                assert_eq!(
+                    expected.iter().filter(|&&own| own == rank).count(),
+                    count as usize
+                );
+            }
+        }
+    }
 }

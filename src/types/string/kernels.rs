@@ -158,6 +158,66 @@ pub fn paint_offsets(frame: &mut FrameBytes, offsets: &[u16], apply: impl Fn(u32
     });
 }
 
+/// A byte for each bit of a page, all zero between uses.
+pub struct Marks(Box<[u8; 8 * FRAME_BYTES]>);
+
+impl Default for Marks {
+    fn default() -> Self {
+        Self(
+            vec![0; 8 * FRAME_BYTES]
+                .try_into()
+                .expect("the length is right"),
+        )
+    }
+}
+
+impl Marks {
+    /// Gives `apply` each word of the frame, with the bits that any list has. Marking a byte needs no
+    /// load, so for long lists this is quicker than painting. It uses the lists up.
+    pub fn unite(
+        &mut self,
+        lists: &mut [&[u16]],
+        frame: &mut FrameBytes,
+        apply: impl Fn(u64, u64) -> u64,
+    ) {
+        /// So many marks stay in the first cache.
+        const STRETCH: usize = 16 * 1024;
+        const AHEAD: usize = 512;
+        let marks = &mut *self.0;
+        let words: &mut [u64] = cast_slice_mut(&mut frame.0);
+        dispatch!(*SIMD, simd => {
+            for start in (0..marks.len()).step_by(STRETCH) {
+                for list in lists.iter_mut() {
+                    let mut rest = *list;
+                    while let Some((some, later)) = rest.split_first_chunk::<16>() && usize::from(some[0]) < start + STRETCH {
+                        prefetch(some.as_ptr().wrapping_add(AHEAD));
+                        for &offset in some {
+                            marks[usize::from(offset)] = u8::MAX;
+                        }
+                        rest = later;
+                    }
+                    if rest.len() < 16 {
+                        for &offset in std::mem::take(&mut rest) {
+                            marks[usize::from(offset)] = u8::MAX;
+                        }
+                    }
+                    *list = rest;
+                }
+                let lines = marks[start..start + STRETCH].as_chunks_mut::<64>().0;
+                let words = &mut words[start / 64..][..STRETCH / 64];
+                let mut united = [0; STRETCH / 64];
+                for (united, line) in united.iter_mut().zip(lines) {
+                    *united = u8x64::from_slice(simd, line).simd_ne(0).to_bitmask();
+                    *line = [0; 64];
+                }
+                for (word, united) in words.iter_mut().zip(united) {
+                    *word = apply(*word, united.reverse_bits().to_be());
+                }
+            }
+        });
+    }
+}
+
 /// The bits that are set in both.
 pub fn count_common([a, b]: [Source; 2]) -> usize {
     dispatch!(*SIMD, simd => {
@@ -396,6 +456,11 @@ mod tests {
             let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
             let mut frame = FrameBytes::ZEROS;
             paint_offsets(&mut frame, &offsets, |word, mask| word | mask);
+            let (odd, even): (Vec<u16>, Vec<u16>) =
+                offsets.iter().partition(|&&offset| offset % 2 == 1);
+            let mut united = FrameBytes::ZEROS;
+            Marks::default().unite(&mut [&odd, &even], &mut united, |word, bits| word | bits);
+            assert_eq!(united, frame);
             let bit = |offset: u16| bits::get(&frame.0, offset.into());
             assert!((0..=u16::MAX).filter(|&offset| bit(offset)).eq(offsets));
             let mut out = vec![0; 8 * FRAME_BYTES + 8];

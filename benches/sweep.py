@@ -1,0 +1,142 @@
+"""Ordinary work of every command family. No row should cost more than on the better peer."""
+
+import random
+import re
+from collections.abc import Callable, Iterator
+
+from data import EPOCH, USERS, scattered
+from harness import Bench, main
+from report import Row
+from wire import Arg, encode
+
+KEYS = 500
+LARGE = "x" * 100_000
+# What each placeholder in a command stands for.
+FILLERS: dict[str, Callable[[random.Random], Arg]] = {
+    "k": lambda rng: rng.randrange(KEYS),
+    "n": lambda rng: rng.randrange(100_000),
+    "small": lambda rng: rng.randrange(50),
+    "day": lambda rng: rng.randrange(7),
+    "fraction": lambda rng: repr(rng.random() * 1000),
+    "degrees": lambda rng: f"{rng.random() * 10:.5f}",
+    "time": lambda rng: EPOCH + rng.randrange(100_000),
+    "large": lambda rng: LARGE,
+}
+
+
+def filled(rng: random.Random, template: str) -> bytes:
+    text = re.sub(r"<(\w+)>", lambda name: str(FILLERS[name[1]](rng)), template)
+    return b"".join(encode(*command.split()) for command in text.split(";"))
+
+
+def rows(b: Bench, setup: dict[str, int], templates: list[str], depth: int = 32, waves: int = 3) -> Iterator[Row]:
+    """Connections race, so only the number of keys is compared. The interop tests compare replies."""
+    with b.fresh():
+        for template, count in setup.items():
+            b.load([filled(b.rng, template) for _ in range(count)])
+        for template in templates:
+
+            def command(template: str = template) -> bytes:
+                return filled(b.rng, template)
+
+            yield b.stream(f"`{template}`", 1, command, depth, ("DBSIZE",), rounds=5, waves=waves)
+
+
+def strings(b: Bench) -> Iterator[Row]:
+    templates = [
+        "GET s:<n>",
+        "SET s:<n> value-<n>",
+        "SET t:<n> v EX 1000",
+        "MGET s:<n> s:<n> s:<n> s:<n>",
+        "MSET s:<n> 1 s:<n> 2 s:<n> 3",
+        "INCR c:<n>",
+        "INCRBYFLOAT f:<k> <fraction>",
+        "APPEND log:<k> line-<n>",
+        "EXPIRE s:<n> 1000",
+        "SET d:<n> 1; DEL d:<n>",
+        "SCAN <small> COUNT 10",
+        "PUBLISH news <n>",
+    ]
+    yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)
+    yield from rows(b, {"SET big:<small> <large>": 300}, ["GET big:<small>", "SET big:<small> <large>"], 2, 2)
+
+
+def sorted_sets(b: Bench) -> Iterator[Row]:
+    setup = {
+        "ZADD text <fraction> user:<n>": 100_000,
+        "ZADD tied 0 name:<n>": 100_000,
+        "ZADD z:<k> <fraction> user:<n>": 25_000,
+        "GEOADD places <degrees> <degrees> place:<n>": 50_000,
+    }
+    templates = [
+        "ZADD text <fraction> user:<n>",
+        "ZADD tied 0 name:<n>",
+        "ZSCORE text user:<n>",
+        "ZRANK tied name:<n>",
+        "ZRANGE text <fraction> +inf BYSCORE LIMIT 0 10 WITHSCORES",
+        "ZRANGE tied [name:<n> + BYLEX LIMIT 0 10",
+        "ZCOUNT text <fraction> +inf",
+        "ZRANGE z:<k> 0 -1 WITHSCORES",
+        "ZUNIONSTORE out:<k> 2 z:<k> z:<k>",
+        "ZADD queue <time> job:<n>; ZPOPMIN queue",
+        "ZRANDMEMBER text 5",
+        "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
+    ]
+    yield from rows(b, setup, templates, 16)
+
+
+def collections(b: Bench) -> Iterator[Row]:
+    setup = {
+        "SADD tags:<k> tag:<small>": 25_000,
+        "SADD words word:<n>": 100_000,
+        "HSET h:<k> field:<small> value-<n>": 25_000,
+        "HSET wide field:<n> value-<n>": 100_000,
+        "RPUSH l:<k> item:<n>": 50_000,
+        "XADD events * user <n> action like": 10_000,
+        "XGROUP CREATE jobs workers $ MKSTREAM": 1,
+    }
+    templates = [
+        "SISMEMBER words word:<n>",
+        "SADD words word:<n>; SREM words word:<n>",
+        "SMEMBERS tags:<k>",
+        "SINTER tags:<k> tags:<k>",
+        "SUNION tags:<k> tags:<k>",
+        "SRANDMEMBER words",
+        "HGET h:<k> field:<small>",
+        "HSET wide field:<n> value-<n>",
+        "HGETALL h:<k>",
+        "HEXPIRE wide 1000 FIELDS 1 field:<n>",
+        "LINDEX l:<k> <small>",
+        "RPUSH queue job:<n>; LPOP queue",
+        "LREM l:<k> 1 item:<n>",
+        "SORT l:<k> ALPHA LIMIT 0 10",
+        "XREVRANGE events + - COUNT 10",
+        "XADD jobs MAXLEN ~ 1000 * job <n>; XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >",
+    ]
+    yield from rows(b, setup, templates, 16)
+
+
+def counters(b: Bench) -> Iterator[Row]:
+    week = " ".join(f"day:{day}" for day in range(7))
+    templates = ["PFADD day:<day> <n>", "PFADD few:<k> <k>", f"PFCOUNT {week}", f"PFMERGE week {week}"]
+    yield from rows(b, {"PFADD day:<day> <n> <n> <n> <n>": 100_000, "PFADD few:<k> <k>": 50_000}, templates, 4, 5)
+
+
+def bitmaps(b: Bench) -> Iterator[Row]:
+    for halvings in (10, 7, 6, 5, 3, 1):
+        with b.fresh():
+            b.load([encode("SET", key, scattered(b.rng, halvings).to_bytes(USERS // 8)) for key in "ab"])
+            share = f"{100 / 2**halvings:.2g}% on"
+            for operator in ("AND", "OR", "XOR"):
+                yield b.single(
+                    f"BITOP {operator}, {share}", 1, "BITOP", operator, "out", "a", "b", check=("GET", "out")
+                )
+
+            def visit() -> bytes:
+                return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
+
+            yield b.stream(f"SETBIT and GETBIT, {share}", 1, visit, 32, ("BITCOUNT", "a"), rounds=5, waves=3)
+
+
+if __name__ == "__main__":
+    main(__doc__, strings, sorted_sets, collections, counters, bitmaps, peers=("Redis", "Valkey"), pinned=True)
