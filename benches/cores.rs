@@ -18,7 +18,9 @@ fn pipelines(thread: u64) -> Vec<Vec<u8>> {
     let mut pipeline = |_| {
         let mut bytes = Vec::new();
         for _ in 0..DEPTH {
-            let (key, user, time) = (rng.u32(..1000), rng.u32(..100_000), rng.u32(..));
+            let key = rng.u32(..1000);
+            let user = rng.u32(..100_000);
+            let time = rng.u32(..);
             let line = match rng.u8(..4) {
                 0 => format!("ZADD post:{thread}:{key} {time} {user}"),
                 1 => format!("ZSCORE post:{thread}:{key} {user}"),
@@ -35,7 +37,8 @@ fn pipelines(thread: u64) -> Vec<Vec<u8>> {
 /// Commands a second, with a thread for each of `engines` and its share of the work.
 fn rate(engines: &[Engine], shares: &[Vec<Vec<u8>>]) -> f64 {
     let work = |engine: &Engine, share: &Vec<Vec<u8>>| {
-        let (mut client, start) = (engine.connect(), Instant::now());
+        let mut client = engine.connect();
+        let start = Instant::now();
         let in_time = share.iter().cycle().take_while(|_| start.elapsed() < ROUND);
         in_time.map(|bytes| black_box(client(bytes))).count() * DEPTH
     };
@@ -56,7 +59,8 @@ fn rate(engines: &[Engine], shares: &[Vec<Vec<u8>>]) -> f64 {
 /// Nanoseconds for a cache line to pass from one core to another, as a shard's lock has to.
 fn handover() -> f64 {
     const PASSES: u32 = 100_000;
-    let (turn, start) = (&AtomicU32::new(0), Instant::now());
+    let turn = &AtomicU32::new(0);
+    let start = Instant::now();
     let play = |first: u32| {
         for own in (first..PASSES).step_by(2) {
             while turn.load(Relaxed) != own {}
@@ -73,7 +77,8 @@ fn handover() -> f64 {
 fn main() -> ExitCode {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     assert!(cores >= 2, "this needs two cores");
-    let (engine, shares) = (Engine::default(), [pipelines(0), pipelines(1)]);
+    let engine = Engine::default();
+    let shares = [pipelines(0), pipelines(1)];
     // Two servers share nothing, so they show the most that this machine gives a second thread.
     let setups: [&[Engine]; 3] = [&[engine], &[engine, engine], &[engine, Engine::default()]];
     let round = |()| {

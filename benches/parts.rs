@@ -8,7 +8,8 @@ use tallybit::unstable::{
 };
 
 fn parser(criterion: &mut Criterion) {
-    let (mut pipeline, mut requests) = (Vec::new(), Requests::default());
+    let mut pipeline = Vec::new();
+    let mut requests = Requests::default();
     for user in 10_000_000..10_000_064 {
         let words = ["ZADD", "t:7:liked", "1700000000", &user.to_string()];
         encode_command(&mut pipeline, words);
@@ -27,7 +28,8 @@ fn parser(criterion: &mut Criterion) {
 }
 
 fn bitmaps(criterion: &mut Criterion) {
-    let (mut rng, mut bytes) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut bytes = vec![0; 1 << 20];
     let mut day = |_| {
         rng.fill(&mut bytes);
         Str::from(&bytes[..])
@@ -47,7 +49,8 @@ fn bitmaps(criterion: &mut Criterion) {
 
 fn skiplist(criterion: &mut Criterion) {
     const MEMBERS: u64 = 1_000_000;
-    let (mut rng, mut set) = (fastrand::Rng::with_seed(1), SortedSet::default());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut set = SortedSet::default();
     for user in 0..MEMBERS {
         set.upsert(Member::Id(user), Packing::default(), |_| {
             Some(rng.u32(..).into())

@@ -53,7 +53,7 @@ def strings(b: Bench) -> Iterator[Row]:
         "INCRBYFLOAT f:<k> <fraction>",
         "APPEND log:<k> line-<n>",
         "EXPIRE s:<n> 1000",
-        "SET d:<n> 1; DEL d:<n>",
+        "SET d 1; DEL d",
         "SCAN <small> COUNT 10",
         "PUBLISH news <n>",
     ]

@@ -24,7 +24,8 @@ pub fn has_hung_up(socket: RawFd) -> bool {
 
 /// Sets disk space aside for a range of a file, without changing the file's length.
 pub fn preallocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
-    let (offset, len) = (offset.cast_signed(), len.cast_signed());
+    let offset = offset.cast_signed();
+    let len = len.cast_signed();
     // SAFETY: the descriptor is open, and the call takes no pointers.
     match unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, offset, len) } {
         0 => Ok(()),

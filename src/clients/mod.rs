@@ -48,7 +48,8 @@ pub struct Socket {
 
 impl Socket {
     pub fn of_tcp(stream: &tokio::net::TcpStream) -> std::io::Result<Self> {
-        let (peer, local) = (stream.peer_addr()?, stream.local_addr()?);
+        let peer = stream.peer_addr()?;
+        let local = stream.local_addr()?;
         let peer_kind = if peer.ip().to_canonical().is_loopback() {
             PeerKind::Loopback
         } else {
@@ -139,7 +140,8 @@ impl ClientInfo {
     /// Whether its output is past the hard limit, or has been past the soft one for too long.
     pub fn breaks(&mut self, limit: OutputLimit, now: i64) -> bool {
         let is_past = |limit| limit > 0 && self.output > limit;
-        let (is_past_hard, is_past_soft) = (is_past(limit.hard), is_past(limit.soft));
+        let is_past_hard = is_past(limit.hard);
+        let is_past_soft = is_past(limit.soft);
         self.over_soft_limit_since =
             is_past_soft.then(|| self.over_soft_limit_since.unwrap_or(now));
         is_past_hard

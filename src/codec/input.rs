@@ -143,10 +143,8 @@ impl<'a> Input<'a> {
             Prefix::Encoding(1) => i16::from_le_bytes(self.array()?).into(),
             Prefix::Encoding(2) => i32::from_le_bytes(self.array()?),
             Prefix::Encoding(3) => {
-                let (packed_len, len) = (
-                    string_length(self.length()?)?,
-                    string_length(self.length()?)?,
-                );
+                let packed_len = string_length(self.length()?)?;
+                let len = string_length(self.length()?)?;
                 return lzf::decompress(packed_len, len, |out| self.fill(out), emit);
             }
             Prefix::Encoding(_) => {

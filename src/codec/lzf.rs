@@ -23,7 +23,8 @@ impl Compressor {
     /// Appends the encoding of `input`. Encodings can be joined, since copies are relative.
     pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
         self.0.resize(1 << TABLE_BITS, 0);
-        let (mut at, mut literals) = (0, 0);
+        let mut at = 0;
+        let mut literals = 0;
         while let Some(&[a, b, c]) = input.get(at..at + 3) {
             let slot =
                 u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS);
@@ -66,15 +67,18 @@ pub fn decompress(
     mut emit: impl FnMut(&[u8]),
 ) -> Result<()> {
     const DAMAGED: RdbError = RdbError::Damaged("a compressed string does not decode");
-    let (mut out, mut emitted) = (Vec::with_capacity(len.min(PIECE)), 0);
+    let mut out = Vec::with_capacity(len.min(PIECE));
+    let mut emitted = 0;
     while packed_len > 0 {
         let mut take = |bytes: &mut [u8]| {
             packed_len = packed_len.checked_sub(bytes.len()).ok_or(DAMAGED)?;
             read(bytes)
         };
-        let (mut code, start) = ([0; 3], out.len());
+        let mut code = [0; 3];
+        let start = out.len();
         take(&mut code[..1])?;
-        let (kind, low) = (usize::from(code[0] >> 5), usize::from(code[0] & 31));
+        let kind = usize::from(code[0] >> 5);
+        let low = usize::from(code[0] & 31);
         if kind == 0 {
             out.resize(start + low + 1, 0);
             take(&mut out[start..])?;
@@ -110,7 +114,8 @@ mod tests {
 
     #[test]
     fn both_directions_agree_with_another_implementation() {
-        let (mut rng, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::default());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut compressor = Compressor::default();
         for round in 0..40 {
             let mut input = Vec::new();
             while input.len() < 1 + round * round * 150 {
@@ -121,7 +126,8 @@ mod tests {
             compressor.compress(&input, &mut ours);
             assert!(lzf_rust::decompress_into_vec(&ours, input.len()).unwrap() == input);
 
-            let (mut theirs, mut output) = (vec![0; input.len() * 2 + 16], Vec::new());
+            let mut theirs = vec![0; input.len() * 2 + 16];
+            let mut output = Vec::new();
             let len = lzf_rust::compress(&input, &mut theirs).unwrap();
             let mut packed = &theirs[..len];
             decompress(

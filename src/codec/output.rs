@@ -99,10 +99,8 @@ impl<'a> Output<'a> {
         }
         let mut packed = std::mem::take(&mut self.scratch);
         packed.clear();
-        if let Some(compressor) = self
-            .compressor
-            .as_mut()
-            .filter(|_| bytes.len() >= WORTH_COMPRESSING)
+        if bytes.len() >= WORTH_COMPRESSING
+            && let Some(compressor) = &mut self.compressor
         {
             compressor.compress(bytes, &mut packed);
         }

@@ -47,10 +47,8 @@ fn elements<'a>(
     next: impl Fn(&mut &'a [u8]) -> Option<Element<'a>>,
 ) -> Option<Vec<Element<'a>>> {
     let (header, mut bytes) = whole.split_at_checked(header)?;
-    let (size, count) = (
-        u32::from_le_bytes(*header.first_chunk()?),
-        u16::from_le_bytes(*header.last_chunk()?),
-    );
+    let size = u32::from_le_bytes(*header.first_chunk()?);
+    let count = u16::from_le_bytes(*header.last_chunk()?);
     let mut elements = Vec::new();
     while *bytes.first()? != END {
         elements.push(next(&mut bytes)?);

@@ -1,8 +1,8 @@
 //! The expiry options of `SET` and its kin, and the timeouts of commands that block.
 
-use crate::commands::prelude::*;
 use std::time::Duration;
 
+use crate::commands::prelude::*;
 use crate::keyspace::Ttl;
 use crate::text::parse_integer;
 

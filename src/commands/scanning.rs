@@ -50,13 +50,14 @@ impl<'a> ScanOptions<'a> {
 
     /// Writes the part of a page whose names match.
     pub fn answer(&self, call: &mut Call, cursor: u64, page: Page) -> Outcome {
+        let is_filtered = self.pattern != b"*";
         let nanoseconds =
             self.pattern.len() * NANOSECONDS_PER_PATTERN_BYTE + page.len() * NANOSECONDS_PER_NAME;
         call.keys.compute(nanoseconds, || {
             let pattern = Pattern::new(self.pattern);
-            let mut words = Vec::new();
+            let mut words = Vec::with_capacity(2 * page.len());
             for (name, value) in page {
-                if pattern.matches(&name)? {
+                if !is_filtered || pattern.matches(&name)? {
                     words.push(name);
                     words.extend(value);
                 }
@@ -75,7 +76,7 @@ pub fn parse_cursor(call: &mut Call) -> Outcome<u64> {
 
 fn write_page(reply: &mut Reply, cursor: u64, words: &[Vec<u8>]) {
     reply.array(2);
-    reply.bulk(cursor.to_string());
+    reply.bulk_number(cursor);
     reply.bulks(words);
 }
 

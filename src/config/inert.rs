@@ -13,9 +13,8 @@ pub struct Inert {
 impl Inert {
     /// The value as `CONFIG GET` shows it. A directive whose default is a number takes numbers.
     pub(super) fn normalise(&self, value: &[u8]) -> Result<Vec<u8>, Invalid> {
-        if let Some(reason) = self
-            .refusal
-            .filter(|_| !value.eq_ignore_ascii_case(self.default.as_bytes()))
+        if let Some(reason) = self.refusal
+            && !value.eq_ignore_ascii_case(self.default.as_bytes())
         {
             return Err(reason.into());
         }

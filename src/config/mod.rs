@@ -173,7 +173,8 @@ mod tests {
         loader
             .read_text(example.as_bytes(), "example".as_ref())
             .unwrap();
-        let (loaded, defaults) = (loader.finish(), Config::with_defaults());
+        let loaded = loader.finish();
+        let defaults = Config::with_defaults();
         for directive in DIRECTIVES
             .iter()
             .map(|active| Directive(Kind::Active(active)))

@@ -124,7 +124,8 @@ pub fn after(
 }
 
 fn tell_monitors(client: &ClientState, command: &Command, request: Args, db: usize) {
-    let (time, socket) = (unix_time(), &client.handle.socket);
+    let time = unix_time();
+    let socket = &client.handle.socket;
     let source = match socket.peer_kind {
         _ if client.nesting == Nesting::Script => "lua".into(),
         PeerKind::Unix => format!("unix:{}", socket.address.trim_end_matches(":0")),
@@ -169,10 +170,8 @@ fn note_slow(client: &ClientState, command: &Command, request: Args, nanoseconds
         && !command.is(Flags::SKIP_SLOWLOG)
     {
         let words = Slowlog::abridge(redacted(command, request));
-        let (address, client_name) = (
-            client.handle.socket.address.clone(),
-            client.handle.info.lock().name.clone(),
-        );
+        let address = client.handle.socket.address.clone();
+        let client_name = client.handle.info.lock().name.clone();
         let mut slowlog = client.node.slowlog.lock();
         let entry = SlowCommand {
             id: slowlog.next_id,

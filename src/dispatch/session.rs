@@ -210,10 +210,8 @@ impl Session {
             scope.may_unlock = true;
             add_to_scope(&mut scope, client, command, request);
             let is_patient = self.turn.as_ref().is_some_and(|turn| turn.is_patient);
-            let mut keys = node
-                .keyspace
-                .lock(&mut scope, &mut self.context, is_patient)
-                .map_err(Delay::Keys)?;
+            let mut keys = LockedKeys::new(&node.keyspace, &mut scope, &mut self.context);
+            keys.take_locks(is_patient).map_err(Delay::Keys)?;
             // Pauses and changes of role take every lock, so with these locks this check is final.
             if node.conditions.get() != client.conditions {
                 continue;
@@ -235,7 +233,7 @@ impl Session {
             };
             node.commit_and_notify(&mut keys, &client.config);
             if client.must_save {
-                save_now(client, keys);
+                save_now(client, &mut keys);
             }
             return match outcome {
                 Err(CommandError::Postponed(obstacle)) => Err(Delay::Keys(obstacle)),
@@ -333,13 +331,13 @@ impl Session {
 
 /// Replaces the snapshot before the reply, and any that is being written. `keys` has every shard.
 #[cold]
-fn save_now(client: &mut ClientState, keys: LockedKeys) {
+fn save_now(client: &mut ClientState, keys: &mut LockedKeys) {
     client.must_save = false;
     let persistence = &client.node.persistence;
     block_in_place(|| {
         persistence.saving.cancel();
-        let task = persistence.begin_save(&keys, &client.config);
-        drop(keys);
+        let task = persistence.begin_save(keys, &client.config);
+        keys.unlock();
         // A failure is logged, and stops further writes as that of any save does.
         _ = task.map(|task| task.run());
     });

@@ -64,7 +64,8 @@ impl Backlog {
                 Some(chunk) => {
                     let (part, rest) = bytes.split_at(bytes.len().min(CHUNK - chunk.len()));
                     chunk.extend_from_slice(part);
-                    (self.end, bytes) = (self.end + part.len() as u64, rest);
+                    self.end += part.len() as u64;
+                    bytes = rest;
                 }
                 None => {
                     self.trim();

@@ -95,6 +95,11 @@ impl LockedKeys<'_> {
         result
     }
 
+    /// Gives up the locks of a transaction that has been committed.
+    pub fn unlock(&mut self) {
+        self.locks.release();
+    }
+
     /// Lets a lone reader that is done with the keyspace give up its locks early.
     pub fn release(&mut self) {
         if self.scope.may_unlock && !self.scope.writes {

@@ -24,12 +24,9 @@ pub struct LockedKeys<'a> {
 }
 
 impl<'a> LockedKeys<'a> {
+    /// It is of no use until [`Self::take_locks`].
     #[inline(always)]
-    pub(super) fn new(
-        keyspace: &'a Keyspace,
-        scope: &'a mut Scope,
-        context: &'a mut KeyContext,
-    ) -> Self {
+    pub fn new(keyspace: &'a Keyspace, scope: &'a mut Scope, context: &'a mut KeyContext) -> Self {
         Self {
             keyspace,
             reading: !scope.writes,

@@ -190,6 +190,18 @@ impl Drop for Locks<'_> {
     }
 }
 
+impl LockedKeys<'_> {
+    /// The second half of [`Keyspace::lock`], for the one caller that cannot afford to move the result.
+    #[inline(always)]
+    pub fn take_locks(&mut self, is_patient: bool) -> Result<(), Obstacle> {
+        self.locks.take_scope(self.scope, is_patient)?;
+        if self.locks.has_waited {
+            self.settings.now = unix_millis();
+        }
+        Ok(())
+    }
+}
+
 impl Keyspace {
     /// Locks a scope, unless that would take more than a moment.
     #[inline(always)]
@@ -200,10 +212,7 @@ impl Keyspace {
         is_patient: bool,
     ) -> Result<LockedKeys<'a>, Obstacle> {
         let mut keys = LockedKeys::new(self, scope, context);
-        keys.locks.take_scope(keys.scope, is_patient)?;
-        if keys.locks.has_waited {
-            keys.settings.now = unix_millis();
-        }
+        keys.take_locks(is_patient)?;
         Ok(keys)
     }
 

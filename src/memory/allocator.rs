@@ -6,9 +6,12 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::ffi::CStr;
+use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tikv_jemalloc_ctl::{background_thread, epoch, stats};
+use tikv_jemalloc_sys as ffi;
 use tikv_jemallocator::Jemalloc;
 
 #[global_allocator]
@@ -174,10 +177,52 @@ pub fn purge() {
     // A slab that was used lately is passed over the first time.
     super::trim_frames();
     super::trim_frames();
-    let all_arenas = c"arena.4096.purge";
-    let none = std::ptr::null_mut();
-    // SAFETY: the name ends in a NUL, and this control neither reads nor writes a value.
-    unsafe { tikv_jemalloc_sys::mallctl(all_arenas.as_ptr(), none, none.cast(), none, 0) };
+    command(c"arena.4096.purge");
+}
+
+/// Gives back the free allocations that this thread keeps for reuse.
+pub fn empty_thread_cache() {
+    command(c"thread.tcache.flush");
+}
+
+fn command(name: &CStr) {
+    // SAFETY: the name ends in a NUL, and no value is read or written.
+    unsafe { ffi::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) };
+}
+
+/// Moves an allocation, unless its slab is nearly full, and returns where it now is.
+///
+/// # Safety
+/// It has to be an allocation of `size` bytes, aligned to at most 16, that nothing else points to.
+pub(super) unsafe fn move_if_sparse(old: NonNull<u8>, size: usize) -> NonNull<u8> {
+    const FREE_FRACTION: usize = 32;
+    let mut query = old.as_ptr();
+    let mut answer = [0usize; 3];
+    let mut answer_size = size_of_val(&answer);
+    let name = c"experimental.utilization.batch_query";
+    // SAFETY: for one pointer, the control writes three words. The new allocation has the old
+    // one's size, and so its alignment. The caller vouches for the old one.
+    unsafe {
+        ffi::mallctl(
+            name.as_ptr(),
+            (&raw mut answer).cast(),
+            &raw mut answer_size,
+            (&raw mut query).cast(),
+            size_of_val(&query),
+        );
+        let [free, regions, _] = answer;
+        if free * FREE_FRACTION <= regions {
+            return old;
+        }
+        // The thread's cache would hand out the very holes that this is to empty.
+        let Some(new) = NonNull::new(ffi::mallocx(size, ffi::MALLOCX_TCACHE_NONE).cast::<u8>())
+        else {
+            return old;
+        };
+        new.copy_from_nonoverlapping(old, size);
+        ffi::sdallocx(old.as_ptr().cast(), size, ffi::MALLOCX_TCACHE_NONE);
+        new
+    }
 }
 
 pub fn allocator_report() -> Vec<u8> {

@@ -157,7 +157,8 @@ impl Pool {
             self.slabs += 1;
         }
         let mut entry = self.open.first_entry().expect("a slab was just added");
-        let (address, slab) = (*entry.key(), entry.get_mut());
+        let address = *entry.key();
+        let slab = entry.get_mut();
         let index = slab.resident.pop().or_else(|| slab.untouched.pop());
         slab.busy = true;
         if slab.free() == 0 {
@@ -214,10 +215,8 @@ pub fn trim_frames() {
 }
 
 fn map_slab(huge: bool) -> usize {
-    let (protection, flags) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANON,
-    );
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
     // SAFETY: a fresh anonymous mapping overlaps nothing.
     let mapping = unsafe { libc::mmap(ptr::null_mut(), 2 * SLAB_BYTES, protection, flags, -1, 0) };
     if mapping == libc::MAP_FAILED {

@@ -9,8 +9,8 @@ mod reclaim;
 mod shared_vec;
 
 pub use allocator::{
-    AllocatorStats, Pages, STRIPES, Scratch, allocator_report, in_pages, lasting, own_stripe,
-    purge, start_background_purge, used,
+    AllocatorStats, Pages, STRIPES, Scratch, allocator_report, empty_thread_cache, in_pages,
+    lasting, own_stripe, purge, start_background_purge, used,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
 pub use prefetch::{prefetch, prefetch_all, prefetch_to_write};

@@ -10,7 +10,7 @@ use std::ops::{Deref, Range};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use super::allocator::{Account, General, good_size};
+use super::allocator::{Account, General, good_size, move_if_sparse};
 use super::prefetch::prefetch_lines;
 
 /// The size of the header, and the unit and alignment of every allocation.
@@ -126,10 +126,21 @@ impl<T, A: Account> SharedVec<T, A> {
         self.header().owners.load(Ordering::Acquire) == 1
     }
 
+    /// Moves an allocation that nobody shares out of a slab with holes.
+    pub fn defragment(&mut self) {
+        if self.is_unique() {
+            // SAFETY: this is the only pointer to an allocation of that size, which holds none to itself.
+            self.header = unsafe { move_if_sparse(self.header.cast(), self.heap_bytes()) }.cast();
+        }
+    }
+
     /// Fetches the header and about `count` items, without waiting for the header.
     #[inline(always)]
     pub fn prefetch(&self, count: usize) {
-        prefetch_lines(self.header.as_ptr().cast(), UNIT + count * size_of::<T>());
+        match count {
+            0 => super::prefetch(self.header.as_ptr()),
+            _ => prefetch_lines(self.header.as_ptr().cast(), UNIT + count * size_of::<T>()),
+        }
     }
 
     /// Fetches the item at `index`, which need not exist, without waiting for the header.

@@ -227,13 +227,11 @@ impl Stats {
     /// Commands, bytes in and bytes out for each second, over the latest samples.
     pub fn rates(&self) -> [f64; 3] {
         let samples = self.samples.lock();
-        let Some((first, last)) = samples
-            .front()
-            .zip(samples.back())
-            .filter(|_| samples.len() > 1)
-        else {
+        if samples.len() < 2 {
             return [0.0; 3];
-        };
+        }
+        let first = samples[0];
+        let last = samples[samples.len() - 1];
         std::array::from_fn(|at| {
             last.1[at].saturating_sub(first.1[at]) as f64 / (last.0 - first.0).as_secs_f64()
         })

@@ -54,7 +54,8 @@ impl<'a> Draft<'a> {
     /// Keeps the file that is about to be replaced, under a name that is not taken.
     pub fn keep_original(&self) -> io::Result<()> {
         let taken = self.disk.list(self.target.parent().unwrap_or(self.target));
-        let (mut name, mut number) = (self.target.with_added_extension("original"), 1);
+        let mut name = self.target.with_added_extension("original");
+        let mut number = 1;
         while taken.contains(&name) {
             number += 1;
             name = self

@@ -48,7 +48,8 @@ impl Job {
         let mut status = self.status.lock();
         let is_free = status.running_since.is_none();
         if is_free {
-            (status.running_since, status.is_scheduled) = (Some(Instant::now()), false);
+            status.running_since = Some(Instant::now());
+            status.is_scheduled = false;
             status.runs += 1;
             self.cancelled.store(false, Relaxed);
         }

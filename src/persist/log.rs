@@ -176,10 +176,8 @@ impl Log {
         let Some(file) = &writer.file else {
             return Ok(());
         };
-        let (end, mut outcome) = (
-            self.end_after(bytes),
-            Err(io::ErrorKind::FileTooLarge.into()),
-        );
+        let end = self.end_after(bytes);
+        let mut outcome = Err(io::ErrorKind::FileTooLarge.into());
         for step in RESERVE_STEPS
             .into_iter()
             .filter(|step| end + step <= self.size_limit.0.load(Relaxed))
@@ -228,11 +226,10 @@ impl Log {
 
     fn flush_with(&self, writer: &mut Writer) {
         let mark = self.collect(writer);
-        let Some(file) = writer
-            .file
-            .as_ref()
-            .filter(|_| !writer.unwritten.is_empty() && !writer.is_tainted)
-        else {
+        if writer.unwritten.is_empty() || writer.is_tainted {
+            return;
+        }
+        let Some(file) = &writer.file else {
             return;
         };
         if let Err(error) = file.write(writer.len, &writer.unwritten) {
@@ -252,11 +249,10 @@ impl Log {
         let mut writer = self.writer();
         self.flush_with(&mut writer);
         let mark = self.written();
-        let Some(file) = writer
-            .file
-            .clone()
-            .filter(|_| mark > self.synced() && !writer.is_tainted)
-        else {
+        if mark <= self.synced() || writer.is_tainted {
+            return;
+        }
+        let Some(file) = writer.file.clone() else {
             return;
         };
         let outcome = MutexGuard::unlocked(&mut writer, || file.sync());

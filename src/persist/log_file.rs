@@ -114,7 +114,8 @@ pub fn read_records(
             progress,
         },
     );
-    let (mut header, mut commands) = ([0; HEADER], Vec::new());
+    let mut header = [0; HEADER];
+    let mut commands = Vec::new();
     while offset < len {
         let mut next = || {
             let left = (end - offset)
@@ -141,7 +142,8 @@ pub fn read_records(
 /// A power cut can leave a file longer than what reached it, with zeros at the end. A record ends
 /// in a line break, so those are never data. A single zero is more likely a damaged byte.
 fn written_end(file: &dyn File, start: u64, len: u64) -> io::Result<u64> {
-    let (mut end, mut buffer) = (len, [0; 4096]);
+    let mut end = len;
+    let mut buffer = [0; 4096];
     while end > start {
         let block = &mut buffer[..(end - start).min(4096) as usize];
         file.read(end - block.len() as u64, block)?;

@@ -134,7 +134,8 @@ impl Disk for MemoryDisk {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         operate(&self.faults)?;
-        let (mut synced, mut names) = (self.synced_names.lock(), self.names.lock().clone());
+        let mut synced = self.synced_names.lock();
+        let mut names = self.names.lock().clone();
         synced.retain(|path, _| path.parent() != Some(dir));
         names.retain(|path, _| path.parent() == Some(dir));
         synced.append(&mut names);
@@ -172,7 +173,8 @@ impl File for MemoryFile {
 
     /// A write that fails gets halfway.
     fn write(&self, offset: u64, new: &[u8]) -> io::Result<()> {
-        let (outcome, mut bytes) = (operate(&self.faults), self.bytes.lock());
+        let outcome = operate(&self.faults);
+        let mut bytes = self.bytes.lock();
         let new = if outcome.is_ok() {
             new
         } else {
@@ -194,8 +196,9 @@ impl File for MemoryFile {
 
     /// As in Linux, a sync that fails drops what it did not write, and the next one succeeds.
     fn sync(&self) -> io::Result<()> {
-        let (outcome, bytes, mut synced) =
-            (operate(&self.faults), self.bytes.lock(), self.synced.lock());
+        let outcome = operate(&self.faults);
+        let bytes = self.bytes.lock();
+        let mut synced = self.synced.lock();
         let done = synced.len().min(bytes.len());
         synced.resize(bytes.len(), 0);
         if outcome.is_ok() {

@@ -114,7 +114,8 @@ impl Persistence {
 
     /// Whether a `save` rule or a request calls for a snapshot now.
     pub fn is_save_due(&self, config: &Config) -> bool {
-        let (status, last) = (self.saving.status(), self.last_save());
+        let status = self.saving.status();
+        let last = self.last_save();
         let age = unix_time().as_secs().saturating_sub(last.time);
         let fewest = config
             .save
@@ -136,10 +137,8 @@ impl Persistence {
     pub fn is_rewrite_due(&self, config: &Config) -> bool {
         let status = self.rewriting.status();
         let needs_one = || {
-            let (log, percentage) = (
-                self.log.status(),
-                u64::from(config.auto_aof_rewrite_percentage),
-            );
+            let log = self.log.status();
+            let percentage = u64::from(config.auto_aof_rewrite_percentage);
             let is_large = percentage > 0 && log.len > config.auto_aof_rewrite_min_size.0 as u64;
             let has_grown = (log.len - log.base_len) * 100 / log.base_len.max(1) >= percentage;
             !self.log.is_attached() || log.is_tainted || (is_large && has_grown)

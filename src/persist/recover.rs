@@ -148,7 +148,8 @@ impl Persistence {
     }
 
     fn reporter(&self, file: &dyn File) -> impl Fn(u64) + use<'_> {
-        let (total, reported) = (file.len().unwrap_or(0), Cell::new(Instant::now()));
+        let total = file.len().unwrap_or(0);
+        let reported = Cell::new(Instant::now());
         self.loading.total_bytes.store(total, Relaxed);
         move |loaded| {
             self.loading.loaded_bytes.store(loaded, Relaxed);
@@ -298,7 +299,8 @@ impl Persistence {
             .map_err(Fault::at(records))?;
         self.owns_log.store(true, Relaxed);
         self.keyspace.with_all_locks(false, |_| {
-            let (mut writer, journal) = (self.log.writer(), &self.keyspace.journal);
+            let mut writer = self.log.writer();
+            let journal = &self.keyspace.journal;
             journal.set_logging(true);
             self.log
                 .switch(&mut writer, Some(file), len, journal.logged());

@@ -36,8 +36,10 @@ impl Persistence {
             journal.set_logging(true);
             self.log.switch(&mut writer, None, 0, journal.logged());
         }
-        let (snapshot, from) = (keys.snapshot(), config.appendonly.then(|| journal.logged()));
-        let (this, config) = (self.clone(), config.clone());
+        let snapshot = keys.snapshot();
+        let from = config.appendonly.then(|| journal.logged());
+        let this = self.clone();
+        let config = config.clone();
         Some(Task::new(move || {
             let outcome = this.rewrite(snapshot, from, &config);
             match &outcome {
@@ -64,7 +66,8 @@ impl Persistence {
     }
 
     fn detach_log(&self) {
-        let (mut writer, journal) = (self.log.writer(), &self.keyspace.journal);
+        let mut writer = self.log.writer();
+        let journal = &self.keyspace.journal;
         journal.set_logging(false);
         let len = writer.len;
         if let Some(file) = self.log.switch(&mut writer, None, 0, journal.logged()) {

@@ -38,7 +38,9 @@ impl Persistence {
         if !self.saving.begin() {
             return None;
         }
-        let (snapshot, this, config) = (keys.snapshot(), self.clone(), config.clone());
+        let snapshot = keys.snapshot();
+        let this = self.clone();
+        let config = config.clone();
         Some(Task::new(move || {
             let changes = snapshot.changes;
             let outcome = this.save(snapshot, &config);

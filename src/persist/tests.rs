@@ -42,7 +42,8 @@ fn set(keys: &mut LockedKeys, key: &[u8], value: &[u8]) {
 
 impl Store {
     fn open(disk: Arc<MemoryDisk>, appendonly: bool) -> Result<Self, RecoveryError> {
-        let (keyspace, config) = (Arc::new(Keyspace::new(1)), config(appendonly));
+        let keyspace = Arc::new(Keyspace::new(1));
+        let config = config(appendonly);
         let persistence = Persistence::new(keyspace.clone(), disk);
         persistence.prepare(&config)?;
         persistence.recover(&config, |_, commands| {
@@ -272,7 +273,8 @@ fn any_flipped_byte_is_refused() {
 
 #[test]
 fn a_damaged_snapshot_beside_the_log_is_kept_when_a_save_replaces_it() {
-    let ((log_path, log), (path, mut snapshot)) = (small_file(true), small_file(false));
+    let (log_path, log) = small_file(true);
+    let (path, mut snapshot) = small_file(false);
     snapshot.pop();
     let disk = Arc::new(MemoryDisk::default());
     disk.put(&log_path, &log);

@@ -72,7 +72,8 @@ impl Channels {
 
     /// Returns the number of deliveries. `limit` is the hard limit on a subscriber's output.
     pub fn publish(&self, topic: Topic, channel: &[u8], message: &[u8], limit: usize) -> usize {
-        let (topics, mut deliveries) = (self.topics.read(), 0);
+        let topics = self.topics.read();
+        let mut deliveries = 0;
         let mut send = |audience: &Audience, words: &[&[u8]]| {
             let mut bytes = Vec::new();
             encode_command(&mut bytes, words);

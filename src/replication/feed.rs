@@ -120,7 +120,8 @@ async fn supply(
     };
     replica.progress.lock().is_online = true;
     node.recompute_conditions();
-    let (journal, mut bytes) = (&node.keyspace.journal, Vec::new());
+    let journal = &node.keyspace.journal;
+    let mut bytes = Vec::new();
     loop {
         let grown = journal.stream_grew.notified();
         bytes.clear();
@@ -219,10 +220,8 @@ async fn listen(
             };
             if let Some(applied) = offset(b"ack") {
                 let mut progress = replica.progress.lock();
-                (progress.applied, progress.synced) = (
-                    applied.max(progress.applied),
-                    offset(b"fack").max(progress.synced),
-                );
+                progress.applied = applied.max(progress.applied);
+                progress.synced = offset(b"fack").max(progress.synced);
                 drop(progress);
                 reported.notify_one();
                 node.peers.acknowledged.notify_waiters();
@@ -240,18 +239,18 @@ async fn listen(
 
 /// Drops the replicas that have fallen silent or too far behind.
 pub fn drop_stale_replicas(node: &Node, config: &Config, now: i64) {
-    let (journal, mut limit) = (
-        &node.keyspace.journal,
-        config.client_output_buffer_limit.replica,
-    );
+    let journal = &node.keyspace.journal;
+    let mut limit = config.client_output_buffer_limit.replica;
     // What the backlog keeps anyway costs nothing.
     if limit.hard > 0 {
         limit.hard = limit.hard.max(config.repl_backlog_size.0);
     }
     journal.limit_backlog(config.repl_backlog_size.0, limit.hard);
-    let (offset, replicas) = (journal.mark().stream, node.peers.replicas.lock().clone());
+    let offset = journal.mark().stream;
+    let replicas = node.peers.replicas.lock().clone();
     for replica in replicas {
-        let (progress, mut info) = (*replica.progress.lock(), replica.client.info.lock());
+        let progress = *replica.progress.lock();
+        let mut info = replica.client.info.lock();
         info.output = offset.saturating_sub(progress.sent) as usize;
         let reason = if info.breaks(limit, now) {
             node.stats.own().add(Total::OutputLimitDisconnections, 1);

@@ -46,9 +46,11 @@ async fn keep_link(
     let Some(primary) = primary else {
         return std::future::pending().await;
     };
-    let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
+    let mut delay = FIRST_RETRY;
+    let mut last_error = String::new();
     loop {
-        let (started, was_skipping) = (Instant::now(), node.config().skip_unsupported_types);
+        let started = Instant::now();
+        let was_skipping = node.config().skip_unsupported_types;
         let Err(error) = run_link(node, table, primary, epoch).await;
         let is_halted = matches!(
             error,
@@ -62,7 +64,8 @@ async fn keep_link(
         node.peers.update_uplink(epoch, |uplink| {
             was_up = std::mem::take(&mut uplink.phase) == LinkPhase::Connected;
             uplink.down_since = was_up.then(Instant::now).or(uplink.down_since);
-            (uplink.last_error, uplink.is_halted) = (Some(error.to_string()), is_halted);
+            uplink.last_error = Some(error.to_string());
+            uplink.is_halted = is_halted;
         });
         node.recompute_conditions();
         let Endpoint { host, port } = primary;
@@ -148,19 +151,20 @@ struct Follower {
 impl Follower {
     /// Applies every whole command, and says whether the primary asked for a report.
     fn apply_input(&mut self) -> Result<bool, LinkError> {
-        let (node, epoch, input) = (self.link.node, self.link.epoch, &mut self.link.input);
-        let (journal, may_skip, mut is_asked) = (
-            &node.keyspace.journal,
-            node.config().skip_unsupported_types,
-            false,
-        );
+        let node = self.link.node;
+        let epoch = self.link.epoch;
+        let input = &mut self.link.input;
+        let journal = &node.keyspace.journal;
+        let may_skip = node.config().skip_unsupported_types;
+        let mut is_asked = false;
         let is_wanted = || node.peers.is_current(epoch);
         let relay =
             |bytes: &[u8], applied: Applied| journal.relay(bytes, applied.db, applied.is_portable);
         let catalog = self.catalog;
         self.replayer.begin_batch();
         while input.parse(Limits::TRUSTED)? {
-            let (request, raw) = (input.ready().next().unwrap_or_default(), input.next_raw());
+            let request = input.ready().next().unwrap_or_default();
+            let raw = input.next_raw();
             let is = |name: &str| {
                 request.get(0).is_some_and(|word| {
                     word.eq_ignore_ascii_case(name.as_bytes())
@@ -216,7 +220,8 @@ impl Follower {
     }
 
     async fn report(&mut self) -> Result<(), LinkError> {
-        let (node, log) = (self.link.node, &self.link.node.persistence.log);
+        let node = self.link.node;
+        let log = &self.link.node.persistence.log;
         let now = node.keyspace.journal.mark();
         if log.synced() >= self.syncing.log {
             self.synced = if log.synced() >= now.log {
@@ -226,7 +231,8 @@ impl Follower {
             };
             self.syncing = now;
         }
-        let (applied, synced) = (now.stream.to_string(), self.synced.to_string());
+        let applied = now.stream.to_string();
+        let synced = self.synced.to_string();
         let words = [
             b"REPLCONF",
             &b"ACK"[..],

@@ -97,7 +97,8 @@ impl Link {
 
     /// Adds some bytes to the input. Cancelling this loses none.
     pub async fn receive(&mut self) -> io::Result<()> {
-        let (node, buffer) = (self.node, self.input.buffer());
+        let node = self.node;
+        let buffer = self.input.buffer();
         buffer.reserve(READ_SIZE);
         let mut epochs = node.peers.epoch.subscribe();
         let count = tokio::select! {

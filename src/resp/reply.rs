@@ -426,7 +426,9 @@ mod tests {
     #[test]
     fn streamed_strings_keep_their_place_however_the_socket_takes_them() {
         let text: Vec<u8> = (0..STREAM_CHUNK * 2 + 5).map(|at| at as u8).collect();
-        let (mut reply, mut plain, mut received) = (Reply::default(), Reply::default(), Vec::new());
+        let mut reply = Reply::default();
+        let mut plain = Reply::default();
+        let mut received = Vec::new();
         let mut rng = fastrand::Rng::with_seed(1);
         let mut receive = |reply: &mut Reply| {
             let pending = reply.pending();

@@ -91,7 +91,8 @@ impl Requests {
         self.buffer.clear();
         self.spans.clear();
         self.ends.clear();
-        (self.at, self.taken) = (0, 0);
+        self.at = 0;
+        self.taken = 0;
         !self.buffer.try_reclaim(BLOATED) && self.spans.capacity() * size_of::<Span>() < BLOATED
     }
 
@@ -102,7 +103,8 @@ impl Requests {
     /// The requests that are ready. None of them is empty.
     #[inline]
     pub fn ready(&self) -> impl ExactSizeIterator<Item = Args<'_>> + Clone {
-        let (buffer, spans) = (&self.buffer[..], &self.spans[..]);
+        let buffer = &self.buffer[..];
+        let spans = &self.spans[..];
         let mut start = self.start_of(self.taken).span;
         self.ends[self.taken..].iter().map(move |end| Args {
             buffer,
@@ -160,7 +162,8 @@ impl Requests {
         self.at -= done.byte;
         self.spans.drain(..done.span);
         for span in &mut self.spans {
-            (span.start, span.end) = (span.start - done.byte, span.end - done.byte);
+            span.start -= done.byte;
+            span.end -= done.byte;
         }
         self.ends.clear();
         self.taken = 0;
@@ -186,17 +189,21 @@ impl Requests {
             } else if count > UNAUTHENTICATED_ARGUMENTS && !limits.authenticated {
                 return Err(UnauthenticatedArray);
             }
-            (self.missing, self.at) = (count.max(0) as usize, next);
+            self.missing = count.max(0) as usize;
+            self.at = next;
         }
         loop {
-            let (mut missing, mut at) = (self.missing, self.at);
+            let mut missing = self.missing;
+            let mut at = self.at;
             while missing > 0
                 && let Some(span) = short_bulk(buffer, at)
             {
                 self.spans.push(span);
-                (missing, at) = (missing - 1, span.end + 2);
+                missing -= 1;
+                at = span.end + 2;
             }
-            (self.missing, self.at) = (missing, at);
+            self.missing = missing;
+            self.at = at;
             if missing == 0 {
                 return Ok(Some(()));
             }
@@ -221,7 +228,8 @@ impl Requests {
                 Some(b"\r\n") => self.spans.push(Span { start, end }),
                 Some(_) => return Err(Terminator),
             }
-            (self.missing, self.at) = (self.missing - 1, end + 2);
+            self.missing -= 1;
+            self.at = end + 2;
         }
     }
 
@@ -289,7 +297,8 @@ mod tests {
     use super::*;
 
     fn parse_all(input: &[u8], step: usize) -> (Vec<String>, Option<ProtocolError>) {
-        let (mut requests, mut found) = (Requests::default(), Vec::new());
+        let mut requests = Requests::default();
+        let mut found = Vec::new();
         for piece in input.chunks(step) {
             requests.buffer().extend_from_slice(piece);
             loop {

@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::logging;
+use super::tidying::Tidier;
 use crate::clients::{Role, Signal};
 use crate::config::{Config, Fsync};
 use crate::keyspace::{KeyContext, Scope};
@@ -17,6 +18,7 @@ const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND as u64);
 const DELETING_TIME: Duration = Duration::from_millis(35);
 
 pub fn start(node: &'static Node) -> io::Result<()> {
+    let mut tidier = Tidier::new(tokio::runtime::Handle::current());
     std::thread::Builder::new()
         .name("sync".into())
         .spawn(|| node.persistence.log.sync_on_request())?;
@@ -26,6 +28,7 @@ pub fn start(node: &'static Node) -> io::Result<()> {
             for number in 1.. {
                 let started = Instant::now();
                 tick(node, number);
+                tidier.step(node);
                 std::thread::sleep(TICK.saturating_sub(started.elapsed()));
             }
         })?;

@@ -7,6 +7,7 @@ mod housekeeping;
 mod listeners;
 mod logging;
 mod process;
+mod tidying;
 mod waiting;
 mod wire;
 
@@ -122,10 +123,8 @@ async fn serve(
     table: &'static CommandTable,
     listeners: Listeners,
 ) -> Result<(), Failure> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     // By default these end the process. A write past the limit on file size fails instead.
     let _ignored = [
         signal(SignalKind::hangup())?,

@@ -19,7 +19,7 @@ use arrayvec::ArrayVec;
 use triomphe::Arc;
 
 use super::hash::{Hash, Key};
-use crate::memory::{SharedBytes, SharedVec, prefetch};
+use crate::memory::{SharedBytes, SharedVec, prefetch_all};
 
 const COUNT: usize = size_of::<u32>();
 const GROUP: usize = 8;
@@ -49,6 +49,9 @@ pub trait Outside: Clone {
     fn from_bytes(kind: u8, bytes: &[u8]) -> Self;
 
     fn heap_bytes(&self) -> usize;
+
+    /// Moves it out of a half-empty slab, if it is one allocation.
+    fn defragment(&mut self) {}
 }
 
 /// For a table of keys alone.
@@ -236,10 +239,25 @@ impl<T: Outside> Bucket<T> {
             + outside.sum::<usize>()
     }
 
-    /// Fetches the columns.
+    pub fn defragment(&mut self) {
+        self.bytes.defragment();
+        self.usage.defragment();
+        self.overflow.defragment();
+        for overflow in self.overflow.make_mut() {
+            if let Overflow::Value(value) = overflow {
+                value.defragment();
+            }
+        }
+    }
+
+    /// Fetches the columns, and the start of the other two vectors.
     #[inline(always)]
     pub fn prefetch(&self) {
         self.bytes.prefetch(COUNT + 6 * GROUP);
+        if T::HAS_USAGE {
+            self.usage.prefetch(0);
+        }
+        self.overflow.prefetch(0);
     }
 
     /// The first slot with the hash's tag that `accepts`.
@@ -287,8 +305,7 @@ impl<T: Outside> Bucket<T> {
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
         let slot = self.search(hash, |_| true)?;
-        prefetch(self.bytes.as_ptr().wrapping_add(slot.range().start));
-        prefetch(self.bytes.as_ptr().wrapping_add(slot.range().end - 1));
+        prefetch_all(&self.bytes[slot.range()]);
         if T::HAS_USAGE {
             self.usage.prefetch_item(slot.index as usize);
         }

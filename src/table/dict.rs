@@ -265,6 +265,14 @@ impl<T: Outside> Dict<T> {
         self.buckets.iter().flat_map(Stored::all_in)
     }
 
+    /// Moves some buckets out of half-empty slabs. Returns whether there are later ones.
+    pub fn defragment(&mut self, buckets: std::ops::Range<usize>) -> bool {
+        for index in buckets.start..buckets.end.min(self.buckets.len()) {
+            self.buckets[index].defragment();
+        }
+        buckets.end < self.buckets.len()
+    }
+
     /// Lets go of each part of the table once it is read, so that writers need not copy it any more.
     pub fn try_drain<E>(self, mut visit: impl FnMut(Stored<T>) -> Result<(), E>) -> Result<(), E> {
         self.buckets.into_pages().try_for_each(|page| {

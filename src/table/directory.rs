@@ -42,7 +42,9 @@ impl<T: Clone> Directory<T> {
     /// Fetches an item without waiting for its page.
     #[inline(always)]
     pub fn prefetch(&self, index: usize) {
-        self.pages[index / PAGE].prefetch_item(index % PAGE);
+        let page = &self.pages[index / PAGE];
+        page.prefetch(0);
+        page.prefetch_item(index % PAGE);
     }
 
     pub fn push(&mut self, item: T) {

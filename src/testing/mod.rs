@@ -97,7 +97,8 @@ pub mod fuzzing {
     }
 
     fn in_memory(bytes: &[u8]) -> Arc<dyn File> {
-        let (disk, path) = (MemoryDisk::default(), "file".as_ref());
+        let disk = MemoryDisk::default();
+        let path = "file".as_ref();
         disk.put(path, bytes);
         disk.open(path, false)
             .expect("it cannot fail")

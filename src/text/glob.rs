@@ -35,7 +35,9 @@ impl<'a> Pattern<'a> {
         }
         self.steps_left
             .update(|steps| steps + subject.len() * STEPS_PER_BYTE);
-        let (mut at, mut matched, mut stars) = (0, 0, 0);
+        let mut at = 0;
+        let mut matched = 0;
+        let mut stars = 0;
         // Where to try again if the latest star has to take one more byte.
         let mut retry = None;
         loop {
@@ -58,10 +60,12 @@ impl<'a> Pattern<'a> {
             let (accepted, width) = match_byte(&pattern[at..], byte);
             self.spend(width)?;
             if accepted {
-                (at, matched) = (at + width, matched + 1);
+                at += width;
+                matched += 1;
             } else if let Some((after_star, taken)) = &mut retry {
                 *taken += 1;
-                (at, matched) = (*after_star, *taken);
+                at = *after_star;
+                matched = *taken;
             } else {
                 return Ok(false);
             }

@@ -27,7 +27,7 @@ impl LongDouble {
         let text = str::from_utf8(text)
             .ok()
             .filter(|text| text.len() <= MAX_TEXT)?;
-        if let Some(value) = parse_hex(text) {
+        if let Some(value) = parse_plain(text).or_else(|| parse_hex(text)) {
             return Some(Self(value));
         }
         // The standard parser checks the grammar and knows every spelling of infinity.
@@ -86,6 +86,41 @@ impl fmt::Display for LongDouble {
     }
 }
 
+/// Digits with a point, by long division in words, which is many times quicker than the general way.
+fn parse_plain(text: &str) -> Option<X87DoubleExtended> {
+    /// With more, two words of quotient would be too few to round by.
+    const MOST_DECIMALS: usize = 18;
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, decimals) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    if decimals.len() > MOST_DECIMALS
+        || !whole
+            .bytes()
+            .chain(decimals.bytes())
+            .all(|byte| byte.is_ascii_digit())
+    {
+        return None;
+    }
+    let divisor = 10u128.pow(decimals.len() as u32);
+    let mut remainder = u128::from(decimals.parse::<u64>().ok()?);
+    let mut next_word = || {
+        let quotient = (remainder << 64) / divisor;
+        remainder = (remainder << 64) - quotient * divisor;
+        quotient
+    };
+    let mut bits = u128::from(whole.parse::<u64>().ok()?) << 64 | next_word();
+    let shift = bits.leading_zeros().min(64);
+    let last = next_word() << shift;
+    bits = bits << shift | last >> 64 | u128::from(last as u64 != 0 || remainder != 0);
+    let value = X87DoubleExtended::from_u128(bits)
+        .value
+        .scalbn(-64 - shift.cast_signed());
+    Some(if unsigned.len() < text.len() {
+        -value
+    } else {
+        value
+    })
+}
+
 fn shift_rounding_to_even(value: u128, shift: u32) -> u128 {
     if shift >= u128::BITS {
         return 0;
@@ -125,6 +160,25 @@ fn times_power_of_two(mantissa: u64, mut exponent: u32) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn plain_numbers_round_as_the_general_parser_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let width = rng.usize(1..=18);
+            let whole = rng.u64(..).unbounded_shr(rng.u32(..80));
+            let decimals = rng.u64(..10u64.pow(width as u32)) >> rng.u32(..40);
+            let text = format!("-{whole}.{decimals:0width$}");
+            let expected = X87DoubleExtended::from_str_r(&text, Round::NearestTiesToEven)
+                .unwrap()
+                .value;
+            assert_eq!(
+                parse_plain(&text).unwrap().to_bits(),
+                expected.to_bits(),
+                "{text}"
+            );
+        }
+    }
 
     #[test]
     fn sums_print_as_in_redis() {

@@ -258,10 +258,8 @@ impl ServerCertVerifier for Trust {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let authorities = self.valid_at(now);
         if !authorities.contains(peer) {
-            let (peer, algorithms) = (
-                ParsedCertificate::try_from(peer)?,
-                self.provider.signature_verification_algorithms.all,
-            );
+            let peer = ParsedCertificate::try_from(peer)?;
+            let algorithms = self.provider.signature_verification_algorithms.all;
             rustls::client::verify_server_cert_signed_by_trust_anchor(
                 &peer,
                 &roots_of(&authorities),

@@ -247,6 +247,12 @@ macro_rules! value_types {
             fn heap_bytes(&self) -> usize {
                 self.heap_bytes()
             }
+
+            fn defragment(&mut self) {
+                if let Self::Packed(_, bytes) = self {
+                    bytes.defragment();
+                }
+            }
         }
     };
 }

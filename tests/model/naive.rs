@@ -97,7 +97,8 @@ impl Model {
     }
 
     fn algebra(&mut self, dice: &mut Dice, key: usize) -> (String, Vec<u8>) {
-        let (operator, form) = (OPERATORS[dice.below(8)], dice.below(3));
+        let operator = OPERATORS[dice.below(8)];
+        let form = dice.below(3);
         let sources: Vec<_> = (0..if operator == "NOT" {
             1
         } else {
@@ -105,13 +106,11 @@ impl Model {
         })
             .map(|_| dice.below(4))
             .collect();
-        let (names, wanted) = (
-            sources
-                .iter()
-                .map(|key| format!(" s{key}"))
-                .collect::<String>(),
-            1 + dice.below(sources.len()),
-        );
+        let names = sources
+            .iter()
+            .map(|key| format!(" s{key}"))
+            .collect::<String>();
+        let wanted = 1 + dice.below(sources.len());
         let result = self.combine(&sources, |first, votes| match operator {
             _ if form == 0 => votes >= wanted,
             "AND" => votes == sources.len(),
@@ -139,11 +138,13 @@ impl Model {
     }
 
     fn string_step(&mut self, dice: &mut Dice) -> (Vec<Vec<u8>>, Vec<u8>) {
-        let (key, offset) = (dice.below(4), dice.offset());
+        let key = dice.below(4);
+        let offset = dice.offset();
         let bytes = &mut self.strings[key];
         let (line, reply) = match dice.below(9) {
             0 | 1 => {
-                let (old, new) = (bit(bytes, offset), dice.below(3) > 0);
+                let old = bit(bytes, offset);
+                let new = dice.below(3) > 0;
                 bytes.resize(bytes.len().max(offset / 8 + 1), 0);
                 bytes[offset / 8] ^= u8::from(old != new) << (7 - offset % 8);
                 (
@@ -152,10 +153,8 @@ impl Model {
                 )
             }
             2 => {
-                let (fill, gap) = (
-                    [0, 0xff, 0x10, 0x5a][dice.below(4)],
-                    1 + dice.below(3) * dice.below(40),
-                );
+                let fill = [0, 0xff, 0x10, 0x5a][dice.below(4)];
+                let gap = 1 + dice.below(3) * dice.below(40);
                 let text: Vec<u8> = (0..1 + dice.below(9000))
                     .map(|at| if at % gap == 0 { fill } else { 0 })
                     .collect();
@@ -197,8 +196,10 @@ impl Model {
     }
 
     fn set_step(&mut self, dice: &mut Dice) -> (String, Vec<u8>) {
-        let (key, number) = (dice.below(2), dice.below(600));
-        let (member, set) = (dice.member(number), &mut self.sets[key]);
+        let key = dice.below(2);
+        let number = dice.below(600);
+        let member = dice.member(number);
+        let set = &mut self.sets[key];
         let mut ranked: Vec<_> = set
             .iter()
             .map(|(member, &score)| (score, member.clone()))
@@ -207,7 +208,9 @@ impl Model {
         let ranks = number.min(ranked.len())..(number + 151).min(ranked.len());
         match dice.below(8) {
             0 | 1 => {
-                let (before, score, step) = (set.len(), dice.below(50), dice.below(3));
+                let before = set.len();
+                let score = dice.below(50);
+                let step = dice.below(3);
                 let pairs: Vec<_> = (0..=dice.below(200))
                     .map(|at| (dice.member(number + at), score + at * step))
                     .collect();

@@ -42,10 +42,8 @@ fn no_arguments_make_a_command_panic() {
         bzmpop blpop brpop blmove blmpop brpoplpush subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe client|pause client|reply client|kill hello \
         migrate failover acl|setuser client|tracking";
     let (_server, mut client) = Server::started("--proto-max-bulk-len 1mb");
-    let (words, mut rng) = (
-        WORDS.split_whitespace().collect::<Vec<_>>(),
-        fastrand::Rng::with_seed(1),
-    );
+    let words = WORDS.split_whitespace().collect::<Vec<_>>();
+    let mut rng = fastrand::Rng::with_seed(1);
     for name in client.words("COMMAND LIST").iter().filter(|name| {
         !ENDS_THE_TEST
             .split_whitespace()

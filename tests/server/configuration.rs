@@ -27,7 +27,8 @@ fn help_and_version_are_printed() {
 
 #[test]
 fn a_port_in_use_is_named() {
-    let ((first, _), mut second) = (Server::started(""), Server::new(""));
+    let (first, _) = Server::started("");
+    let mut second = Server::new("");
     second.port = first.port;
     assert_has(
         second.refusal(),
@@ -56,11 +57,10 @@ fn debians_file_starts_a_daemon_that_cleans_up_after_itself() {
             .unwrap()
             .contains("Ready to accept")
     });
-    let (pid, mut socket) = (
-        std::fs::read_to_string(server.path("pid")),
-        UnixStream::connect(server.path("socket")).unwrap(),
-    );
-    let (own_pid, mut replies) = (server.client().info("process_id"), String::new());
+    let pid = std::fs::read_to_string(server.path("pid"));
+    let mut socket = UnixStream::connect(server.path("socket")).unwrap();
+    let own_pid = server.client().info("process_id");
+    let mut replies = String::new();
     let permissions = |name| server.path(name).metadata().unwrap().permissions();
     assert_eq!(permissions("pid"), permissions("redis.conf"));
     socket.write_all(b"PING\r\nSHUTDOWN\r\n").unwrap();

@@ -175,7 +175,8 @@ fn a_second_server_on_the_same_files_is_refused() {
 
 #[test]
 fn sparse_bitmaps_stay_small_on_disk() {
-    let ((mut server, mut client), mut rng) = (Server::started(""), fastrand::Rng::with_seed(1));
+    let (mut server, mut client) = Server::started("");
+    let mut rng = fastrand::Rng::with_seed(1);
     for event in 0..100 {
         let mut fields = || {
             (0..2000)

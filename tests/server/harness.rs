@@ -153,7 +153,8 @@ impl Server {
     }
 
     pub fn limit(&self, resource: rlimit::Resource, soft: u64) {
-        let (mut old_soft, mut hard) = (0, 0);
+        let mut old_soft = 0;
+        let mut hard = 0;
         rlimit::prlimit(self.pid(), resource, None, Some((&mut old_soft, &mut hard))).unwrap();
         rlimit::prlimit(self.pid(), resource, Some((soft.min(hard), hard)), None).unwrap();
     }

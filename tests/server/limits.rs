@@ -78,8 +78,8 @@ fn a_subscriber_that_does_not_read_is_dropped() {
         "--client-output-buffer-limit pubsub 1mb 0 0",
         |server, mut client| {
             client.expect("SUBSCRIBE c");
-            let (mut publisher, line) =
-                (server.client(), format!("PUBLISH c {}", "x".repeat(50_000)));
+            let mut publisher = server.client();
+            let line = format!("PUBLISH c {}", "x".repeat(50_000));
             wait_until(|| publisher.call(&line) == ":0");
             assert!(client.is_closed());
         },

@@ -133,3 +133,19 @@ fn deleting_makes_room_for_the_very_next_write() {
         assert_eq!(client.read(), "+OK");
     }
 }
+
+#[test]
+fn keys_stay_whole_while_a_quiet_server_closes_the_holes_between_them() {
+    let (_server, mut client) = Server::started("");
+    let value = |number: usize| format!("{number:0>200}");
+    client.load((0..60_000).map(|number| format!("SET k{number} {}", value(number))));
+    client.load(
+        (0..60_000)
+            .filter(|number| number % 4 > 0)
+            .map(|number| format!("DEL k{number}")),
+    );
+    crate::harness::wait_until(|| client.info_number("allocator_frag_bytes") < 4_000_000);
+    for number in (0..60_000).step_by(40) {
+        assert_eq!(client.words(&format!("GET k{number}")), [value(number)]);
+    }
+}

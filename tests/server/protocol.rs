@@ -67,7 +67,8 @@ fn replies_can_be_skipped_or_turned_off() {
 #[test]
 fn messages_reach_channels_and_patterns_in_both_protocols() {
     let (server, mut publisher) = Server::started("");
-    let (mut old, mut new) = (server.client(), server.client());
+    let mut old = server.client();
+    let mut new = server.client();
     old.expect("SUBSCRIBE news => *3 $9 subscribe $4 news :1\nPING => *2 $4 pong $0");
     assert_has(old.call("GET k"), "only (P|S)SUBSCRIBE");
     new.expect("HELLO 3\nPSUBSCRIBE n* => >3 $10 psubscribe $2 n* :1\nSSUBSCRIBE news\nGET k => _");

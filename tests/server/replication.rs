@@ -99,10 +99,8 @@ fn greet(listener: &TcpListener) -> Client {
 
 #[test]
 fn a_failed_sync_keeps_the_old_data_and_an_unknown_command_stops_the_link() {
-    let (listener, (server, mut client)) = (
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        Server::started(""),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (server, mut client) = Server::started("");
     client.expect(&format!(
         "SET old 1\nREPLICAOF 127.0.0.1 {}",
         listener.local_addr().unwrap().port()

@@ -8,7 +8,8 @@ fn while_racing(
     work: impl Fn(&mut Client, &mut fastrand::Rng) + Sync,
     mut check: impl FnMut(&mut Client),
 ) {
-    let (port, work) = (server.port, &work);
+    let port = server.port;
+    let work = &work;
     std::thread::scope(|scope| {
         let run = |seed| {
             scope.spawn(move || {

@@ -1,10 +1,10 @@
 //! Watching the server at work.
 
-use crate::commands::prelude::*;
 use std::time::Duration;
 
 use crate::clients::Role;
 use crate::commands::container::{bare, help, misuse};
+use crate::commands::prelude::*;
 use crate::system::unix_time;
 use crate::text::parse_integer;
 
@@ -71,7 +71,8 @@ fn slowlog_get(call: &mut Call) -> Outcome {
         .ok_or("count should be greater than or equal to -1")?
         .try_into()
         .unwrap_or(usize::MAX);
-    let (slowlog, reply) = (call.client.node.slowlog.lock(), &mut *call.reply);
+    let slowlog = call.client.node.slowlog.lock();
+    let reply = &mut *call.reply;
     reply.array(slowlog.entries.len().min(count));
     for entry in slowlog.entries.iter().take(count) {
         reply.array(6);

@@ -19,7 +19,8 @@ pub const ROWS: &[Row] = rows! {
 const GRAPH_WIDTH: u64 = 50;
 
 fn latest(call: &mut Call) -> Outcome {
-    let (latency, reply) = (call.client.node.latency.lock(), &mut *call.reply);
+    let latency = call.client.node.latency.lock();
+    let reply = &mut *call.reply;
     reply.array(latency.0.len());
     for (event, spikes) in &latency.0 {
         let (time, latest) = spikes.samples.back().copied().unwrap_or_default();
@@ -53,7 +54,8 @@ fn history(call: &mut Call) -> Outcome {
 }
 
 fn reset(call: &mut Call) -> Outcome {
-    let (events, names) = (&mut call.client.node.latency.lock().0, call.args);
+    let events = &mut call.client.node.latency.lock().0;
+    let names = call.args;
     let before = events.len();
     events.retain(|event, _| {
         !names.is_empty()

@@ -77,7 +77,8 @@ fn lastsave(call: &mut Call) -> Outcome {
 }
 
 fn shutdown(call: &mut Call) -> Outcome {
-    let (node, mut flags) = (call.client.node, ShutdownFlags::empty());
+    let node = call.client.node;
+    let mut flags = ShutdownFlags::empty();
     if call.args.len() == 1 && call.accept("ABORT") {
         ensure(node.abort_shutdown(), "No shutdown in progress.")?;
         call.reply.ok();

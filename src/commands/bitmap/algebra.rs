@@ -64,7 +64,8 @@ fn store(call: &mut Call, destination: Key, operator: BitOp) -> Outcome {
 }
 
 fn bitop(call: &mut Call) -> Outcome {
-    let (operator, destination) = (parse_operator(call, 1)?, call.key()?);
+    let operator = parse_operator(call, 1)?;
+    let destination = call.key()?;
     store(call, destination, operator)
 }
 
@@ -76,7 +77,8 @@ fn bitopcount(call: &mut Call) -> Outcome {
 }
 
 fn bitatleast(call: &mut Call) -> Outcome {
-    let (destination, wanted) = (call.key()?, call.integer()?);
+    let destination = call.key()?;
+    let wanted = call.integer()?;
     ensure(
         (1..=call.args.len() as i64).contains(&wanted),
         "k must be between 1 and the number of source keys",

@@ -1,9 +1,9 @@
 //! The bits of one string.
 
-use crate::commands::prelude::*;
 use std::ops::Range;
 
 use super::prefetch::bit;
+use crate::commands::prelude::*;
 use crate::commands::string::clamp_range;
 
 use crate::text::parse_digits;
@@ -31,7 +31,8 @@ pub fn checked_offset(call: &Call, offset: Option<u64>) -> Outcome<u64> {
 }
 
 fn setbit(call: &mut Call) -> Outcome {
-    let (key, offset) = (call.key()?, parse_digits(call.word()?));
+    let key = call.key()?;
+    let offset = parse_digits(call.word()?);
     let offset = checked_offset(call, offset)?;
     let bit = match call.word()? {
         b"0" => false,
@@ -52,7 +53,8 @@ fn setbit(call: &mut Call) -> Outcome {
 }
 
 fn getbit(call: &mut Call) -> Outcome {
-    let (key, offset) = (call.key()?, parse_digits(call.word()?));
+    let key = call.key()?;
+    let offset = parse_digits(call.word()?);
     let offset = checked_offset(call, offset)?;
     call.reply.integer(
         call.keys
@@ -112,10 +114,12 @@ fn bitcount(call: &mut Call) -> Outcome {
 }
 
 fn bitpos(call: &mut Call) -> Outcome {
-    let (key, bit) = (call.key()?, call.integer()?);
+    let key = call.key()?;
+    let bit = call.integer()?;
     ensure(matches!(bit, 0 | 1), "The bit argument must be 1 or 0.")?;
     ensure(call.args.len() <= 3, CommandError::Syntax)?;
-    let (start, end) = (call.args.next().map_or(Ok(0), integer)?, call.args.next());
+    let start = call.args.next().map_or(Ok(0), integer)?;
+    let end = call.args.next();
     let range = BitRange {
         start,
         unit: BitRange::unit(call)?,

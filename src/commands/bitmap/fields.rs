@@ -6,8 +6,7 @@ use smallvec::SmallVec;
 use super::bits::{SETBIT, checked_offset};
 use super::prefetch::first_field;
 use crate::text::parse_digits;
-use crate::types::string::Str;
-use crate::types::string::{Field, Overflow};
+use crate::types::string::{Field, Overflow, Str};
 
 pub const ROWS: &[Row] = rows! {
     "bitfield" -2 [WRITE DENYOOM] [variable(EXCHANGE.rights, rights_of_bitfield)] bitfield, prefetch first_field,
@@ -78,7 +77,8 @@ fn parse_operations(call: &mut Call, operations: &mut SmallVec<[(Field, Action);
 }
 
 fn bitfield(call: &mut Call) -> Outcome {
-    let (key, mut operations) = (call.key()?, SmallVec::new());
+    let key = call.key()?;
+    let mut operations = SmallVec::new();
     parse_operations(call, &mut operations)?;
     let written = operations
         .iter()
@@ -98,7 +98,8 @@ fn bitfield(call: &mut Call) -> Outcome {
     )?;
     call.keys
         .edit(key, SETBIT, |string: &mut Str| -> Outcome<usize> {
-            let (grew, mut changes) = (string.grow(len), 0);
+            let grew = string.grow(len);
+            let mut changes = 0;
             call.reply.array(operations.len());
             for &(field, action) in &operations {
                 let old = field.get(string.view());

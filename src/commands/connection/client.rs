@@ -1,13 +1,11 @@
 //! `CLIENT`.
 
-use crate::commands::prelude::*;
 use std::sync::Arc;
 
-use crate::clients::ClientHandle;
-use crate::clients::Role;
-use crate::clients::Signal;
+use crate::clients::{ClientHandle, Role, Signal};
 use crate::commands::container::{bare, help, misuse};
 use crate::commands::deadline::timeout_in_milliseconds;
+use crate::commands::prelude::*;
 use crate::dispatch::client_state::Replies;
 use crate::dispatch::interruption::Interruption;
 use crate::text::parse_integer;
@@ -136,7 +134,8 @@ fn setname(call: &mut Call) -> Outcome {
 }
 
 fn setinfo(call: &mut Call) -> Outcome {
-    let (attribute, value) = (call.word()?, call.word()?);
+    let attribute = call.word()?;
+    let value = call.word()?;
     let mut info = call.client.handle.info.lock();
     let field = match &*Keyword::new(attribute) {
         b"LIB-NAME" => &mut info.lib_name,

@@ -219,7 +219,8 @@ fn list(call: &mut Call) -> Outcome {
         .flat_map(|command| std::iter::once(command).chain(command.subcommands))
         .collect();
     if call.accept("FILTERBY") {
-        let (filter, word) = (call.keyword(), call.word()?.to_ascii_lowercase());
+        let filter = call.keyword();
+        let word = call.word()?.to_ascii_lowercase();
         match filter.as_deref() {
             Some(b"MODULE") => commands.clear(),
             Some(b"ACLCAT") => commands

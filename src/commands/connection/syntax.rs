@@ -22,10 +22,8 @@ type Tokens<'a> = std::iter::Peekable<std::slice::Iter<'a, &'static str>>;
 pub fn parse(syntax: &'static str) -> Vec<Argument> {
     let mut tokens = Vec::new();
     for word in syntax.split_whitespace() {
-        let (start, end) = (
-            word.len() - word.trim_start_matches(['[', '<']).len(),
-            word.trim_end_matches([']', '>']).len(),
-        );
+        let start = word.len() - word.trim_start_matches(['[', '<']).len();
+        let end = word.trim_end_matches([']', '>']).len();
         tokens.extend(
             (0..start)
                 .map(|at| &word[at..=at])

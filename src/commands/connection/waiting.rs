@@ -16,7 +16,8 @@ fn start_waiting(call: &mut Call, local: Option<bool>, replicas: i64) -> Outcome
         replicas,
         timeout: timeout_in_milliseconds(call)?,
     };
-    let (node, config) = (call.client.node, &call.client.config);
+    let node = call.client.node;
+    let config = &call.client.config;
     if config.replicaof.is_some() {
         let name = call.command.title();
         return Err(format!("{name} cannot be used with replica instances. Please also note that writes to replicas are just local and are not propagated.").into());

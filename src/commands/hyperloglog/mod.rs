@@ -21,17 +21,17 @@ const ROWS: &[Row] = rows! {
 const PFADD: Event = Event::string("pfadd");
 
 fn pfadd(call: &mut Call) -> Outcome {
-    let (key, sparse_limit) = (call.key()?, call.client.config.hll_sparse_max_bytes.0);
-    let is_new = call.keys.peek(key).is_none();
-    let changes = call
-        .keys
-        .edit(key, PFADD, |counter: &mut Str| -> Outcome<usize> {
-            if is_new {
-                *counter = hyperloglog::empty();
-            }
-            Ok((hyperloglog::add(counter, call.args, sparse_limit)? || is_new).into())
-        })?;
-    call.reply.integer(changes);
+    let key = call.key()?;
+    let sparse_limit = call.client.config.hll_sparse_max_bytes.0;
+    let changes =
+        call.keys
+            .edit_and_keep(key, PFADD, |counter: &mut Str, exists| -> Outcome<usize> {
+                if !exists {
+                    *counter = hyperloglog::empty();
+                }
+                Ok((hyperloglog::add(counter, call.args, sparse_limit)? || !exists).into())
+            })?;
+    call.reply.integer(changes.count);
     Ok(())
 }
 
@@ -80,7 +80,8 @@ fn pfcount(call: &mut Call) -> Outcome {
 
 fn pfmerge(call: &mut Call) -> Outcome {
     let union = union_of_arguments(call)?;
-    let (key, sparse_limit) = (call.key()?, call.client.config.hll_sparse_max_bytes.0);
+    let key = call.key()?;
+    let sparse_limit = call.client.config.hll_sparse_max_bytes.0;
     call.keys
         .edit(key, PFADD, |counter: &mut Str| -> Outcome<usize> {
             let previous = if counter.view().len() == 0 {

@@ -21,7 +21,8 @@ pub const ROWS: &[Row] = rows! {
 };
 
 fn expire(call: &mut Call, unit: Unit) -> Outcome {
-    let (key, amount) = (call.key()?, call.word()?);
+    let key = call.key()?;
+    let amount = call.word()?;
     let [mut nx, mut xx, mut gt, mut lt] = [false; 4];
     for word in call.args {
         match &*Keyword::new(word) {
@@ -67,7 +68,8 @@ fn persist(call: &mut Call) -> Outcome {
 }
 
 fn ttl(call: &mut Call, unit: Unit) -> Outcome {
-    let (key, now) = (call.key()?, call.keys.now());
+    let key = call.key()?;
+    let now = call.keys.now();
     let seconds = |milliseconds: i64| milliseconds / 1000 + i64::from(milliseconds % 1000 >= 500);
     call.reply.integer(
         match (call.keys.peek(key).map(|item| item.deadline()), unit) {

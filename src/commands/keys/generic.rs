@@ -1,8 +1,7 @@
 //! Keys, whatever they hold.
 
 use crate::commands::prelude::*;
-use crate::keyspace::LockedKeys;
-use crate::keyspace::Ttl;
+use crate::keyspace::{LockedKeys, Ttl};
 use crate::types::Value;
 
 pub const ROWS: &[Row] = rows! {
@@ -72,7 +71,8 @@ fn arrive(
 
 /// Returns whether the key was renamed.
 fn rename_key(call: &mut Call, may_replace: bool) -> Outcome<bool> {
-    let (source, destination) = (call.key()?, call.key()?);
+    let source = call.key()?;
+    let destination = call.key()?;
     ensure(call.keys.peek(source).is_some(), "no such key")?;
     let proceeds =
         source.name != destination.name && (may_replace || call.keys.peek(destination).is_none());
@@ -94,8 +94,10 @@ fn renamenx(call: &mut Call) -> Outcome {
 }
 
 fn copy(call: &mut Call) -> Outcome {
-    let (source, destination, mut target, mut may_replace) =
-        (call.key()?, call.key()?, call.keys.settings.db_index, false);
+    let source = call.key()?;
+    let destination = call.key()?;
+    let mut target = call.keys.settings.db_index;
+    let mut may_replace = false;
     while let Some(keyword) = call.keyword() {
         match (&*keyword, call.args.get(0)) {
             (b"REPLACE", _) => may_replace = true,
@@ -130,7 +132,8 @@ fn copy(call: &mut Call) -> Outcome {
 }
 
 fn move_key(call: &mut Call) -> Outcome {
-    let (key, number) = (call.key()?, call.word()?);
+    let key = call.key()?;
+    let number = call.word()?;
     let target = call.database(number)?;
     ensure(target != call.keys.settings.db_index, SAME_KEY)?;
     let is_free = call.keys.in_db(target, |db| db.peek(key).is_none());

@@ -16,6 +16,9 @@ pub const ROWS: &[Row] = rows! {
         "" "Returns a random key.";
 };
 
+/// Room for the default count, and for the rest of the bucket that it ends in.
+const USUAL_PAGE: usize = 40;
+
 fn keys(call: &mut Call) -> Outcome {
     let text = call.word()?;
     let db = call.keys.snapshot_db(call.keys.settings.db_index);
@@ -47,7 +50,7 @@ fn keys(call: &mut Call) -> Outcome {
 fn scan(call: &mut Call) -> Outcome {
     let cursor = parse_cursor(call)?;
     let options = ScanOptions::parse(call)?;
-    let mut page = Page::new();
+    let mut page = Page::with_capacity(USUAL_PAGE);
     let next = call.keys.scan(cursor, options.count, |item| {
         if options
             .type_name

@@ -72,7 +72,8 @@ fn restore(call: &mut Call) -> Outcome {
         may_replace || call.keys.peek(key).is_none(),
         CommandError::Coded("BUSYKEY Target key name already exists."),
     )?;
-    let (ttl, now) = (integer(ttl)?, call.keys.now());
+    let ttl = integer(ttl)?;
+    let now = call.keys.now();
     ensure(ttl >= 0, "Invalid TTL value, must be >= 0")?;
     let value = value.map_err(|error| match error {
         RdbError::Checksum | RdbError::Version(_) => "DUMP payload version or checksum are wrong",
@@ -109,11 +110,9 @@ fn inspect(
     call: &mut Call,
     describe: fn(Item, UsagePolicy, i64, &mut Reply) -> Outcome,
 ) -> Outcome {
-    let (key, policy, now) = (
-        call.key()?,
-        call.keys.settings.usage_policy,
-        call.keys.now(),
-    );
+    let key = call.key()?;
+    let policy = call.keys.settings.usage_policy;
+    let now = call.keys.now();
     match call.keys.peek(key) {
         Some(item) => describe(item, policy, now, call.reply)?,
         None => call.reply.null(),

@@ -40,8 +40,11 @@ const ROWS: &[Row] = rows! {
 };
 
 fn publish(call: &mut Call, topic: Topic) -> Outcome {
-    let (channel, message, db) = (call.word()?, call.word()?, call.keys.settings.db_index);
-    let (node, config) = (call.client.node, &call.client.config);
+    let channel = call.word()?;
+    let message = call.word()?;
+    let db = call.keys.settings.db_index;
+    let node = call.client.node;
+    let config = &call.client.config;
     // Events from earlier in the same transaction come first.
     node.publish_notices(call.keys, config);
     call.reply.integer(node.channels.publish(
@@ -119,7 +122,8 @@ fn unsubscribe(call: &mut Call, topic: Topic) -> Outcome {
 
 fn channels(call: &mut Call, topic: Topic) -> Outcome {
     ensure(call.args.len() <= 1, misuse(call))?;
-    let (pattern, mut names) = (Pattern::new(call.args.next().unwrap_or(b"*")), Vec::new());
+    let pattern = Pattern::new(call.args.next().unwrap_or(b"*"));
+    let mut names = Vec::new();
     for name in call.client.node.channels.names(topic) {
         if pattern.matches(&name)? {
             names.push(name);

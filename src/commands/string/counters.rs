@@ -182,12 +182,14 @@ impl Bounded<'_> {
 }
 
 fn increx(call: &mut Call) -> Outcome {
-    let (key, mut options) = (call.key()?, Bounded::default());
+    let key = call.key()?;
+    let mut options = Bounded::default();
     while let Some(keyword) = call.keyword() {
         let has_expiry = options.expiry != Expiry::Unstated;
         match &*keyword {
             kind @ (b"BYINT" | b"BYFLOAT") if options.increment.is_none() => {
-                (options.increment, options.is_float) = (Some(call.word()?), kind == b"BYFLOAT");
+                options.increment = Some(call.word()?);
+                options.is_float = kind == b"BYFLOAT";
                 // Redis checks this one before it reads on.
                 if options.is_float {
                     options.increment::<LongDouble>()?;
@@ -222,7 +224,8 @@ fn add_within<N: Number>(call: &mut Call, key: Key, options: Bounded) -> Outcome
     let bound = |name, at: usize| {
         options.bounds[at].map_or(Ok(N::extremes()[at]), |text| parse(name, Some(text)))
     };
-    let (low, high) = (bound("LBOUND", 0)?, bound("UBOUND", 1)?);
+    let low = bound("LBOUND", 0)?;
+    let high = bound("UBOUND", 1)?;
     ensure(low <= high, "LBOUND can't be greater than UBOUND")?;
     let ttl = options.expiry.resolve(call, Ttl::Keep)?;
     ensure(

@@ -1,12 +1,10 @@
 //! Commands on part of a string.
 
-use crate::commands::prelude::*;
 use std::ops::Range;
 
+use crate::commands::prelude::*;
 use crate::keyspace::Item;
-use crate::types::string::Str;
-use crate::types::string::StrRef;
-use crate::types::string::{Lcs, MAX_LCS_CELLS};
+use crate::types::string::{Lcs, MAX_LCS_CELLS, Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
     "strlen" 2 [READONLY FAST] [PEEK] strlen, "key" "Returns a string's length.";
@@ -56,7 +54,9 @@ fn strlen(call: &mut Call) -> Outcome {
 }
 
 fn append(call: &mut Call) -> Outcome {
-    let (key, text, longest) = (call.key()?, call.word()?, call.longest_string());
+    let key = call.key()?;
+    let text = call.word()?;
+    let longest = call.longest_string();
     call.keys.edit(
         key,
         Event::string("append"),
@@ -88,12 +88,10 @@ fn getrange(call: &mut Call) -> Outcome {
 }
 
 fn setrange(call: &mut Call) -> Outcome {
-    let (key, offset, text, longest) = (
-        call.key()?,
-        call.integer()?,
-        call.word()?,
-        call.longest_string(),
-    );
+    let key = call.key()?;
+    let offset = call.integer()?;
+    let text = call.word()?;
+    let longest = call.longest_string();
     let offset = usize::try_from(offset).map_err(|_| "offset is out of range")?;
     call.keys.edit(
         key,
@@ -119,8 +117,12 @@ fn lcs(call: &mut Call) -> Outcome {
             .map_err(|_| "The specified keys must contain string values")?
             .unwrap_or_default())
     };
-    let (a, b) = (next_string()?, next_string()?);
-    let (mut wants_len, mut wants_matches, mut with_lens, mut shortest) = (false, false, false, 0);
+    let a = next_string()?;
+    let b = next_string()?;
+    let mut wants_len = false;
+    let mut wants_matches = false;
+    let mut with_lens = false;
+    let mut shortest = 0;
     while let Some(keyword) = call.keyword() {
         match &*keyword {
             b"LEN" => wants_len = true,

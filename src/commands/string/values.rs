@@ -6,8 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::parts::write_string;
 use crate::commands::deadline::{Expiry, Unit, apply_ttl};
 use crate::keyspace::Ttl;
-use crate::types::string::Str;
-use crate::types::string::StrRef;
+use crate::types::string::{Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
     "get" 2 [READONLY FAST] [READ] get, "key" "Returns a string.";
@@ -228,7 +227,8 @@ fn getdel(call: &mut Call) -> Outcome {
 }
 
 fn getex(call: &mut Call) -> Outcome {
-    let (key, mut expiry) = (call.key()?, Expiry::default());
+    let key = call.key()?;
+    let mut expiry = Expiry::default();
     while let Some(keyword) = call.keyword() {
         expiry.choose(match &*keyword {
             b"PERSIST" => Expiry::Persist,
@@ -249,7 +249,8 @@ fn getex(call: &mut Call) -> Outcome {
 }
 
 fn getset(call: &mut Call) -> Outcome {
-    let (key, text) = (call.key()?, call.word()?);
+    let key = call.key()?;
+    let text = call.word()?;
     let string = build(call, text)?;
     reply_with(call, key)?;
     store(call, key, string, Ttl::Clear, SET);
@@ -257,7 +258,8 @@ fn getset(call: &mut Call) -> Outcome {
 }
 
 fn set(call: &mut Call) -> Outcome {
-    let (key, text) = (call.key()?, call.word()?);
+    let key = call.key()?;
+    let text = call.word()?;
     let options = SetOptions::parse(call, true)?;
     let ttl = options.expiry.resolve(call, Ttl::Clear)?;
     let string = build(call, text)?;
@@ -281,7 +283,8 @@ fn set(call: &mut Call) -> Outcome {
 }
 
 fn setnx(call: &mut Call) -> Outcome {
-    let (key, text) = (call.key()?, call.word()?);
+    let key = call.key()?;
+    let text = call.word()?;
     let string = build(call, text)?;
     let is_missing = call.keys.lookup(key).is_none();
     if is_missing {
@@ -292,7 +295,9 @@ fn setnx(call: &mut Call) -> Outcome {
 }
 
 fn setex(call: &mut Call, unit: Unit) -> Outcome {
-    let (key, amount, text) = (call.key()?, call.word()?, call.word()?);
+    let key = call.key()?;
+    let amount = call.word()?;
+    let text = call.word()?;
     let ttl = Expiry::Timed(unit, amount).resolve(call, Ttl::Clear)?;
     let string = build(call, text)?;
     store(call, key, string, ttl, SET);

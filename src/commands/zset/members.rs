@@ -1,8 +1,8 @@
 //! Sorted sets, member by member.
 
-use crate::commands::prelude::*;
 use std::collections::HashSet;
 
+use crate::commands::prelude::*;
 use smallvec::SmallVec;
 
 use super::prefetch::{first_member, last_member};
@@ -10,9 +10,7 @@ use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::scanning::scan_value;
 use crate::text::DoubleText;
-use crate::types::zset::SortedSet;
-use crate::types::zset::SortedSetRef;
-use crate::types::zset::{End, Member};
+use crate::types::zset::{End, Member, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
     "zadd" -4 [WRITE DENYOOM FAST] [CHANGE] zadd, prefetch last_member,
@@ -72,7 +70,8 @@ impl AddFlags {
 }
 
 fn zadd(call: &mut Call) -> Outcome {
-    let (key, mut flags) = (call.key()?, AddFlags::empty());
+    let key = call.key()?;
+    let mut flags = AddFlags::empty();
     while let Some(flag) = call.args.get(0).and_then(AddFlags::named) {
         flags |= flag;
         call.args.next();
@@ -147,7 +146,8 @@ fn zincrby(call: &mut Call) -> Outcome {
 
 #[inline]
 fn increment(call: &mut Call, key: Key, flags: AddFlags) -> Outcome {
-    let (amount, member) = (double(call.word()?)?, Member::new(call.word()?));
+    let amount = double(call.word()?)?;
+    let member = Member::new(call.word()?);
     let packing = call.keys.settings.packing;
     let mut score = None;
     call.keys.edit(
@@ -198,7 +198,8 @@ fn zcard(call: &mut Call) -> Outcome {
 }
 
 fn zscore(call: &mut Call) -> Outcome {
-    let (key, member) = (call.key()?, Member::new(call.word()?));
+    let key = call.key()?;
+    let member = Member::new(call.word()?);
     call.reply.optional_double(
         call.keys
             .get::<SortedSet>(key)?
@@ -220,7 +221,8 @@ fn zmscore(call: &mut Call) -> Outcome {
 
 #[inline]
 fn rank(call: &mut Call, from: End) -> Outcome {
-    let (key, member) = (call.key()?, Member::new(call.word()?));
+    let key = call.key()?;
+    let member = Member::new(call.word()?);
     ensure(call.args.len() <= 1, call.arity_error())?;
     let with_score = call.accept("WITHSCORE");
     call.end()?;

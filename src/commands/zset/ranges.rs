@@ -1,10 +1,10 @@
 //! Sorted sets by range. Every range becomes a range of ranks.
 
-use crate::commands::prelude::*;
 use std::ops::Range;
 
 use super::prefetch::{falling_ranks, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_entries};
+use crate::commands::prelude::*;
 
 use crate::text::parse_range_double;
 use crate::types::zset::{Cut, End, Entry, LexCut, Member, ScoreCut, SortedSet, SortedSetRef};
@@ -126,7 +126,9 @@ impl<'a> Query<'a> {
         let mut first = call.word()?;
         let mut last = call.word()?;
         let (mut by, mut from) = fixed.unzip();
-        let (mut with_scores, mut offset, mut count) = (false, 0, -1);
+        let mut with_scores = false;
+        let mut offset = 0;
+        let mut count = -1;
         while let Some(keyword) = call.keyword() {
             match &*keyword {
                 b"WITHSCORES" if call.command.is(Flags::READONLY) => with_scores = true,
@@ -139,7 +141,8 @@ impl<'a> Query<'a> {
                 _ => return Err(CommandError::Syntax),
             }
         }
-        let (by, from) = (by.unwrap_or(By::Rank), from.unwrap_or(End::Min));
+        let by = by.unwrap_or(By::Rank);
+        let from = from.unwrap_or(End::Min);
         ensure(
             count == -1 || by != By::Rank,
             "syntax error, LIMIT is only supported in combination with either BYSCORE or BYLEX",
@@ -244,7 +247,8 @@ fn zafter(call: &mut Call) -> Outcome {
 }
 
 fn zrangestore(call: &mut Call) -> Outcome {
-    let (destination, query) = (call.key()?, Query::parse(call, None)?);
+    let destination = call.key()?;
+    let query = Query::parse(call, None)?;
     let set = call
         .keys
         .get_cloned::<SortedSet>(query.key)?
@@ -264,7 +268,8 @@ fn zrangestore(call: &mut Call) -> Outcome {
 }
 
 fn count(call: &mut Call, by: By) -> Outcome {
-    let (key, bounds) = (call.key()?, Bounds::parse(by, call.word()?, call.word()?)?);
+    let key = call.key()?;
+    let bounds = Bounds::parse(by, call.word()?, call.word()?)?;
     call.reply.integer(
         call.keys
             .get::<SortedSet>(key)?
@@ -274,7 +279,8 @@ fn count(call: &mut Call, by: By) -> Outcome {
 }
 
 fn remove(call: &mut Call, by: By) -> Outcome {
-    let (key, bounds) = (call.key()?, Bounds::parse(by, call.word()?, call.word()?)?);
+    let key = call.key()?;
+    let bounds = Bounds::parse(by, call.word()?, call.word()?)?;
     let removed = call.keys.edit(
         key,
         Event::zset(call.command.name),

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use crate::memory::SharedBytes;
-use crate::types::element::{Element, Encoded, array, encoded_len};
+use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
 
 const HEADER: usize = 5;
 /// As a length after an element, it says that eight bytes of length come before it.
@@ -115,6 +115,24 @@ impl<'a> Chunk<'a> {
             body: &self.body[self.extent(range)],
             ..self
         }
+    }
+
+    /// Passes the elements up to and with the next that equals an encoded one. Returns whether there was one.
+    #[inline]
+    pub fn skip_past(&mut self, encoded: &[u8], is_backwards: bool) -> bool {
+        let mut rest = *self;
+        let mut is_found = false;
+        while rest.len > 0 && !is_found {
+            let own = if is_backwards {
+                rest.body.split_off(rest.body.len() - rest.last_width()..)
+            } else {
+                rest.body.split_off(..rest.first_width())
+            };
+            rest.len -= 1;
+            is_found = starts_with(own.unwrap_or_default(), encoded);
+        }
+        *self = rest;
+        is_found
     }
 
     pub fn to_bytes(self) -> SharedBytes {

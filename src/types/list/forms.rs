@@ -143,14 +143,26 @@ impl<'a> ListRef<'a> {
         }
     }
 
-    /// The elements at these indexes, which must exist.
-    #[inline]
-    pub fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> {
-        let (packed, chunks) = match self {
+    /// A part of a packed list, or the parts of a large one's chunks.
+    #[inline(always)]
+    fn chunks(
+        self,
+        range: Range<usize>,
+    ) -> (
+        Chunk<'a>,
+        Option<impl DoubleEndedIterator<Item = Chunk<'a>>>,
+    ) {
+        match self {
             _ if range.is_empty() => (Chunk::default(), None),
             Self::Packed(bytes) => (Chunk::new(bytes).slice(range), None),
             Self::Large(list) => (Chunk::default(), Some(list.slices(range))),
-        };
+        }
+    }
+
+    /// The elements at these indexes, which must exist.
+    #[inline]
+    pub fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> {
+        let (packed, chunks) = self.chunks(range);
         packed.chain(chunks.into_iter().flatten().flatten())
     }
 
@@ -179,15 +191,29 @@ impl<'a> ListRef<'a> {
         count: usize,
     ) -> impl Iterator<Item = usize> {
         let len = self.len();
-        let found = self
-            .starting_from(from, count)
-            .enumerate()
-            .filter(move |(_, other)| *other == element);
-        found.map(move |(step, _)| {
-            if from == Side::Left {
-                step
-            } else {
-                len - 1 - step
+        let is_backwards = from == Side::Right;
+        let range = from.indexes(count, len);
+        let (mut chunk, mut chunks) = self.chunks(range);
+        let encoded = element.encode();
+        let mut passed = 0;
+        std::iter::from_fn(move || {
+            loop {
+                let before = chunk.len();
+                let is_found = chunk.skip_past(&encoded, is_backwards);
+                passed += before - chunk.len();
+                if is_found {
+                    return Some(if is_backwards {
+                        len - passed
+                    } else {
+                        passed - 1
+                    });
+                }
+                let chunks = chunks.as_mut()?;
+                chunk = if is_backwards {
+                    chunks.next_back()
+                } else {
+                    chunks.next()
+                }?;
             }
         })
     }

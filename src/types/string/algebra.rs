@@ -2,10 +2,10 @@
 
 use super::Str;
 use super::combine::{Combiner, Operands, WORTH_FETCHING};
-use super::kernels::Quorum;
 use super::owned_page::Page;
 use super::page::PageRef;
 use super::sources::{Formula, Sources};
+use super::tally::Quorum;
 
 /// Far enough ahead for memory to answer in time.
 const PAGES_AHEAD: usize = 2;

@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::{MOST_OFFSETS, list_edges};
-use super::kernels::{self, Fold, Marks, Quorum, Source, Tally};
-use super::lists;
+use super::kernels::{self, Fold, Marks, Source};
+use super::lists::{self, Runs, Sieve};
 use super::owned_page::ListKind;
 use super::page::{PageRef, Shape, marked_runs};
+use super::tally::{Quorum, Tally};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
@@ -19,8 +20,8 @@ use crate::types::offsets::OffsetBuffer;
 const WORTH_MERGING: usize = MOST_OFFSETS * 5 / 4;
 /// Past this many offsets, counting votes in frames costs less than sorting.
 const WORTH_SORTING: usize = 2 * MOST_OFFSETS;
-/// Past this many steps through lists of edges, painting them in a frame costs less.
-const WORTH_WALKING: usize = 16_000;
+/// Past this many edges, painting them in a frame costs less than going through them.
+const WORTH_WALKING: usize = 4000;
 /// From this many offsets on, marking bytes and packing them costs less than painting bits.
 const WORTH_MARKING: usize = 3000;
 /// About as many cache misses as a core can have in flight.
@@ -37,6 +38,8 @@ pub struct Combiner {
     converted: OffsetBuffer,
     frame: Option<Frame>,
     marks: Option<Marks>,
+    sieve: Option<Box<Sieve>>,
+    runs: Runs,
     tally: Tally,
     expanded: Vec<FrameBytes>,
 }
@@ -55,8 +58,7 @@ fn is_worth_walking(pages: &[PageRef]) -> bool {
     let has_edges = pages
         .iter()
         .any(|page| matches!(page.shape, Shape::Edges(_)));
-    has_edges
-        && total_words(pages, |_| true).is_some_and(|words| words * pages.len() <= WORTH_WALKING)
+    has_edges && total_words(pages, |_| true).is_some_and(|words| words <= WORTH_WALKING)
 }
 
 #[inline]
@@ -225,7 +227,14 @@ impl Combiner {
                 self.list.merge(a, b, keep_common);
                 Shape::Offsets(&self.list).into()
             }
-            _ => self.sort_and_keep(pages, |votes| keep_common || votes % 2 == 1),
+            _ if keep_common => {
+                let lists = pages.iter().filter_map(|&page| Some(ListKind::of(page)?.1));
+                self.sieve
+                    .get_or_insert_default()
+                    .unite(lists, WORTH_MERGING, &mut self.list);
+                Shape::Offsets(&self.list).into()
+            }
+            _ => self.sort_and_keep(pages, |votes| votes % 2 == 1),
         }
     }
 
@@ -236,24 +245,28 @@ impl Combiner {
     }
 
     fn intersect_edges(&mut self, pages: &[PageRef]) -> PageRef<'_> {
-        list_edges(pages[0].shape, &mut self.list);
-        let mut starts_set = pages[0].inverted;
-        for page in &pages[1..] {
-            std::mem::swap(&mut self.list, &mut self.previous);
+        if let [a, b] = *pages {
+            list_edges(a.shape, &mut self.previous);
+            list_edges(b.shape, &mut self.converted);
+            lists::intersect_edges(
+                [&self.previous, &self.converted],
+                [a.inverted, b.inverted],
+                &mut self.list,
+            );
+            return PageRef::from(Shape::Edges(&self.list)).inverted_if(a.inverted && b.inverted);
+        }
+        // A bit is clear if it is in a clear run of any page.
+        for page in pages {
             let edges = if let Shape::Edges(edges) = page.shape {
                 edges
             } else {
                 list_edges(page.shape, &mut self.converted);
                 &self.converted
             };
-            lists::intersect_edges(
-                [&self.previous, edges],
-                [starts_set, page.inverted],
-                &mut self.list,
-            );
-            starts_set &= page.inverted;
+            self.runs.add(edges, !page.inverted);
         }
-        PageRef::from(Shape::Edges(&self.list)).inverted_if(starts_set)
+        self.runs.unite(&mut self.list);
+        !PageRef::from(Shape::Edges(&self.list))
     }
 
     /// Folds the dense pages, and paints the others on top.

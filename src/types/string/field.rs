@@ -29,7 +29,8 @@ impl Field {
 
     /// The bytes that the field touches, at the top of a word.
     fn window(self, string: StrRef) -> u128 {
-        let (mut bytes, start) = ([0; 16], (self.offset / 8) as usize);
+        let mut bytes = [0; 16];
+        let start = (self.offset / 8) as usize;
         string.read(start, &mut bytes[..self.end_byte() - start]);
         u128::from_be_bytes(bytes)
     }
@@ -64,7 +65,8 @@ impl Field {
     #[inline]
     pub fn change(self, string: &mut Str, old: i64, new: i64) {
         let changed = ((old ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
-        let (start, end) = ((self.offset / 8) as usize, self.end_byte());
+        let start = (self.offset / 8) as usize;
+        let end = self.end_byte();
         if end - start <= FEW_BYTES {
             for (at, mask) in (start..end).zip(changed.to_be_bytes()) {
                 if mask != 0 {

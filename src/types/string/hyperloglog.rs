@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use arrayvec::ArrayVec;
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*, u8x16, u8x64, u32x16};
 
 use super::{Str, StrRef};
 use crate::system::SIMD;
@@ -221,15 +221,7 @@ impl Union {
     }
 }
 
-/// Moves eight registers of six bits into a byte each.
-#[inline(always)]
-fn spread(word: u64) -> u64 {
-    let halves = word & 0x0000_0000_00ff_ffff | word << 8 & 0x00ff_ffff_0000_0000;
-    let quarters = halves & 0x0000_0fff_0000_0fff | halves << 4 & 0x0fff_0000_0fff_0000;
-    quarters & 0x003f_003f_003f_003f | quarters << 2 & 0x3f00_3f00_3f00_3f00
-}
-
-/// The reverse.
+/// Moves eight registers from a byte each into six bits each.
 #[inline(always)]
 fn pack(bytes: u64) -> u64 {
     let quarters = bytes & 0x003f_003f_003f_003f | bytes >> 2 & 0x0fc0_0fc0_0fc0_0fc0;
@@ -239,21 +231,17 @@ fn pack(bytes: u64) -> u64 {
 
 /// `counter` includes its header.
 fn merge_dense(ranks: &mut [u8], counter: &[u8]) {
-    const WORDS: usize = 128;
-    dispatch!(*SIMD, _simd => {
-        for (block, ranks) in ranks.as_chunks_mut::<{ 8 * WORDS }>().0.iter_mut().enumerate() {
-            // Each load starts two bytes early, so that the last stays inside the string.
-            let bytes = &counter[HEADER - 2 + block * 6 * WORDS..][..6 * WORDS + 2];
-            let mut words = [0; WORDS];
-            for (number, word) in words.iter_mut().enumerate() {
-                *word = bytemuck::pod_read_unaligned::<u64>(&bytes[6 * number..][..8]);
-            }
-            for word in &mut words {
-                *word = spread(u64::from_le(*word) >> 16).to_le();
-            }
-            for (own, &rank) in ranks.iter_mut().zip(bytemuck::cast_slice::<_, u8>(&words)) {
-                *own = rank.max(*own);
-            }
+    // Each load starts four bytes early, so that the last stays inside the string.
+    const TRIPLES: [u8; 16] = [4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12, 12, 13, 14, 15, 15];
+    dispatch!(*SIMD, simd => {
+        let triples = u8x64::from_slice(simd, [TRIPLES; 4].as_flattened());
+        for (number, own) in ranks.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+            let bytes = &counter[HEADER - 4 + 48 * number..][..52];
+            let low = u8x16::from_slice(simd, &bytes[..16]).combine(u8x16::from_slice(simd, &bytes[12..28]));
+            let high = u8x16::from_slice(simd, &bytes[24..40]).combine(u8x16::from_slice(simd, &bytes[36..]));
+            let words: u32x16<_> = low.combine(high).swizzle_dyn_within_blocks(triples).bitcast();
+            let spread = words & 0x3f | words << 2 & 0x3f00 | words << 4 & 0x3f_0000 | words << 6 & 0x3f00_0000;
+            u8x64::from_slice(simd, own).max(spread.bitcast::<u8x64<_>>()).store_slice(own);
         }
     });
 }
@@ -261,20 +249,22 @@ fn merge_dense(ranks: &mut [u8], counter: &[u8]) {
 /// How many registers have each rank. Only a dozen or so ranks occur in a block, so one vector pass
 /// for each is quicker than a counter for every register.
 fn count_ranks(ranks: &[u8]) -> [u32; 64] {
-    const LANES: usize = 32;
+    const BLOCK_LINES: usize = 16;
     let mut counts = [0; 64];
-    dispatch!(*SIMD, _simd => {
-        for block in ranks.as_chunks::<{ 64 * LANES }>().0 {
-            let least = block.iter().fold(u8::MAX, |least, &rank| least.min(rank));
-            let most = block.iter().fold(0, |most, &rank| most.max(rank));
-            for wanted in least..=most {
-                let mut lanes = [0u8; LANES];
-                for line in block.as_chunks::<LANES>().0 {
-                    for (lane, &rank) in lanes.iter_mut().zip(line) {
-                        *lane += u8::from(rank == wanted);
-                    }
+    dispatch!(*SIMD, simd => {
+        for block in ranks.as_chunks::<64>().0.as_chunks::<BLOCK_LINES>().0 {
+            let mut least = u8x64::splat(simd, u8::MAX);
+            let mut most = u8x64::splat(simd, 0);
+            for line in block {
+                least = least.min(u8x64::from_slice(simd, line));
+                most = most.max(u8x64::from_slice(simd, line));
+            }
+            for wanted in least.reduce_min()..most.reduce_max() + 1 {
+                let mut count = 0;
+                for line in block {
+                    count += u8x64::from_slice(simd, line).simd_eq(wanted).to_bitmask().count_ones();
                 }
-                counts[usize::from(wanted)] += lanes.iter().map(|&lane| u32::from(lane)).sum::<u32>();
+                counts[usize::from(wanted)] += count;
             }
         }
     });
@@ -285,7 +275,8 @@ fn sigma(mut x: f64) -> f64 {
     if x == 1.0 {
         return f64::INFINITY;
     }
-    let (mut weight, mut sum) = (1.0, x);
+    let mut weight = 1.0;
+    let mut sum = x;
     loop {
         x *= x;
         let next = sum + x * weight;
@@ -301,7 +292,8 @@ fn tau(mut x: f64) -> f64 {
     if x == 0.0 || x == 1.0 {
         return 0.0;
     }
-    let (mut weight, mut sum) = (0.5, 1.0 - x);
+    let mut weight = 0.5;
+    let mut sum = 1.0 - x;
     loop {
         x = x.sqrt();
         let next = sum - (1.0 - x).powi(2) * weight;

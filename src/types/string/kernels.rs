@@ -7,8 +7,8 @@ use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
 use crate::system::SIMD;
 
 /// Words in a vector, which is also one cache line.
-const LANES: usize = 8;
-const FRAME_WORDS: usize = FRAME_BYTES / 8;
+pub(super) const LANES: usize = 8;
+pub(super) const FRAME_WORDS: usize = FRAME_BYTES / 8;
 /// Sources read in one pass. Fewer leave the memory bus idle; more outrun the CPU's prefetcher.
 const SOURCES_PER_PASS: usize = 8;
 /// The CPU's own prefetcher stops at each 4 KiB boundary. A bitmap's frames usually follow one
@@ -47,13 +47,6 @@ const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
         cell += 1;
     }
     table
-}
-
-/// Which bits to keep, by how many sources have them.
-#[derive(Clone, Copy, Debug)]
-pub enum Quorum {
-    Exactly(usize),
-    AtLeast(usize),
 }
 
 pub fn count(bytes: &[u8]) -> u64 {
@@ -191,8 +184,10 @@ impl Marks {
                     let mut rest = *list;
                     while let Some((some, later)) = rest.split_first_chunk::<16>() && usize::from(some[0]) < start + STRETCH {
                         prefetch(some.as_ptr().wrapping_add(AHEAD));
-                        for &offset in some {
-                            marks[usize::from(offset)] = u8::MAX;
+                        for four in bytemuck::cast::<_, [u64; 4]>(*some) {
+                            for shift in [0, 16, 32, 48] {
+                                marks[usize::from((four >> shift) as u16)] = u8::MAX;
+                            }
                         }
                         rest = later;
                     }
@@ -238,42 +233,13 @@ pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) {
     })
 }
 
-/// A counter for each bit of a page: a frame for each binary digit, lowest first.
-#[derive(Default)]
-pub struct Tally(Vec<FrameBytes>);
-
-impl Tally {
-    /// Sources that are added in one pass.
-    pub const BATCH: usize = 8;
-
-    /// Zeroes the counters, and makes room for counts up to `most`.
-    pub fn reset(&mut self, most: usize) {
-        self.0.clear();
-        self.0
-            .resize((most.max(4).ilog2() + 1) as usize, FrameBytes::ZEROS);
-    }
-
-    pub fn add(&mut self, batch: &[&FrameBytes]) {
-        dispatch!(*SIMD, simd => add_eight(simd, batch, &mut self.0));
-    }
-
-    pub fn digits(&self) -> &[FrameBytes] {
-        &self.0
-    }
-
-    /// Sets the bits of `result` that reach a quorum, which is at most what there is room for.
-    pub fn select(&self, quorum: Quorum, result: &mut FrameBytes) {
-        dispatch!(*SIMD, simd => compare(simd, quorum, &self.0, result));
-    }
-}
-
 #[inline(always)]
-fn load<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
+pub(super) fn load<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
     u64x8::from_slice(simd, &cast_slice(&frame.0)[at..at + LANES])
 }
 
 #[inline(always)]
-fn stream<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
+pub(super) fn stream<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
     prefetch(frame.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
     load(simd, frame, at)
 }
@@ -284,7 +250,7 @@ fn stream_source<S: Simd>(simd: S, (frame, inverted): Source, at: usize) -> u64x
 }
 
 #[inline(always)]
-fn store<S: Simd>(vector: u64x8<S>, frame: &mut FrameBytes, at: usize) {
+pub(super) fn store<S: Simd>(vector: u64x8<S>, frame: &mut FrameBytes, at: usize) {
     vector.store_slice(&mut cast_slice_mut(&mut frame.0)[at..at + LANES]);
 }
 
@@ -324,79 +290,12 @@ fn fold_with<S: Simd>(
     }
 }
 
-/// Adds two bits to `digit` in every position at once, and returns the carries.
-#[inline(always)]
-fn full_add<S: Simd>(digit: &mut u64x8<S>, a: u64x8<S>, b: u64x8<S>) -> u64x8<S> {
-    let half = *digit ^ a;
-    let carry = (*digit & a) | (half & b);
-    *digit = half ^ b;
-    carry
-}
-
-/// `digits[d]` holds binary digit `d` of a counter for every bit position. Adds up to eight
-/// sources to the counters, through a tree of carry-save adders.
-#[inline(always)]
-fn add_eight<S: Simd>(simd: S, sources: &[&FrameBytes], digits: &mut [FrameBytes]) {
-    static ZEROS: FrameBytes = FrameBytes::ZEROS;
-    let sources: [_; 8] =
-        std::array::from_fn(|index| sources.get(index).copied().unwrap_or(&ZEROS));
-    let [ones_frame, twos_frame, fours_frame, higher @ ..] = digits else {
-        return;
-    };
-    for at in (0..FRAME_WORDS).step_by(LANES) {
-        let mut ones = load(simd, ones_frame, at);
-        let mut twos = load(simd, twos_frame, at);
-        let mut fours = load(simd, fours_frame, at);
-        let mut to_fours = [ones; 2];
-        for (carry, four) in to_fours.iter_mut().zip(sources.chunks(4)) {
-            let a = full_add(
-                &mut ones,
-                stream(simd, four[0], at),
-                stream(simd, four[1], at),
-            );
-            let b = full_add(
-                &mut ones,
-                stream(simd, four[2], at),
-                stream(simd, four[3], at),
-            );
-            *carry = full_add(&mut twos, a, b);
-        }
-        let mut carry = full_add(&mut fours, to_fours[0], to_fours[1]);
-        store(ones, ones_frame, at);
-        store(twos, twos_frame, at);
-        store(fours, fours_frame, at);
-        for frame in higher.iter_mut() {
-            let digit = load(simd, frame, at);
-            store(digit ^ carry, frame, at);
-            carry &= digit;
-        }
-    }
-}
-
-#[inline(always)]
-fn compare<S: Simd>(simd: S, quorum: Quorum, digits: &[FrameBytes], result: &mut FrameBytes) {
-    let (Quorum::Exactly(wanted) | Quorum::AtLeast(wanted)) = quorum;
-    for at in (0..FRAME_WORDS).step_by(LANES) {
-        // The verdict on the low digits, which each higher digit may overrule.
-        let mut verdict = u64x8::splat(simd, u64::MAX);
-        for (place, frame) in digits.iter().enumerate() {
-            let digit = load(simd, frame, at);
-            verdict = match quorum {
-                _ if wanted >> place & 1 == 1 => verdict & digit,
-                Quorum::Exactly(_) => verdict & !digit,
-                Quorum::AtLeast(_) => verdict | digit,
-            };
-        }
-        store(verdict, result, at);
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::super::bits;
     use super::*;
 
-    fn frames(count: usize) -> Vec<FrameBytes> {
+    pub fn frames(count: usize) -> Vec<FrameBytes> {
         let mut rng = fastrand::Rng::with_seed(count as u64);
         (0..count)
             .map(|_| FrameBytes(std::array::from_fn(|_| rng.u8(..) & rng.u8(..))))
@@ -474,29 +373,6 @@ mod tests {
             let len = extract(&edges(&frame.0).0, false, &mut out);
             assert_eq!(out[..len], expected);
             assert_eq!(count_edges(&frame.0, usize::MAX), len);
-        }
-    }
-
-    #[test]
-    fn tallying_agrees_with_its_scalar_twin() {
-        for (sources, wanted) in [(2, 1), (7, 3), (8, 2), (16, 5), (35, 9)] {
-            let frames = frames(sources);
-            let mut tally = Tally::default();
-            tally.reset(sources);
-            for batch in Vec::from_iter(&frames).chunks(Tally::BATCH) {
-                tally.add(batch);
-            }
-            let [mut exactly, mut at_least] = [FrameBytes::ZEROS; 2];
-            tally.select(Quorum::Exactly(wanted), &mut exactly);
-            tally.select(Quorum::AtLeast(wanted), &mut at_least);
-            for offset in 0..FRAME_BYTES * 8 {
-                let votes = frames
-                    .iter()
-                    .filter(|frame| bits::get(&frame.0, offset))
-                    .count();
-                assert_eq!(bits::get(&exactly.0, offset), votes == wanted);
-                assert_eq!(bits::get(&at_least.0, offset), votes >= wanted);
-            }
         }
     }
 }

@@ -19,7 +19,8 @@ impl Lcs {
         let mut drop_from_a = vec![0u64; (a.len() * b.len()).div_ceil(64)];
         let mut row = vec![0u32; b.len()];
         for (i, x) in a.iter().enumerate() {
-            let (mut diagonal, mut left) = (0, 0);
+            let mut diagonal = 0;
+            let mut left = 0;
             for (j, (y, above)) in b.iter().zip(&mut row).enumerate() {
                 let cell = i * b.len() + j;
                 drop_from_a[cell / 64] |= u64::from(*above > left) << (cell % 64);
@@ -36,7 +37,8 @@ impl Lcs {
             text: Vec::new(),
             matches: Vec::new(),
         };
-        let (mut i, mut j) = (a.len(), b.len());
+        let mut i = a.len();
+        let mut j = b.len();
         while i > 0 && j > 0 {
             let run = a[..i]
                 .iter()
@@ -48,7 +50,8 @@ impl Lcs {
             if run > 0 {
                 lcs.matches.push([i - run..=i - 1, j - run..=j - 1]);
                 lcs.text.extend(a[i - run..i].iter().rev());
-                (i, j) = (i - run, j - run);
+                i -= run;
+                j -= run;
             } else if drop_from_a[cell / 64] >> (cell % 64) & 1 == 1 {
                 i -= 1;
             } else {

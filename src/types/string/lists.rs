@@ -1,4 +1,9 @@
-//! Scalar loops over lists of offsets and edges. None of them branches on the data.
+//! Loops over lists of offsets and edges, which seldom branch on the data.
+
+use fearless_simd::{dispatch, prelude::*, u8x64};
+
+use super::page::PAGE_BITS;
+use crate::system::SIMD;
 
 use crate::types::offsets::OffsetBuffer;
 
@@ -27,6 +32,119 @@ pub fn intersect_edges([a, b]: [&[u16]; 2], mut is_set: [bool; 2], out: &mut Off
         }
         len
     });
+}
+
+/// A page of bits, and a byte for each of its words that has any. All are zero between uses.
+pub struct Sieve {
+    words: [u64; PAGE_BITS / 64],
+    used: [u8; PAGE_BITS / 64],
+}
+
+impl Default for Sieve {
+    fn default() -> Self {
+        Self {
+            words: [0; _],
+            used: [0; _],
+        }
+    }
+}
+
+impl Sieve {
+    /// The offsets in any of several short lists, which are not empty and have `total` together.
+    pub fn unite<'a>(
+        &mut self,
+        lists: impl Iterator<Item = &'a [u16]>,
+        total: usize,
+        out: &mut OffsetBuffer,
+    ) {
+        /// Repeating a list's last offset up to a multiple of this spares a guess at its length.
+        const STEP: usize = 8;
+        for list in lists {
+            for start in (0..list.len()).step_by(STEP) {
+                for position in start..start + STEP {
+                    let offset = usize::from(list[position.min(list.len() - 1)]);
+                    self.words[offset / 64] |= 1 << (offset % 64);
+                    self.used[offset / 64] = u8::MAX;
+                }
+            }
+        }
+        out.fill(total, |out| {
+            dispatch!(*SIMD, simd => {
+                let mut len = 0;
+                for (number, line) in self.used.as_chunks_mut::<64>().0.iter_mut().enumerate() {
+                    let mut used = u8x64::from_slice(simd, line).simd_ne(0).to_bitmask();
+                    *line = [0; 64];
+                    while used != 0 {
+                        let index = number * 64 + used.trailing_zeros() as usize;
+                        used &= used - 1;
+                        let mut word = std::mem::take(&mut self.words[index]);
+                        // Few words have more than two bits, so two are written whether or not they count.
+                        while word != 0 {
+                            for _ in 0..2 {
+                                out[len] = (index * 64) as u16 | word.trailing_zeros() as u16;
+                                len += usize::from(word != 0);
+                                word &= word.wrapping_sub(1);
+                            }
+                        }
+                    }
+                }
+                len
+            })
+        });
+    }
+}
+
+/// The first and the last offsets of any number of runs.
+#[derive(Default)]
+pub struct Runs {
+    firsts: Vec<u16>,
+    lasts: Vec<u16>,
+    spare: Vec<u16>,
+}
+
+impl Runs {
+    /// Adds the runs between a page's edges, or those outside them.
+    #[inline]
+    pub fn add(&mut self, mut edges: &[u16], is_outside: bool) {
+        if is_outside {
+            let end = edges.split_off_first().copied();
+            if end != Some(0) {
+                self.firsts.push(0);
+                self.lasts.push(end.unwrap_or(0).wrapping_sub(1));
+            }
+        }
+        let (pairs, open) = edges.as_chunks::<2>();
+        self.firsts.extend(pairs.iter().map(|[first, _]| first));
+        self.lasts.extend(pairs.iter().map(|[_, end]| end - 1));
+        if let &[first] = open {
+            self.firsts.push(first);
+            self.lasts.push(u16::MAX);
+        }
+    }
+
+    /// The edges of their union. With both lists sorted, it has a gap wherever a last offset falls
+    /// short of the next first one.
+    pub fn unite(&mut self, out: &mut OffsetBuffer) {
+        self.spare.resize(self.firsts.len(), 0);
+        sort(&mut self.firsts, &mut self.spare);
+        sort(&mut self.lasts, &mut self.spare);
+        out.fill(2 * self.firsts.len(), |out| {
+            let (Some(&first), Some(&last)) = (self.firsts.first(), self.lasts.last()) else {
+                return 0;
+            };
+            out[0] = first;
+            let mut len = 1;
+            for (&last, &next) in self.lasts.iter().zip(&self.firsts[1..]) {
+                out[len] = last.wrapping_add(1);
+                out[len + 1] = next;
+                len += 2 * usize::from(u32::from(last) + 1 < u32::from(next));
+            }
+            out[len] = last.wrapping_add(1);
+            len + usize::from(last < u16::MAX)
+        });
+        self.firsts.clear();
+        self.lasts.clear();
+    }
 }
 
 /// Keeps the offsets that lie in a page's runs of set bits.

@@ -23,6 +23,7 @@ mod query;
 mod rdb;
 mod reading;
 mod sources;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod writing;

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::combine::{Combiner, Operands};
 use super::expression::{Expression, Function};
-use super::kernels::Quorum;
 use super::owned_page::Page;
 use super::page::PageRef;
 use super::sources::Formula;
+use super::tally::Quorum;
 
 /// Parts of a long `all`, `any` or `xor` are folded once this many are waiting, each in a page.
 const MOST_WAITING: usize = 32;

@@ -173,11 +173,8 @@ fn write_flattened(output: &mut Output, paged: &Paged) -> io::Result<()> {
     let pages = (0..paged.len())
         .step_by(PAGE_BYTES)
         .map(|start| (start, PAGE_BYTES.min(paged.len() - start)));
-    let Some(compressor) = output
-        .compressor
-        .as_mut()
-        .filter(|_| paged.heap_bytes() < paged.len() / 2)
-    else {
+    let is_sparse = paged.heap_bytes() < paged.len() / 2;
+    let (Some(compressor), true) = (&mut output.compressor, is_sparse) else {
         output.length(paged.len());
         for (start, len) in pages {
             paged.read(start, &mut buffer[..len]);

@@ -50,8 +50,10 @@ impl<'a> Sources<'a> {
 
     #[inline]
     pub(super) fn load(&self, index: usize, pages: &mut Operands<'a>) {
-        pages.clear();
-        pages.extend(self.strings.iter().map(|string| string.page(index)));
+        pages.resize(self.strings.len(), PageRef::EMPTY);
+        for (page, string) in pages.iter_mut().zip(&self.strings) {
+            *page = string.page(index);
+        }
     }
 
     /// Shows `visit` the sources' pages at each position. Each thread has a state of its own and a

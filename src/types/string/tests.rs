@@ -60,7 +60,8 @@ fn edits_and_queries_agree_with_a_byte_vector() {
     for seed in 0..40 {
         let rng = &mut Rng::with_seed(seed);
         let limit = [20, 700, 9000, 70_000, 600_000][seed as usize % 5];
-        let (mut string, mut model) = (Str::default(), Vec::new());
+        let mut string = Str::default();
+        let mut model = Vec::new();
         let mut frozen = (string.clone(), model.clone());
         for step in 1..150 {
             let at = position(rng, limit * step / 150 + 1);
@@ -140,7 +141,8 @@ fn check_queries(rng: &mut Rng, string: &Str, model: &[u8]) {
 #[test]
 fn a_page_fills_and_empties_through_every_form() {
     let mut offsets: Vec<u64> = (0..PAGE_BITS as u64).collect();
-    let (mut string, mut oracle) = (Str::default(), RoaringBitmap::new());
+    let mut string = Str::default();
+    let mut oracle = RoaringBitmap::new();
     string.grow(20 * PAGE_BYTES);
     let empty = string.view().stored_bytes();
     for seed in 0..2 {
@@ -203,7 +205,8 @@ fn every_operator_agrees_with_counting_votes() {
                 }
             ];
             for offset in 0..expected.len() * 8 {
-                let (first, votes) = (bits::get(&models[0], offset), votes[offset]);
+                let first = bits::get(&models[0], offset);
+                let votes = votes[offset];
                 let set = match operator {
                     And => votes == used,
                     Or => votes > 0,

@@ -148,9 +148,12 @@ impl Skiplist {
                 if !enter(link.next, next.score, (rank + link.span) as usize) {
                     break;
                 }
-                (node, rank, link) = (link.next, rank + link.span, next);
+                node = link.next;
+                rank += link.span;
+                link = next;
             }
-            (path.nodes[level], path.ranks[level]) = (node, rank);
+            path.nodes[level] = node;
+            path.ranks[level] = rank;
         }
         path
     }
@@ -202,7 +205,8 @@ impl Skiplist {
                 && link.span <= left
                 && link.next != HEAD
             {
-                (node, left) = (link.next, left - link.span);
+                node = link.next;
+                left -= link.span;
             }
         }
         (node, (target - left) as usize)

@@ -71,7 +71,8 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
             expected
         );
     }
-    let (mut scanned, mut cursor) = (Vec::new(), Some(0));
+    let mut scanned = Vec::new();
+    let mut cursor = Some(0);
     while let Some(from) = cursor {
         cursor = set.scan(from, 50, |entry| scanned.push(entry));
     }
@@ -84,9 +85,11 @@ fn edits_and_queries_agree_with_a_sorted_vector() {
     for seed in 0..50 {
         let rng = &mut Rng::with_seed(seed);
         fastrand::seed(seed);
-        let (members, scores, universe) =
-            (seed % 5, seed / 5 % 5, if seed < 25 { 5000 } else { 150 });
-        let (mut set, mut model) = (SortedSet::default(), Model::new());
+        let members = seed % 5;
+        let scores = seed / 5 % 5;
+        let universe = if seed < 25 { 5000 } else { 150 };
+        let mut set = SortedSet::default();
+        let mut model = Model::new();
         let mut frozen = (set.clone(), model.clone());
         for step in 1..=4000 {
             let mut member = random_member(rng, members, universe);

@@ -78,7 +78,8 @@ fn info(call: &mut Call) -> Outcome {
 }
 
 fn server(report: &mut Report) {
-    let (node, config) = (report.node, report.config);
+    let node = report.node;
+    let config = report.config;
     report.field("redis_version", REDIS_VERSION);
     report.field("tallybit_version", env!("CARGO_PKG_VERSION"));
     report.field("redis_mode", config.mode());
@@ -141,7 +142,8 @@ fn clients(report: &mut Report) {
 }
 
 fn stats(report: &mut Report) {
-    let (node, counters) = (report.node, report.totals.counters);
+    let node = report.node;
+    let counters = report.totals.counters;
     let [commands, bytes_in, bytes_out] = node.stats.rates();
     report.field("total_commands_processed", node.stats.commands_processed());
     report.field("instantaneous_ops_per_sec", commands as u64);
@@ -233,10 +235,8 @@ fn commandstats(report: &mut Report) {
         .map(|what| report.node.stats.command(command.id, what));
         let [calls, nanoseconds, rejected, failed] = counts;
         if calls + rejected > 0 {
-            let (usec, each) = (
-                nanoseconds / 1000,
-                nanoseconds as f64 / 1000.0 / calls.max(1) as f64,
-            );
+            let usec = nanoseconds / 1000;
+            let each = nanoseconds as f64 / 1000.0 / calls.max(1) as f64;
             let line = format!(
                 "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
             );

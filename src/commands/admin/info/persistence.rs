@@ -24,12 +24,11 @@ fn job_times(report: &mut Report, kind: &str, noun: &str, job: &JobStatus) {
 
 pub fn section(report: &mut Report) {
     let persistence = &report.node.persistence;
-    let (saving, rewriting) = (persistence.saving.status(), persistence.rewriting.status());
-    let (last, log, loading) = (
-        persistence.last_save(),
-        persistence.log.status(),
-        &persistence.loading,
-    );
+    let saving = persistence.saving.status();
+    let rewriting = persistence.rewriting.status();
+    let last = persistence.last_save();
+    let log = persistence.log.status();
+    let loading = &persistence.loading;
     let is_loading = report.node.conditions.get().contains(Condition::LOADING);
     report.flag("loading", is_loading);
     report.flag(
@@ -77,10 +76,8 @@ pub fn section(report: &mut Report) {
         );
     }
     if is_loading {
-        let (total, loaded) = (
-            loading.total_bytes.load(Relaxed),
-            loading.loaded_bytes.load(Relaxed),
-        );
+        let total = loading.total_bytes.load(Relaxed);
+        let loaded = loading.loaded_bytes.load(Relaxed);
         report.field("loading_total_bytes", total);
         report.field("loading_loaded_bytes", loaded);
         report.field(

@@ -4,12 +4,11 @@ use super::report::{Report, elapsed};
 use crate::peers::{Failover, LinkPhase};
 
 pub fn section(report: &mut Report) {
-    let (config, links, journal) = (
-        report.config,
-        &report.node.peers,
-        &report.node.keyspace.journal,
-    );
-    let (history, backlog) = (journal.history(), journal.backlog_range());
+    let config = report.config;
+    let links = &report.node.peers;
+    let journal = &report.node.keyspace.journal;
+    let history = journal.history();
+    let backlog = journal.backlog_range();
     report.field(
         "role",
         if config.replicaof.is_some() {
@@ -26,7 +25,11 @@ pub fn section(report: &mut Report) {
         report.field("master_link_status", if is_up { "up" } else { "down" });
         report.seconds(
             "master_last_io_seconds_ago",
-            elapsed(link.last_heard).filter(|_| is_up),
+            if is_up {
+                elapsed(link.last_heard)
+            } else {
+                None
+            },
         );
         report.flag("master_sync_in_progress", link.phase == LinkPhase::Sync);
         report.field("slave_read_repl_offset", history.offset);
@@ -51,14 +54,12 @@ pub fn section(report: &mut Report) {
     }
     for (number, replica) in replicas.iter().enumerate() {
         let progress = *replica.progress.lock();
-        let (phase, lag) = (
-            if progress.is_online {
-                "online"
-            } else {
-                "send_bulk"
-            },
-            progress.last_heard.elapsed().as_secs(),
-        );
+        let phase = if progress.is_online {
+            "online"
+        } else {
+            "send_bulk"
+        };
+        let lag = progress.last_heard.elapsed().as_secs();
         let line = format!(
             "ip={},port={},state={phase},offset={},lag={lag}",
             replica.ip, replica.port, progress.applied

@@ -1,0 +1,46 @@
+//! Moving keys out of the allocator's half-empty slabs, which growing buckets leave behind.
+
+use std::time::Instant;
+
+use super::scope::SHARDS;
+use super::{KeyContext, Keyspace, Scope};
+
+/// A shard is locked for this many buckets at a time.
+const STEP: usize = 32;
+
+/// How far a pass over all keys has got.
+#[derive(Default)]
+pub struct DefragmentCursor {
+    shard: usize,
+    db: usize,
+    bucket: usize,
+}
+
+impl Keyspace {
+    /// Goes on with a pass until `stop`, or until it would be in the way. Returns whether it has ended.
+    pub fn defragment(&self, cursor: &mut DefragmentCursor, stop: Instant) -> bool {
+        let mut context = KeyContext::default();
+        while cursor.shard < SHARDS {
+            let mut scope = Scope::of_shard(cursor.shard);
+            let Ok(mut keys) = self.lock(&mut scope, &mut context, false) else {
+                return false;
+            };
+            // What a snapshot shares would be copied, not moved.
+            if self.has_snapshots() || Instant::now() > stop {
+                return false;
+            }
+            let Some(part) = keys.locks.guards[0].dbs.get_mut(cursor.db) else {
+                cursor.shard += 1;
+                cursor.db = 0;
+                continue;
+            };
+            if part.dict.defragment(cursor.bucket..cursor.bucket + STEP) {
+                cursor.bucket += STEP;
+            } else {
+                cursor.db += 1;
+                cursor.bucket = 0;
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,64 @@
+//! Giving wasted memory back while the server has little else to do.
+
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use crate::keyspace::DefragmentCursor;
+use crate::memory::{self, AllocatorStats};
+use crate::node::{Condition, Node};
+
+/// With more commands than this since the last step, the server is busy.
+const QUIET_COMMANDS: u64 = 1000;
+const STEP_TIME: Duration = Duration::from_millis(40);
+/// A pass starts when waste has grown by this much, and by this fraction of all memory.
+const LEAST_WASTE: usize = 512 * 1024;
+const WASTE_FRACTION: usize = 32;
+
+pub struct Tidier {
+    runtime: Handle,
+    commands: u64,
+    /// What the latest pass could not get rid of.
+    lasting_waste: usize,
+    pass: Option<DefragmentCursor>,
+}
+
+fn waste() -> usize {
+    AllocatorStats::read().map_or(0, |stats| stats.active.saturating_sub(stats.allocated))
+}
+
+impl Tidier {
+    pub fn new(runtime: Handle) -> Self {
+        Self {
+            runtime,
+            commands: 0,
+            lasting_waste: 0,
+            pass: None,
+        }
+    }
+
+    pub fn step(&mut self, node: &Node) {
+        let commands = node.stats.commands_processed();
+        let recent = commands.abs_diff(std::mem::replace(&mut self.commands, commands));
+        if recent > QUIET_COMMANDS || node.conditions.get().contains(Condition::LOADING) {
+            return;
+        }
+        if self.pass.is_none() {
+            let waste = waste();
+            self.lasting_waste = self.lasting_waste.min(waste);
+            if waste - self.lasting_waste < LEAST_WASTE.max(memory::used() / WASTE_FRACTION) {
+                return;
+            }
+            for _ in 0..node.threads {
+                self.runtime.spawn(async { memory::empty_thread_cache() });
+            }
+        }
+        if node.keyspace.defragment(
+            self.pass.get_or_insert_default(),
+            Instant::now() + STEP_TIME,
+        ) {
+            self.pass = None;
+            self.lasting_waste = waste();
+        }
+    }
+}
