@@ -54,7 +54,7 @@ def test_twemproxy_keeps_a_range_of_users_together(start, tmp_path):
     for number, server in enumerate(servers, 1):
         text = text.replace(f"10.0.0.{number}:6379", f"127.0.0.1:{server.port}")
     (tmp_path / "proxy.yml").write_text(text)
-    proxy = redis.Redis(host="127.0.0.1", port=port, protocol=2)
+    proxy = redis.Redis(host="127.0.0.1", port=port, protocol=2, driver_info=None)
 
     def answers():
         with suppress(redis.ConnectionError):

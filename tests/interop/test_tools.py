@@ -43,9 +43,10 @@ def test_redis_cli_modes(server):
     assert 'zset found "likes" has' in " ".join(run(*cli(server.port, "--memkeys")).split())
     assert '"likes"' in run(*cli(server.port, "--keystats"))
     server.client.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu")
+    server.client.call("SET", "new", 1)
     assert "hot key found" in run(*cli(server.port, "--hotkeys"))
     with terminal(cli(server.port, "--stat")) as exchange:
-        exchange(b"", b"501 ")
+        exchange(b"", b"502 ")
 
 
 def test_redis_cli_shows_hints(server):

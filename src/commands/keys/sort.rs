@@ -67,7 +67,7 @@ struct Options<'a> {
     count: Option<usize>,
     is_descending: bool,
     is_alphabetical: bool,
-    /// An older Redis as the primary takes an empty score, and spaces before one.
+    /// Whether a primary has already accepted the scores.
     is_lenient: bool,
     destination: Option<Key<'a>>,
 }
@@ -167,6 +167,17 @@ fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<
     }
 }
 
+/// An older Redis reads a score as a C string, which may be empty or start with spaces.
+fn score_of(text: &[u8], is_lenient: bool) -> Option<f64> {
+    if !is_lenient {
+        return parse_double(text);
+    }
+    match text.split(|&byte| byte == 0).next()?.trim_ascii_start() {
+        [] => Some(0.0),
+        number => parse_double(number),
+    }
+}
+
 /// Sorts the elements, each of which may have the text that `BY` names, and keeps the window.
 fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let mut scored = Vec::with_capacity(rows.len());
@@ -177,15 +188,8 @@ fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Ve
             Some(&element[..])
         };
         let score = match text {
-            Some(text) if !options.is_alphabetical => match parse_double(text.trim_ascii_start()) {
-                Some(score)
-                    if options.is_lenient || text.len() == text.trim_ascii_start().len() =>
-                {
-                    score
-                }
-                None if options.is_lenient && text.is_empty() => 0.0,
-                _ => return Err("One or more scores can't be converted into double".into()),
-            },
+            Some(text) if !options.is_alphabetical => score_of(text, options.is_lenient)
+                .ok_or("One or more scores can't be converted into double")?,
             _ => 0.0,
         };
         scored.push((score, weight, element));

@@ -6,6 +6,7 @@ use super::access::{NO_SUCH_KEY, edit_bookkeeping, find_log};
 use super::ids::{parse_id, parse_interval, write_entries};
 use crate::commands::elements::MANY_ELEMENTS;
 use crate::commands::prelude::*;
+use crate::dispatch::client_state::Origin;
 use crate::types::stream::{Entries, Entry, Stream, StreamId};
 
 pub const ROWS: &[Row] = rows! {
@@ -98,8 +99,9 @@ fn xsetid(call: &mut Call) -> Outcome {
         }
     }
     let entries = &find_log(call.keys, key)?.ok_or(NO_SUCH_KEY)?.entries;
+    // Redis 6.2, as a primary, keeps no such id to check.
     ensure(
-        id >= entries.max_deleted_id,
+        id >= entries.max_deleted_id || call.client.origin == Origin::Stream,
         "The ID specified in XSETID is smaller than current max_deleted_entry_id",
     )?;
     ensure(
@@ -113,6 +115,7 @@ fn xsetid(call: &mut Call) -> Outcome {
     edit_bookkeeping(call.keys, key, Event::stream("xsetid"), |log| {
         let entries = &mut log.entries;
         entries.last_id = id;
+        entries.max_deleted_id = entries.max_deleted_id.min(id);
         entries.added = added.unwrap_or(entries.added);
         if max_deleted != StreamId::MIN {
             entries.max_deleted_id = max_deleted;
