@@ -35,6 +35,7 @@ READERS: dict[str, Command] = {
     "set": ("SORT",),
     "hash": ("HGETALL",),
     "list": ("LRANGE", 0, -1),
+    "stream": ("XRANGE", "-", "+"),
 }
 
 
@@ -57,6 +58,7 @@ def draw(rng: random.Random) -> list[Command]:
         [("ZADD", "jobs", score, user), ("BZPOPMIN", "jobs", 0.01)],
         [("SADD", f"fans:{post}", offset % 50_000), ("SREM", f"fans:{other}", user), ("SPOP", f"fans:{other}")],
         [("HINCRBY", f"about:{post}", user % 300, 1), ("HPEXPIRE", f"about:{post}", ttl, "FIELDS", 1, score % 300)],
+        [("XADD", f"events:{user % 8}", "MAXLEN", "~", 2000, "*", "user", user), ("XLEN", "events:0")],
         [("LPUSH", f"feed:{post}", user), ("LTRIM", f"feed:{post}", 0, 499)],
         [
             ("RPUSH", "queue", user),

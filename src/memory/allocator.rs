@@ -177,6 +177,11 @@ pub fn purge() {
     // A slab that was used lately is passed over the first time.
     super::trim_frames();
     super::trim_frames();
+    purge_allocator();
+}
+
+/// The same without the pool of frames. To jemalloc, that number means every arena.
+pub fn purge_allocator() {
     command(c"arena.4096.purge");
 }
 

@@ -18,6 +18,8 @@ const WASTE_FRACTION: usize = 32;
 pub struct Tidier {
     runtime: Handle,
     commands: u64,
+    /// The memory in use when it last asked the allocator, which is not free.
+    examined_at: usize,
     /// What the latest pass could not get rid of.
     lasting_waste: usize,
     pass: Option<DefragmentCursor>,
@@ -32,7 +34,8 @@ impl Tidier {
         Self {
             runtime,
             commands: 0,
-            lasting_waste: 0,
+            examined_at: 0,
+            lasting_waste: waste(),
             pass: None,
         }
     }
@@ -44,6 +47,10 @@ impl Tidier {
             return;
         }
         if self.pass.is_none() {
+            if memory::used().abs_diff(self.examined_at) < LEAST_WASTE / 8 {
+                return;
+            }
+            self.examined_at = memory::used();
             let waste = waste();
             self.lasting_waste = self.lasting_waste.min(waste);
             if waste - self.lasting_waste < LEAST_WASTE.max(memory::used() / WASTE_FRACTION) {
@@ -59,6 +66,7 @@ impl Tidier {
         ) {
             self.pass = None;
             self.lasting_waste = waste();
+            memory::purge_allocator();
         }
     }
 }

@@ -126,11 +126,25 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
 
 pub fn union(sets: &[SetRef], packing: Packing) -> Set {
     if sets.iter().map(|set| set.len()).sum::<usize>() <= packing.set_entries {
-        let mut result = Set::default();
-        for member in sets.iter().flat_map(|set| set.iter()) {
-            result.add(member, packing);
-        }
-        return result;
+        let mut members: Vec<_> = sets.iter().flat_map(|set| set.iter()).collect();
+        // As in Redis, the integers that come before any other member are sorted.
+        let leading = members
+            .iter()
+            .take_while(|member| matches!(member, Element::Integer(_)))
+            .count();
+        members[..leading].sort_unstable_by_key(|member| {
+            if let Element::Integer(id) = member {
+                *id
+            } else {
+                0
+            }
+        });
+        let mut seen = hashbrown::HashSet::with_capacity_and_hasher(
+            members.len(),
+            foldhash::fast::RandomState::default(),
+        );
+        members.retain(|member| seen.insert(*member));
+        return Set::from_distinct(&members, packing);
     }
     let ids: Vec<_> = sets.iter().map(|&set| ids_of(set)).collect();
     // The set with the most text is shared rather than copied.

@@ -4,10 +4,10 @@ use arrayvec::ArrayVec;
 use hashbrown::hash_table::{self, HashTable};
 
 use super::entry::{Entry, Member};
+use super::id_totals::IdTotals;
 use super::probe::MemberProbe;
 use super::set::SortedSetRef;
 use super::top::Top;
-use crate::table::Hash;
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -137,7 +137,9 @@ pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>
 
 /// Order does not matter here, so an id lies beside its total, which takes one cache miss less.
 pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {
-    let mut ids: HashTable<(u64, f64)> = HashTable::with_capacity(expected_members(inputs));
+    let mut ids = IdTotals::with_capacity(expected_members(inputs));
+    let mut terms = ArrayVec::<_, PROBES>::new();
+    let add = |total, term| aggregate.add(total, term);
     let mut others = Totals::default();
     for input in by_size(inputs) {
         for Entry { score, member } in input.set.iter() {
@@ -146,13 +148,15 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
                 others.add(member, term, aggregate);
                 continue;
             };
-            let rehash = |&(id, _): &(u64, f64)| Hash::of_integer(id).0;
-            ids.entry(Hash::of_integer(id).0, |&(other, _)| other == id, rehash)
-                .and_modify(|(_, total)| *total = aggregate.add(*total, term))
-                .or_insert((id, term));
+            terms.push((id, term));
+            if terms.is_full() {
+                ids.add_all(&terms, add);
+                terms.clear();
+            }
         }
     }
-    for (id, score) in ids {
+    ids.add_all(&terms, add);
+    for (id, score) in ids.iter() {
         top.offer(Entry {
             score,
             member: Member::Id(id),

@@ -5,6 +5,7 @@ mod block;
 mod block_edit;
 mod entry;
 pub mod geo;
+mod id_totals;
 mod indexed;
 mod probe;
 mod range;
