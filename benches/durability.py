@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from data import MILLION, USERS, counters, dense_days, liked, sparse_events
+from data import MILLION, USERS, added, counters, dense_days, liked, posts, sparse_events, timelines
 from harness import Bench, main, milliseconds
 from load import LIKE, redis_benchmark, worst_wait
 from report import Row
@@ -25,6 +25,10 @@ def files(b: Bench) -> Iterator[Row]:
     sets: dict[str, Callable[[], list[bytes]]] = {
         "2M counters": lambda: counters(2 * MILLION),
         "2M likes": lambda: liked("hot", b.rng.sample(range(USERS), 2 * MILLION)),
+        "200k hashes": lambda: posts(b.rng, 200_000),
+        "2,000 lists": lambda: timelines(b.rng, 2000),
+        "a set of 1M ids": lambda: added("SADD", "fans", b.rng.sample(range(USERS), MILLION)),
+        "500k stream entries": lambda: [encode("XADD", "events", 1 + n, "user", b.user()) for n in range(500_000)],
         "10 dense days": lambda: dense_days(b.rng, 10),
         "100 sparse events": lambda: sparse_events(b.rng, 100),
     }

@@ -1,5 +1,6 @@
 //! All data apart from the live keyspace: a point in time on its way out, or a load on its way in.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::db::NewValue;
@@ -7,7 +8,7 @@ use super::scope::{SHARDS, shard_of};
 use super::shard::Shard;
 use super::{Item, Key, Keyspace, LockedKeys};
 use crate::journal::History;
-use crate::table::Dict;
+use crate::table::{Dict, Hash};
 use crate::types::Value;
 
 /// The sources of the function libraries, which are saved and replicated with the keys.
@@ -100,6 +101,18 @@ impl LockedKeys<'_> {
 pub struct Dataset {
     pub(super) shards: Vec<Shard>,
     pub libraries: Libraries,
+    /// Keys that wait until there are enough for their cache misses to overlap, and their names.
+    waiting: Vec<Arrival>,
+    names: Vec<u8>,
+}
+
+struct Arrival {
+    db: usize,
+    name: Range<usize>,
+    hash: Hash,
+    value: Value,
+    deadline: Option<i64>,
+    usage: u32,
 }
 
 impl Default for Dataset {
@@ -109,12 +122,14 @@ impl Default for Dataset {
                 .take(SHARDS)
                 .collect(),
             libraries: Libraries::new(),
+            waiting: Vec::new(),
+            names: Vec::new(),
         }
     }
 }
 
 impl Dataset {
-    /// Adds a key, or returns `false` if it is already there.
+    /// Adds a key, by the next [`Self::flush`]. Returns `false` if it finds that some key has come twice.
     pub fn insert(
         &mut self,
         db: usize,
@@ -123,11 +138,51 @@ impl Dataset {
         deadline: Option<i64>,
         usage: u32,
     ) -> bool {
-        let part = self.shards[shard_of(key.hash)].db_mut(db);
-        let is_new = part.dict.find(key).is_none();
-        if is_new {
-            part.insert(key, NewValue::Whole(value), deadline, usage);
+        const BATCH: usize = 24;
+        let start = self.names.len();
+        self.names.extend_from_slice(key.name);
+        self.shards[shard_of(key.hash)]
+            .db_mut(db)
+            .dict
+            .prefetch_directory(key.hash);
+        self.waiting.push(Arrival {
+            db,
+            name: start..self.names.len(),
+            hash: key.hash,
+            value,
+            deadline,
+            usage,
+        });
+        self.waiting.len() < BATCH || self.flush()
+    }
+
+    /// Adds the keys that wait. Returns `false` if one is already there.
+    pub fn flush(&mut self) -> bool {
+        for fetch in [Dict::prefetch_bucket, Dict::prefetch_for_insert] {
+            for arrival in &self.waiting {
+                fetch(
+                    &self.shards[shard_of(arrival.hash)].dbs[arrival.db].dict,
+                    arrival.hash,
+                );
+            }
         }
-        is_new
+        for arrival in self.waiting.drain(..) {
+            let key = Key {
+                name: &self.names[arrival.name],
+                hash: arrival.hash,
+            };
+            let part = &mut self.shards[shard_of(key.hash)].dbs[arrival.db];
+            if part.dict.find(key).is_some() {
+                return false;
+            }
+            part.insert(
+                key,
+                NewValue::Whole(arrival.value),
+                arrival.deadline,
+                arrival.usage,
+            );
+        }
+        self.names.clear();
+        true
     }
 }

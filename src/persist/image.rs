@@ -106,6 +106,8 @@ pub enum ImageError {
     Database(u64),
 }
 
+const REPEATED_KEY: RdbError = RdbError::Damaged("a key appears twice");
+
 #[derive(Default)]
 pub struct Image {
     pub dataset: Dataset,
@@ -172,11 +174,14 @@ pub fn read_image(
                     .dataset
                     .insert(db as usize, Key::new(key), value, deadline, usage)
                 {
-                    return Err(RdbError::Damaged("a key appears twice").into());
+                    return Err(REPEATED_KEY.into());
                 }
                 image.keys += 1;
             }
         }
+    }
+    if !image.dataset.flush() {
+        return Err(REPEATED_KEY.into());
     }
     if skipped > 0 {
         tracing::warn!("Skipped {skipped} keys of unsupported types");

@@ -260,6 +260,14 @@ impl<T: Outside> Bucket<T> {
         self.overflow.prefetch(0);
     }
 
+    /// Fetches the places where a new record goes.
+    #[inline(always)]
+    pub fn prefetch_end(&self) {
+        self.bytes.prefetch_item(self.bytes.len());
+        self.bytes.prefetch_item(self.bytes.len() + 32);
+        self.usage.prefetch_item(self.usage.len());
+    }
+
     /// The first slot with the hash's tag that `accepts`.
     #[inline(always)]
     fn search(&self, hash: Hash, accepts: impl Fn(Slot) -> bool) -> Option<Slot> {
@@ -304,7 +312,10 @@ impl<T: Outside> Bucket<T> {
     /// Fetches the first record with this hash's tag, and returns its value if that is outside.
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
-        let slot = self.search(hash, |_| true)?;
+        let Some(slot) = self.search(hash, |_| true) else {
+            self.prefetch_end();
+            return None;
+        };
         prefetch_all(&self.bytes[slot.range()]);
         if T::HAS_USAGE {
             self.usage.prefetch_item(slot.index as usize);

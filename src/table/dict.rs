@@ -126,6 +126,14 @@ impl<T: Outside> Dict<T> {
         }
     }
 
+    /// The third step for a key that is about to be added.
+    #[inline(always)]
+    pub fn prefetch_for_insert(&self, hash: Hash) {
+        if let Some(bucket) = self.bucket_of(hash) {
+            self.buckets[bucket].prefetch_end();
+        }
+    }
+
     /// Returns what is probably the record's value, if that is outside.
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
