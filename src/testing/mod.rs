@@ -84,7 +84,7 @@ pub mod fuzzing {
                 .map(|()| loader.finish())
         };
         if let Ok(config) = load(text) {
-            let reread = load(&rewrite(text, &config)).expect("a rewritten file loads");
+            let reread = load(&rewrite(text, &config, &[])).expect("a rewritten file loads");
             Directive::all().for_each(|directive| {
                 assert_eq!(
                     directive.get(&reread),

@@ -8,7 +8,7 @@ const INTRODUCTION: &str = "\
 # Commands
 
 These commands take the arguments and give the replies of Redis 8.8, apart from the cases in
-[compatibility.md](compatibility.md). [recipes.md](recipes.md) shows the four that only Tallybit has.
+[compatibility.md](compatibility.md). [recipes.md](recipes.md) shows those that only Tallybit has.
 
 This page is generated from the command table: `cargo run --example reference > docs/commands.md`.
 ";

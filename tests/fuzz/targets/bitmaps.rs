@@ -16,13 +16,24 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     call(&[b"MSET", b"a", b"one", b"b", b"another"]);
     let counted = call(&[b"BITQUERY", bytes, b"3", b"a", b"b", b"none"]);
-    assert_eq!(counted, call(&[b"BITQUERYSTORE", b"out", bytes, b"3", b"a", b"b", b"none"]));
+    assert_eq!(
+        counted,
+        call(&[b"BITQUERYSTORE", b"out", bytes, b"3", b"a", b"b", b"none"])
+    );
 
     let imported = call(&[b"BITIMPORT", b"out", bytes]);
     if imported[0] == b':' && imported != b":0\r\n" {
         assert_eq!(imported, call(&[b"BITCOUNT", b"out"]));
         let exported = call(&[b"BITEXPORT", b"out"]);
         let start = exported.iter().position(|&byte| byte == b'\n').unwrap() + 1;
-        assert_eq!(imported, call(&[b"BITIMPORT", b"out", &exported[start..exported.len() - 2], b"OR"]));
+        assert_eq!(
+            imported,
+            call(&[
+                b"BITIMPORT",
+                b"out",
+                &exported[start..exported.len() - 2],
+                b"OR"
+            ])
+        );
     }
 });

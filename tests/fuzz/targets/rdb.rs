@@ -6,7 +6,12 @@ use tallybit::unstable::fuzzing;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     fuzzing::file(bytes);
-    for magic in [&b"REDIS0014"[..], b"REDIS0003", b"VALKEY080", b"TALLYBIT0002"] {
+    for magic in [
+        &b"REDIS0014"[..],
+        b"REDIS0003",
+        b"VALKEY080",
+        b"TALLYBIT0002",
+    ] {
         fuzzing::file(&[magic, bytes].concat());
     }
     let mut payload = [bytes, &[9, 0]].concat();

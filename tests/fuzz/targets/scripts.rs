@@ -27,7 +27,8 @@ fn pick(words: &'static str, byte: u8) -> &'static str {
 fn calls(bytes: &[u8]) -> String {
     let mut script = String::from("local a, b, c, _ = {}, {}, ''\n");
     for &[function, count, ref arguments @ ..] in bytes.as_chunks::<6>().0.iter().take(20) {
-        let arguments = arguments.map(|byte| pick(VALUES, byte))[..usize::from(count) % 5].join(", ");
+        let arguments =
+            arguments.map(|byte| pick(VALUES, byte))[..usize::from(count) % 5].join(", ");
         let function = pick(FUNCTIONS, function);
         let result = pick("a b c", count / 5);
         script += &format!("_, {result} = pcall(function() return {function}({arguments}) end)\n");
