@@ -12,7 +12,7 @@ struct Days {
 }
 
 fn days(rng: &mut Rng, count: usize) -> Days {
-    let longest = rng.choice([30, 9000, 140_000]).unwrap();
+    let longest = rng.choice([30, 9000, 70_000]).unwrap();
     let is_sparse = rng.u8(..3) == 0;
     let mut models = Vec::new();
     for _ in 0..count {

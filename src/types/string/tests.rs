@@ -59,7 +59,7 @@ fn pad(model: &mut Vec<u8>, len: usize) {
 fn edits_and_queries_agree_with_a_byte_vector() {
     for seed in 0..40 {
         let rng = &mut Rng::with_seed(seed);
-        let limit = [20, 700, 9000, 140_000, 600_000][seed as usize % 5];
+        let limit = [20, 700, 9000, 70_000, 600_000][seed as usize % 5];
         let mut string = Str::default();
         let mut model = Vec::new();
         let mut frozen = (string.clone(), model.clone());
@@ -172,7 +172,7 @@ fn a_page_fills_and_empties_through_every_form() {
 fn every_operator_agrees_with_counting_votes() {
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
-        let longest = [10, 3000, 40_000, 150_000][seed as usize % 4];
+        let longest = [10, 3000, 40_000, 100_000][seed as usize % 4];
         let random_model = |rng: &mut Rng| {
             let len = rng.usize(..longest);
             random_bytes(rng, len)

@@ -8,7 +8,7 @@ use crate::memory::SharedBytes;
 /// Pages cannot store a string this short in much less.
 const ALWAYS_FLAT: usize = 512;
 /// Up to here a dense string stays flat, since rounding it up to whole pages would waste much.
-const LONGEST_FLAT: usize = 128 * 1024;
+const LONGEST_FLAT: usize = 64 * 1024;
 
 /// Whether pages would be the better store for `len` bytes, which would list so many words.
 fn wants_pages(len: usize, words: impl FnOnce() -> usize) -> bool {
