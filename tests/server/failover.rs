@@ -9,7 +9,7 @@ fn writes_wait_for_a_failover_and_are_then_sent_away() {
     let (second, mut new) = replica_of(&first, "");
     old.expect("XADD jobs 1 a b\nXADD jobs 2 a b\nXGROUP CREATE jobs g 0\nXREADGROUP GROUP g c STREAMS jobs >\nWAIT 1 0");
     let mut waiter = first.blocked("BLPOP none 0");
-    second.signal("STOP");
+    second.freeze();
     old.expect("XACK jobs g 1\nFAILOVER");
     assert_eq!(old.info("master_failover_state"), "waiting-for-sync");
     let mut writer = first.blocked("INCR n");
@@ -30,7 +30,7 @@ fn a_failover_that_does_not_end_leaves_the_primary_in_place() {
     let (first, mut primary) = Server::started("");
     let (second, mut replica) = replica_of(&first, "");
     primary.expect("INCR n\nWAIT 1 0");
-    second.signal("STOP");
+    second.freeze();
     primary.expect(
         "INCR n\nFAILOVER TIMEOUT 10\nINCR n => :3\nFAILOVER\nFAILOVER ABORT\nINCR n => :4",
     );

@@ -145,6 +145,18 @@ impl Server {
         );
     }
 
+    /// Stops the process until it gets `CONT`. Its threads may run on for a moment after the signal.
+    pub fn freeze(&self) {
+        self.signal("STOP");
+        wait_until(|| {
+            let mut threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+            threads.all(|thread| {
+                std::fs::read_to_string(thread.unwrap().path().join("status"))
+                    .is_ok_and(|text| text.contains("T (stopped)"))
+            })
+        });
+    }
+
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().unwrap();
