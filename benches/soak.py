@@ -32,7 +32,7 @@ Command = tuple[Arg, ...]
 READERS: dict[str, Command] = {
     "string": ("GET",),
     "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
-    "set": ("SORT",),
+    "set": ("SORT_RO",),
     "hash": ("HGETALL",),
     "list": ("LRANGE", 0, -1),
     "stream": ("XRANGE", "-", "+"),
