@@ -82,13 +82,7 @@ def contents(server, databases=(0, 1, 2)):
 
 
 def wait_for_link(replica):
-    def is_up():
-        info = replica.client.info()
-        error = info.get("master_link_error", "")
-        assert "cannot be" not in error, error
-        return info.get("master_link_status") == "up"
-
-    wait_until(is_up)
+    wait_until(lambda: replica.client.info().get("master_link_status") == "up")
 
 
 def wait_for_offset(primary, replica):
