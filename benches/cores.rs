@@ -1,4 +1,4 @@
-//! How much more work two threads do than one, on disjoint keys of one server, without sockets.
+//! How much more work two threads do than one, in one server and without sockets.
 
 use std::hint::black_box;
 use std::process::ExitCode;
@@ -7,31 +7,93 @@ use std::time::{Duration, Instant};
 
 use tallybit::unstable::{Engine, encode_command};
 
-const GOAL: f64 = 1.7;
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 21;
 const ROUND: Duration = Duration::from_millis(100);
 const DEPTH: usize = 64;
 
-/// Pipelines of likes, lookups and visits on keys that belong to one thread.
-fn pipelines(thread: u64) -> Vec<Vec<u8>> {
+struct Work {
+    name: &'static str,
+    goal: f64,
+    prepare: fn(Engine),
+    /// The words of a command for the thread with this number.
+    command: fn(&mut fastrand::Rng, u64) -> Vec<String>,
+}
+
+const WORKS: [Work; 4] = [
+    Work {
+        name: "Likes and visits on a thread's own keys",
+        goal: 1.8,
+        prepare: |_| {},
+        command: like_or_visit,
+    },
+    Work {
+        name: "The same, journalled",
+        goal: 1.8,
+        prepare: Engine::keep_backlog,
+        command: like_or_visit,
+    },
+    Work {
+        name: "ZSCORE on one hot post",
+        goal: 1.8,
+        prepare: add_hot_post,
+        command: look_up_like,
+    },
+    Work {
+        name: "A like by script",
+        goal: 1.5,
+        prepare: |_| {},
+        command: like_by_script,
+    },
+];
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(String::from).collect()
+}
+
+fn like_or_visit(rng: &mut fastrand::Rng, thread: u64) -> Vec<String> {
+    let key = rng.u32(..1000);
+    let user = rng.u32(..100_000);
+    words(&match rng.u8(..4) {
+        0 => format!("ZADD post:{thread}:{key} {} {user}", rng.u32(..)),
+        1 => format!("ZSCORE post:{thread}:{key} {user}"),
+        2 => format!("SETBIT day:{thread}:{key} {user} {}", rng.u8(..2)),
+        _ => format!("GETBIT day:{thread}:{key} {user}"),
+    })
+}
+
+fn add_hot_post(engine: Engine) {
+    let mut client = engine.connect();
+    for user in 0..100_000 {
+        client(format!("ZADD hot {user} {user}\r\n").as_bytes());
+    }
+}
+
+fn look_up_like(rng: &mut fastrand::Rng, _: u64) -> Vec<String> {
+    words(&format!("ZSCORE hot {}", rng.u32(..100_000)))
+}
+
+fn like_by_script(rng: &mut fastrand::Rng, thread: u64) -> Vec<String> {
+    const LIKE: &str =
+        "redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2]) return redis.call('INCR', KEYS[2])";
+    let key = rng.u32(..1000);
+    let rest = format!(
+        "2 post:{thread}:{key} count:{thread}:{key} {} {}",
+        rng.u32(..),
+        rng.u32(..100_000)
+    );
+    [vec!["EVAL".into(), LIKE.into()], words(&rest)].concat()
+}
+
+fn pipelines(work: &Work, thread: u64) -> Vec<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(thread);
-    let mut pipeline = |_| {
+    let pipeline = |_| {
         let mut bytes = Vec::new();
         for _ in 0..DEPTH {
-            let key = rng.u32(..1000);
-            let user = rng.u32(..100_000);
-            let time = rng.u32(..);
-            let line = match rng.u8(..4) {
-                0 => format!("ZADD post:{thread}:{key} {time} {user}"),
-                1 => format!("ZSCORE post:{thread}:{key} {user}"),
-                2 => format!("SETBIT day:{thread}:{key} {user} 1"),
-                _ => format!("GETBIT day:{thread}:{key} {user}"),
-            };
-            encode_command(&mut bytes, line.split(' ').collect::<Vec<_>>());
+            encode_command(&mut bytes, (work.command)(&mut rng, thread));
         }
         bytes
     };
-    (0..2000).map(&mut pipeline).collect()
+    (0..2000).map(pipeline).collect()
 }
 
 /// Commands a second, with a thread for each of `engines` and its share of the work.
@@ -74,13 +136,14 @@ fn handover() -> f64 {
     start.elapsed().as_secs_f64() * 1e9 / f64::from(PASSES)
 }
 
-fn main() -> ExitCode {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    assert!(cores >= 2, "this needs two cores");
-    let engine = Engine::default();
-    let shares = [pipelines(0), pipelines(1)];
+/// Prints a row, and says whether it reached its goal.
+fn measure(work: &Work) -> bool {
+    let [engine, other] = [Engine::default(), Engine::default()];
+    (work.prepare)(engine);
+    (work.prepare)(other);
+    let shares = [pipelines(work, 0), pipelines(work, 1)];
     // Two servers share nothing, so they show the most that this machine gives a second thread.
-    let setups: [&[Engine]; 3] = [&[engine], &[engine, engine], &[engine, Engine::default()]];
+    let setups: [&[Engine]; 3] = [&[engine], &[engine, engine], &[engine, other]];
     let round = |()| {
         let [one, two, apart] = setups.map(|engines| rate(engines, &shares));
         [one / 1e6, two / one, apart / one, handover()]
@@ -92,9 +155,17 @@ fn main() -> ExitCode {
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]
     });
-    println!("| One thread | Two threads | Goal | Two servers | Handover |\n|--:|--:|--:|--:|--:|");
-    println!("| {one:.1}M commands/s | {gain:.2}× | {GOAL}× | {apart:.2}× | {handover:.0} ns |");
-    if gain >= GOAL {
+    let Work { name, goal, .. } = *work;
+    println!("| {name} | {one:.2}M/s | {gain:.2}× | {goal}× | {apart:.2}× | {handover:.0} ns |");
+    gain >= goal
+}
+
+fn main() -> ExitCode {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    assert!(cores >= 2, "this needs two cores");
+    println!("| Work | One thread | Two threads | Goal | Two servers | Handover |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    if WORKS.iter().filter(|work| !measure(work)).count() == 0 {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE

@@ -2,7 +2,11 @@
 
 use std::io::{ErrorKind, Read};
 
-use super::{Dialect, RdbError, Result, crc64, lzf};
+use smallvec::SmallVec;
+
+use super::lzf::Decompressor;
+use super::packed::Element;
+use super::{Dialect, RdbError, Result, crc64};
 
 /// The longest string that any setting of `proto-max-bulk-len` allows, and what `BITFIELD` adds.
 pub const LONGEST_STRING: usize = (4 << 30) + 8;
@@ -16,7 +20,11 @@ pub struct Input<'a> {
     /// The checksum and the count of the bytes before the buffer.
     checksum: crc_fast::Digest,
     passed: u64,
+    decompressor: Decompressor,
 }
+
+/// Room for a string that is mostly short.
+pub type ShortString = SmallVec<[u8; 64]>;
 
 enum Prefix {
     Length(u64),
@@ -33,6 +41,7 @@ impl<'a> Input<'a> {
             unread: 0..0,
             checksum: crc64(),
             passed: 0,
+            decompressor: Decompressor::default(),
         }
     }
 
@@ -48,6 +57,7 @@ impl<'a> Input<'a> {
     }
 
     /// Bytes that were taken from the source but not consumed.
+    #[inline(always)]
     pub fn surplus(&self) -> &[u8] {
         &self.buffer[self.unread.clone()]
     }
@@ -91,6 +101,10 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        if let Some(&bytes) = self.surplus().first_chunk() {
+            self.unread.start += N;
+            return Ok(bytes);
+        }
         let mut bytes = [0; N];
         self.fill(&mut bytes).map(|()| bytes)
     }
@@ -145,7 +159,10 @@ impl<'a> Input<'a> {
             Prefix::Encoding(3) => {
                 let packed_len = string_length(self.length()?)?;
                 let len = string_length(self.length()?)?;
-                return lzf::decompress(packed_len, len, |out| self.fill(out), emit);
+                let mut decompressor = std::mem::take(&mut self.decompressor);
+                decompressor.decompress(packed_len, len, |out| self.fill(out), emit)?;
+                self.decompressor = decompressor;
+                return Ok(());
             }
             Prefix::Encoding(_) => {
                 return Err(RdbError::Damaged("a string has an unknown encoding"));
@@ -165,6 +182,36 @@ impl<'a> Input<'a> {
     pub fn string_in<'b>(&mut self, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         buffer.clear();
         self.append_string(buffer)?;
+        Ok(buffer)
+    }
+
+    /// The same, but a string that is stored as an integer stays one.
+    #[inline(always)]
+    pub fn element_in<'b>(&mut self, buffer: &'b mut ShortString) -> Result<Element<'b>> {
+        let (element, len) = match self
+            .surplus()
+            .split_first()
+            .and_then(|(first, rest)| Some((*first, rest.first_chunk::<64>()?)))
+        {
+            Some((len @ 0..0x40, &bytes)) => {
+                *buffer = ShortString::from_buf_and_len(bytes, len.into());
+                (Element::Text(buffer), usize::from(len))
+            }
+            Some((0xc0, &[a, ..])) => (Element::Integer(a.cast_signed().into()), 1),
+            Some((0xc1, &[a, b, ..])) => (Element::Integer(i16::from_le_bytes([a, b]).into()), 2),
+            Some((0xc2, &[a, b, c, d, ..])) => {
+                (Element::Integer(i32::from_le_bytes([a, b, c, d]).into()), 4)
+            }
+            _ => return self.any_string_in(buffer).map(Element::Text),
+        };
+        self.unread.start += 1 + len;
+        Ok(element)
+    }
+
+    #[inline(never)]
+    fn any_string_in<'b>(&mut self, buffer: &'b mut ShortString) -> Result<&'b [u8]> {
+        buffer.clear();
+        self.stream_string(|piece| buffer.extend_from_slice(piece))?;
         Ok(buffer)
     }
 

@@ -11,6 +11,8 @@ use super::{RdbError, Result};
 const WINDOW: usize = 1 << 13;
 const LONGEST_LITERAL: usize = 32;
 const LONGEST_COPY: usize = 264;
+const LONGEST_CODE: usize = 1 + LONGEST_LITERAL;
+const SHORT_COPY: usize = 16;
 const TABLE_BITS: u32 = 13;
 /// Decoded bytes are handed on in pieces of this size, a whole number of pages.
 const PIECE: usize = 1 << 16;
@@ -59,51 +61,92 @@ fn push_literals(literals: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// Decodes `packed_len` bytes, which `read` supplies, into exactly `len` bytes for `emit`.
-pub fn decompress(
-    mut packed_len: usize,
-    len: usize,
-    mut read: impl FnMut(&mut [u8]) -> Result<()>,
-    mut emit: impl FnMut(&[u8]),
-) -> Result<()> {
-    const DAMAGED: RdbError = RdbError::Damaged("a compressed string does not decode");
-    let mut out = Vec::with_capacity(len.min(PIECE));
-    let mut emitted = 0;
-    while packed_len > 0 {
-        let mut take = |bytes: &mut [u8]| {
-            packed_len = packed_len.checked_sub(bytes.len()).ok_or(DAMAGED)?;
-            read(bytes)
-        };
-        let mut code = [0; 3];
-        let start = out.len();
-        take(&mut code[..1])?;
-        let kind = usize::from(code[0] >> 5);
-        let low = usize::from(code[0] & 31);
-        if kind == 0 {
-            out.resize(start + low + 1, 0);
-            take(&mut out[start..])?;
-        } else {
-            take(&mut code[if kind == 7 { 1 } else { 2 }..])?;
-            let from = start
-                .checked_sub((low << 8 | usize::from(code[2])) + 1)
-                .ok_or(DAMAGED)?;
-            let end = start + kind + usize::from(code[1]) + 2;
-            // A copy that overlaps its own output repeats it, doubling each time round.
-            while out.len() < end {
-                out.extend_from_within(from..out.len().min(from + end - out.len()));
+/// Buffers that last from string to string. Each has room past its end, so that copies can have a
+/// fixed length.
+#[derive(Default)]
+pub struct Decompressor {
+    packed: Vec<u8>,
+    out: Vec<u8>,
+}
+
+fn grow(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    buffer.resize(buffer.len().max(len), 0);
+    buffer
+}
+
+/// Decodes the code that starts `packed` to `out[end..]`. Returns its length, and that of its output.
+#[inline(always)]
+fn decode(packed: &[u8], out: &mut [u8], end: usize) -> Option<(usize, usize)> {
+    let code: &[u8; LONGEST_CODE] = packed.first_chunk()?;
+    let low = usize::from(code[0] & 31);
+    let (code_len, len) = match code[0] >> 5 {
+        0 => {
+            out[end..end + LONGEST_LITERAL].copy_from_slice(&code[1..]);
+            return Some((low + 2, low + 1));
+        }
+        7 => (3, usize::from(code[1]) + 9),
+        kind => (2, usize::from(kind) + 2),
+    };
+    let distance = (low << 8 | usize::from(code[code_len - 1])) + 1;
+    let from = end.checked_sub(distance)?;
+    if len <= distance.min(SHORT_COPY) {
+        out.copy_within(from..from + SHORT_COPY, end);
+        return Some((code_len, len));
+    }
+    // A copy that overlaps its own output repeats it, doubling each time round.
+    let mut done = 0;
+    while done < len {
+        let count = (distance + done).min(len - done);
+        out.copy_within(from..from + count, end + done);
+        done += count;
+    }
+    Some((code_len, len))
+}
+
+impl Decompressor {
+    /// Decodes `packed_len` bytes, which `read` supplies, into exactly `len` bytes for `emit`.
+    pub fn decompress(
+        &mut self,
+        mut packed_len: usize,
+        len: usize,
+        mut read: impl FnMut(&mut [u8]) -> Result<()>,
+        mut emit: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        const DAMAGED: RdbError = RdbError::Damaged("a compressed string does not decode");
+        let packed = grow(&mut self.packed, packed_len.min(PIECE) + 2 * LONGEST_CODE);
+        let out = grow(&mut self.out, len.min(PIECE + WINDOW) + LONGEST_COPY);
+        let mut unread = 0..0;
+        let mut end = 0;
+        let mut left = len;
+        loop {
+            if packed_len > 0 && unread.len() < LONGEST_CODE {
+                let count = packed_len.min(PIECE);
+                packed.copy_within(unread.clone(), 0);
+                read(&mut packed[unread.len()..][..count])?;
+                unread = 0..unread.len() + count;
+                packed_len -= count;
+            }
+            if unread.is_empty() {
+                break;
+            }
+            let Some((taken, given)) = decode(&packed[unread.start..], out, end) else {
+                return Err(DAMAGED);
+            };
+            unread.start += taken;
+            if unread.start > unread.end || given > left {
+                return Err(DAMAGED);
+            }
+            left -= given;
+            end += given;
+            if end >= PIECE + WINDOW {
+                emit(&out[..PIECE]);
+                out.copy_within(PIECE..end, 0);
+                end -= PIECE;
             }
         }
-        if emitted + out.len() > len {
-            return Err(DAMAGED);
-        }
-        if out.len() >= PIECE + WINDOW {
-            emit(&out[..PIECE]);
-            out.drain(..PIECE);
-            emitted += PIECE;
-        }
+        emit(&out[..end]);
+        if left == 0 { Ok(()) } else { Err(DAMAGED) }
     }
-    emit(&out);
-    (emitted + out.len() == len).then_some(()).ok_or(DAMAGED)
 }
 
 #[cfg(test)]
@@ -116,6 +159,7 @@ mod tests {
     fn both_directions_agree_with_another_implementation() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut compressor = Compressor::default();
+        let mut decompressor = Decompressor::default();
         for round in 0..40 {
             let mut input = Vec::new();
             while input.len() < 1 + round * round * 150 {
@@ -130,13 +174,14 @@ mod tests {
             let mut output = Vec::new();
             let len = lzf_rust::compress(&input, &mut theirs).unwrap();
             let mut packed = &theirs[..len];
-            decompress(
-                len,
-                input.len(),
-                |bytes| Ok(packed.read_exact(bytes)?),
-                |piece| output.extend_from_slice(piece),
-            )
-            .unwrap();
+            decompressor
+                .decompress(
+                    len,
+                    input.len(),
+                    |bytes| Ok(packed.read_exact(bytes)?),
+                    |piece| output.extend_from_slice(piece),
+                )
+                .unwrap();
             assert!(output == input);
         }
     }

@@ -29,10 +29,12 @@ impl<'a> Element<'a> {
 
 const END: u8 = 0xff;
 
+#[inline(always)]
 fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
     bytes.split_off(..count)
 }
 
+#[inline(always)]
 fn little_endian(bytes: &mut &[u8], width: usize) -> Option<i64> {
     let mut word = [0; 8];
     word[8 - width..].copy_from_slice(take(bytes, width)?);
@@ -49,7 +51,7 @@ fn elements<'a>(
     let (header, mut bytes) = whole.split_at_checked(header)?;
     let size = u32::from_le_bytes(*header.first_chunk()?);
     let count = u16::from_le_bytes(*header.last_chunk()?);
-    let mut elements = Vec::new();
+    let mut elements = Vec::with_capacity(usize::from(count).min(bytes.len()));
     while *bytes.first()? != END {
         elements.push(next(&mut bytes)?);
     }
@@ -87,7 +89,10 @@ pub fn listpack(whole: &[u8]) -> Option<Vec<Element<'_>>> {
         let mut with_next =
             |mask: u8| Some(u16::from_be_bytes([code & mask, *bytes.split_off_first()?]));
         let element = match code {
-            0..0x80 => Element::Integer(code.into()),
+            0..0x80 => {
+                take(bytes, 1)?;
+                return Some(Element::Integer(code.into()));
+            }
             0x80..0xc0 => Element::Text(take(bytes, usize::from(code & 0x3f))?),
             0xc0..0xe0 => Element::Integer(((with_next(0x1f)? << 3).cast_signed() >> 3).into()),
             0xe0..0xf0 => {
@@ -98,10 +103,10 @@ pub fn listpack(whole: &[u8]) -> Option<Vec<Element<'_>>> {
                 let len = little_endian(bytes, 4)? as u32;
                 Element::Text(take(bytes, len as usize)?)
             }
-            0xf1..=0xf4 => Element::Integer(little_endian(
-                bytes,
-                [2, 3, 4, 8][usize::from(code - 0xf1)],
-            )?),
+            0xf1 => Element::Integer(little_endian(bytes, 2)?),
+            0xf2 => Element::Integer(little_endian(bytes, 3)?),
+            0xf3 => Element::Integer(little_endian(bytes, 4)?),
+            0xf4 => Element::Integer(little_endian(bytes, 8)?),
             _ => return None,
         };
         take(bytes, trailer_len(before - bytes.len()))?;
@@ -112,10 +117,13 @@ pub fn listpack(whole: &[u8]) -> Option<Vec<Element<'_>>> {
 /// Each element of a listpack ends with its own length, in a number of bytes that steps up at these.
 #[inline]
 fn trailer_len(len: usize) -> usize {
-    1 + [128, 16_383, 2_097_151, 268_435_455]
-        .iter()
-        .filter(|&&step| len >= step)
-        .count()
+    match len {
+        ..128 => 1,
+        128..16_383 => 2,
+        16_383..2_097_151 => 3,
+        2_097_151..268_435_455 => 4,
+        _ => 5,
+    }
 }
 
 #[inline]

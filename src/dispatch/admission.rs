@@ -9,7 +9,7 @@ use super::permission::permit;
 use super::scripts::flags_of;
 use super::spec::{Command, Flags};
 use crate::config::Endpoint;
-use crate::keyspace::KeyContext;
+use crate::keyspace::LockedKeys;
 use crate::node::{Condition, EvictionResult};
 use crate::resp::{Args, Protocol};
 use crate::script::{Progress, ScriptFlags};
@@ -27,7 +27,7 @@ const LOG_BYTES_SPARE: usize = 1024;
 #[inline(always)]
 pub fn admit(
     client: &mut ClientState,
-    context: &mut KeyContext,
+    keys: &mut LockedKeys,
     command: &Command,
     request: Args,
     protocol: Protocol,
@@ -40,7 +40,7 @@ pub fn admit(
     if is_ordinary && client.conditions.is_clear() {
         return Ok(wait_for_engine(client, command));
     }
-    admit_with_care(client, context, command, request, protocol)
+    admit_with_care(client, keys, command, request, protocol)
 }
 
 /// Each slow script has a thread and an interpreter, so there may be only so many.
@@ -61,7 +61,7 @@ fn wait_for_engine(client: &ClientState, command: &Command) -> Option<Delay> {
 
 fn admit_with_care(
     client: &mut ClientState,
-    context: &mut KeyContext,
+    keys: &mut LockedKeys,
     command: &Command,
     request: Args,
     protocol: Protocol,
@@ -86,11 +86,11 @@ fn admit_with_care(
     }
     permit(client, command, request)?;
     redirect_to_primary(client, command, request)?;
-    if let Some(delay) = make_room(client, context, flags)? {
+    if let Some(delay) = make_room(client, keys, flags)? {
         return Ok(Some(delay));
     }
     if flags.contains(Flags::WRITE) {
-        admit_write(client, bytes, context.settings.now)?;
+        admit_write(client, bytes, keys.now())?;
     }
     if client.is_subscriber() && protocol == Protocol::Resp2 && !command.is(Flags::SUBSCRIBED) {
         let allowed = "only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context";
@@ -121,7 +121,7 @@ fn redirect_to_primary(client: &ClientState, command: &Command, request: Args) -
     if let Some(Endpoint { host, port }) = &client.config.replicaof
         && client.is_in_cluster()
         && (command.is(Flags::WRITE) || !client.reads_from_replica)
-        && let Some(name) = command.keys.iter().find_map(|keys| keys.of(request).next())
+        && let Some(name) = command.key_names(request).next()
     {
         return Err(CommandError::CodedWorded(format!(
             "MOVED {} {host}:{port}",
@@ -134,7 +134,7 @@ fn redirect_to_primary(client: &ClientState, command: &Command, request: Args) -
 /// Evicts for a request that may need memory. A read never does.
 fn make_room(
     client: &mut ClientState,
-    context: &mut KeyContext,
+    keys: &mut LockedKeys,
     flags: Flags,
 ) -> Outcome<Option<Delay>> {
     let may_grow = flags.contains(Flags::DENYOOM)
@@ -143,7 +143,7 @@ fn make_room(
         return Ok(None);
     }
     let is_busy = client.conditions.contains(Condition::SCRIPT_BUSY);
-    client.is_out_of_memory = match client.node.evict(&client.config, context) {
+    client.is_out_of_memory = match client.node.evict(&client.config, keys) {
         EvictionResult::ComingBack if !is_busy => return Ok(Some(Delay::Memory)),
         EvictionResult::Blocked(obstacle) if !is_busy => return Ok(Some(Delay::Keys(obstacle))),
         result => matches!(result, EvictionResult::Full),

@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::error::{CommandError, Outcome, ensure};
 use crate::keyspace::Key;
+use crate::resp::Args;
 use crate::text::{parse_double, parse_integer};
 
 const LONGEST_KEYWORD: usize = 20;
@@ -58,6 +59,12 @@ pub fn double(word: &[u8]) -> Outcome<f64> {
     }
 }
 
+/// Out of line, since most handlers are given their key's hash.
+#[inline(never)]
+fn hashed(name: &[u8]) -> Key<'_> {
+    Key::new(name)
+}
+
 impl<'a> Call<'a, '_> {
     #[inline(always)]
     pub fn word(&mut self) -> Outcome<&'a [u8]> {
@@ -70,7 +77,11 @@ impl<'a> Call<'a, '_> {
 
     #[inline(always)]
     pub fn key(&mut self) -> Outcome<Key<'a>> {
-        self.word().map(Key::new)
+        let name = self.word()?;
+        Ok(match self.hash {
+            Some(hash) if self.args.len() + 2 == self.request.len() => Key { name, hash },
+            _ => hashed(name),
+        })
     }
 
     #[inline]
@@ -94,6 +105,18 @@ impl<'a> Call<'a, '_> {
             Some(Ok(number)) if number >= least => Ok(number),
             _ => Err(error.into()),
         }
+    }
+
+    /// Takes `numkeys key [key ...]`.
+    pub fn counted_names(&mut self) -> Outcome<Args<'a>> {
+        let count = self.at_least(1, "numkeys should be greater than 0")?;
+        ensure(
+            count <= self.args.len(),
+            "Number of keys can't be greater than number of args",
+        )?;
+        let names = self.args.first(count);
+        self.args = self.args.after(count);
+        Ok(names)
     }
 
     /// The count that may end a command that pops.

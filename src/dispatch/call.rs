@@ -5,6 +5,7 @@ use super::error::Outcome;
 use super::spec::Command;
 use crate::keyspace::{Item, Key, LockedKeys};
 use crate::resp::{Args, Reply};
+use crate::table::Hash;
 use crate::types::Emit;
 
 /// The most that `proto-max-bulk-len` can be.
@@ -29,6 +30,8 @@ pub struct Call<'a, 'k> {
     pub request: Args<'a>,
     /// The arguments that the handler has not yet taken.
     pub args: Args<'a>,
+    /// That of the first argument, if it is known.
+    pub hash: Option<Hash>,
     pub keys: &'a mut LockedKeys<'k>,
     pub reply: &'a mut Reply,
     pub client: &'a mut ClientState,

@@ -10,7 +10,7 @@ use crate::acl::User;
 use crate::clients::{ClientHandle, ClientInfo, PeerKind};
 use crate::config::{Allowed, Config};
 use crate::keyspace::{ClientSettings, LockedKeys};
-use crate::metrics::ThreadStats;
+use crate::metrics::{QUICK, ThreadStats, Total};
 use crate::node::{Condition, Node};
 use crate::peers::ReplicaCapabilities;
 use crate::pubsub::Topic;
@@ -49,6 +49,8 @@ pub struct ClientState {
     pub stats: &'static ThreadStats,
     /// The clock's reading at the end of the latest command.
     pub tick: u64,
+    /// A command that takes less is only counted.
+    pub notable_nanoseconds: u64,
     pub nesting: Nesting,
     /// The `EXEC` or the script that runs the current command, if that is nested.
     pub outer_command: &'static str,
@@ -74,6 +76,8 @@ pub struct ClientState {
     pub replies: Replies,
     /// Whether the current reply goes out even if replies are off.
     pub force_reply: bool,
+    /// Whether the latest command's answer is unwanted, should it come later.
+    pub is_muted: bool,
     /// The script that it last named, which it will likely name again.
     pub script: Option<Arc<Script>>,
     /// Whether it has asked for a debugger, and so expects its scripts to change nothing.
@@ -119,6 +123,7 @@ impl ClientState {
             conditions: Condition::from_bits_retain(u64::MAX),
             stats: node.stats.own(),
             tick: 0,
+            notable_nanoseconds: 0,
             nesting: Nesting::None,
             is_out_of_memory: false,
             transaction: None,
@@ -127,6 +132,7 @@ impl ClientState {
             subscriptions: Default::default(),
             replies: Replies::On,
             force_reply: false,
+            is_muted: false,
             script: None,
             debugs_scripts: false,
             must_save: false,
@@ -149,6 +155,8 @@ impl ClientState {
     fn take_on(&mut self, conditions: Condition, settings: &mut ClientSettings) {
         self.conditions = conditions;
         self.config = self.node.config();
+        let slow = self.config.slowlog_log_slower_than.cast_unsigned();
+        self.notable_nanoseconds = slow.saturating_mul(1000).min(QUICK);
         self.is_open = self.node.users.is_open();
         self.set_user(self.node.users.current(&self.user));
         Node::apply_config(settings, &self.config, conditions);
@@ -208,6 +216,14 @@ impl ClientState {
 
     pub fn interrupt(&mut self, interruption: Interruption) {
         self.interruption = Some(Box::new(interruption));
+    }
+
+    /// Adds its latest hits and misses to the statistics.
+    #[inline]
+    pub fn count_lookups(&self, keys: &mut LockedKeys) {
+        let lookups = std::mem::take(&mut keys.pending.lookups);
+        self.stats.add(Total::Hits, lookups.hits);
+        self.stats.add(Total::Misses, lookups.misses);
     }
 
     /// A replica's data changes only as its primary says.

@@ -4,39 +4,39 @@ use super::call::{Call, Handler, canonical};
 use super::client_state::ClientState;
 use super::error::{CommandError, Outcome};
 use super::observe;
-use super::spec::{Command, Flags};
+use super::spec::{Command, Flags, Resolved};
 use super::unsupported::left_out;
 use crate::keyspace::LockedKeys;
-use crate::metrics::{Count, QUICK};
+use crate::metrics::Count;
 use crate::node::Condition;
 use crate::resp::{Args, Reply};
 
 /// Runs a command whose keys are locked, journals it, and accounts for it. An error has been
 /// written as the reply, unless the command is only postponed.
-#[inline]
+#[inline(always)]
 pub fn invoke(
     handlers: &'static [Handler],
-    command: &'static Command,
-    request: Args,
+    resolved: &Resolved,
     keys: &mut LockedKeys,
     reply: &mut Reply,
     client: &mut ClientState,
 ) -> Outcome {
+    let command = resolved.command;
     let started = client.tick;
     let writes = keys.pending.writes;
     let is_observed = client.conditions.intersects(Condition::OBSERVED);
     let reply_start = if is_observed {
-        observe::before(client, command, request, keys);
+        observe::before(client, command, resolved.request, keys);
         reply.len()
     } else {
         0
     };
     keys.reading = !command.is(Flags::JOURNALS);
-    let args = request.after(command.name_words);
     let mut call = Call {
         command,
-        request,
-        args,
+        request: resolved.request,
+        args: resolved.request.after(command.name_words),
+        hash: resolved.hash,
         keys,
         reply,
         client,
@@ -48,22 +48,26 @@ pub fn invoke(
         return outcome;
     }
     if call.keys.pending.writes != writes && !call.is_journalled && command.is(Flags::JOURNALS) {
-        keys.journal(canonical(command, request));
+        keys.journal(canonical(command, resolved.request));
     }
 
     let clock = &client.node.clock;
     client.tick = clock.raw();
     let nanoseconds = clock.delta_as_nanos(started, client.tick);
-    client.stats.count(command.id, Count::Calls, 1);
-    client
-        .stats
-        .count(command.id, Count::Nanoseconds, nanoseconds);
-    if nanoseconds >= QUICK || matches!(client.config.slowlog_log_slower_than, 0 | 1) {
-        observe::note_duration(client, command, request, nanoseconds);
+    client.stats.count_call(command.id, nanoseconds);
+    if nanoseconds >= client.notable_nanoseconds {
+        observe::note_duration(client, command, resolved.request, nanoseconds);
     }
     if is_observed {
         let reply_bytes = reply.len().saturating_sub(reply_start);
-        observe::after(client, command, request, keys, nanoseconds, reply_bytes);
+        observe::after(
+            client,
+            command,
+            resolved.request,
+            keys,
+            nanoseconds,
+            reply_bytes,
+        );
     }
     if let Err(error) = &outcome {
         fail(client, command, error, reply);

@@ -1,43 +1,28 @@
 //! What a request has to lock.
 
 use super::client_state::ClientState;
-use super::key_spec::{Extent, Keys};
+
 use super::scripts;
-use super::spec::{Command, Flags};
+use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, Scope};
 use crate::resp::Args;
 
-/// With any of these, the key specifications do not tell the whole.
-const SPECIAL: Flags = Flags::LOCKS_ALL
-    .union(Flags::VISITS_SHARDS)
-    .union(Flags::UNWATCHES)
-    .union(Flags::RUNS_COMMANDS)
-    .union(Flags::KEY_PATTERNS);
-
 #[inline(always)]
-pub fn add_to_scope(scope: &mut Scope, client: &mut ClientState, command: &Command, request: Args) {
+pub fn add_to_scope(scope: &mut Scope, client: &mut ClientState, resolved: &Resolved) {
+    let command = resolved.command;
     scope.writes |= command.is(Flags::LOCKS_TO_WRITE);
-    if let [
-        Keys {
-            start,
-            extent: Extent::Fixed(1),
-            ..
-        },
-    ] = *command.keys
-        && !command.is(SPECIAL)
-        && let Some(name) = request.get(start)
-    {
-        scope.add(Key::new(name));
-    } else {
-        add_many(scope, client, command, request);
+    if let Some(hash) = resolved.hash {
+        scope.add_hash(hash);
+    } else if !command.keys.is_empty() || command.is(Flags::LOCKS_MORE) {
+        add_many(scope, client, command, resolved.request);
     }
 }
 
 fn add_many(scope: &mut Scope, client: &mut ClientState, command: &Command, request: Args) {
-    for keys in command.keys {
-        keys.of(request).for_each(|name| scope.add(Key::new(name)));
-    }
-    if !command.is(SPECIAL) {
+    command
+        .key_names(request)
+        .for_each(|name| scope.add(Key::new(name)));
+    if !command.is(Flags::LOCKS_MORE) {
         return;
     }
     scope.may_unlock &= !command.is(Flags::RUNS_COMMANDS);
@@ -63,8 +48,8 @@ fn add_many(scope: &mut Scope, client: &mut ClientState, command: &Command, requ
     if command.is(Flags::EXECUTES)
         && let Some(transaction) = client.transaction.take()
     {
-        for (command, request) in transaction.queue() {
-            add_to_scope(scope, client, command, request);
+        for resolved in transaction.queue() {
+            add_to_scope(scope, client, &resolved);
         }
         client.transaction = Some(transaction);
     }

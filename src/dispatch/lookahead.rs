@@ -2,10 +2,11 @@
 
 use arrayvec::ArrayVec;
 
-use super::spec::{Command, Prefetch};
-use crate::keyspace::{Key, Keyspace};
+use super::spec::{Prefetch, Resolved};
+use crate::keyspace::Keyspace;
 use crate::resp::{Args, BATCH};
-use crate::types::Value;
+use crate::table::Hash;
+use crate::types::{Value, ValueRef};
 
 /// Fewer commands have too little to overlap.
 const WORTHWHILE: usize = 4;
@@ -16,17 +17,25 @@ const KEYS_PER_COMMAND: usize = 3;
 
 #[derive(Default)]
 struct Group<'a> {
-    keys: ArrayVec<Key<'a>, KEYS>,
+    keys: ArrayVec<Hash, KEYS>,
     /// Each request that reads inside a value, with the number of its key.
     targets: ArrayVec<(usize, Prefetch, &'a Args<'a>), BATCH>,
 }
 
-impl<'a> Group<'a> {
+/// A request on its way into a value.
+struct Probe<'a> {
+    prefetch: Prefetch,
+    state: u64,
+    request: &'a Args<'a>,
+    value: ValueRef<'a>,
+    goes_on: bool,
+}
+
+impl Group<'_> {
     /// Returns the key's number. Neighbouring requests often share theirs.
     #[inline(always)]
-    fn add_key(&mut self, keyspace: &Keyspace, db: usize, name: &'a [u8]) -> usize {
-        let key = Key::new(name);
-        if self.keys.last().is_none_or(|last| last.hash != key.hash) {
+    fn add_key(&mut self, keyspace: &Keyspace, db: usize, key: Hash) -> usize {
+        if self.keys.last() != Some(&key) {
             if self.keys.is_full() {
                 self.fetch(keyspace, db);
             }
@@ -41,20 +50,28 @@ impl<'a> Group<'a> {
             values.iter().flatten().copied().for_each(Value::prefetch);
             let mut probes = ArrayVec::<_, BATCH>::new();
             for &(key, prefetch, request) in &self.targets {
-                let mut state = 0;
                 if let Some(value) = values[key]
                     && !matches!(value, Value::Packed(..))
-                    && prefetch(0, &mut state, *request, value.view())
                 {
-                    probes.push((prefetch, state, request, value.view()));
+                    probes.push(Probe {
+                        prefetch,
+                        state: 0,
+                        request,
+                        value: value.view(),
+                        goes_on: true,
+                    });
                 }
             }
-            let mut step = 0;
-            while !probes.is_empty() {
-                step += 1;
-                probes.retain(|(prefetch, state, request, value)| {
-                    prefetch(step, state, **request, *value)
-                });
+            for step in 0.. {
+                let mut any_goes_on = false;
+                for probe in probes.iter_mut().filter(|probe| probe.goes_on) {
+                    probe.goes_on =
+                        (probe.prefetch)(step, &mut probe.state, *probe.request, probe.value);
+                    any_goes_on |= probe.goes_on;
+                }
+                if !any_goes_on {
+                    break;
+                }
             }
         });
         self.keys.clear();
@@ -63,24 +80,28 @@ impl<'a> Group<'a> {
 }
 
 #[inline]
-pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Command>, Args)]) {
+pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &[Resolved]) {
     if batch.len() >= WORTHWHILE {
         prefetch_all(keyspace, db, batch);
     }
 }
 
-fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[(Option<&'static Command>, Args)]) {
+fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[Resolved]) {
     let mut group = Group::default();
-    for (command, request) in batch {
-        let Some(command) = command else { continue };
-        if let Some(prefetch) = command.prefetch
-            && let Some(name) = request.get(1)
-        {
-            let key = group.add_key(keyspace, db, name);
-            group.targets.push((key, prefetch, request));
+    for Resolved {
+        command,
+        request,
+        hash,
+    } in batch
+    {
+        if let Some(hash) = *hash {
+            let key = group.add_key(keyspace, db, hash);
+            if let Some(prefetch) = command.prefetch {
+                group.targets.push((key, prefetch, request));
+            }
         } else if let Some(keys) = command.keys.first() {
             for name in keys.of(*request).take(KEYS_PER_COMMAND) {
-                group.add_key(keyspace, db, name);
+                group.add_key(keyspace, db, Hash::of_bytes(name));
             }
         }
     }

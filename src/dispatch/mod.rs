@@ -1,10 +1,12 @@
 //! From a parsed request to its reply.
 //!
-//! A `session` finds the request's `spec` in the `catalog`, passes it through `admission`, locks its
-//! keys, and has `execute` run its handler. The rows and handlers themselves are in `commands`.
+//! A `session` finds each request's `spec` in the `catalog`. Its `batch` passes the request through
+//! `admission`, locks its keys, and has `execute` run its handler. The rows and handlers themselves
+//! are in `commands`.
 
 pub mod admission;
 pub mod args;
+mod batch;
 pub mod call;
 pub mod catalog;
 pub mod client_state;
@@ -14,6 +16,7 @@ pub mod interruption;
 pub mod key_spec;
 pub mod locking;
 mod lookahead;
+mod names;
 mod observe;
 pub mod permission;
 pub mod replay;

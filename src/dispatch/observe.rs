@@ -45,10 +45,6 @@ fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<
     })
 }
 
-fn key_names<'a>(command: &Command, request: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
-    command.keys.iter().flat_map(move |keys| keys.of(request))
-}
-
 fn is_monitored(client: &ClientState, command: &Command) -> bool {
     client.conditions.contains(Condition::MONITORED) && !command.is(Flags::ADMIN)
 }
@@ -70,11 +66,11 @@ pub fn before(client: &ClientState, command: &Command, request: Args, keys: &mut
         });
     // This cannot wait until afterwards, since a heavy read gives up its locks early.
     if may_cache && command.is(Flags::READONLY) && !command.is(Flags::RUNS_SCRIPT) {
-        for name in key_names(command, request) {
+        for name in command.key_names(request) {
             keys.expire_if_due(Key::new(name));
         }
         client.node.announce_changes(keys, &client.config);
-        for name in key_names(command, request) {
+        for name in command.key_names(request) {
             client.node.tracking.remember(
                 name,
                 client.handle.id,
@@ -112,7 +108,7 @@ pub fn after(
             + request
                 .map(|word| header(word.len()) + word.len() + 2)
                 .sum::<usize>();
-        let names: Vec<_> = key_names(command, request).collect();
+        let names: Vec<_> = command.key_names(request).collect();
         hotkeys.add(
             &names,
             Cost {
@@ -144,19 +140,16 @@ fn tell_monitors(client: &ClientState, command: &Command, request: Args, db: usi
         .tell_monitors(&line, client.config.client_output_buffer_limit.pubsub.hard);
 }
 
+/// For a command that took the client's `notable_nanoseconds` or more.
 #[inline(never)]
 pub fn note_duration(client: &ClientState, command: &Command, request: Args, nanoseconds: u64) {
+    /// The least that the latency monitor can be set to.
+    const MILLISECOND: u64 = 1000;
     if nanoseconds >= QUICK {
         client.stats.count_duration(command.id, nanoseconds);
     }
-    if nanoseconds
-        >= client
-            .config
-            .slowlog_log_slower_than
-            .cast_unsigned()
-            .min(1000)
-            * 1000
-    {
+    let slow = client.config.slowlog_log_slower_than.cast_unsigned();
+    if nanoseconds >= slow.min(MILLISECOND) * 1000 {
         note_slow(client, command, request, nanoseconds);
     }
 }

@@ -10,7 +10,7 @@ use super::client_state::{ClientState, Nesting, Origin};
 use super::error::echo;
 use super::execute::invoke;
 use super::locking::add_to_scope;
-use super::spec::{Command, Flags};
+use super::spec::{Command, Flags, Resolved};
 use super::table::CommandTable;
 use crate::clients::ClientHandle;
 use crate::keyspace::{Expired, Key, KeyContext, LockedKeys, Scope};
@@ -160,7 +160,11 @@ impl Replayer {
         scope.may_unlock = commands.len() == 1;
         for (command, request) in commands.iter().zip(transaction.clone()) {
             match command {
-                Some(command) => add_to_scope(&mut scope, &mut self.client, command, request),
+                Some(command) => add_to_scope(
+                    &mut scope,
+                    &mut self.client,
+                    &Resolved::new(command, request),
+                ),
                 None if may_skip => request.after(1).for_each(|word| scope.add(Key::new(word))),
                 None => return Err(ReplayError::Unsupported(name_of(request))),
             }
@@ -183,8 +187,14 @@ impl Replayer {
                     Some(command) if may_skip && lacks_source(keys, command, request) => {
                         Err("its source is missing".into())
                     }
-                    Some(command) => invoke(handlers, command, request, keys, reply, client)
-                        .map_err(|error| error.to_string()),
+                    Some(command) => invoke(
+                        handlers,
+                        &Resolved::new(command, request),
+                        keys,
+                        reply,
+                        client,
+                    )
+                    .map_err(|error| error.to_string()),
                     None => Err("it is not supported".into()),
                 };
                 reply.reset(reply.protocol);

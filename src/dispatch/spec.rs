@@ -3,6 +3,7 @@
 use super::key_spec::Keys;
 pub use crate::acl::Categories;
 use crate::resp::Args;
+use crate::table::{Hash, Key};
 use crate::types::ValueRef;
 
 bitflags::bitflags! {
@@ -53,6 +54,8 @@ bitflags::bitflags! {
         const KEY_PATTERNS = 1 << 29;
         /// Its first argument is the name of a function.
         const RUNS_FUNCTION = 1 << 30;
+        /// Its first argument is a key, and is all that it locks. The table works this out.
+        const ONE_KEY = 1 << 32;
     }
 }
 
@@ -60,6 +63,12 @@ impl Flags {
     pub const SHOWN: Self = Self::from_bits_retain(Self::LOCKS_ALL.bits() - 1).union(Self::ASKING);
     pub const JOURNALS: Self = Self::WRITE.union(Self::MAY_WRITE);
     pub const LOCKS_TO_WRITE: Self = Self::JOURNALS.union(Self::BARRIER);
+    /// With any of these, the key specifications do not tell all that it locks.
+    pub const LOCKS_MORE: Self = Self::LOCKS_ALL
+        .union(Self::VISITS_SHARDS)
+        .union(Self::UNWATCHES)
+        .union(Self::RUNS_COMMANDS)
+        .union(Self::KEY_PATTERNS);
     pub const RUNS_SCRIPT: Self = Self::RUNS_SOURCE
         .union(Self::RUNS_SHA)
         .union(Self::RUNS_FUNCTION);
@@ -104,6 +113,11 @@ impl Command {
         } else {
             words == self.arity as usize
         }
+    }
+
+    #[inline]
+    pub fn key_names<'a>(&self, request: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.keys.iter().flat_map(move |keys| keys.of(request))
     }
 
     /// The name as a user types it.
@@ -168,5 +182,37 @@ impl Group {
             name,
             categories,
         }
+    }
+}
+
+/// A request with its row.
+#[derive(Clone, Copy)]
+pub struct Resolved<'a> {
+    pub command: &'static Command,
+    pub request: Args<'a>,
+    /// That of the key, if the row has just one.
+    pub hash: Option<Hash>,
+}
+
+impl<'a> Resolved<'a> {
+    #[inline(always)]
+    pub fn new(command: &'static Command, request: Args<'a>) -> Self {
+        let hash = match request.get(1) {
+            Some(name) if command.is(Flags::ONE_KEY) => Some(Hash::of_bytes(name)),
+            _ => None,
+        };
+        Self {
+            command,
+            request,
+            hash,
+        }
+    }
+
+    #[inline(always)]
+    pub fn only_key(&self) -> Option<Key<'a>> {
+        Some(Key {
+            hash: self.hash?,
+            name: self.request.get(1)?,
+        })
     }
 }

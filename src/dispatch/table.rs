@@ -2,7 +2,8 @@
 
 use super::call::Handler;
 use super::catalog::{Catalog, UnknownRename};
-use super::spec::{Command, Group};
+use super::key_spec::{Extent, Keys};
+use super::spec::{Command, Flags, Group};
 use super::unsupported::left_out_names;
 use crate::acl::Vocabulary;
 
@@ -24,6 +25,24 @@ pub struct CommandTable {
     pub handlers: Vec<Handler>,
 }
 
+/// A row's flags, with those that follow from the rest of it.
+fn flags_of(command: &Command) -> Flags {
+    let has_one_key = matches!(
+        command.keys,
+        [Keys {
+            start: 1,
+            extent: Extent::Fixed(1),
+            ..
+        }]
+    );
+    let mut flags = command.flags;
+    flags.set(
+        Flags::ONE_KEY,
+        has_one_key && !command.is(Flags::LOCKS_MORE),
+    );
+    flags
+}
+
 impl CommandTable {
     pub fn new(
         families: &[Family],
@@ -37,6 +56,7 @@ impl CommandTable {
                     id: specs.len(),
                     name_words: row.spec.name.split('|').count(),
                     group: family.group,
+                    flags: flags_of(&row.spec),
                     ..row.spec
                 });
                 handlers.push(row.handler);

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::spec::{Command, Flags};
+use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, LockedKeys, Scope, Watch};
-use crate::resp::{Args, OwnedArgs};
+use crate::resp::OwnedArgs;
+use crate::table::Hash;
 
 /// A longer queue is freed after use instead of kept for the next transaction.
 const KEPT_COMMANDS: usize = 64;
 
 #[derive(Default)]
 pub struct Transaction {
-    /// Each command, with its number of words.
-    commands: Vec<(&'static Command, usize)>,
+    /// Each command, with its number of words and the hash of its only key.
+    commands: Vec<(&'static Command, usize, Option<Hash>)>,
     words: OwnedArgs,
     pub flags: Flags,
     /// Whether some command in it needs current data.
@@ -22,20 +23,25 @@ pub struct Transaction {
 
 impl Transaction {
     #[inline]
-    pub fn push(&mut self, command: &'static Command, flags: Flags, request: Args) {
-        self.commands.push((command, request.len()));
-        request.for_each(|word| self.words.push(word));
+    pub fn push(&mut self, resolved: &Resolved, flags: Flags) {
+        self.commands
+            .push((resolved.command, resolved.request.len(), resolved.hash));
+        self.words.append(resolved.request);
         self.flags |= flags;
         self.needs_data |= !flags.contains(Flags::LOADING | Flags::STALE);
     }
 
     #[inline]
-    pub fn queue(&self) -> impl ExactSizeIterator<Item = (&'static Command, Args<'_>)> {
+    pub fn queue(&self) -> impl ExactSizeIterator<Item = Resolved<'_>> {
         let mut rest = self.words.args();
-        self.commands.iter().map(move |&(command, len)| {
+        self.commands.iter().map(move |&(command, len, hash)| {
             let request = rest.first(len);
             rest = rest.after(len);
-            (command, request)
+            Resolved {
+                command,
+                request,
+                hash,
+            }
         })
     }
 

@@ -1,48 +1,99 @@
 //! What one transaction did, as commands that repeat it at any later time.
 
+use super::record;
 use crate::resp::encode_command;
 
 /// A larger buffer is freed after use instead of kept for the next transaction.
 const KEPT_CAPACITY: usize = 1024;
 
-#[derive(Clone, Default)]
-pub(super) struct Commands {
-    bytes: Vec<u8>,
+/// What a reader has to know of some commands without parsing them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outline {
     count: usize,
     first_db: usize,
     last_db: usize,
+}
+
+#[derive(Clone, Default)]
+struct CommandBuffer {
+    bytes: Vec<u8>,
+    outline: Outline,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Commands<'a> {
+    pub bytes: &'a [u8],
+    pub outline: Outline,
+}
+
+/// One transaction, as each reader of the journal gets it.
+pub(super) struct Transaction<'a> {
+    /// Unless there is no log, or it changes no data.
+    pub for_log: Option<Commands<'a>>,
+    pub for_replicas: Commands<'a>,
+    /// Whether any kind of replica can follow those.
+    pub is_portable: bool,
+}
+
+impl Transaction<'_> {
+    #[inline]
+    pub fn record_len(&self) -> Option<u64> {
+        self.for_log
+            .map(|commands| (record::HEADER + commands.bytes.len()) as u64)
+    }
 }
 
 fn select(out: &mut Vec<u8>, db: usize) {
     encode_command(out, ["SELECT", itoa::Buffer::new().format(db)]);
 }
 
-impl Commands {
+impl CommandBuffer {
     #[inline]
     fn push<T: AsRef<[u8]>>(&mut self, db: usize, words: impl ExactSizeIterator<Item = T>) {
-        if self.count == 0 {
-            self.first_db = db;
-        } else if db != self.last_db {
+        let outline = &mut self.outline;
+        if outline.count == 0 {
+            outline.first_db = db;
+        } else if db != outline.last_db {
             select(&mut self.bytes, db);
         }
         encode_command(&mut self.bytes, words);
-        self.last_db = db;
-        self.count += 1;
+        outline.last_db = db;
+        outline.count += 1;
+    }
+
+    #[inline]
+    fn commands(&self) -> Commands<'_> {
+        Commands {
+            bytes: &self.bytes,
+            outline: self.outline,
+        }
+    }
+}
+
+impl Commands<'_> {
+    #[inline]
+    pub fn record(&self, log: &mut Vec<u8>) {
+        record::append(log, self.outline.first_db, self.bytes);
     }
 
     /// Hands `sink` the transaction, for a reader that is in database `selected`.
     #[inline]
     pub fn emit(&self, selected: &mut Option<usize>, mut sink: impl FnMut(&[u8])) {
-        if selected.replace(self.last_db) != Some(self.first_db) {
+        let Outline {
+            count,
+            first_db,
+            last_db,
+        } = self.outline;
+        if selected.replace(last_db) != Some(first_db) {
             let mut bytes = Vec::new();
-            select(&mut bytes, self.first_db);
+            select(&mut bytes, first_db);
             sink(&bytes);
         }
-        if self.count == 1 {
-            return sink(&self.bytes);
+        if count == 1 {
+            return sink(self.bytes);
         }
         sink(b"*1\r\n$5\r\nMULTI\r\n");
-        sink(&self.bytes);
+        sink(self.bytes);
         sink(b"*1\r\n$4\r\nEXEC\r\n");
     }
 }
@@ -50,9 +101,9 @@ impl Commands {
 #[derive(Default)]
 pub struct Effects {
     /// For the log, and for replicas that are all Tallybit.
-    native: Commands,
+    native: CommandBuffer,
     /// For any Redis or Valkey, from the first command that it would not know.
-    portable: Option<Commands>,
+    portable: Option<CommandBuffer>,
     /// Whether there is such a command, and no portable form was made of it.
     is_native_only: bool,
     messages: usize,
@@ -61,11 +112,7 @@ pub struct Effects {
 impl Effects {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.native.count == 0
-    }
-
-    pub(super) fn changes_data(&self) -> bool {
-        self.native.count > self.messages
+        self.native.outline.count == 0
     }
 
     /// A command that every server knows.
@@ -111,24 +158,30 @@ impl Effects {
         self.messages += 1;
     }
 
-    /// The commands for the replication stream, and whether any server can follow them.
+    /// Whether the log and the replicas get the same commands.
     #[inline]
-    pub(super) fn for_replicas(&self) -> (&Commands, bool) {
-        match &self.portable {
-            Some(portable) if !self.is_native_only => (portable, true),
-            _ => (&self.native, !self.is_native_only),
-        }
+    pub(super) fn has_one_form(&self) -> bool {
+        self.portable.is_none()
     }
 
     #[inline]
-    pub(super) fn record(&self, log: &mut Vec<u8>) {
-        super::record::append(log, self.native.first_db, &self.native.bytes);
+    pub(super) fn transaction(&self, has_log: bool) -> Transaction<'_> {
+        let changes_data = self.native.outline.count > self.messages;
+        let for_replicas = match &self.portable {
+            Some(portable) if !self.is_native_only => portable,
+            _ => &self.native,
+        };
+        Transaction {
+            for_log: (has_log && changes_data).then(|| self.native.commands()),
+            for_replicas: for_replicas.commands(),
+            is_portable: !self.is_native_only,
+        }
     }
 
     pub(super) fn clear(&mut self) {
         self.native.bytes.clear();
         self.native.bytes.shrink_to(KEPT_CAPACITY);
-        self.native.count = 0;
+        self.native.outline.count = 0;
         self.portable = None;
         self.is_native_only = false;
         self.messages = 0;

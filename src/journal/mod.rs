@@ -1,6 +1,6 @@
 //! The one ordered stream of writes, which feeds the append-only log and the replicas.
 //!
-//! Commands append to it while they hold their shards, so its order is the order of effect. It
+//! Commands take their place in it while they hold their shards, so its order is the order of effect. It
 //! holds effects, as commands, and a transaction enters whole. The replication stream keeps to
 //! what Redis and Valkey know only while one of them follows it.
 //! While nothing reads it, it costs a write one relaxed load.
@@ -10,18 +10,22 @@ mod effects;
 mod history;
 pub mod record;
 mod renames;
+mod staging;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 pub use effects::Effects;
 pub use history::{History, random_id};
 
+use crate::memory::STRIPES;
 use backlog::Backlog;
+use effects::Transaction;
 use renames::Renames;
+use staging::{Buffer, MOST_STAGED, Staging};
 
 /// A point in the journal, as each of its readers counts.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -36,7 +40,8 @@ pub struct Mark {
 pub struct Journal {
     /// Turned on only under all shard locks, so no command is journalled in part.
     active: AtomicBool,
-    logged: AtomicU64,
+    has_log: AtomicBool,
+    staging: Staging,
     inner: Mutex<Inner>,
     /// Every cursor of a replica that is not Tallybit has a clone.
     foreign: Arc<()>,
@@ -44,8 +49,14 @@ pub struct Journal {
     pub stream_grew: Notify,
 }
 
+/// Apart from the flags that every writer reads.
 #[derive(Default)]
+#[repr(align(128))]
 struct Inner {
+    /// For [`Staging::gather`].
+    spares: Option<Box<[Buffer; STRIPES]>>,
+    /// [`Mark::log`] at the end of what has been gathered.
+    logged: u64,
     /// The records that wait to be logged, while there is a log.
     log: Option<Vec<u8>>,
     history: History,
@@ -60,6 +71,26 @@ struct Inner {
 }
 
 impl Inner {
+    #[inline]
+    fn add(&mut self, transaction: &Transaction, has_foreign_replicas: bool) {
+        self.logged += transaction.record_len().unwrap_or(0);
+        if let Some(log) = &mut self.log
+            && let Some(commands) = transaction.for_log
+        {
+            commands.record(log);
+        }
+        if self.backlog.is_none() || self.relays {
+            return;
+        }
+        let mut selected = self.stream_db;
+        transaction.for_replicas.emit(&mut selected, |bytes| {
+            self.append(bytes, has_foreign_replicas)
+        });
+        self.stream_db = selected;
+        if !transaction.is_portable {
+            self.portable_from = self.history.offset;
+        }
+    }
     /// Adds whole commands of this server's own to the stream.
     #[inline]
     fn append(&mut self, commands: &[u8], has_foreign_replicas: bool) {
@@ -105,9 +136,22 @@ impl Journal {
         self.active.load(Relaxed)
     }
 
-    fn change<R>(&self, change: impl FnOnce(&mut Inner) -> R) -> R {
+    /// The journal with every transaction so far in it.
+    fn lock(&self) -> MutexGuard<'_, Inner> {
         let mut inner = self.inner.lock();
+        let has_foreign_replicas = self.has_foreign_replicas();
+        let mut spares = inner.spares.take().unwrap_or_default();
+        self.staging.gather(&mut spares, |transaction| {
+            inner.add(transaction, has_foreign_replicas)
+        });
+        inner.spares = Some(spares);
+        inner
+    }
+
+    fn change<R>(&self, change: impl FnOnce(&mut Inner) -> R) -> R {
+        let mut inner = self.lock();
         let result = change(&mut inner);
+        self.has_log.store(inner.log.is_some(), Relaxed);
         self.active.store(
             inner.log.is_some() || (inner.backlog.is_some() && !inner.relays),
             Relaxed,
@@ -127,7 +171,7 @@ impl Journal {
     }
 
     pub fn set_renames(&self, renames: Vec<(String, String)>) {
-        self.inner.lock().renames = Renames(renames);
+        self.lock().renames = Renames(renames);
     }
 
     fn cursor(&self, offset: Arc<AtomicU64>, is_foreign: bool) -> Cursor {
@@ -137,46 +181,29 @@ impl Journal {
         }
     }
 
-    /// Appends one transaction, and empties `effects`.
-    pub fn commit(&self, effects: &mut Effects) -> Mark {
-        let inner = &mut *self.inner.lock();
-        if let Some(log) = &mut inner.log
-            && effects.changes_data()
-        {
-            let before = log.len();
-            effects.record(log);
-            self.logged
-                .store(self.logged() + (log.len() - before) as u64, Relaxed);
-        }
-        if inner.backlog.is_some() && !inner.relays {
-            let (commands, is_portable) = effects.for_replicas();
-            let mut selected = inner.stream_db;
-            commands.emit(&mut selected, |bytes| {
-                inner.append(bytes, self.has_foreign_replicas())
-            });
-            inner.stream_db = selected;
-            if !is_portable {
-                inner.portable_from = inner.history.offset;
-            }
+    /// Appends one transaction, and empties `effects`. A long one is copied only once.
+    pub fn commit(&self, effects: &mut Effects) {
+        let transaction = effects.transaction(self.has_log.load(Relaxed));
+        if !effects.has_one_form() || transaction.for_replicas.bytes.len() >= MOST_STAGED {
+            self.staging.count_logged(&transaction);
+            self.lock().add(&transaction, self.has_foreign_replicas());
+        } else if self.staging.add(&transaction) {
+            drop(self.lock());
         }
         effects.clear();
-        Mark {
-            log: self.logged(),
-            stream: inner.history.offset,
-        }
     }
 
     pub fn mark(&self) -> Mark {
-        let inner = self.inner.lock();
+        let inner = self.lock();
         Mark {
-            log: self.logged(),
+            log: inner.logged,
             stream: inner.history.offset,
         }
     }
 
     /// The bytes that it holds for the log, and for replicas.
     pub fn memory(&self) -> (usize, usize) {
-        let inner = self.inner.lock();
+        let inner = self.lock();
         (
             inner.log.as_ref().map_or(0, Vec::capacity),
             inner.backlog.as_ref().map_or(0, Backlog::memory),
@@ -186,7 +213,7 @@ impl Journal {
     /// [`Mark::log`] as of now.
     #[inline]
     pub fn logged(&self) -> u64 {
-        self.logged.load(Relaxed)
+        self.staging.logged()
     }
 
     pub fn set_logging(&self, on: bool) {
@@ -196,15 +223,15 @@ impl Journal {
     /// Swaps the empty `spare` for the records that wait to be logged, and returns the
     /// [`Mark::log`] at their end.
     pub fn take_log(&self, spare: &mut Vec<u8>) -> u64 {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         if let Some(log) = &mut inner.log {
             std::mem::swap(log, spare);
         }
-        self.logged()
+        inner.logged
     }
 
     pub fn history(&self) -> History {
-        self.inner.lock().history.clone()
+        self.lock().history.clone()
     }
 
     /// The offsets that the backlog holds, if there is one.
@@ -218,7 +245,7 @@ impl Journal {
 
     /// Sets how much the backlog always keeps, and how much for a slow replica.
     pub fn limit_backlog(&self, size: usize, replica_limit: usize) {
-        if let Some(backlog) = &mut self.inner.lock().backlog {
+        if let Some(backlog) = &mut self.lock().backlog {
             backlog.limit(size, replica_limit);
         }
     }
@@ -250,7 +277,7 @@ impl Journal {
         offset: u64,
         is_foreign: bool,
     ) -> Option<(Cursor, History)> {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         let backlog = inner.backlog.as_mut()?;
         let can_follow = (backlog.start()..=backlog.end()).contains(&offset)
             && inner.history.includes(id, offset)
@@ -265,7 +292,7 @@ impl Journal {
 
     /// Appends some of what the cursor has not read to `out`.
     pub fn read(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<(), StreamError> {
-        let inner = self.inner.lock();
+        let inner = self.lock();
         let bytes = inner
             .backlog
             .as_ref()
@@ -283,7 +310,7 @@ impl Journal {
     pub fn signal_replicas(&self, command: &[&str]) {
         let mut bytes = Vec::new();
         crate::resp::encode_command(&mut bytes, command);
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         if !inner.relays {
             inner.append(&bytes, self.has_foreign_replicas());
         }
@@ -293,7 +320,7 @@ impl Journal {
 
     /// Passes on bytes from the primary, after which its stream is in database `db`.
     pub fn relay(&self, bytes: &[u8], db: usize, is_portable: bool) {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         if inner.relays
             && let Some(backlog) = &mut inner.backlog
         {
@@ -313,7 +340,7 @@ impl Journal {
 
     /// Where to ask the primary to resume, and the stream's database there.
     pub fn resume_point(&self) -> Option<(History, usize)> {
-        let inner = self.inner.lock();
+        let inner = self.lock();
         inner
             .backlog
             .is_some()
@@ -336,7 +363,7 @@ impl Journal {
 
     /// Goes on under a new id, remembering the old one for replicas that still use it.
     pub fn rename_history(&self, id: String) {
-        self.inner.lock().history.rename(id);
+        self.lock().history.rename(id);
     }
 
     /// Becomes a primary. Call it under all shard locks.

@@ -132,7 +132,11 @@ impl LockedKeys<'_> {
             self.keyspace.timed_waiters.lock().remove(&waiter.arrival);
         }
         match std::mem::replace(&mut *waiter.progress.lock(), Progress::Ended) {
-            Progress::Served(reply) => Some(reply),
+            Progress::Served(reply) => {
+                // The writer that served it has journalled its effects by now.
+                self.pending.is_past_mark = true;
+                Some(reply)
+            }
             Progress::Waiting(_) | Progress::Ended => None,
         }
     }

@@ -96,6 +96,7 @@ impl LockedKeys<'_> {
     }
 
     /// Gives up the locks of a transaction that has been committed.
+    #[inline(always)]
     pub fn unlock(&mut self) {
         self.locks.release();
     }

@@ -5,7 +5,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::event::{ChangedKey, Notice};
 use super::usage::UsagePolicy;
 use crate::config::{EventClasses, Packing};
-use crate::journal::{Effects, Mark};
+use crate::journal::{Effects, Journal, Mark};
 use crate::memory::{Scratch, SharedBytes};
 
 /// What becomes of a key that is past its deadline.
@@ -35,14 +35,26 @@ pub struct ClientSettings {
     pub skips_lanes: bool,
 }
 
+/// How many keys reads have found, and not found.
+#[derive(Default)]
+pub struct Lookups {
+    pub hits: usize,
+    pub misses: usize,
+}
+
 #[derive(Default)]
 pub struct PendingEffects {
+    /// Those that the statistics do not have yet.
+    pub lookups: Lookups,
+    /// How many more of its reads take their shard for themselves without trying to share it.
+    pub(super) exclusive_reads: u8,
     pub notices: Vec<Notice>,
     pub changed_keys: Vec<ChangedKey>,
     /// How many times the client has changed a key.
     pub writes: u64,
-    /// The end of its latest write in the journal.
-    pub mark: Mark,
+    mark: Mark,
+    /// Whether it has written since that was read.
+    pub(super) is_past_mark: bool,
     /// What its latest heavy read took, which is not counted against `maxmemory`.
     pub scratch: Scratch,
     /// A place among the heavy commands, which it has waited for.
@@ -52,6 +64,17 @@ pub struct PendingEffects {
     pub(super) signalled: Vec<(usize, Vec<u8>)>,
     /// Where a value that lies beside its key is changed.
     pub(super) workspace: SharedBytes,
+}
+
+impl PendingEffects {
+    /// A point in the journal that is not before the end of its latest write.
+    #[inline]
+    pub fn mark(&mut self, journal: &Journal) -> Mark {
+        if std::mem::take(&mut self.is_past_mark) {
+            self.mark = journal.mark();
+        }
+        self.mark
+    }
 }
 
 #[derive(Default)]

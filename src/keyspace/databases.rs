@@ -5,7 +5,7 @@ use super::locks::Locks;
 use super::scope::SHARDS;
 use super::shard::{Counters, Shard};
 use super::{Dataset, Expired, Item, Key, LockedKeys, Obstacle};
-use crate::memory::drop_in_background;
+use crate::memory::{Access, drop_in_background};
 
 /// Expired keys that `RANDOMKEY` may draw before it gives up on chance.
 const RANDOM_TRIES: usize = 100;
@@ -50,8 +50,7 @@ impl Totals {
             }
         }
         self.changes += shard.changes;
-        self.counters.hits += shard.counters.hits;
-        self.counters.misses += shard.counters.misses;
+
         self.counters.expired += shard.counters.expired;
         self.counters.expired_parts += shard.counters.expired_parts;
         self.counters.evicted += shard.counters.evicted;
@@ -65,12 +64,12 @@ impl Totals {
 impl LockedKeys<'_> {
     /// Looks at a shard. A lone command locks it just for that, and a transaction has them all.
     fn visit<R>(&self, number: usize, look: impl FnOnce(&Shard) -> R) -> Result<R, Obstacle> {
-        if self.locks.shards != 0 {
-            return Ok(look(&self.locks.guards[self.locks.index_of(number)]));
+        if self.locks.held.readable() != 0 {
+            return Ok(look(self.locks.held.get(number)));
         }
         let mut locks = Locks::new(self.keyspace);
-        locks.take(1 << number, false)?;
-        Ok(look(&locks.guards[0]))
+        locks.take_one(number, Access::Shared, false)?;
+        Ok(look(locks.held.get(number)))
     }
 
     /// Looks at the current database's part in a shard, if it has one.
@@ -165,11 +164,7 @@ impl LockedKeys<'_> {
     }
 
     pub(super) fn all_shards(&self) -> impl Iterator<Item = &Shard> + Clone {
-        assert!(
-            self.locks.shards == u64::MAX,
-            "a command on a whole database must declare so in its table row"
-        );
-        self.locks.guards.iter().map(|guard| &**guard)
+        (0..SHARDS).map(|number| self.locks.held.get(number))
     }
 
     /// Spoils the watches, and marks the waiters, of the keys that exist in a database.
@@ -201,7 +196,8 @@ impl LockedKeys<'_> {
         let mut old = Vec::new();
         for db in only.map_or(self.dbs_in_use(), |db| db..db + 1) {
             self.signal_interested(db);
-            for shard in &mut self.locks.guards {
+            for number in 0..SHARDS {
+                let shard = self.locks.held.get_mut(number);
                 if let Some(part) = shard.dbs.get_mut(db).filter(|part| part.len() > 0) {
                     let part = std::mem::take(part);
                     shard.changes += part.len() as u64;
@@ -216,14 +212,15 @@ impl LockedKeys<'_> {
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
-        self.locks.guards[0].changes += 1;
+        self.locks.held.get_mut(0).changes += 1;
         self.pending.writes += 1;
         if a == b {
             return;
         }
         self.signal_interested(a);
         self.signal_interested(b);
-        for shard in &mut self.locks.guards {
+        for number in 0..SHARDS {
+            let shard = self.locks.held.get_mut(number);
             shard.db_mut(a.max(b));
             shard.dbs.swap(a, b);
         }
@@ -234,8 +231,8 @@ impl LockedKeys<'_> {
     /// Replaces all data. That is not journalled.
     pub fn install(&mut self, mut dataset: Dataset) {
         self.dbs_in_use().for_each(|db| self.signal_interested(db));
-        for (shard, loaded) in self.locks.guards.iter_mut().zip(&mut dataset.shards) {
-            std::mem::swap(&mut shard.dbs, &mut loaded.dbs);
+        for (number, loaded) in dataset.shards.iter_mut().enumerate() {
+            std::mem::swap(&mut self.locks.held.get_mut(number).dbs, &mut loaded.dbs);
         }
         self.dbs_in_use().for_each(|db| self.signal_interested(db));
         self.set_libraries(std::mem::take(&mut dataset.libraries));
@@ -243,7 +240,9 @@ impl LockedKeys<'_> {
     }
 
     pub fn reset_counters(&mut self) {
-        for shard in &mut self.locks.guards {
+        self.pending.lookups = Default::default();
+        for number in 0..SHARDS {
+            let shard = self.locks.held.get_mut(number);
             shard.counters = Counters::default();
         }
     }

@@ -1,10 +1,8 @@
 //! One shard's part of one database.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use crate::memory::SharedBytes;
 use crate::table::{Dict, Key, NewPayload, Payload, Place, Stored, fits_inline};
-use crate::types::{Type, Typed, Value, ValueRef, WrongType};
+use crate::types::{Type, Typed, Value, ValueRef, View, WrongType};
 
 /// A stored key.
 #[derive(Clone, Copy)]
@@ -48,15 +46,7 @@ impl<'a> Item<'a> {
 
     #[inline(always)]
     pub fn usage(self) -> u32 {
-        self.0.usage().load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub fn set_usage(self, usage: u32) {
-        // A store would take the cache line from threads that are reading the neighbouring keys.
-        if usage != self.usage() {
-            self.0.usage().store(usage, Relaxed);
-        }
+        self.0.usage()
     }
 
     pub fn memory(self) -> usize {
@@ -174,6 +164,12 @@ impl Db {
     }
 
     #[inline(always)]
+    pub fn get(&self, key: Key) -> Option<(Place, Item<'_>)> {
+        let (place, stored) = self.dict.get(key)?;
+        Some((place, Item(stored)))
+    }
+
+    #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
         self.sums.statistics[share.kind as usize] += share.statistic;
         self.sums.sizes[share.kind as usize][usize::from(share.size_class)] += 1;
@@ -215,8 +211,22 @@ impl Db {
         value: NewValue,
         deadline: Option<i64>,
     ) -> Option<Value> {
-        self.remove_share(Share::of(self.item(place).value()));
-        self.add_share(key, Share::of(value.view()));
+        let old = self.item(place);
+        let before = Share::of(old.value());
+        let after = Share::of(value.view());
+        let keeps_form =
+            !place.is_outside() && old.deadline() == deadline && before.kind == after.kind;
+        if before != after {
+            self.remove_share(before);
+            self.add_share(key, after);
+        }
+        if let NewValue::Packed(_, bytes) = value
+            && keeps_form
+            && fits_inline(key.name, bytes.len())
+        {
+            self.dict.set_inline(place, bytes);
+            return None;
+        }
         value.with_payload(key, |payload| {
             self.dict.replace(place, key.name, payload, deadline)
         })
@@ -232,30 +242,38 @@ impl Db {
         workspace: &mut SharedBytes,
         edit: impl FnOnce(&mut T) -> (R, bool),
     ) -> Result<R, WrongType> {
-        let item = self.item(place);
-        T::of(item.value())?;
-        let (mut value, is_inline) = if let Payload::Inline(_, bytes) = item.0.value() {
+        let before;
+        let after;
+        let result;
+        if place.is_outside() {
+            let stored = self.dict.outside_mut(place);
+            T::of(stored.view())?;
+            let mut value = T::try_from(std::mem::take(stored))?;
+            before = Share::of_typed(&value);
+            (result, _) = edit(&mut value);
+            after = Share::of_typed(&value);
+            // The place has held an empty value meanwhile, which owns nothing.
+            std::mem::forget(std::mem::replace(stored, value.into()));
+        } else {
+            let View::Packed(bytes) = T::of(self.item(place).value())? else {
+                unreachable!("an inline value is packed");
+            };
             workspace.splice(0..workspace.len(), bytes);
-            (
-                T::try_from(Value::Packed(T::TYPE, std::mem::take(workspace)))?,
-                true,
-            )
-        } else {
-            (T::try_from(std::mem::take(self.outside(place)))?, false)
-        };
-        let before = Share::of_typed(&value);
-        let (result, has_changed) = edit(&mut value);
-        let after = Share::of_typed(&value);
-        if !is_inline {
-            // The place holds an empty value meanwhile, which owns nothing.
-            std::mem::forget(std::mem::replace(self.outside(place), value.into()));
-        } else if has_changed {
-            self.write_back(key, place, value.into(), workspace);
-        } else {
-            if let Value::Packed(_, bytes) = value.into() {
-                *workspace = bytes;
+            let mut value = T::try_from(Value::Packed(T::TYPE, std::mem::take(workspace)))?;
+            before = Share::of_typed(&value);
+            let has_changed;
+            (result, has_changed) = edit(&mut value);
+            after = Share::of_typed(&value);
+            match value.into() {
+                Value::Packed(_, bytes) if !has_changed || fits_inline(key.name, bytes.len()) => {
+                    if has_changed {
+                        self.dict.set_inline(place, &bytes);
+                    }
+                    *workspace = bytes;
+                }
+                value if has_changed => self.move_outside(key, place, value),
+                _ => return Ok(result),
             }
-            return Ok(result);
         }
         if before != after {
             self.remove_share(before);
@@ -264,30 +282,10 @@ impl Db {
         Ok(result)
     }
 
-    #[inline(always)]
-    fn outside(&mut self, place: Place) -> &mut Value {
-        self.dict
-            .outside_mut(place)
-            .expect("the value is not inline")
-    }
-
-    fn write_back(&mut self, key: Key, place: Place, value: Value, workspace: &mut SharedBytes) {
+    #[cold]
+    fn move_outside(&mut self, key: Key, place: Place, value: Value) {
         let deadline = self.item(place).deadline();
-        match value {
-            Value::Packed(kind, bytes) if fits_inline(key.name, bytes.len()) => {
-                self.dict.replace(
-                    place,
-                    key.name,
-                    NewPayload::Bytes(kind as u8, &bytes),
-                    deadline,
-                );
-                *workspace = bytes;
-            }
-            value => {
-                _ = self
-                    .dict
-                    .replace(place, key.name, NewPayload::Outside(value), deadline)
-            }
-        }
+        self.dict
+            .replace(place, key.name, NewPayload::Outside(value), deadline);
     }
 }

@@ -29,7 +29,7 @@ impl Keyspace {
             if self.has_snapshots() || Instant::now() > stop {
                 return false;
             }
-            let Some(part) = keys.locks.guards[0].dbs.get_mut(cursor.db) else {
+            let Some(part) = keys.locks.held.get_mut(cursor.shard).dbs.get_mut(cursor.db) else {
                 cursor.shard += 1;
                 cursor.db = 0;
                 continue;

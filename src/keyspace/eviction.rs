@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::scope::SHARDS;
-use super::{Event, Item, Key, KeyContext, Keyspace, LockedKeys, Obstacle, Scope};
+use super::{Event, Item, Key, LockedKeys, Obstacle, Scope};
 use crate::config::Policy;
 
 /// Redis keeps its best candidates from one eviction to the next. Sampling more each time does
@@ -25,16 +25,16 @@ struct Sample {
     met_claim: bool,
 }
 
-impl Keyspace {
+impl LockedKeys<'_> {
     /// Evicts one key and frees it at once, or returns `false` if the policy allows none. It fails
-    /// if the only candidates are in use.
+    /// if the only candidates are in use. Either way, it is left without locks.
     pub fn evict_one(
-        &self,
+        &mut self,
         policy: Policy,
         samples: usize,
-        context: &mut KeyContext,
-        commit: impl FnOnce(&mut LockedKeys),
+        commit: impl FnOnce(&mut Self),
     ) -> Result<bool, Obstacle> {
+        let keyspace = self.keyspace;
         let wanted = match policy {
             Policy::NoEviction => return Ok(false),
             Policy::AllKeysRandom | Policy::VolatileRandom => 1,
@@ -42,20 +42,21 @@ impl Keyspace {
         };
         let mut sample = Sample::default();
         let mut obstacle = None;
-        let first = self.next_shard.load(Relaxed);
+        let first = keyspace.next_shard.load(Relaxed);
         for shard in first..first + SHARDS {
-            match self.lock(&mut Scope::of_shard(shard % SHARDS), context, false) {
-                Ok(keys) => keys.sample(policy, &mut sample),
+            match self.relock(Scope::of_shard(shard % SHARDS), false) {
+                Ok(()) => self.sample(shard % SHARDS, policy, &mut sample),
                 Err(met) => obstacle = Some(met),
             }
-            self.next_shard.store(shard + 1, Relaxed);
+            self.unlock();
+            keyspace.next_shard.store(shard + 1, Relaxed);
             if sample.seen >= wanted {
                 break;
             }
         }
         let Some(Candidate { db, name, .. }) = sample.best else {
             if sample.met_claim {
-                self.claims.check(&Scope::everything(true))?;
+                keyspace.claims.check(&Scope::everything(true))?;
             }
             return obstacle.map_or(Ok(sample.met_claim), Err);
         };
@@ -65,20 +66,20 @@ impl Keyspace {
             ..Scope::default()
         };
         scope.add(key);
-        let mut keys = self.lock(&mut scope, context, false)?;
-        let value = keys.in_db(db, |keys| {
+        if let Err(obstacle) = self.relock(scope, false) {
+            self.unlock();
+            return Err(obstacle);
+        }
+        let value = self.in_db(db, |keys| {
             let place = keys.find(key)?;
             keys.shard_mut(key).counters.evicted += 1;
             keys.drop_key(key, place, Event::EVICTED)
         });
-        commit(&mut keys);
-        drop(keys);
+        commit(self);
+        self.unlock();
         drop(value);
         Ok(true)
     }
-}
-
-impl LockedKeys<'_> {
     fn eviction_score(&self, policy: Policy, item: Item) -> i64 {
         let usage_policy = self.settings.usage_policy;
         match (policy, usage_policy.frequency(item.usage(), self.now())) {
@@ -92,7 +93,7 @@ impl LockedKeys<'_> {
     }
 
     /// Samples each database in the one locked shard.
-    fn sample(&self, policy: Policy, sample: &mut Sample) {
+    fn sample(&self, shard: usize, policy: Policy, sample: &mut Sample) {
         let is_volatile = matches!(
             policy,
             Policy::VolatileTtl
@@ -101,7 +102,7 @@ impl LockedKeys<'_> {
                 | Policy::VolatileLfu
                 | Policy::VolatileRandom
         );
-        for (db, part) in self.locks.guards[0].dbs.iter().enumerate() {
+        for (db, part) in self.locks.held.get(shard).dbs.iter().enumerate() {
             let stored = if is_volatile {
                 part.dict.random_with_deadline()
             } else {

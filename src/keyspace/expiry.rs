@@ -33,9 +33,10 @@ impl Keyspace {
         let mut calm_shards = 0;
         while calm_shards < SHARDS && Instant::now() < stop {
             calm_shards += 1;
-            let mut scope = Scope::of_shard(self.next_shard.fetch_add(1, Relaxed) % SHARDS);
+            let shard = self.next_shard.fetch_add(1, Relaxed) % SHARDS;
+            let mut scope = Scope::of_shard(shard);
             if let Ok(mut keys) = self.lock(&mut scope, context, false) {
-                if keys.expire_batch() {
+                if keys.expire_batch(shard) {
                     calm_shards = 0;
                 }
                 commit(&mut keys);
@@ -46,11 +47,11 @@ impl Keyspace {
 
 impl LockedKeys<'_> {
     /// Returns whether more may be due in the one locked shard.
-    fn expire_batch(&mut self) -> bool {
+    fn expire_batch(&mut self, shard: usize) -> bool {
         let now = self.now();
         let mut has_more = false;
-        for db in 0..self.locks.guards[0].dbs.len() {
-            let due = self.locks.guards[0].dbs[db]
+        for db in 0..self.locks.held.get(shard).dbs.len() {
+            let due = self.locks.held.get_mut(shard).dbs[db]
                 .dict
                 .take_due(now, BATCH, |stored| due_at(Item(stored)));
             let mut is_held_up = false;
@@ -60,7 +61,7 @@ impl LockedKeys<'_> {
                 self.commit();
             }
             has_more |= !is_held_up
-                && self.locks.guards[0].dbs[db]
+                && self.locks.held.get(shard).dbs[db]
                     .dict
                     .soonest()
                     .is_some_and(|time| time < now);
@@ -96,7 +97,9 @@ impl LockedKeys<'_> {
     /// be left for later, so that the reader must overlook them itself.
     #[inline]
     pub fn expire_parts(&mut self, key: Key) -> bool {
-        self.db_mut(key).sums.with_expiring_parts == 0 || self.expire_some_parts(key, usize::MAX)
+        self.part(key)
+            .is_none_or(|part| part.sums.with_expiring_parts == 0)
+            || self.expire_some_parts(key, usize::MAX)
     }
 
     fn expire_some_parts(&mut self, key: Key, limit: usize) -> bool {

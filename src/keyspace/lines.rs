@@ -9,7 +9,8 @@ use tokio::sync::{Mutex, MutexGuard, Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::Keyspace;
 use super::claims::Barrier;
-use super::scope::{SHARDS, each_of};
+use super::scope::SHARDS;
+use crate::memory::each_of;
 
 /// The token's number among the locks.
 pub(super) const TOKEN: usize = SHARDS;
@@ -147,9 +148,9 @@ impl Keyspace {
         }
         let unlocked = line.unlocked.notified();
         let _parked = Parked::new(&self.lines, lock);
-        let is_locked = match self.shards.get(lock) {
-            Some(shard) => shard.0.is_locked(),
-            None => self.token.0.is_locked(),
+        let is_locked = match lock {
+            TOKEN => self.token.0.is_locked(),
+            shard => self.shards.is_locked(shard),
         };
         turn.is_patient = !is_locked || tokio::time::timeout(LOOK_UP_EVERY, unlocked).await.is_ok();
     }

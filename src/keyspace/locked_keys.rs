@@ -21,16 +21,19 @@ pub struct LockedKeys<'a> {
     /// Whether the command at work only reads. Its lookups then count as hits and misses.
     pub reading: bool,
     pub(super) spoils_watches: bool,
+    /// For a read that may be sharing its shard: where its one key is, if that exists.
+    pub(super) settled: Option<Option<Place>>,
 }
 
 impl<'a> LockedKeys<'a> {
-    /// It is of no use until [`Self::take_locks`].
+    /// It has no locks yet. It may serve one command after another.
     #[inline(always)]
     pub fn new(keyspace: &'a Keyspace, scope: &'a mut Scope, context: &'a mut KeyContext) -> Self {
         Self {
             keyspace,
             reading: !scope.writes,
             spoils_watches: true,
+            settled: None,
             scope,
             locks: Locks::new(keyspace),
             settings: &mut context.settings,
@@ -63,13 +66,18 @@ impl<'a> LockedKeys<'a> {
 
     #[inline(always)]
     pub(super) fn shard(&self, key: Key) -> &Shard {
-        &self.locks.guards[self.locks.index_of(shard_of(key.hash))]
+        self.locks.held.get(shard_of(key.hash))
     }
 
     #[inline(always)]
     pub(super) fn shard_mut(&mut self, key: Key) -> &mut Shard {
-        let index = self.locks.index_of(shard_of(key.hash));
-        &mut self.locks.guards[index]
+        self.locks.held.get_mut(shard_of(key.hash))
+    }
+
+    /// The key's part of the current database, if that has been used.
+    #[inline(always)]
+    pub(super) fn part(&self, key: Key) -> Option<&Db> {
+        self.shard(key).dbs.get(self.settings.db_index)
     }
 
     #[inline(always)]
@@ -84,15 +92,57 @@ impl<'a> LockedKeys<'a> {
     }
 
     /// Where a key is, unless it is missing or has expired.
-    #[inline(always)]
+    #[inline]
     pub(super) fn find(&mut self, key: Key) -> Option<Place> {
-        let now = self.now();
-        let (place, stored) = self.db_mut(key).dict.get(key)?;
-        if Item(stored).has_expired(now) && self.settings.expired != Expired::Kept {
+        if let Some(place) = self.settled {
+            return place;
+        }
+        self.search(key).map(|(place, _)| place)
+    }
+
+    /// The same, with its usage.
+    #[inline(always)]
+    fn search(&mut self, key: Key) -> Option<(Place, u32)> {
+        let (place, item) = self.part(key)?.get(key)?;
+        if item.has_expired(self.now()) && self.settings.expired != Expired::Kept {
             self.expire(key, place);
             return None;
         }
+        Some((place, item.usage()))
+    }
+
+    /// The same for a write, which counts as a use.
+    #[inline(always)]
+    pub(super) fn find_to_change(&mut self, key: Key) -> Option<Place> {
+        let (place, before) = self.search(key)?;
+        let usage = self
+            .settings
+            .usage_policy
+            .after_use(before, self.now(), true);
+        if usage != before {
+            self.db_mut(key).dict.set_usage(place, usage);
+        }
         Some(place)
+    }
+
+    /// The same for a read. As in Redis, that leaves no mark on a key that a snapshot shares.
+    #[inline(never)]
+    fn find_to_read(&mut self, key: Key) -> Option<Place> {
+        let (place, before) = self.search(key)?;
+        let usage = self
+            .settings
+            .usage_policy
+            .after_use(before, self.now(), false);
+        if usage != before && !self.settings.no_touch {
+            self.db_mut(key).dict.try_set_usage(place, usage);
+        }
+        Some(place)
+    }
+
+    pub fn set_usage(&mut self, key: Key, usage: u32) {
+        if let Some(place) = self.find(key) {
+            self.db_mut(key).dict.set_usage(place, usage);
+        }
     }
 
     /// Deletes a key if it has expired, as any look at it would.
@@ -110,22 +160,20 @@ impl<'a> LockedKeys<'a> {
 
     #[inline(always)]
     pub fn lookup(&mut self, key: Key) -> Option<Item<'_>> {
-        let place = self.find(key);
+        let place = match self.settled {
+            Some(place) => place,
+            None => self.find_to_read(key),
+        };
         self.count_lookup(key, place.is_some());
-        let item = self.item(key, place?);
-        if !self.settings.no_touch {
-            item.set_usage(
-                self.settings
-                    .usage_policy
-                    .after_use(item.usage(), self.now(), false),
-            );
-        }
-        Some(item)
+        Some(self.item(key, place?))
     }
 
     #[inline(always)]
     pub fn get<T: Typed>(&mut self, key: Key) -> Result<Option<View<'_, T::Large>>, WrongType> {
-        self.lookup(key).map(|item| T::of(item.value())).transpose()
+        match self.lookup(key) {
+            Some(item) => T::of(item.value()).map(Some),
+            None => Ok(None),
+        }
     }
 
     /// A clone of a key's value, to use beside another or without the locks.
@@ -139,17 +187,23 @@ impl<'a> LockedKeys<'a> {
     #[inline(always)]
     fn count_lookup(&mut self, key: Key, found: bool) {
         if self.reading && found {
-            self.shard_mut(key).counters.hits += 1;
+            self.pending.lookups.hits += 1;
         } else if self.reading {
-            self.shard_mut(key).counters.misses += 1;
+            self.pending.lookups.misses += 1;
             self.notify(Event::MISS, key);
         }
     }
 
-    #[inline]
-    pub fn notify(&mut self, Event(class, name): Event, key: Key) {
-        let classes = self.settings.event_classes;
-        if !classes.is_empty() && classes.has(class) {
+    #[inline(always)]
+    pub fn notify(&mut self, event: Event, key: Key) {
+        if !self.settings.event_classes.is_empty() {
+            self.add_notice(event, key);
+        }
+    }
+
+    #[inline(never)]
+    fn add_notice(&mut self, Event(class, name): Event, key: Key) {
+        if self.settings.event_classes.has(class) {
             self.pending.notices.push(Notice {
                 name,
                 db: self.settings.db_index,
@@ -169,7 +223,7 @@ impl<'a> LockedKeys<'a> {
 
     /// Shows `record` a key as it is stored, beside the place for the transaction's effects.
     pub fn record_with(&mut self, key: Key, record: impl FnOnce(&mut Effects, Option<Item>)) {
-        let shard = &self.locks.guards[self.locks.index_of(shard_of(key.hash))];
+        let shard = self.locks.held.get(shard_of(key.hash));
         let found = shard
             .dbs
             .get(self.settings.db_index)
@@ -229,7 +283,8 @@ impl<'a> LockedKeys<'a> {
     #[inline]
     pub fn commit_effects(&mut self) {
         if !self.pending.effects.is_empty() {
-            self.pending.mark = self.keyspace.journal.commit(&mut self.pending.effects);
+            self.keyspace.journal.commit(&mut self.pending.effects);
+            self.pending.is_past_mark = true;
         }
     }
 }

@@ -6,14 +6,14 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
+use parking_lot::MutexGuard;
 use tokio::task::block_in_place;
 
 use super::lines::{Obstacle, TOKEN};
-use super::scope::{Scope, each_of, shard_of};
+use super::scope::{SHARDS, Scope, shard_of};
 use super::shard::Shard;
 use super::{KeyContext, Keyspace, LockedKeys};
+use crate::memory::{Access, Held, each_of};
 use crate::system::unix_millis;
 use crate::table::Hash;
 
@@ -25,9 +25,7 @@ const PATIENT_WAIT: Duration = Duration::from_millis(2);
 
 pub(super) struct Locks<'a> {
     keyspace: &'a Keyspace,
-    pub shards: u64,
-    /// In the order of their numbers.
-    pub guards: SmallVec<[MutexGuard<'a, Shard>; 2]>,
+    pub held: Held<'a, Shard>,
     token: Option<MutexGuard<'a, ()>>,
     /// Whether some lock was not free at once.
     pub has_waited: bool,
@@ -38,73 +36,63 @@ impl<'a> Locks<'a> {
     pub fn new(keyspace: &'a Keyspace) -> Self {
         Self {
             keyspace,
-            shards: 0,
-            guards: SmallVec::new(),
+            held: keyspace.shards.holder(),
             token: None,
             has_waited: false,
         }
     }
 
-    #[inline(always)]
-    pub fn index_of(&self, shard: usize) -> usize {
-        let bit = 1 << shard;
-        if self.shards == bit {
-            return 0;
+    /// Takes a shard or the token, waiting so long for it.
+    fn try_take(&mut self, lock: usize, access: Access, wait: Option<Duration>) -> bool {
+        let token = &self.keyspace.token.0;
+        match (lock, wait) {
+            (TOKEN, None) => self.token = token.try_lock(),
+            (TOKEN, Some(wait)) => self.token = token.try_lock_for(wait),
+            (shard, None) => return self.held.try_add(shard, access),
+            (shard, Some(wait)) => return self.held.try_add_for(shard, access, wait),
         }
-        assert!(
-            self.shards & bit != 0,
-            "a command used a key that its table row does not declare"
-        );
-        (self.shards & (bit - 1)).count_ones() as usize
-    }
-
-    #[inline(always)]
-    fn acquire<T>(
-        &mut self,
-        mutex: &'a Mutex<T>,
-        number: usize,
-        is_patient: bool,
-    ) -> Result<MutexGuard<'a, T>, Obstacle> {
-        match mutex.try_lock() {
-            Some(guard) => Ok(guard),
-            None => self
-                .wait_briefly(mutex, number, is_patient)
-                .ok_or(Obstacle::Lock(number)),
-        }
+        self.token.is_some()
     }
 
     #[cold]
-    fn wait_briefly<T>(
+    fn wait_briefly(
         &mut self,
-        mutex: &'a Mutex<T>,
-        number: usize,
+        lock: usize,
+        access: Access,
         is_patient: bool,
-    ) -> Option<MutexGuard<'a, T>> {
+    ) -> Result<(), Obstacle> {
         for _ in 0..SPINS {
             std::hint::spin_loop();
-            if let Some(guard) = mutex.try_lock() {
-                return Some(guard);
+            if self.try_take(lock, access, None) {
+                return Ok(());
             }
         }
         self.has_waited = true;
-        if is_patient {
-            mutex.try_lock_for(PATIENT_WAIT)
-        } else if self.keyspace.lines.is_parked(number) {
-            None
-        } else {
-            mutex.try_lock_for(SHORT_WAIT)
+        let may_wait = is_patient || !self.keyspace.lines.is_parked(lock);
+        let wait = if is_patient { PATIENT_WAIT } else { SHORT_WAIT };
+        if may_wait && self.try_take(lock, access, Some(wait)) {
+            return Ok(());
         }
+        Err(Obstacle::Lock(lock))
+    }
+
+    #[inline(always)]
+    pub fn take_one(
+        &mut self,
+        shard: usize,
+        access: Access,
+        is_patient: bool,
+    ) -> Result<(), Obstacle> {
+        if self.held.try_add(shard, access) {
+            return Ok(());
+        }
+        self.wait_briefly(shard, access, is_patient)
     }
 
     /// Takes these shards, while it has none.
     #[inline(always)]
-    pub fn take(&mut self, shards: u64, is_patient: bool) -> Result<(), Obstacle> {
-        for number in each_of(shards) {
-            let guard = self.acquire(&self.keyspace.shards[number].0, number, is_patient)?;
-            self.guards.push(guard);
-            self.shards |= 1 << number;
-        }
-        Ok(())
+    fn take(&mut self, shards: u64, is_patient: bool) -> Result<(), Obstacle> {
+        each_of(shards).try_for_each(|shard| self.take_one(shard, Access::Exclusive, is_patient))
     }
 
     /// Takes these shards, while it has none, however long that takes.
@@ -117,29 +105,24 @@ impl<'a> Locks<'a> {
 
     /// Adds shards to those that it has, however long that takes.
     pub fn add(&mut self, shards: u64) {
-        for number in each_of(shards & !self.shards) {
+        for shard in each_of(shards & !self.held.readable()) {
             assert!(
                 self.token.is_some(),
                 "only the holder of the token may add locks"
             );
-            let shard = &self.keyspace.shards[number].0;
-            let guard = self
-                .acquire(shard, number, false)
-                .unwrap_or_else(|_| block_in_place(|| shard.lock()));
-            self.shards |= 1 << number;
-            self.guards.insert(self.index_of(number), guard);
+            if self.take_one(shard, Access::Exclusive, false).is_err() {
+                block_in_place(|| self.held.add(shard));
+            }
         }
     }
 
     #[inline(always)]
     pub fn release(&mut self) {
-        while let Some(guard) = self.guards.pop() {
-            drop(guard);
-        }
+        let shards = self.held.release();
         let had_token = self.token.take().is_some();
-        self.keyspace
-            .lines
-            .wake(std::mem::take(&mut self.shards), had_token);
+        if shards != 0 || had_token {
+            self.keyspace.lines.wake(shards, had_token);
+        }
     }
 
     /// Adds to a scope the keys that its keys' waiters would write to, and so on down the chain,
@@ -150,11 +133,10 @@ impl<'a> Locks<'a> {
         let mut next = 0;
         while let Some(&source) = scope.keys.get(next) {
             next += 1;
-            if self.shards & 1 << shard_of(source) == 0 {
+            if self.held.readable() & 1 << shard_of(source) == 0 {
                 continue;
             }
-            for destination in self.guards[self.index_of(shard_of(source))].destinations_of(source)
-            {
+            for destination in self.held.get(shard_of(source)).destinations_of(source) {
                 if known.insert(destination) {
                     scope.add_hash(destination);
                 }
@@ -164,16 +146,18 @@ impl<'a> Locks<'a> {
 
     #[inline(always)]
     fn take_scope(&mut self, scope: &mut Scope, is_patient: bool) -> Result<(), Obstacle> {
-        if scope.roams {
-            self.token = Some(self.acquire(&self.keyspace.token.0, TOKEN, is_patient)?);
+        if scope.roams && !self.try_take(TOKEN, Access::Exclusive, None) {
+            self.wait_briefly(TOKEN, Access::Exclusive, is_patient)?;
         }
         self.take(scope.shards, is_patient)?;
         if !scope.writes {
             return Ok(());
         }
-        while !scope.roams && self.guards.iter().any(|shard| shard.has_destinations()) {
+        while !scope.roams
+            && each_of(scope.shards).any(|shard| self.held.get(shard).has_destinations())
+        {
             self.add_destinations(scope);
-            if scope.shards == self.shards {
+            if scope.shards == self.held.readable() {
                 break;
             }
             self.release();
@@ -191,14 +175,41 @@ impl Drop for Locks<'_> {
 }
 
 impl LockedKeys<'_> {
-    /// The second half of [`Keyspace::lock`], for the one caller that cannot afford to move the result.
-    #[inline(always)]
+    /// Gives up what it has, and locks its scope, unless that would take more than a moment.
     pub fn take_locks(&mut self, is_patient: bool) -> Result<(), Obstacle> {
+        self.locks.release();
+        self.locks.has_waited = false;
+        self.settled = None;
+        self.reading = !self.scope.writes;
         self.locks.take_scope(self.scope, is_patient)?;
+        self.note_wait();
+        Ok(())
+    }
+
+    /// The same with another scope.
+    pub fn relock(&mut self, scope: Scope, is_patient: bool) -> Result<(), Obstacle> {
+        *self.scope = scope;
+        self.take_locks(is_patient)
+    }
+
+    /// The same for a command, whose scope `describe` fills in.
+    #[inline(always)]
+    pub fn lock_command(
+        &mut self,
+        is_patient: bool,
+        describe: impl FnOnce(&mut Scope),
+    ) -> Result<(), Obstacle> {
+        self.scope.reset(false);
+        describe(self.scope);
+        self.take_locks(is_patient)
+    }
+
+    /// Reads the time again if that may have moved on.
+    #[inline(always)]
+    pub(super) fn note_wait(&mut self) {
         if self.locks.has_waited {
             self.settings.now = unix_millis();
         }
-        Ok(())
     }
 }
 
@@ -254,16 +265,19 @@ impl Keyspace {
     fn block_on(&self, obstacle: &Obstacle) {
         block_in_place(|| match *obstacle {
             Obstacle::Lock(TOKEN) => drop(self.token.0.lock()),
-            Obstacle::Lock(shard) => drop(self.shards[shard].0.lock()),
+            Obstacle::Lock(shard) => Locks::new(self).held.add(shard),
             Obstacle::Claim { .. } | Obstacle::Lane(_) => std::thread::sleep(SHORT_WAIT),
         });
     }
 
     /// The count of changes since the start, unless a shard is busy for long.
     pub fn changes(&self) -> Option<u64> {
-        self.shards
-            .iter()
-            .map(|shard| Some(shard.0.try_lock_for(PATIENT_WAIT)?.changes))
+        (0..SHARDS)
+            .map(|shard| {
+                let mut locks = Locks::new(self);
+                let is_held = locks.held.try_add_for(shard, Access::Shared, PATIENT_WAIT);
+                is_held.then(|| locks.held.get(shard).changes)
+            })
             .sum()
     }
 }

@@ -14,6 +14,7 @@ mod event;
 mod eviction;
 mod expiry;
 mod lines;
+mod lock_one;
 mod locked_keys;
 mod locks;
 mod prefetch;
@@ -45,9 +46,10 @@ pub use usage::UsagePolicy;
 pub use writes::Ttl;
 
 use crate::journal::Journal;
+use crate::memory::LockSet;
 use claims::Claims;
 use lines::Lines;
-use scope::SHARDS;
+
 use shard::Shard;
 
 #[repr(align(128))]
@@ -55,7 +57,7 @@ use shard::Shard;
 struct Padded<T>(Mutex<T>);
 
 pub struct Keyspace {
-    shards: Box<[Padded<Shard>; SHARDS]>,
+    shards: LockSet<Shard>,
     /// The right to wait for a shard while holding others. With one holder at a time, no cycle of
     /// waits can form.
     token: Padded<()>,
@@ -78,7 +80,7 @@ impl Keyspace {
     /// `threads` is how many serve clients.
     pub fn new(threads: usize) -> Self {
         Self {
-            shards: Box::new(std::array::from_fn(|_| Padded::default())),
+            shards: LockSet::default(),
             token: Padded::default(),
             claims: Claims::default(),
             lines: Lines::new(threads),

@@ -2,18 +2,18 @@
 
 use arrayvec::ArrayVec;
 
-use super::scope::{SHARDS, shard_of};
-use super::shard::Shard;
-use super::{Key, Keyspace};
-use crate::memory::prefetch_to_write;
+use super::Keyspace;
+use super::locks::Locks;
+use super::scope::shard_of;
+use crate::memory::{Access, each_of};
+use crate::table::Hash;
 use crate::types::Value;
 
 impl Keyspace {
     /// Starts to bring the lock of a key to this core.
     #[inline(always)]
-    pub fn prefetch_lock(&self, key: Key) {
-        let shard = self.shards[shard_of(key.hash)].0.data_ptr();
-        prefetch_to_write(shard.wrapping_byte_add(std::mem::offset_of!(Shard, changes)));
+    pub fn prefetch_lock(&self, key: Hash) {
+        self.shards.prefetch(shard_of(key));
     }
 
     /// Fetches those keys that can be had without waiting, and shows `visit` the values that do not
@@ -22,38 +22,31 @@ impl Keyspace {
     pub fn try_prefetch<const N: usize>(
         &self,
         db: usize,
-        keys: &[Key],
+        keys: &[Hash],
         visit: impl FnOnce(&[Option<&Value>; N]),
     ) {
-        let mut guards = ArrayVec::<_, N>::new();
-        let mut guard_of = [u8::MAX; SHARDS];
-        let mut tried = 0u64;
-        for shard in keys.iter().map(|key| shard_of(key.hash)) {
-            if tried & 1 << shard == 0
-                && let Some(guard) = self.shards[shard].0.try_lock()
+        let mut locks = Locks::new(self);
+        for shard in each_of(keys.iter().fold(0, |set, &key| set | 1 << shard_of(key))) {
+            locks.held.try_add(shard, Access::Shared);
+        }
+        let held = &locks.held;
+        let mut probes = ArrayVec::<_, N>::new();
+        for (index, &key) in keys.iter().enumerate() {
+            if held.readable() >> shard_of(key) & 1 == 1
+                && let Some(part) = held.get(shard_of(key)).dbs.get(db)
+                && let Some(probe) = part.dict.probe(key)
             {
-                guard_of[shard] = guards.len() as u8;
-                guards.push(guard);
-            }
-            tried |= 1 << shard;
-        }
-        let mut found = ArrayVec::<_, N>::new();
-        for (index, key) in keys.iter().enumerate() {
-            let shard = guards.get(usize::from(guard_of[shard_of(key.hash)]));
-            if let Some(part) = shard.and_then(|shard| shard.dbs.get(db)) {
-                part.dict.prefetch_directory(key.hash);
-                found.push((index, &part.dict, key.hash));
+                probe.prefetch_place();
+                probes.push((index, probe));
             }
         }
-        for &(_, dict, hash) in &found {
-            dict.prefetch_bucket(hash);
+        for (_, probe) in &probes {
+            probe.prefetch_bucket();
         }
         let mut values = [None; N];
-        for (index, dict, hash) in found {
-            values[index] = dict.prefetch_record(hash);
+        for (index, probe) in &probes {
+            values[*index] = probe.prefetch_record();
         }
         visit(&values);
-        drop(guards);
-        self.lines.wake(tried, false);
     }
 }

@@ -5,21 +5,11 @@ use smallvec::SmallVec;
 use crate::table::{Hash, Key};
 
 /// A set of shards is then one word.
-pub const SHARDS: usize = u64::BITS as usize;
+pub const SHARDS: usize = crate::memory::LOCKS;
 
 #[inline(always)]
 pub fn shard_of(hash: Hash) -> usize {
     (hash.0 >> (u64::BITS - SHARDS.ilog2())) as usize
-}
-
-/// The numbers in a set of shards, rising.
-#[inline(always)]
-pub fn each_of(mut shards: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let number = shards.trailing_zeros() as usize;
-        shards &= shards.wrapping_sub(1);
-        (number < SHARDS).then_some(number)
-    })
 }
 
 #[derive(Default)]
@@ -48,13 +38,23 @@ impl Scope {
         self.roams = true;
     }
 
+    /// Starts again, as the scope of one command.
+    #[inline(always)]
+    pub fn reset(&mut self, writes: bool) {
+        self.shards = 0;
+        self.keys.clear();
+        self.roams = false;
+        self.writes = writes;
+        self.may_unlock = true;
+    }
+
     #[inline(always)]
     pub fn add(&mut self, key: Key) {
         self.add_hash(key.hash);
     }
 
     #[inline(always)]
-    pub(super) fn add_hash(&mut self, hash: Hash) {
+    pub fn add_hash(&mut self, hash: Hash) {
         self.shards |= 1 << shard_of(hash);
         self.keys.push(hash);
     }

@@ -11,8 +11,6 @@ use crate::table::Hash;
 /// Counted where the lock is already held, so that counting shares no cache line.
 #[derive(Clone, Copy, Default)]
 pub struct Counters {
-    pub hits: u64,
-    pub misses: u64,
     pub expired: u64,
     pub expired_parts: u64,
     pub evicted: u64,
@@ -54,16 +52,16 @@ impl Interest {
     }
 }
 
-/// The counts come last, beside the lock, so that a command writes to one cache line of its shard.
+/// What every command uses comes first, in the cache line of the lock.
 #[repr(C)]
 #[derive(Default)]
 pub struct Shard {
+    pub changes: u64,
     /// As many as have been used.
     pub dbs: Vec<Db>,
-    pub interests: HashMap<Vec<u8>, Interest>,
     /// For a key and another, how many waiters on the first would write to the second.
     destinations: BTreeMap<(Hash, Hash), usize>,
-    pub changes: u64,
+    pub interests: HashMap<Vec<u8>, Interest>,
     pub counters: Counters,
 }
 

@@ -3,13 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
+
 use super::db::NewValue;
 use super::scope::{SHARDS, shard_of};
 use super::shard::Shard;
 use super::{Item, Key, Keyspace, LockedKeys};
 use crate::journal::History;
-use crate::table::{Dict, Hash};
+use crate::table::{Dict, Hash, Probe};
 use crate::types::Value;
+
+/// Loaded keys are added this many at a time.
+const BATCH: usize = 24;
 
 /// The sources of the function libraries, which are saved and replicated with the keys.
 pub type Libraries = Vec<Arc<[u8]>>;
@@ -87,7 +92,7 @@ impl LockedKeys<'_> {
     /// Needs every shard.
     pub fn set_libraries(&mut self, libraries: Libraries) {
         *self.keyspace.libraries.lock() = libraries;
-        self.locks.guards[0].changes += 1;
+        self.locks.held.get_mut(0).changes += 1;
         self.pending.writes += 1;
     }
 
@@ -138,13 +143,9 @@ impl Dataset {
         deadline: Option<i64>,
         usage: u32,
     ) -> bool {
-        const BATCH: usize = 24;
         let start = self.names.len();
         self.names.extend_from_slice(key.name);
-        self.shards[shard_of(key.hash)]
-            .db_mut(db)
-            .dict
-            .prefetch_directory(key.hash);
+
         self.waiting.push(Arrival {
             db,
             name: start..self.names.len(),
@@ -158,20 +159,22 @@ impl Dataset {
 
     /// Adds the keys that wait. Returns `false` if one is already there.
     pub fn flush(&mut self) -> bool {
-        for fetch in [Dict::prefetch_bucket, Dict::prefetch_for_insert] {
-            for arrival in &self.waiting {
-                fetch(
-                    &self.shards[shard_of(arrival.hash)].dbs[arrival.db].dict,
-                    arrival.hash,
-                );
-            }
-        }
+        let probes = self.waiting.iter().filter_map(|arrival| {
+            let part = self.shards[shard_of(arrival.hash)].dbs.get(arrival.db)?;
+            part.dict.probe(arrival.hash)
+        });
+        let probes: ArrayVec<_, BATCH> = probes.collect();
+        probes.iter().for_each(Probe::prefetch_place);
+        probes.iter().for_each(Probe::prefetch_bucket);
+        probes
+            .into_iter()
+            .for_each(|probe| probe.prefetch_for_insert());
         for arrival in self.waiting.drain(..) {
             let key = Key {
                 name: &self.names[arrival.name],
                 hash: arrival.hash,
             };
-            let part = &mut self.shards[shard_of(key.hash)].dbs[arrival.db];
+            let part = self.shards[shard_of(key.hash)].db_mut(arrival.db);
             if part.dict.find(key).is_some() {
                 return false;
             }

@@ -71,21 +71,21 @@ impl UsagePolicy {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn after_use(self, usage: u32, now: i64, changed: bool) -> u32 {
         match self {
             Self::Changed if !changed => usage,
             Self::Used | Self::Changed => Self::at_time(now),
-            Self::Frequency { log_factor, .. } => {
-                let frequency = self.frequency(usage, now).unwrap_or(0);
-                let odds =
-                    u64::from(frequency.saturating_sub(FIRST_FREQUENCY)) * u64::from(log_factor);
-                Self::at_frequency(
-                    (frequency + u32::from(fastrand::u64(..=odds) == 0)).min(255),
-                    now,
-                )
-            }
+            Self::Frequency { log_factor, .. } => self.counted(usage, now, log_factor),
         }
+    }
+
+    #[inline(never)]
+    fn counted(self, usage: u32, now: i64, log_factor: u32) -> u32 {
+        let frequency = self.frequency(usage, now).unwrap_or(0);
+        let odds = u64::from(frequency.saturating_sub(FIRST_FREQUENCY)) * u64::from(log_factor);
+        let counts = fastrand::u64(..=odds) == 0;
+        Self::at_frequency((frequency + u32::from(counts)).min(255), now)
     }
 
     pub fn frequency(self, usage: u32, now: i64) -> Option<u32> {

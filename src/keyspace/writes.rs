@@ -53,27 +53,33 @@ fn is_void<T: Typed>(value: &T) -> bool {
 
 impl LockedKeys<'_> {
     /// Counts a change, spoils the key's watches, marks its waiters for service, and notifies.
-    #[inline]
+    #[inline(always)]
     pub(super) fn changed(&mut self, key: Key, changes: usize, event: Event) {
-        let db = self.settings.db_index;
-        let spoils_watches = self.spoils_watches;
         let shard = self.shard_mut(key);
         shard.changes += changes as u64;
-        if !shard.interests.is_empty()
-            && shard.interests.get(key.name).is_some_and(|interest| {
-                if spoils_watches {
-                    interest.signal(db)
-                } else {
-                    !interest.waiters.is_empty()
-                }
-            })
-        {
-            self.pending.signalled.push((db, key.name.to_vec()));
+        if !shard.interests.is_empty() {
+            self.signal(key);
         }
         if self.keyspace.lists_changes.load(Relaxed) {
             self.list_change(key, changes > 0);
         }
         self.notify(event, key);
+    }
+
+    #[inline(never)]
+    fn signal(&mut self, key: Key) {
+        let db = self.settings.db_index;
+        let Some(interest) = self.shard(key).interests.get(key.name) else {
+            return;
+        };
+        let is_awaited = if self.spoils_watches {
+            interest.signal(db)
+        } else {
+            !interest.waiters.is_empty()
+        };
+        if is_awaited {
+            self.pending.signalled.push((db, key.name.to_vec()));
+        }
     }
 
     #[cold]
@@ -85,20 +91,10 @@ impl LockedKeys<'_> {
     }
 
     /// A change that the command itself made, and that it therefore has to journal.
-    #[inline]
+    #[inline(always)]
     fn wrote(&mut self, key: Key, changes: usize, event: Event) {
         self.pending.writes += 1;
         self.changed(key, changes, event);
-    }
-
-    #[inline(always)]
-    fn touch(&mut self, key: Key, place: Place) {
-        let item = self.item(key, place);
-        item.set_usage(
-            self.settings
-                .usage_policy
-                .after_use(item.usage(), self.now(), true),
-        );
     }
 
     fn create(&mut self, key: Key, value: NewValue, deadline: Option<i64>) {
@@ -145,7 +141,7 @@ impl LockedKeys<'_> {
         event: Event,
         edit: impl FnOnce(&mut T, bool) -> Result<usize, E>,
     ) -> Result<Changes, E> {
-        let place = self.find(key);
+        let place = self.find_to_change(key);
         let apply = |value: &mut T| {
             let outcome = edit(value, place.is_some()).map(|count| Changes {
                 count,
@@ -155,9 +151,7 @@ impl LockedKeys<'_> {
             (outcome, has_changed)
         };
         let changes = if let Some(place) = place {
-            self.touch(key, place);
-            let index = self.locks.index_of(shard_of(key.hash));
-            let db = &mut self.locks.guards[index].dbs[self.settings.db_index];
+            let db = &mut self.locks.held.get_mut(shard_of(key.hash)).dbs[self.settings.db_index];
             db.edit(key, place, &mut self.pending.workspace, apply)??
         } else {
             let mut value = T::default();
@@ -196,11 +190,10 @@ impl LockedKeys<'_> {
     }
 
     fn put_new(&mut self, key: Key, value: NewValue, ttl: Ttl, event: Event) {
-        let Some(place) = self.find(key) else {
+        let Some(place) = self.find_to_change(key) else {
             self.create(key, value, ttl.applied_to(None));
             return self.wrote(key, 1, event);
         };
-        self.touch(key, place);
         let old = self.item(key, place);
         let deadline = ttl.applied_to(old.deadline());
         let changes_type = old.value().kind() != value.view().kind();

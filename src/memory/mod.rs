@@ -1,9 +1,9 @@
-//! Where memory comes from and how it goes back: the allocator, the pool of bitmap frames, and
-//! the thread that frees large values.
+//! Where memory comes from, how threads share it, and how it goes back.
 
 mod allocator;
-
 mod frames;
+mod lanes;
+mod lock_set;
 mod prefetch;
 mod reclaim;
 mod shared_vec;
@@ -13,6 +13,8 @@ pub use allocator::{
     lasting, own_stripe, purge, purge_allocator, start_background_purge, used,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
-pub use prefetch::{prefetch, prefetch_all, prefetch_to_write};
+pub use lanes::{LANES, Lanes, find_word, matching_lanes, sum_lanes};
+pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
+pub use prefetch::{prefetch, prefetch_all};
 pub use reclaim::{drop_in_background, reclaim_counts};
 pub use shared_vec::{SharedBytes, SharedVec};

@@ -221,6 +221,12 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
         unsafe { std::slice::from_raw_parts_mut(self.items(), self.len()) }
     }
 
+    /// The items, unless changing them would mean copying them.
+    #[inline(always)]
+    pub fn get_mut(&mut self) -> Option<&mut [T]> {
+        self.is_unique().then(|| self.make_mut())
+    }
+
     #[inline]
     pub fn push(&mut self, item: T) {
         let len = self.len();

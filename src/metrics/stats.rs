@@ -60,6 +60,8 @@ pub enum Total {
     DeniedKeys,
     DeniedChannels,
     Errors,
+    Hits,
+    Misses,
     FullSyncs,
     PartialSyncs,
     RefusedPartialSyncs,
@@ -81,6 +83,14 @@ impl ThreadStats {
             .get_or_init(|| Box::new(std::array::from_fn(|_| Counter::default())));
         ranges[range_of(nanoseconds)].add_own(1);
     }
+
+    #[inline(always)]
+    pub fn count_call(&self, command: usize, nanoseconds: u64) {
+        let counts = &self.commands[command];
+        counts[Count::Calls as usize].add_own(1);
+        counts[Count::Nanoseconds as usize].add_own(nanoseconds);
+    }
+
     #[inline]
     pub fn count(&self, command: usize, what: Count, count: u64) {
         self.commands[command][what as usize].add_own(count);

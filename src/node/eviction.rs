@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Condition, Node};
 use crate::config::{Config, Policy};
-use crate::keyspace::{KeyContext, Obstacle};
+use crate::keyspace::{LockedKeys, Obstacle};
 use crate::memory;
 
 /// Eviction past this is left to later commands and the background, unless they fall behind.
@@ -51,8 +51,8 @@ impl Node {
             && self.is_over(limit + limit / SNAPSHOT_MARGIN)
     }
 
-    /// Evicts keys for a moment, if too much memory is in use.
-    pub fn evict(&self, config: &Config, context: &mut KeyContext) -> EvictionResult {
+    /// Evicts keys for a moment, if too much memory is in use. `keys` then gives up its locks.
+    pub fn evict(&self, config: &Config, keys: &mut LockedKeys) -> EvictionResult {
         let limit = config.maxmemory.0;
         let is_reclaiming = limit > 0 && memory::reclaim_counts().0 > 0;
         if limit == 0 || !self.is_over(limit) {
@@ -80,11 +80,9 @@ impl Node {
                 return EvictionResult::InProgress;
             }
             let samples = config.maxmemory_samples as usize;
-            match self
-                .keyspace
-                .evict_one(config.maxmemory_policy, samples, context, |keys| {
-                    self.commit_and_notify(keys, config)
-                }) {
+            match keys.evict_one(config.maxmemory_policy, samples, |keys| {
+                self.commit_and_notify(keys, config)
+            }) {
                 Ok(true) => {}
                 Ok(false) => return EvictionResult::Full,
                 Err(obstacle) => return EvictionResult::Blocked(obstacle),

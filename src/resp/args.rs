@@ -100,6 +100,21 @@ impl OwnedArgs {
         });
     }
 
+    /// Adds several arguments in one copy, along with whatever lies between them.
+    #[inline]
+    pub fn append(&mut self, arguments: Args) {
+        let (Some(first), Some(last)) = (arguments.spans.first(), arguments.spans.last()) else {
+            return;
+        };
+        let base = self.buffer.len();
+        self.buffer
+            .extend_from_slice(&arguments.buffer[first.start..last.end]);
+        self.spans.extend(arguments.spans.iter().map(|span| Span {
+            start: span.start - first.start + base,
+            end: span.end - first.start + base,
+        }));
+    }
+
     pub fn args(&self) -> Args<'_> {
         Args {
             buffer: &self.buffer,

@@ -40,13 +40,19 @@ pub struct Reply {
     in_parts: usize,
 }
 
-#[inline]
+#[inline(always)]
 fn header(out: &mut Vec<u8>, kind: u8, number: usize) {
-    let digit = |value: usize| b'0' + value as u8;
     match number {
-        0..10 => out.extend_from_slice(&[kind, digit(number), b'\r', b'\n']),
-        10..100 => {
-            out.extend_from_slice(&[kind, digit(number / 10), digit(number % 10), b'\r', b'\n'])
+        0..10 => out.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']),
+        _ => long_header(out, kind, number),
+    }
+}
+
+#[inline(never)]
+fn long_header(out: &mut Vec<u8>, kind: u8, number: usize) {
+    match u8::try_from(number) {
+        Ok(number @ ..100) => {
+            out.extend_from_slice(&[kind, b'0' + number / 10, b'0' + number % 10, b'\r', b'\n'])
         }
         _ => line(out, kind, itoa::Buffer::new().format(number).as_bytes()),
     }

@@ -5,7 +5,7 @@ use super::cache::Sha;
 use super::context::{COUNTED, Context, Lua, Natives, Purpose, refusal};
 use super::convert::push_reply;
 use super::lent::Intent;
-use super::lua::{Host, Kind, LuaError, LuaResult};
+use super::lua::{Host, Kind, LuaError, LuaResult, Word};
 use crate::resp::{OwnedArgs, Protocol, REDIS_VERSION};
 use crate::text::{DoubleText, quoted};
 
@@ -81,21 +81,28 @@ fn read_request(lua: &mut Lua, request: &mut OwnedArgs) -> LuaResult<()> {
             "Please specify at least one argument for this redis lib call",
         ));
     }
-    for position in 1..=lua.top() {
-        match lua.kind(position) {
-            Kind::String => request.push(lua.text(position).unwrap_or_default()),
-            // Adding zero turns -0 into 0.
-            Kind::Number => request.push(&DoubleText::new(lua.number_argument(position)? + 0.0)),
-            _ => {
-                return Err(refusal(
-                    lua,
-                    "Lua redis lib command arguments must be strings or integers",
-                ));
-            }
-        }
-        lua.check_memory(request.memory() / 2)?;
+    if !copy_words(lua, request)? {
+        return Err(refusal(
+            lua,
+            "Lua redis lib command arguments must be strings or integers",
+        ));
     }
     Ok(())
+}
+
+/// Returns whether each value on the stack is a string or a number.
+#[inline(always)]
+fn copy_words(lua: &Lua, request: &mut OwnedArgs) -> LuaResult<bool> {
+    for word in lua.words() {
+        match word {
+            Word::Text(text) => request.push(text),
+            // Adding zero turns -0 into 0.
+            Word::Number(number) => request.push(&DoubleText::new(number + 0.0)),
+            Word::Other => return Ok(false),
+        }
+        lua.check_memory(request.used_memory() / 2)?;
+    }
+    Ok(true)
 }
 
 fn call(lua: &mut Lua) -> LuaResult {

@@ -136,16 +136,6 @@ fn write_result(lua: &mut Lua, reply: &mut Reply) -> Result<(), ScriptError> {
     Ok(())
 }
 
-#[inline]
-fn push_words(lua: &mut Lua, words: Args) {
-    lua.push_table(words.len());
-    let table = lua.top();
-    for (index, word) in (1..).zip(words) {
-        lua.push_text(word);
-        lua.set_index(table, index);
-    }
-}
-
 /// Calls the function that lies between the error handler and its arguments.
 #[inline]
 fn execute(
@@ -293,7 +283,7 @@ impl Engine {
             .zip([invocation.keys, invocation.arguments])
         {
             lua.push_kept(name);
-            push_words(lua, words);
+            lua.push_texts(words);
             _ = lua.set(3);
         }
         lua.pop(1);
@@ -320,8 +310,8 @@ impl Engine {
         lua.limit_memory(invocation.limits.memory);
         lua.push_kept(self.on_error);
         lua.push_kept(invocation.code.callback);
-        push_words(lua, invocation.keys);
-        push_words(lua, invocation.arguments);
+        lua.push_texts(invocation.keys);
+        lua.push_texts(invocation.arguments);
         let outcome = execute(
             lua,
             2,

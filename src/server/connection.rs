@@ -153,6 +153,7 @@ impl Connection {
                 }
                 Stop::NoInput | Stop::BackedUp => {
                     if self.session.commands() - commands_before >= PIPELINE {
+                        self.wire.give_back_input();
                         let_ready_tasks_run().await;
                     }
                     self.wire

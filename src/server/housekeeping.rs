@@ -7,7 +7,7 @@ use super::logging;
 use super::tidying::Tidier;
 use crate::clients::{Role, Signal};
 use crate::config::{Config, Fsync};
-use crate::keyspace::{KeyContext, Scope};
+use crate::keyspace::{KeyContext, LockedKeys, Scope};
 use crate::metrics::Total;
 use crate::node::{Condition, EvictionResult, Node, TICKS_PER_SECOND};
 use crate::replication::drop_stale_replicas;
@@ -84,9 +84,15 @@ fn change_due_keys(node: &Node, config: &Config, conditions: Condition, now: i64
         .serve_timed_waiters(&mut context, |keys| node.commit_and_notify(keys, config));
     let stop = Instant::now() + DELETING_TIME;
     while Instant::now() < stop
-        && matches!(node.evict(config, &mut context), EvictionResult::InProgress)
+        && matches!(
+            node.evict(
+                config,
+                &mut LockedKeys::new(&node.keyspace, &mut Scope::default(), &mut context)
+            ),
+            EvictionResult::InProgress
+        )
     {}
-    if context.pending.mark.stream > 0 {
+    if context.pending.mark(&node.keyspace.journal).stream > 0 {
         node.keyspace.journal.stream_grew.notify_waiters();
     }
 }

@@ -77,6 +77,14 @@ impl Wire {
         self.running_since = self.node.clock.raw();
     }
 
+    /// Lets the thread's next connection use the input buffer, unless something waits in it.
+    #[inline]
+    pub fn give_back_input(&mut self) {
+        if let Some(input) = self.input.take_if(|input| input.is_idle()) {
+            buffers::return_input(input);
+        }
+    }
+
     /// Sends what the socket takes now, and then lets other connections run. One of them may be on
     /// a thread that waits for this core, which the kernel would leave waiting for milliseconds.
     pub async fn take_turns(&mut self) {
@@ -167,9 +175,7 @@ impl Wire {
         let outcome = pin!(self.stream.read_buf(buffer)).poll(context);
         let count = match outcome {
             Poll::Pending => {
-                if let Some(input) = self.input.take_if(|input| input.is_idle()) {
-                    buffers::return_input(input);
-                }
+                self.give_back_input();
                 return false;
             }
             // A connection that was reset has ended like any other.

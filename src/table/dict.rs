@@ -1,14 +1,13 @@
 //! The hash table behind keys, the fields of a hash, and the text members of a set.
 
-use std::sync::atomic::AtomicU32;
-
 use smallvec::SmallVec;
 
-use super::bucket::{Bucket, NewPayload, Outside, Payload, Slot};
+use super::bucket::{Bucket, Slot};
 use super::directory::Directory;
 use super::hash::{Hash, Key};
 use super::linear;
-use crate::memory::SharedVec;
+use super::record::{NewPayload, Outside, Stored};
+use crate::memory::{SharedVec, prefetch};
 
 /// Records in a bucket, on average. With fewer, the buckets' own headers outweigh small keys.
 const LOAD: usize = 16;
@@ -20,6 +19,42 @@ type Gathered<'a, T> = SmallVec<[(&'a Bucket<T>, Slot); 4 * LOAD]>;
 pub struct Place {
     pub(super) bucket: u32,
     pub(super) slot: Slot,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn is_outside(self) -> bool {
+        self.slot.is_outside
+    }
+}
+
+/// The bucket of a key that is being fetched.
+pub struct Probe<'a, T>(&'a Bucket<T>, Hash);
+
+impl<'a, T: Outside> Probe<'a, T> {
+    /// The first of three steps, each of which reads what the one before fetched.
+    #[inline(always)]
+    pub fn prefetch_place(&self) {
+        prefetch(self.0);
+        prefetch(&raw const self.0.soonest);
+    }
+
+    #[inline(always)]
+    pub fn prefetch_bucket(&self) {
+        self.0.prefetch();
+    }
+
+    /// Returns what is probably the record's value, if that is outside.
+    #[inline(always)]
+    pub fn prefetch_record(&self) -> Option<&'a T> {
+        self.0.prefetch_record(self.1)
+    }
+
+    /// The third step for a key that is about to be added.
+    #[inline(always)]
+    pub fn prefetch_for_insert(&self) {
+        self.0.prefetch_end();
+    }
 }
 
 #[derive(Clone)]
@@ -92,57 +127,62 @@ impl<T: Outside> Dict<T> {
     #[inline(always)]
     pub fn get(&self, key: Key) -> Option<(Place, Stored<'_, T>)> {
         let index = self.bucket_of(key.hash)?;
-        let bucket = &self.buckets[index];
-        let slot = bucket.find(key)?;
-        Some((
-            Place {
-                bucket: index as u32,
-                slot,
-            },
-            Stored { bucket, slot },
-        ))
+        let (slot, stored) = self.buckets[index].find(key)?;
+        let bucket = index as u32;
+        Some((Place { bucket, slot }, stored))
     }
 
     #[inline(always)]
     pub fn at(&self, place: Place) -> Stored<'_, T> {
-        Stored {
-            bucket: &self.buckets[place.bucket as usize],
-            slot: place.slot,
+        self.buckets[place.bucket as usize].at(place.slot)
+    }
+
+    /// `None` if the table is empty.
+    #[inline(always)]
+    pub fn probe(&self, hash: Hash) -> Option<Probe<'_, T>> {
+        Some(Probe(&self.buckets[self.bucket_of(hash)?], hash))
+    }
+
+    /// Takes one of a [`Probe`]'s steps, counted from 0, and says whether another follows.
+    #[inline]
+    pub fn prefetch(&self, step: u8, hash: Hash) -> bool {
+        let Some(probe) = self.probe(hash) else {
+            return false;
+        };
+        match step {
+            0 => probe.prefetch_place(),
+            1 => probe.prefetch_bucket(),
+            _ => _ = probe.prefetch_record(),
         }
+        step < 2
     }
 
-    /// The first of three steps that fetch a record, each of which reads what the one before fetched.
+    /// The value of a record that has it outside.
     #[inline(always)]
-    pub fn prefetch_directory(&self, hash: Hash) {
-        if let Some(bucket) = self.bucket_of(hash) {
-            self.buckets.prefetch(bucket);
-        }
-    }
-
-    #[inline(always)]
-    pub fn prefetch_bucket(&self, hash: Hash) {
-        if let Some(bucket) = self.bucket_of(hash) {
-            self.buckets[bucket].prefetch();
-        }
-    }
-
-    /// The third step for a key that is about to be added.
-    #[inline(always)]
-    pub fn prefetch_for_insert(&self, hash: Hash) {
-        if let Some(bucket) = self.bucket_of(hash) {
-            self.buckets[bucket].prefetch_end();
-        }
-    }
-
-    /// Returns what is probably the record's value, if that is outside.
-    #[inline(always)]
-    pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
-        self.buckets[self.bucket_of(hash)?].prefetch_record(hash)
-    }
-
-    #[inline(always)]
-    pub fn outside_mut(&mut self, place: Place) -> Option<&mut T> {
+    pub fn outside_mut(&mut self, place: Place) -> &mut T {
         self.buckets[place.bucket as usize].outside_mut(place.slot)
+    }
+
+    /// Replaces an inline value with another of its kind that fits.
+    #[inline(always)]
+    pub fn set_inline(&mut self, place: Place, value: &[u8]) {
+        self.buckets[place.bucket as usize].set_inline(place.slot, value);
+    }
+
+    /// This leaves every [`Place`] as good as it was.
+    #[inline]
+    pub fn set_usage(&mut self, place: Place, usage: u32) {
+        self.buckets[place.bucket as usize].set_usage(place.slot, usage);
+    }
+
+    /// The same, unless that would mean copying a bucket that a clone shares.
+    #[inline]
+    pub fn try_set_usage(&mut self, place: Place, usage: u32) {
+        if let Some(bucket) = self.buckets.get_mut(place.bucket as usize)
+            && !bucket.is_shared()
+        {
+            bucket.set_usage(place.slot, usage);
+        }
     }
 
     /// Adds a key that is not there.
@@ -163,7 +203,7 @@ impl<T: Outside> Dict<T> {
     /// Returns the value if it was outside.
     pub fn remove(&mut self, place: Place) -> Option<T> {
         let bucket = &mut self.buckets[place.bucket as usize];
-        let deadline = bucket.deadline(place.slot);
+        let deadline = bucket.at(place.slot).deadline();
         let value = bucket.remove(place.slot);
         self.count_deadline(place.bucket as usize, deadline, None);
         self.len -= 1;
@@ -186,7 +226,7 @@ impl<T: Outside> Dict<T> {
         deadline: Option<i64>,
     ) -> Option<T> {
         let bucket = &mut self.buckets[place.bucket as usize];
-        let before = bucket.deadline(place.slot);
+        let before = bucket.at(place.slot).deadline();
         let old = bucket.replace(place.slot, key, value, deadline);
         self.count_deadline(place.bucket as usize, before, deadline);
         old
@@ -194,7 +234,7 @@ impl<T: Outside> Dict<T> {
 
     pub fn set_deadline(&mut self, place: Place, deadline: Option<i64>) {
         let bucket = &mut self.buckets[place.bucket as usize];
-        let before = bucket.deadline(place.slot);
+        let before = bucket.at(place.slot).deadline();
         bucket.set_deadline(place.slot, deadline);
         self.count_deadline(place.bucket as usize, before, deadline);
     }
@@ -233,7 +273,8 @@ impl<T: Outside> Dict<T> {
         let bucket = &self.buckets[parent];
         let mut halves = [Gathered::new(), Gathered::new()];
         for slot in bucket.slots() {
-            halves[(Hash::of_bytes(bucket.key(slot)).0 >> bit & 1) as usize].push((bucket, slot));
+            halves[(Hash::of_bytes(bucket.at(slot).key()).0 >> bit & 1) as usize]
+                .push((bucket, slot));
         }
         let [low, high] = halves.map(|half| Bucket::gather(&half));
         if parent == 0 {
@@ -270,7 +311,7 @@ impl<T: Outside> Dict<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Stored<'_, T>> + Clone {
-        self.buckets.iter().flat_map(Stored::all_in)
+        self.buckets.iter().flat_map(Bucket::records)
     }
 
     /// Moves some buckets out of half-empty slabs. Returns whether there are later ones.
@@ -285,7 +326,7 @@ impl<T: Outside> Dict<T> {
     pub fn try_drain<E>(self, mut visit: impl FnMut(Stored<T>) -> Result<(), E>) -> Result<(), E> {
         self.buckets.into_pages().try_for_each(|page| {
             page.iter()
-                .flat_map(Stored::all_in)
+                .flat_map(Bucket::records)
                 .try_for_each(&mut visit)
         })
     }
@@ -306,7 +347,7 @@ impl<T: Outside> Dict<T> {
             let (index, next) = linear::scan_step(cursor, self.buckets.len());
             // After a merge, a cursor may point into the middle of a bucket.
             let is_whole = cursor == (index as u32).reverse_bits();
-            for stored in Stored::all_in(&self.buckets[index]) {
+            for stored in self.buckets[index].records() {
                 if is_whole || (Hash::of_bytes(stored.key()).0 as u32).reverse_bits() >= cursor {
                     visit(stored);
                     seen += 1;
@@ -326,54 +367,8 @@ impl<T: Outside> Dict<T> {
             let bucket = &self.buckets[fastrand::usize(..self.buckets.len())];
             let index = fastrand::usize(..self.fullest[0] as usize);
             if index < bucket.len() {
-                return Stored::all_in(bucket).nth(index);
+                return bucket.slots().nth(index).map(|slot| bucket.at(slot));
             }
         }
-    }
-}
-
-/// A record in its bucket, whose fields are read when they are asked for.
-pub struct Stored<'a, T> {
-    bucket: &'a Bucket<T>,
-    slot: Slot,
-}
-
-impl<T> Clone for Stored<'_, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Stored<'_, T> {}
-
-impl<'a, T: Outside> Stored<'a, T> {
-    pub(super) fn all_in(bucket: &'a Bucket<T>) -> impl Iterator<Item = Self> + Clone {
-        bucket.slots().map(move |slot| Self { bucket, slot })
-    }
-
-    #[inline(always)]
-    pub fn key(self) -> &'a [u8] {
-        self.bucket.key(self.slot)
-    }
-
-    #[inline(always)]
-    pub fn value(self) -> Payload<'a, T> {
-        self.bucket.value(self.slot)
-    }
-
-    /// In milliseconds since the Unix epoch.
-    #[inline(always)]
-    pub fn deadline(self) -> Option<i64> {
-        self.bucket.deadline(self.slot)
-    }
-
-    #[inline(always)]
-    pub fn usage(self) -> &'a AtomicU32 {
-        self.bucket.usage(self.slot)
-    }
-
-    /// The bytes that it takes in its bucket.
-    pub fn footprint(self) -> usize {
-        self.slot.footprint::<T>()
     }
 }

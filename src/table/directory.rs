@@ -26,6 +26,12 @@ impl<T: Clone> Directory<T> {
         self.len
     }
 
+    /// An item, unless a clone shares it.
+    #[inline(always)]
+    pub fn get_mut(&mut self, index: usize) -> Option<&mut T> {
+        Some(&mut self.pages.get_mut()?[index / PAGE].get_mut()?[index % PAGE])
+    }
+
     /// Without what the items own.
     pub fn heap_bytes(&self) -> usize {
         self.pages.heap_bytes() + self.pages.iter().map(SharedVec::heap_bytes).sum::<usize>()

@@ -3,9 +3,9 @@
 //! Each bucket, and each page of buckets, has a time before which nothing in it is due. Writes only
 //! lower those times. A search that finds one too low makes it exact again.
 
-use super::bucket::Outside;
-use super::dict::{Dict, Stored};
+use super::dict::Dict;
 use super::directory::PAGE;
+use super::record::{Outside, Stored};
 
 impl<T: Outside> Dict<T> {
     pub(super) fn lower_soonest(&mut self, bucket: usize, time: i64) {
@@ -60,7 +60,7 @@ impl<T: Outside> Dict<T> {
                     }
                     visited += 1;
                     let mut soonest = i64::MAX;
-                    for stored in Stored::all_in(&self.buckets[index]) {
+                    for stored in self.buckets[index].records() {
                         match due_at(stored) {
                             Some(time) if time < now => due.push(stored.key().to_vec()),
                             Some(time) => soonest = soonest.min(time),
@@ -94,8 +94,9 @@ impl<T: Outside> Dict<T> {
             }
         });
         let with_deadline = |index: usize| {
-            let records =
-                Stored::all_in(&self.buckets[index]).filter(|stored| stored.deadline().is_some());
+            let records = self.buckets[index]
+                .records()
+                .filter(|stored| stored.deadline().is_some());
             let chosen = fastrand::choice(0..records.clone().count())?;
             records.clone().nth(chosen)
         };

@@ -40,4 +40,20 @@ impl<'a> Key<'a> {
             hash: Hash::of_bytes(name),
         }
     }
+
+    /// Most names are short enough for their first and last bytes to be all of them.
+    #[inline(always)]
+    pub fn is(self, name: &[u8]) -> bool {
+        self.name.len() == name.len()
+            && match name.len() {
+                8..=16 => ends_match::<8>(self.name, name),
+                4..8 => ends_match::<4>(self.name, name),
+                _ => self.name == name,
+            }
+    }
+}
+
+#[inline(always)]
+fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+    a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
 }

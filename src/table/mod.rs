@@ -8,14 +8,15 @@ mod expiring;
 mod hash;
 mod linear;
 mod node_index;
+mod record;
 mod sorted_map;
 #[cfg(test)]
 mod tests;
 
-pub use bucket::{NewPayload, Outside, Payload, fits_inline};
-pub use dict::{Dict, Place, Stored};
+pub use dict::{Dict, Place, Probe};
 pub use directory::Directory;
 pub use hash::{Hash, Key};
 pub use node_index::{HashTest, NodeIndex};
 
+pub use record::{NewPayload, Outside, Payload, Stored, fits_inline};
 pub use sorted_map::SortedMap;

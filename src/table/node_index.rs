@@ -4,10 +4,12 @@
 //! the low bits that choose the bucket. A table with twice the buckets so has one more bit for node
 //! numbers, and a split needs no second look at the members.
 
+use smallvec::SmallVec;
+
 use super::directory::Directory;
 use super::hash::Hash;
 use super::linear;
-use crate::memory::SharedVec;
+use crate::memory::{SharedVec, find_word};
 
 /// Slots in a bucket, on average: two or three cache lines.
 const LOAD: usize = 32;
@@ -56,16 +58,10 @@ fn buckets_for_nodes(nodes: usize) -> usize {
     nodes.div_ceil(1 << (SPARE_BITS - 1)).max(1)
 }
 
-/// The first slot from `from` on that has `wanted` under `mask`. Whole strides are tested without
-/// branches, which vectorises.
+/// The first slot that has `wanted` under `mask`.
 #[inline(always)]
-fn position(slots: &[u32], from: usize, mask: u32, wanted: u32) -> Option<usize> {
-    const STRIDE: usize = 8;
-    let matches = |slot: &u32| slot & mask == wanted;
-    let lacks =
-        |stride: &&[u32; STRIDE]| !stride.iter().fold(false, |any, slot| any | matches(slot));
-    let start = from + STRIDE * slots[from..].as_chunks().0.iter().take_while(lacks).count();
-    slots[start..].iter().position(matches).map(|at| start + at)
+fn position(slots: &[u32], mask: u32, wanted: u32) -> Option<usize> {
+    find_word(bytemuck::cast_slice(slots), mask.to_le(), wanted.to_le())
 }
 
 impl NodeIndex {
@@ -104,17 +100,18 @@ impl NodeIndex {
         Home::of(hash, self.buckets.len())
     }
 
-    /// The nodes that may hold the member with this hash.
+    /// What `accept` makes of the first node that it takes, of those that may hold the member with this hash.
     #[inline(always)]
-    pub fn find(&self, hash: Hash) -> impl Iterator<Item = u32> {
+    pub fn find<R>(&self, hash: Hash, accept: impl Fn(u32) -> Option<R>) -> Option<R> {
         let home = self.home(hash);
-        let slots = &self.buckets[home.bucket][..];
-        let mut from = 0;
-        std::iter::from_fn(move || {
-            let at = position(slots, from, !home.node_mask, home.rest)?;
-            from = at + 1;
-            Some(slots[at] & home.node_mask)
-        })
+        let mut slots = &self.buckets[home.bucket][..];
+        loop {
+            let at = position(slots, !home.node_mask, home.rest)?;
+            if let Some(found) = accept(slots[at] & home.node_mask) {
+                return Some(found);
+            }
+            slots = &slots[at + 1..];
+        }
     }
 
     #[inline(always)]
@@ -149,7 +146,7 @@ impl NodeIndex {
 
     #[inline(always)]
     fn slot_of(bucket: &Bucket, slot: u32) -> usize {
-        position(bucket, 0, u32::MAX, slot).expect("the owner names only what it inserted")
+        position(bucket, u32::MAX, slot).expect("the owner names only what it inserted")
     }
 
     pub fn remove(&mut self, hash: Hash, node: u32) {
@@ -236,11 +233,15 @@ impl NodeIndex {
         let bit = 1 << (bit + SPARE_BITS);
         let slots = &self.buckets[parent];
         let moving = slots.iter().filter(|&slot| slot & bit != 0).count();
-        let mut halves = [slots.len() - moving, moving].map(Bucket::with_capacity);
+        let mut parted = SmallVec::<[u32; 4 * LOAD]>::from_elem(0, slots.len());
+        let mut ends = [0, slots.len() - moving];
         for &slot in slots.iter() {
-            halves[usize::from(slot & bit != 0)].push(slot & !bit);
+            let end = &mut ends[usize::from(slot & bit != 0)];
+            parted[*end] = slot & !bit;
+            *end += 1;
         }
-        let [low, high] = halves;
+        let (low, high) = parted.split_at(slots.len() - moving);
+        let [low, high] = [low, high].map(Bucket::from);
         self.buckets[parent] = low;
         self.buckets.push(high);
     }

@@ -140,7 +140,11 @@ fn the_node_index_finds_members_through_growth_moves_and_shrinking() {
     (0..1000).for_each(|member| index.relocate(hash(member), member / 50, 1199));
     (1000..30_000).for_each(|member| index.remove(hash(member), member / 50));
     index.retain(|node| node == 1199);
-    let is_found = |member| index.find(hash(member)).any(|node| node == 1199);
+    let is_found = |member| {
+        index
+            .find(hash(member), |node| (node == 1199).then_some(()))
+            .is_some()
+    };
     assert!((0..1000).chain(59_950..60_000).all(is_found));
     let mut members = 0;
     assert_eq!(

@@ -48,6 +48,15 @@ impl Default for Engine {
 }
 
 impl Engine {
+    /// Journals writes from now on, as for a replica that never falls behind.
+    pub fn keep_backlog(self) {
+        let journal = &self.0.keyspace.journal;
+        self.0
+            .keyspace
+            .with_all_locks(false, |_| drop(journal.follow_from_now(false)));
+        journal.limit_backlog(self.0.config().repl_backlog_size.0, 0);
+    }
+
     /// A client: a function from whole requests to their replies.
     pub fn connect(self) -> impl FnMut(&[u8]) -> Vec<u8> + Send {
         let mut session = Session::new(self.0, self.1, ClientHandle::new(0, Socket::default()));

@@ -10,10 +10,11 @@
 //! | `e0` | Any other, in 8 more bytes |
 //! | `e1` | A UUID, in 16 more |
 //! | `e2` | Longer text, after 8 bytes of length |
+//! | `f0`-`ff` | None. A hash uses these for its shared names. |
 
 use std::io;
 
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use crate::codec::{Output, packed};
 use crate::text::{UUID_TEXT, Uuid, parse_integer};
@@ -22,8 +23,6 @@ const SHORT_TEXT: usize = 0x60;
 const WIDE_INTEGER: u8 = 0xe0;
 const UUID: u8 = 0xe1;
 const LONG_TEXT: u8 = 0xe2;
-/// The top three bits and the width of each form of a small integer.
-const INTEGERS: [(u8, usize); 4] = [(0x60, 1), (0x80, 2), (0xa0, 4), (0xc0, 6)];
 
 /// Text that is a canonical integer or a lower-case UUID is stored as that.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -33,12 +32,14 @@ pub enum Element<'a> {
     Text(&'a [u8]),
 }
 
-pub type Encoded = SmallVec<[u8; 96]>;
+pub type Encoded = TinyVec<[u8; 96]>;
 
 impl<'a> Element<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(text: &'a [u8]) -> Self {
-        if let Some(integer) = parse_integer(text) {
+        if let [b'-' | b'0'..=b'9', ..] = text
+            && let Some(integer) = parse_integer(text)
+        {
             return Self::Integer(integer);
         }
         Uuid::parse(text).map_or(Self::Text(text), Self::Uuid)
@@ -68,6 +69,16 @@ impl<'a> Element<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_within(self, text_len: usize) -> bool {
+        /// The longest that an integer or a UUID can be.
+        const LONGEST: usize = UUID_TEXT;
+        match self {
+            Self::Text(text) => text.len() <= text_len,
+            _ => LONGEST <= text_len || self.text_len() <= text_len,
+        }
+    }
+
     pub(super) fn write(self, output: &mut Output) -> io::Result<()> {
         self.with_text(|text| output.string(text));
         output.flush_if_full()
@@ -89,39 +100,52 @@ impl<'a> Element<'a> {
         }
     }
 
-    #[inline]
-    pub(super) fn encode_into(self, out: &mut Encoded) {
+    /// Gives `put` its packed form, in pieces whose lengths are mostly constant.
+    #[inline(always)]
+    fn encode_with(self, mut put: impl FnMut(&[u8])) {
         match self {
-            Self::Integer(integer) => {
-                let bits = integer.cast_unsigned();
-                match INTEGERS
-                    .iter()
-                    .find(|(_, width)| bits >> (8 * width - 3) == 0)
-                {
-                    Some(&(mark, width)) => {
-                        let word = u64::from(mark) << 56 | bits << (64 - 8 * width);
-                        out.extend_from_slice(&word.to_be_bytes()[..width]);
-                    }
-                    None => {
-                        out.push(WIDE_INTEGER);
-                        out.extend_from_slice(&integer.to_le_bytes());
-                    }
+            Self::Integer(integer) => match integer {
+                0..0x20 => put(&[0x60 | integer as u8]),
+                0x20..0x2000 => put(&(0x8000 | integer as u16).to_be_bytes()),
+                0x2000..0x2000_0000 => put(&(0xa000_0000 | integer as u32).to_be_bytes()),
+                0x2000_0000..0x2000_0000_0000 => {
+                    put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..])
                 }
-            }
+                _ => {
+                    put(&[WIDE_INTEGER]);
+                    put(&integer.to_le_bytes());
+                }
+            },
             Self::Uuid(uuid) => {
-                out.push(UUID);
-                out.extend_from_slice(&uuid.0);
+                put(&[UUID]);
+                put(&uuid.0);
             }
             Self::Text(text) => {
                 if text.len() < SHORT_TEXT {
-                    out.push(text.len() as u8);
+                    put(&[text.len() as u8]);
                 } else {
-                    out.push(LONG_TEXT);
-                    out.extend_from_slice(&(text.len() as u64).to_le_bytes());
+                    put(&[LONG_TEXT]);
+                    put(&(text.len() as u64).to_le_bytes());
                 }
-                out.extend_from_slice(text);
+                put(text);
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn encode_into(self, out: &mut Encoded) {
+        self.encode_with(
+            #[inline(always)]
+            |piece| out.extend_from_slice(piece),
+        );
+    }
+
+    #[inline(always)]
+    pub(super) fn append_to(self, out: &mut Vec<u8>) {
+        self.encode_with(
+            #[inline(always)]
+            |piece| out.extend_from_slice(piece),
+        );
     }
 
     #[inline]
@@ -155,6 +179,7 @@ impl<'a> Element<'a> {
 }
 
 impl<'a> From<packed::Element<'a>> for Element<'a> {
+    #[inline(always)]
     fn from(element: packed::Element<'a>) -> Self {
         match element {
             packed::Element::Integer(integer) => Self::Integer(integer),

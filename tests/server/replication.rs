@@ -190,3 +190,15 @@ fn a_primary_that_does_not_allow_ping_is_followed() {
         }
     }
 }
+
+#[test]
+fn a_replica_connects_from_its_source_address() {
+    let (primary, mut client) = Server::started("");
+    let flags = format!(
+        "--bind-source-addr 127.0.0.7 --replicaof 127.0.0.1 {}",
+        primary.port
+    );
+    let (_replica, mut replica) = Server::started(&flags);
+    replica.wait_for("master_link_status", "up");
+    assert_has(client.call("CLIENT LIST TYPE replica"), " addr=127.0.0.7:");
+}

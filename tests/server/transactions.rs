@@ -172,3 +172,28 @@ fn a_scan_misses_nothing_when_its_set_is_rebuilt_halfway() {
     }
     assert_eq!(seen.len(), 5000);
 }
+
+#[test]
+fn pipelines_that_read_one_hot_key_see_its_writes_in_order_and_are_all_counted() {
+    const READS: usize = 20_000;
+    let (server, mut writer) = Server::started("--threads 4");
+    writer.expect("SET hot 0");
+    std::thread::scope(|scope| {
+        let read = || {
+            let mut client = server.client();
+            let mut latest = 0;
+            for _ in 0..READS / 100 {
+                client.write("GET hot\r\n".repeat(100)).unwrap();
+                for _ in 0..100 {
+                    let seen: u64 = client.read().rsplit(' ').next().unwrap().parse().unwrap();
+                    assert!(seen >= std::mem::replace(&mut latest, seen));
+                }
+            }
+        };
+        for _ in 0..3 {
+            scope.spawn(read);
+        }
+        writer.load(std::iter::repeat_n("INCR hot".into(), READS));
+    });
+    assert_eq!(writer.info_number("keyspace_hits"), 3 * READS);
+}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ids::OffsetPage;
-use super::sources::{self, after_counted, counted_names, key_after};
+use super::sources::{self, after_counted, key_after};
 use crate::commands::prelude::*;
 use crate::dispatch::call::rebuild;
 use crate::types::string::{Expression, Funnel, Measure, Query, Str};
@@ -49,7 +49,7 @@ struct Question<'a> {
 impl<'a> Question<'a> {
     fn parse(call: &mut Call<'a, '_>) -> Outcome<Self> {
         let text = call.word()?;
-        let names = counted_names(call)?;
+        let names = call.counted_names()?;
         Ok(Self {
             expression: Expression::parse(text, names.len())?,
             names,
@@ -85,7 +85,7 @@ fn bitquery(call: &mut Call) -> Outcome {
             call.reply.integer(count);
         }
         Some(b"BY") => {
-            let names = counted_names(call)?;
+            let names = call.counted_names()?;
             call.end()?;
             let (strings, nanoseconds) = question.fetch(call)?;
             let others = sources::fetch(call, names)?;
@@ -136,7 +136,7 @@ fn bithist(call: &mut Call) -> Outcome {
         Some(b"LAST") => Measure::Last,
         _ => return Err(CommandError::Syntax),
     };
-    let names = counted_names(call)?;
+    let names = call.counted_names()?;
     let filter = call.accept("FILTER").then(|| call.word()).transpose()?;
     call.end()?;
     let strings = sources::fetch(call, names.chain(filter))?;
@@ -151,7 +151,7 @@ fn bithist(call: &mut Call) -> Outcome {
 fn bitfunnel(call: &mut Call) -> Outcome {
     let steps = call.at_least(1, "steps should be greater than 0")?;
     let window = call.at_least(1, "window should be greater than 0")?;
-    let names = counted_names(call)?;
+    let names = call.counted_names()?;
     let same_period = call.accept("SAMEPERIOD");
     call.end()?;
     ensure(

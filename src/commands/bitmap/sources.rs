@@ -48,18 +48,6 @@ pub fn compute<R>(
         .compute(nanoseconds, move || work(&Sources::new(&strings, threads)))?)
 }
 
-/// Takes `numkeys key [key ...]`.
-pub fn counted_names<'a>(call: &mut Call<'a, '_>) -> Outcome<Args<'a>> {
-    let count = call.at_least(1, "numkeys should be greater than 0")?;
-    ensure(
-        count <= call.args.len(),
-        "Number of keys can't be greater than number of args",
-    )?;
-    let names = call.args.first(count);
-    call.args = call.args.after(count);
-    Ok(names)
-}
-
 /// The position of the word that follows the keys which the word at `count_at` counts.
 pub fn after_counted(request: Args, count_at: usize) -> usize {
     count_at + 1 + counted(count_at, Rights::RO).of(request).count()

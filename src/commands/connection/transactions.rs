@@ -45,7 +45,8 @@ fn exec(call: &mut Call) -> Outcome {
     call.client.outer_command = call.command.name;
     let output_limit = call.client.config.client_output_buffer_limit.normal.hard;
     let mut run_all = || {
-        for (command, request) in transaction.queue() {
+        for resolved in transaction.queue() {
+            let command = resolved.command;
             // Past its limit the client is disconnected, so further replies would only take memory.
             let is_over = output_limit > 0 && call.reply.len() > output_limit;
             let reply = if is_over {
@@ -53,19 +54,12 @@ fn exec(call: &mut Call) -> Outcome {
             } else {
                 &mut *call.reply
             };
-            if let Err(error) = permit(call.client, command, request) {
+            if let Err(error) = permit(call.client, command, resolved.request) {
                 call.client.stats.count(command.id, Count::Rejected, 1);
                 write_error(reply, call.client, error);
                 continue;
             }
-            _ = invoke(
-                call.handlers,
-                command,
-                request,
-                call.keys,
-                reply,
-                call.client,
-            );
+            _ = invoke(call.handlers, &resolved, call.keys, reply, call.client);
             if command.is(Flags::LOCKS_ALL) {
                 call.client.refresh(call.keys.settings);
             }

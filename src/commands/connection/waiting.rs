@@ -11,7 +11,7 @@ pub const ROWS: &[Row] = rows! {
 
 fn start_waiting(call: &mut Call, local: Option<bool>, replicas: i64) -> Outcome {
     let waiting = Waiting {
-        mark: call.keys.pending.mark,
+        mark: call.keys.pending.mark(&call.client.node.keyspace.journal),
         local,
         replicas,
         timeout: timeout_in_milliseconds(call)?,

@@ -79,14 +79,17 @@ fn write_all(reply: &mut Reply, hash: HashRef, parts: Parts) {
     } else {
         reply.array(hash.len());
     }
-    hash.iter().for_each(|field| {
-        if parts != Parts::Values {
-            write_element(reply, field.name);
-        }
-        if parts != Parts::Names {
-            write_element(reply, field.value);
-        }
-    });
+    hash.for_each(
+        #[inline(always)]
+        |field| {
+            if parts != Parts::Values {
+                write_element(reply, field.name);
+            }
+            if parts != Parts::Names {
+                write_element(reply, field.value);
+            }
+        },
+    );
 }
 
 fn list(call: &mut Call, parts: Parts) -> Outcome {

@@ -93,26 +93,20 @@ fn hincrby(call: &mut Call) -> Outcome {
     let increment = call.integer()?;
     let packing = call.keys.settings.packing;
     edit(call.keys, key, Event::hash("hincrby"), |hash| {
-        let old = hash.view().get(name);
-        let number = match old.map(|field| field.value) {
-            None => 0,
-            Some(Element::Integer(number)) => number,
-            Some(value) => value
-                .with_text(parse_integer)
-                .ok_or("hash value is not an integer")?,
-        };
-        let sum = number
-            .checked_add(increment)
-            .ok_or("increment or decrement would overflow")?;
-        let deadline = old.and_then(|field| field.deadline);
-        hash.set(
-            Field {
-                name: Element::new(name),
-                value: Element::Integer(sum),
-                deadline,
-            },
-            packing,
-        );
+        let mut sum = 0;
+        hash.update(name, packing, |old| -> Outcome<Element> {
+            let number = match old {
+                None => 0,
+                Some(Element::Integer(number)) => number,
+                Some(value) => value
+                    .with_text(parse_integer)
+                    .ok_or("hash value is not an integer")?,
+            };
+            sum = number
+                .checked_add(increment)
+                .ok_or("increment or decrement would overflow")?;
+            Ok(Element::Integer(sum))
+        })?;
         call.reply.integer(sum);
         Ok(1)
     })?;

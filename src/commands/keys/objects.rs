@@ -97,9 +97,8 @@ fn restore(call: &mut Call) -> Outcome {
         .or(frequency.map(rdb::Usage::Frequency));
     if let Some(usage) =
         usage.and_then(|usage| call.keys.settings.usage_policy.restored(usage, now))
-        && let Some(item) = call.keys.peek(key)
     {
-        item.set_usage(usage);
+        call.keys.set_usage(key, usage);
     }
     call.journal_value(key);
     call.reply.ok();

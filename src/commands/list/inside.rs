@@ -61,8 +61,7 @@ fn llen(call: &mut Call) -> Outcome {
 #[inline]
 fn write_range(reply: &mut Reply, list: ListRef, range: Range<usize>) {
     reply.array(range.len());
-    list.range(range)
-        .for_each(|element| write_element(reply, element));
+    list.for_each_in(range, |element| write_element(reply, element));
 }
 
 fn lrange(call: &mut Call) -> Outcome {

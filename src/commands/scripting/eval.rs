@@ -7,6 +7,7 @@ use crate::dispatch::execute::{invoke, note_unknown, write_error};
 use crate::dispatch::locking::add_to_scope;
 use crate::dispatch::permission::refusal;
 use crate::dispatch::scripts::{self, NO_SCRIPT};
+use crate::dispatch::spec::Resolved;
 use crate::keyspace::Scope;
 use crate::metrics::Count;
 use crate::script::{Intent, Invocation, ScriptError, ScriptFlags, ScriptLimits, Sent, Sha};
@@ -130,13 +131,14 @@ fn run(
             client.stats.count(command.id, Count::Rejected, 1);
             return write_error(reply, client, error);
         }
+        let resolved = Resolved::new(command, request);
         if keys.roams() {
             let mut scope = Scope::default();
-            add_to_scope(&mut scope, client, command, request);
+            add_to_scope(&mut scope, client, &resolved);
             keys.add_locks_for(&scope);
         }
         client.tick = sent.tick;
-        _ = invoke(handlers, command, request, keys, reply, client);
+        _ = invoke(handlers, &resolved, keys, reply, client);
     });
     keys.settings.db_index = own_db;
     client.nesting = nesting;

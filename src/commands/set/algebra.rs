@@ -94,13 +94,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
 }
 
 fn sintercard(call: &mut Call) -> Outcome {
-    let count = call.at_least(1, "numkeys should be greater than 0")?;
-    ensure(
-        count <= call.args.len(),
-        "Number of keys can't be greater than number of args",
-    )?;
-    let names = call.args.first(count);
-    call.args = call.args.after(count);
+    let names = call.counted_names()?;
     let mut limit = 0;
     while call.accept("LIMIT") {
         limit = call.at_least(0, "LIMIT can't be negative")?;

@@ -15,15 +15,18 @@ pub fn write_entries<'a>(
 ) {
     let in_pairs = with_scores && reply.is_resp3();
     reply.array(entries.len() << u8::from(with_scores && !in_pairs));
-    for entry in entries {
-        if in_pairs {
-            reply.array(2);
-        }
-        write_member(reply, entry.member);
-        if with_scores {
-            reply.double(entry.score);
-        }
-    }
+    entries.for_each(
+        #[inline(always)]
+        |entry| {
+            if in_pairs {
+                reply.array(2);
+            }
+            write_member(reply, entry.member);
+            if with_scores {
+                reply.double(entry.score);
+            }
+        },
+    );
 }
 
 #[inline(always)]

@@ -6,15 +6,16 @@
 //! raises it once that function's frames are gone.
 #![allow(unsafe_code)]
 
+mod heap;
 mod stack;
-
-use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use mlua_sys as ffi;
+
+use heap::{Heap, allocate};
 
 /// About a tenth of a millisecond of Lua.
 const CHECK_EVERY: c_int = 20_000;
@@ -34,6 +35,13 @@ pub enum Kind {
     Table,
     Function,
     Thread,
+}
+
+/// What a command may be given.
+pub enum Word<'a> {
+    Text(&'a [u8]),
+    Number(f64),
+    Other,
 }
 
 pub enum LuaError {
@@ -60,15 +68,10 @@ pub trait Host: Sized + 'static {
     fn interrupt(lua: &mut Lua<Self>) -> LuaResult<()>;
 }
 
-struct Memory {
-    used: Cell<usize>,
-    limit: Cell<usize>,
-    is_in_rust: Cell<bool>,
-}
-
 #[repr(C)]
 struct Shared<H> {
-    memory: Memory,
+    /// First, since the allocator is given the address of the whole.
+    memory: Heap,
     main: Cell<*mut ffi::lua_State>,
     host: H,
 }
@@ -85,40 +88,6 @@ pub struct Lua<'a, H> {
     /// Slots up to this one are known to exist.
     room: c_int,
     exclusive: PhantomData<&'a mut ()>,
-}
-
-unsafe extern "C" fn allocate(
-    memory: *mut c_void,
-    block: *mut c_void,
-    old: usize,
-    new: usize,
-) -> *mut c_void {
-    const ALIGN: usize = 8;
-    // SAFETY: `memory` is the start of a live `Shared`. Lua passes back only blocks that it got
-    // here, with their sizes, and a null block has size zero.
-    unsafe {
-        let memory = &*memory.cast::<Memory>();
-        let used = (memory.used.get() - old).saturating_add(new);
-        if new > old && used > memory.limit.get() && !memory.is_in_rust.get() {
-            return ptr::null_mut();
-        }
-        memory.used.set(used);
-        let layout =
-            |size| Layout::from_size_align(size, ALIGN).expect("the size is below the limit");
-        let moved = match (old, new) {
-            (0, 0) => return ptr::null_mut(),
-            (_, 0) => {
-                alloc::dealloc(block.cast(), layout(old));
-                return ptr::null_mut();
-            }
-            (0, _) => alloc::alloc(layout(new)),
-            _ => alloc::realloc(block.cast(), layout(old), new),
-        };
-        if moved.is_null() {
-            alloc::handle_alloc_error(layout(new));
-        }
-        moved.cast()
-    }
 }
 
 /// Runs Rust code for Lua, and raises its error. Nothing in this frame needs dropping by then.
@@ -206,13 +175,8 @@ unsafe extern "C-unwind" fn hook<H: Host>(state: *mut ffi::lua_State, _: *mut ff
 impl<H: Host> Interpreter<H> {
     /// One with the base, table, string, math and os libraries in its globals.
     pub fn new(host: H) -> Self {
-        let memory = Memory {
-            used: Cell::new(0),
-            limit: Cell::new(usize::MAX),
-            is_in_rust: Cell::new(true),
-        };
         let shared = NonNull::from(Box::leak(Box::new(Shared {
-            memory,
+            memory: Heap::new(),
             main: Cell::new(ptr::null_mut()),
             host,
         })));

@@ -134,6 +134,21 @@ impl<'a, H: Host> Lua<'a, H> {
         Some(unsafe { std::slice::from_raw_parts(start.cast(), len) })
     }
 
+    /// Every value on the stack, from the bottom.
+    #[inline(always)]
+    pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
+        (1..self.top() + 1).map(|slot| match ffi!(self.lua_type(slot)) {
+            ffi::LUA_TSTRING => {
+                let mut len = 0;
+                let start = ffi!(self.lua_tolstring(slot, &raw mut len));
+                // SAFETY: the string stays on the stack while this borrow keeps the stack from changing.
+                Word::Text(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+            }
+            ffi::LUA_TNUMBER => Word::Number(ffi!(self.lua_tonumber(slot))),
+            _ => Word::Other,
+        })
+    }
+
     /// What tells one table from another.
     pub fn identity(&self, index: i32) -> usize {
         ffi!(self.lua_topointer(self.slot(index))).addr()
@@ -194,6 +209,20 @@ impl<'a, H: Host> Lua<'a, H> {
     pub fn push_table(&mut self, len: usize) {
         self.make_room();
         ffi!(self.lua_createtable(len.min(1 << 24) as c_int, 0));
+    }
+
+    /// Pushes a sequence of strings.
+    #[inline]
+    pub fn push_texts<'t>(&mut self, texts: impl ExactSizeIterator<Item = &'t [u8]>) {
+        assert!(
+            self.reserve(2),
+            "a native function pushed more than it had reserved"
+        );
+        ffi!(self.lua_createtable(texts.len().min(1 << 24) as c_int, 0));
+        for (index, text) in (1..c_int::MAX).zip(texts) {
+            ffi!(self.lua_pushlstring(text.as_ptr().cast(), text.len()));
+            ffi!(self.lua_rawseti_(-2, index));
+        }
     }
 
     pub fn push_globals(&mut self) {

@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use super::packed::{self, Field, Fields, MOST_FIELDS};
+use super::packed::{self, Extent, Field, Fields, MOST_FIELDS};
 use crate::config::Packing;
 use crate::memory::SharedBytes;
 use crate::table::{Dict, Key, NewPayload, Payload, Stored};
@@ -45,31 +45,67 @@ impl Hash {
     /// Stores a field whose elements come from [`Element::new`], and says whether it is new.
     #[inline]
     pub fn set(&mut self, field: Field, packing: Packing) -> bool {
+        let extent = match self {
+            Self::Packed(bytes) => Fields::new(bytes)
+                .find(field.name)
+                .map(|(_, extent)| extent),
+            Self::Large(_) => None,
+        };
+        self.store(field, extent, packing)
+    }
+
+    /// Gives a field the value that `decide` makes of its old one. It keeps its deadline.
+    #[inline(always)]
+    pub fn update<'v, E>(
+        &mut self,
+        name: &[u8],
+        packing: Packing,
+        decide: impl FnOnce(Option<Element>) -> Result<Element<'v>, E>,
+    ) -> Result<(), E> {
+        let element = Element::new(name);
+        let (old, extent) = match &*self {
+            Self::Packed(bytes) => Fields::new(bytes).find(element).unzip(),
+            Self::Large(_) => (self.view().get(name), None),
+        };
+        let field = Field {
+            name: element,
+            value: decide(old.map(|field| field.value))?,
+            deadline: old.and_then(|field| field.deadline),
+        };
+        self.store(field, extent, packing);
+        Ok(())
+    }
+
+    /// `extent` is where a packed hash has the field, unless it lacks it. Returns whether it is new.
+    #[inline]
+    pub(super) fn store(&mut self, field: Field, extent: Option<Extent>, packing: Packing) -> bool {
         let bytes = match self {
             Self::Large(table) => return set_in_table(Arc::make_mut(table), field),
             Self::Packed(bytes) => bytes,
         };
-        if field.deadline.is_some() && !Fields::new(bytes).has_deadlines {
-            *bytes = packed::with_deadlines(Fields::new(bytes));
-        }
         let fields = Fields::new(bytes);
-        let extent = fields.find(field.name).map(|(_, extent)| extent);
-        let is_new = extent.is_none();
-        let is_short = field.name.text_len().max(field.value.text_len()) <= packing.hash_value;
-        if !is_short || (is_new && fields.len() >= packing.hash_entries.min(MOST_FIELDS)) {
-            let mut table = Table::with_capacity(fields.len());
-            for field in fields.chain([field]) {
-                set_in_table(&mut table, field);
-            }
-            *self = Self::large(table);
-            return is_new;
-        }
-        let encoded = packed::encode(field, fields.has_deadlines);
+        let is_short =
+            field.name.is_within(packing.hash_value) && field.value.is_within(packing.hash_value);
+        let has_room = extent.is_some() || fields.len() < packing.hash_entries.min(MOST_FIELDS);
         match extent {
-            Some(extent) => bytes.splice(extent, &encoded),
-            None => packed::push(bytes, &encoded),
+            _ if !is_short || !has_room => *self = Self::unpacked(fields, field),
+            _ if field.deadline.is_some() && !fields.has_deadlines => {
+                *bytes = packed::with_deadlines(fields);
+                self.set(field, packing);
+            }
+            Some(extent) => packed::replace(bytes, extent, field),
+            None => packed::push(bytes, field),
         }
-        is_new
+        extent.is_none()
+    }
+
+    #[cold]
+    fn unpacked<'a>(fields: Fields<'a>, last: Field<'a>) -> Self {
+        let mut table = Table::with_capacity(fields.len());
+        for field in fields.chain([last]) {
+            set_in_table(&mut table, field);
+        }
+        Self::large(table)
     }
 
     /// Changes the deadline of a field, if that exists.
@@ -84,9 +120,8 @@ impl Hash {
                 if !Fields::new(bytes).has_deadlines {
                     *bytes = packed::with_deadlines(Fields::new(bytes));
                 }
-                if let Some((field, extent)) = Fields::new(bytes).find(Element::new(name)) {
-                    let encoded = packed::encode(Field { deadline, ..field }, true);
-                    bytes.splice(extent, &encoded);
+                if let Some((_, extent)) = Fields::new(bytes).find(Element::new(name)) {
+                    packed::set_deadline(bytes, extent, deadline);
                 }
             }
         }
@@ -151,6 +186,15 @@ impl<'a> HashRef<'a> {
         }
     }
 
+    /// As iterating does, but in a tighter loop.
+    #[inline(always)]
+    pub fn for_each(self, mut visit: impl FnMut(Field<'a>)) {
+        match self {
+            Self::Packed(bytes) => Fields::new(bytes).for_each(visit),
+            Self::Large(table) => table.iter().for_each(|stored| visit(field_of(stored))),
+        }
+    }
+
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Field<'a>> {
         let (packed, table) = match self {
@@ -196,14 +240,6 @@ impl<'a> HashRef<'a> {
     /// Takes one of three steps towards a field of a large hash, and says whether another follows.
     #[inline]
     pub fn prefetch(self, step: u8, name: crate::table::Hash) -> bool {
-        let Self::Large(table) = self else {
-            return false;
-        };
-        match step {
-            0 => table.prefetch_directory(name),
-            1 => table.prefetch_bucket(name),
-            _ => _ = table.prefetch_record(name),
-        }
-        step < 2
+        matches!(self, Self::Large(table) if table.prefetch(step, name))
     }
 }

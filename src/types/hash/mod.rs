@@ -2,6 +2,7 @@
 //! a field may have a deadline.
 
 mod forms;
+mod names;
 mod packed;
 mod rdb;
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! A small hash: a count, a flag, and each field's name and value. Once any field has had a deadline
-//! the flag is set, and each value is followed by eight bytes for one.
+//! the flag is set, and each value is followed by eight bytes for one. A name is an element, or the
+//! code of a shared one.
 
 use std::ops::Range;
 
+use super::names;
 use crate::memory::SharedBytes;
+use crate::table::Key;
 use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
 
 const HEADER: usize = 3;
@@ -18,6 +21,22 @@ pub struct Field<'a> {
     pub value: Element<'a>,
     /// In milliseconds since the Unix epoch.
     pub deadline: Option<i64>,
+}
+
+/// Where a field lies in the whole hash.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    start: usize,
+    value_start: usize,
+    end: usize,
+}
+
+impl Extent {
+    /// Its value and its deadline.
+    #[inline(always)]
+    fn rest(self) -> Range<usize> {
+        self.value_start..self.end
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,19 +59,43 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// A field, and where it lies in the whole hash.
-    #[inline]
-    pub fn find(self, name: Element) -> Option<(Field<'a>, Range<usize>)> {
+    #[inline(always)]
+    pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
+        if let Element::Text(text) = name
+            && let Some(code) = names::code_of(Key::new(text))
+            && let Some(found) = self.find_by(|field| field.first_chunk() == Some(&code))
+        {
+            return Some(found);
+        }
+        self.find_unshared(name)
+    }
+
+    #[inline(never)]
+    fn find_unshared(self, name: Element) -> Option<(Field<'a>, Extent)> {
         let name = name.encode();
+        let name = &name[..];
+        self.find_by(|field| starts_with(field, name))
+    }
+
+    #[inline(always)]
+    fn find_by(self, is_it: impl Fn(&[u8]) -> bool) -> Option<(Field<'a>, Extent)> {
+        let deadline_len = if self.has_deadlines { DEADLINE } else { 0 };
         let mut rest = self.body;
-        while !rest.is_empty() {
-            let name_len = encoded_len(rest);
-            let len = name_len
-                + encoded_len(&rest[name_len..])
-                + if self.has_deadlines { DEADLINE } else { 0 };
-            if starts_with(rest, &name) {
+        while let [first, ..] = *rest {
+            let name_len = if names::is_code(first) {
+                size_of::<names::Code>()
+            } else {
+                encoded_len(rest)
+            };
+            let len = name_len + encoded_len(&rest[name_len..]) + deadline_len;
+            if is_it(rest) {
                 let start = HEADER + self.body.len() - rest.len();
-                return Some((Self { body: rest, ..self }.next()?, start..start + len));
+                let extent = Extent {
+                    start,
+                    value_start: start + name_len,
+                    end: start + len,
+                };
+                return Some((Self { body: rest, ..self }.next()?, extent));
             }
             rest = &rest[len..];
         }
@@ -66,7 +109,13 @@ impl<'a> Iterator for Fields<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         self.len = self.len.checked_sub(1)?;
-        let name = Element::take(&mut self.body);
+        let name = match self.body.split_first_chunk() {
+            Some((&code @ [first, _], rest)) if names::is_code(first) => {
+                self.body = rest;
+                Element::Text(names::text_of(code))
+            }
+            _ => Element::take(&mut self.body),
+        };
         let value = Element::take(&mut self.body);
         let mut deadline = None;
         if self.has_deadlines {
@@ -89,34 +138,59 @@ impl<'a> Iterator for Fields<'a> {
 
 impl ExactSizeIterator for Fields<'_> {}
 
-#[inline]
-pub fn encode(field: Field, has_deadlines: bool) -> Encoded {
-    let mut out = field.name.encode();
-    field.value.encode_into(&mut out);
+/// Appends all of a field but its name.
+#[inline(always)]
+fn encode_rest(field: Field, has_deadlines: bool, out: &mut Encoded) {
+    field.value.encode_into(out);
     if has_deadlines {
         out.extend_from_slice(&field.deadline.unwrap_or(NO_DEADLINE).to_le_bytes());
     }
-    out
+}
+
+/// Gives the field that lies there another value and deadline.
+#[inline]
+pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
+    let mut encoded = Encoded::new();
+    encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
+    bytes.splice(extent.rest(), &encoded);
+}
+
+/// For a hash that has room for deadlines.
+pub fn set_deadline(bytes: &mut SharedBytes, extent: Extent, deadline: Option<i64>) {
+    bytes.make_mut()[extent.end - DEADLINE..extent.end]
+        .copy_from_slice(&deadline.unwrap_or(NO_DEADLINE).to_le_bytes());
 }
 
 fn set_len(bytes: &mut SharedBytes, len: usize) {
     bytes.make_mut()[..2].copy_from_slice(&(len as u16).to_le_bytes());
 }
 
-pub fn push(bytes: &mut SharedBytes, field: &[u8]) {
-    let len = Fields::new(bytes).len;
+#[inline]
+pub fn push(bytes: &mut SharedBytes, field: Field) {
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
     if bytes.is_empty() {
         // Most hashes get several fields at once.
-        bytes.reserve(128);
+        bytes.reserve(112);
         bytes.resize(HEADER, 0);
     }
-    bytes.extend_from_slice(field);
+    let mut encoded = Encoded::new();
+    if let Element::Text(text) = field.name
+        && let Some(code) = names::share(Key::new(text))
+    {
+        encoded.extend_from_slice(&code);
+    } else {
+        field.name.encode_into(&mut encoded);
+    }
+    encode_rest(field, has_deadlines, &mut encoded);
+    bytes.extend_from_slice(&encoded);
     set_len(bytes, len + 1);
 }
 
-pub fn remove(bytes: &mut SharedBytes, extent: Range<usize>) {
+pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     let len = Fields::new(bytes).len;
-    bytes.splice(extent, &[]);
+    bytes.splice(extent.start..extent.end, &[]);
     set_len(bytes, len - 1);
     if bytes.capacity() > 256 {
         bytes.trim();
@@ -128,7 +202,7 @@ pub fn remove(bytes: &mut SharedBytes, extent: Range<usize>) {
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
     let mut bytes = SharedBytes::from(&[0, 0, 1][..]);
     for field in fields {
-        push(&mut bytes, &encode(field, true));
+        push(&mut bytes, field);
     }
     bytes
 }

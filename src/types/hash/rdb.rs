@@ -7,7 +7,8 @@ use super::packed::Fields;
 use super::{Field, Hash, HashRef};
 use crate::codec::{BASE_VERSION, Dialect, Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
-use crate::types::{Element, Emit, ExpiredParts, ValueType, emit_in_batches};
+use crate::table;
+use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
 const PLAIN: u8 = 4;
 const ZIPMAP: u8 = 9;
@@ -144,14 +145,32 @@ impl ValueType for Hash {
     }
 }
 
-fn add(hash: &mut Hash, field: Field, packing: Packing) -> Result<()> {
-    let is_sound = field
-        .deadline
-        .is_none_or(|deadline| (0..i64::MAX).contains(&deadline));
-    if is_sound && hash.set(field, packing) {
-        Ok(())
-    } else {
-        Err(MALFORMED)
+/// A hash that is being read, with a bit for each of its names. Where a name's bit is clear, there is
+/// no need to look for a second field of that name.
+#[derive(Default)]
+struct Loaded {
+    hash: Hash,
+    names: [u64; 16],
+}
+
+impl Loaded {
+    #[inline(always)]
+    fn add(&mut self, field: Field, packing: Packing) -> Result<()> {
+        if field
+            .deadline
+            .is_some_and(|deadline| !(0..i64::MAX).contains(&deadline))
+        {
+            return Err(MALFORMED);
+        }
+        let table::Hash(bit) = field.name.with_text(table::Hash::of_bytes);
+        let word = &mut self.names[bit as usize / 64 % self.names.len()];
+        let is_new = if *word >> (bit % 64) & 1 == 0 {
+            self.hash.store(field, None, packing)
+        } else {
+            self.hash.set(field, packing)
+        };
+        *word |= 1 << (bit % 64);
+        if is_new { Ok(()) } else { Err(MALFORMED) }
     }
 }
 
@@ -162,9 +181,8 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
     } else {
         0
     };
-    let mut hash = Hash::default();
-    let mut name = Vec::new();
-    let mut value = Vec::new();
+    let mut loaded = Loaded::default();
+    let [mut name, mut value] = Default::default();
     for _ in 0..input.length()? {
         let mut deadline = None;
         if rdb_type != PLAIN
@@ -173,13 +191,12 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         {
             deadline = Some(base.checked_add_unsigned(time).ok_or(MALFORMED)?);
         }
-        let name = Element::new(input.string_in(&mut name)?);
-        let value = Element::new(input.string_in(&mut value)?);
+        let name = input.element_in(&mut name)?.into();
+        let value = input.element_in(&mut value)?.into();
         if is_valkeys {
             deadline = Some(input.time()?).filter(|&time| time != NO_DEADLINE);
         }
-        add(
-            &mut hash,
+        loaded.add(
             Field {
                 name,
                 value,
@@ -188,7 +205,7 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
             packing,
         )?;
     }
-    Ok(hash)
+    Ok(loaded.hash)
 }
 
 fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
@@ -202,15 +219,14 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         _ => packed::listpack(&bytes),
     };
     let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
-    let mut hash = Hash::default();
+    let mut loaded = Loaded::default();
     for parts in elements.ok_or(MALFORMED)?.chunks(2 + usize::from(is_timed)) {
         let deadline = match *parts {
             [_, _] if !is_timed => None,
             [_, _, packed::Element::Integer(time)] => (time != 0).then_some(time),
             _ => return Err(MALFORMED),
         };
-        add(
-            &mut hash,
+        loaded.add(
             Field {
                 name: parts[0].into(),
                 value: parts[1].into(),
@@ -219,5 +235,5 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
             packing,
         )?;
     }
-    Ok(hash)
+    Ok(loaded.hash)
 }

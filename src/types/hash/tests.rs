@@ -81,3 +81,26 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
         }
     }
 }
+
+#[test]
+fn a_name_that_many_hashes_have_is_stored_once_and_earlier_hashes_still_find_it() {
+    fastrand::seed(1);
+    let packing = Packing::default();
+    let name = b"a name that every hash has";
+    let field = |value| Field {
+        name: Element::new(name),
+        value: Element::Integer(value),
+        deadline: None,
+    };
+    let mut hashes = vec![Hash::default(); 1000];
+    for hash in &mut hashes {
+        assert!(hash.set(field(1), packing));
+    }
+    let is_short = |hash: &Hash| matches!(hash, Hash::Packed(bytes) if bytes.len() < name.len());
+    assert!(!is_short(&hashes[0]) && is_short(&hashes[999]));
+    for hash in &mut hashes {
+        assert!(!hash.set(field(2), packing));
+        assert_eq!(contents(hash), [(name.to_vec(), b"2".to_vec(), None)]);
+        assert!(hash.remove(name) && hash.view().get(name).is_none());
+    }
+}

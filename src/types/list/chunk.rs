@@ -30,11 +30,78 @@ fn with_trailer(len: usize) -> usize {
     len + if len < LONG.into() { 1 } else { 9 }
 }
 
-fn push_trailer(out: &mut Encoded, len: usize) {
+#[inline(always)]
+fn push_trailer(out: &mut impl Extend<u8>, len: usize) {
     if len >= LONG.into() {
-        out.extend_from_slice(&(len as u64).to_le_bytes());
+        out.extend((len as u64).to_le_bytes());
     }
-    out.push(len.min(LONG.into()) as u8);
+    out.extend([len.min(LONG.into()) as u8]);
+}
+
+fn with_trailers(body: &[u8], width: usize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(2 * body.len());
+    for element in body.chunks(width) {
+        out.extend_from_slice(element);
+        push_trailer(&mut out, width);
+    }
+    out
+}
+
+/// Makes chunks from the front to the back.
+#[derive(Default)]
+pub struct ChunkBuilder {
+    len: usize,
+    width: usize,
+    body: Vec<u8>,
+}
+
+impl ChunkBuilder {
+    #[inline(always)]
+    pub fn chunk(&self) -> Chunk<'_> {
+        Chunk {
+            len: self.len,
+            width: self.width,
+            body: &self.body,
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, element: Element) {
+        let start = self.body.len();
+        element.append_to(&mut self.body);
+        let width = self.body.len() - start;
+        if width != self.width {
+            self.end_unlike_element(start, width);
+        }
+        self.len += 1;
+    }
+
+    fn end_unlike_element(&mut self, start: usize, width: usize) {
+        if self.len == 0 && width < LONG.into() {
+            self.width = width;
+            return;
+        }
+        if self.width > 0 {
+            let earlier = with_trailers(&self.body[..start], self.width);
+            self.body.splice(..start, earlier);
+            self.width = 0;
+        }
+        push_trailer(&mut self.body, width);
+    }
+
+    /// Takes out a chunk of all elements but the last.
+    pub fn take_all_but_last(&mut self) -> SharedBytes {
+        let mut chunk = self.chunk();
+        let last = chunk.next_back().expect("it has an element");
+        let mut next = Self {
+            body: Vec::with_capacity(self.body.len()),
+            ..Self::default()
+        };
+        next.push(last);
+        let bytes = chunk.to_bytes();
+        *self = next;
+        bytes
+    }
 }
 
 impl<'a> Chunk<'a> {
@@ -192,11 +259,7 @@ fn write_header(bytes: &mut SharedBytes, len: usize, width: usize, gap: usize) {
 #[cold]
 fn add_trailers(bytes: &mut SharedBytes) {
     let chunk = Chunk::new(bytes);
-    let mut body = Encoded::new();
-    for element in chunk.body.chunks(chunk.width) {
-        body.extend_from_slice(element);
-        push_trailer(&mut body, chunk.width);
-    }
+    let body = with_trailers(chunk.body, chunk.width);
     *bytes = Chunk {
         len: chunk.len,
         width: 0,
@@ -242,8 +305,8 @@ pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {
             .capacity()
             .saturating_sub(HEADER + body + element.len());
         let wanted = spare.max(body / 64).min(WORTH_A_GAP);
-        element.insert_many(0, std::iter::repeat_n(0, wanted));
-        bytes.splice(HEADER..HEADER + gap, &element);
+        let front = [&[0; WORTH_A_GAP][..wanted], &element].concat();
+        bytes.splice(HEADER..HEADER + gap, &front);
         gap = wanted;
     } else {
         if gap > 0 && bytes.len() + element.len() > bytes.capacity() {

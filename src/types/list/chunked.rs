@@ -8,7 +8,7 @@ use crate::memory::SharedBytes;
 use crate::types::element::Encoded;
 
 /// A chunk takes no more elements once it has about this many bytes.
-const CHUNK_BYTES: usize = 4000;
+pub const CHUNK_BYTES: usize = 4000;
 
 #[derive(Clone)]
 struct Link {
@@ -28,14 +28,13 @@ fn has_room(bytes: &[u8], element: &Encoded) -> bool {
 }
 
 impl Chunked {
-    pub fn new(bytes: SharedBytes) -> Self {
+    /// Adds a chunk at the back, unless it is empty.
+    pub fn push_chunk(&mut self, bytes: SharedBytes) {
         let len = Chunk::new(&bytes).len();
-        Self {
-            links: (len > 0)
-                .then_some(Link { start: 0, bytes })
-                .into_iter()
-                .collect(),
-            len,
+        if len > 0 {
+            let start = self.links.front().map_or(0, |first| first.start) + self.len as isize;
+            self.links.push_back(Link { start, bytes });
+            self.len += len;
         }
     }
 

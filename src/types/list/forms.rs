@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
-use super::chunk::{self, Chunk, MOST_ELEMENTS};
-use super::chunked::Chunked;
+use super::chunk::{self, Chunk, ChunkBuilder, MOST_ELEMENTS};
+use super::chunked::{CHUNK_BYTES, Chunked};
 use crate::config::Packing;
 use crate::types::{Element, Form, View};
 
@@ -29,12 +29,64 @@ impl Side {
     }
 }
 
-/// Whether Redis would keep so much in one listpack.
+/// The most elements, and the most bytes, that Redis would keep in one listpack.
+#[inline]
+fn packed_limits(packing: Packing) -> (usize, usize) {
+    match packing.list_size {
+        most @ 0.. => ((most as usize).clamp(1, MOST_ELEMENTS), 8192),
+        level => (MOST_ELEMENTS, 2048 << level.unsigned_abs().min(5)),
+    }
+}
+
 #[inline]
 fn packs(len: usize, bytes: usize, packing: Packing) -> bool {
-    match packing.list_size {
-        most @ 0.. => len <= (most as usize).clamp(1, MOST_ELEMENTS) && bytes <= 8192,
-        level => len <= MOST_ELEMENTS && bytes <= 2048 << level.unsigned_abs().min(5),
+    let (most_elements, most_bytes) = packed_limits(packing);
+    len <= most_elements && bytes <= most_bytes
+}
+
+/// Makes a list from the front to the back.
+pub struct ListBuilder {
+    /// Once it is too long to be packed, all but its last chunk.
+    earlier: Option<Chunked>,
+    last: ChunkBuilder,
+    /// The most elements and bytes of the last chunk.
+    limits: (usize, usize),
+}
+
+impl ListBuilder {
+    pub fn new(packing: Packing) -> Self {
+        Self {
+            earlier: None,
+            last: ChunkBuilder::default(),
+            limits: packed_limits(packing),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, element: Element) {
+        self.last.push(element);
+        let chunk = self.last.chunk();
+        let (most_elements, most_bytes) = self.limits;
+        if chunk.len() > most_elements || chunk.listpack_bytes() > most_bytes {
+            self.start_chunk();
+        }
+    }
+
+    #[cold]
+    fn start_chunk(&mut self) {
+        self.earlier
+            .get_or_insert_default()
+            .push_chunk(self.last.take_all_but_last());
+        self.limits = (MOST_ELEMENTS, CHUNK_BYTES);
+    }
+
+    pub fn finish(self) -> List {
+        let last = self.last.chunk().to_bytes();
+        let Some(mut list) = self.earlier else {
+            return List::Packed(last);
+        };
+        list.push_chunk(last);
+        List::large(list)
     }
 }
 
@@ -51,7 +103,9 @@ impl List {
             ) {
                 return chunk::insert(bytes, index, encoded);
             }
-            *self = Self::large(Chunked::new(chunk.to_bytes()));
+            let mut list = Chunked::default();
+            list.push_chunk(chunk.to_bytes());
+            *self = Self::large(list);
         }
         if let Self::Large(list) = self {
             Arc::make_mut(list).insert(index, encoded);
@@ -94,11 +148,9 @@ impl List {
         elements: impl Iterator<Item = Element<'a>>,
         packing: Packing,
     ) -> Self {
-        let mut list = Self::default();
-        for element in elements {
-            list.push(Side::Right, element, packing);
-        }
-        list
+        let mut builder = ListBuilder::new(packing);
+        elements.for_each(|element| builder.push(element));
+        builder.finish()
     }
 
     /// Removes up to `limit` elements that equal one, starting from a side, and says how many.
@@ -164,6 +216,17 @@ impl<'a> ListRef<'a> {
     pub fn range(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Element<'a>> {
         let (packed, chunks) = self.chunks(range);
         packed.chain(chunks.into_iter().flatten().flatten())
+    }
+
+    /// Visits the elements at these indexes, in a tighter loop than iterating is.
+    #[inline(always)]
+    pub fn for_each_in(self, range: Range<usize>, mut visit: impl FnMut(Element<'a>)) {
+        let (packed, chunks) = self.chunks(range);
+        for chunk in std::iter::once(packed).chain(chunks.into_iter().flatten()) {
+            for element in chunk {
+                visit(element);
+            }
+        }
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Element<'a>> {

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::chunked::Chunked;
-use super::{List, ListRef, Side};
+use super::forms::ListBuilder;
+use super::{List, ListRef};
 use crate::codec::{Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
 use crate::types::{Element, Emit, ValueType, emit_in_batches};
@@ -54,37 +55,44 @@ impl ValueType for List {
     }
 
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
-        let nodes = match rdb_type {
-            ZIPLIST => 1,
-            PLAIN | ZIPLISTS | LISTPACKS => input.length()?,
-            _ => return Ok(None),
-        };
-        let mut list = Self::default();
-        let mut buffer = Vec::new();
-        for _ in 0..nodes {
-            let container = if rdb_type == LISTPACKS {
-                input.length()?
-            } else {
-                LONE_ELEMENT
-            };
-            let bytes = input.string_in(&mut buffer)?;
-            let elements = match (rdb_type, container) {
-                (ZIPLIST | ZIPLISTS, _) => packed::ziplist(bytes),
-                (_, LISTPACK) => packed::listpack(bytes),
-                (_, LONE_ELEMENT) => {
-                    list.push(Side::Right, Element::new(bytes), packing);
-                    continue;
+        let mut list = ListBuilder::new(packing);
+        match rdb_type {
+            PLAIN => {
+                let mut buffer = Default::default();
+                for _ in 0..input.length()? {
+                    list.push(input.element_in(&mut buffer)?.into());
                 }
-                _ => None,
-            };
-            for element in elements.ok_or(MALFORMED)? {
-                list.push(Side::Right, element.into(), packing);
             }
+            ZIPLIST => read_nodes(rdb_type, 1, input, &mut list)?,
+            ZIPLISTS | LISTPACKS => read_nodes(rdb_type, input.length()?, input, &mut list)?,
+            _ => return Ok(None),
         }
-        Ok(Some(list))
+        Ok(Some(list.finish()))
     }
 
     fn rebuild(list: ListRef, key: &[u8], emit: Emit) {
         emit_in_batches(b"RPUSH", key, list.iter().map(Element::to_vec), emit);
     }
+}
+
+fn read_nodes(rdb_type: u8, count: u64, input: &mut Input, list: &mut ListBuilder) -> Result<()> {
+    let mut buffer = Vec::new();
+    for _ in 0..count {
+        let container = if rdb_type == LISTPACKS {
+            Some(input.length()?)
+        } else {
+            None
+        };
+        let bytes = input.string_in(&mut buffer)?;
+        let elements = match container {
+            None => packed::ziplist(bytes),
+            Some(LISTPACK) => packed::listpack(bytes),
+            Some(LONE_ELEMENT) => Some(vec![packed::Element::Text(bytes)]),
+            Some(_) => None,
+        };
+        for element in elements.ok_or(MALFORMED)? {
+            list.push(element.into());
+        }
+    }
+    Ok(())
 }

@@ -170,11 +170,6 @@ impl Members {
             Element::Uuid(uuid) => (&self.uuids, Key::new(&uuid.0).hash),
             Element::Text(text) => (&self.texts, Key::new(text).hash),
         };
-        match step {
-            0 => dict.prefetch_directory(hash),
-            1 => dict.prefetch_bucket(hash),
-            _ => _ = dict.prefetch_record(hash),
-        }
-        step < 2
+        dict.prefetch(step, hash)
     }
 }

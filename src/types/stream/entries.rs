@@ -55,19 +55,10 @@ impl Entries {
                 && ((node.live + node.deleted) as usize) < packing.stream_node_entries
         };
         if !self.nodes.last().is_some_and(|(_, node)| has_room(node)) {
-            self.start_node(id, fields);
+            let node = Node::new(fields.iter().map(|&[name, _]| name));
+            self.node_bytes += node.heap_bytes();
+            self.nodes.insert(id, node);
         }
-        self.push_in_last_node(id, fields);
-    }
-
-    pub(super) fn start_node(&mut self, id: StreamId, fields: &[[Element; 2]]) {
-        let node = Node::new(fields.iter().map(|&[name, _]| name));
-        self.node_bytes += node.heap_bytes();
-        self.nodes.insert(id, node);
-    }
-
-    #[inline]
-    pub(super) fn push_in_last_node(&mut self, id: StreamId, fields: &[[Element; 2]]) {
         let (&base, node) = self.nodes.last_mut().expect("a node has been started");
         self.node_bytes -= node.heap_bytes();
         node.push(base, id, fields);
@@ -78,6 +69,18 @@ impl Entries {
         self.len += 1;
         self.added = self.added.wrapping_add(1);
         self.last_id = id;
+    }
+
+    /// Adds a node whose first entry has the id `base`, which is past `last_id`.
+    pub(super) fn push_node(&mut self, base: StreamId, node: Node) {
+        if self.len == 0 {
+            self.first_id = base;
+        }
+        self.len += node.live as usize;
+        self.added += u64::from(node.live);
+        self.last_id = node.last;
+        self.node_bytes += node.heap_bytes();
+        self.nodes.insert(base, node);
     }
 
     /// The id of the node that would have this entry.

@@ -82,6 +82,78 @@ fn number(bytes: &mut &[u8]) -> u64 {
     take_varint(bytes).expect("a node is whole")
 }
 
+#[inline(always)]
+fn push_head(
+    out: &mut impl Extend<u8>,
+    base: StreamId,
+    id: StreamId,
+    body_len: usize,
+    has_same_names: bool,
+) {
+    let flags = if has_same_names { SAME_NAMES } else { 0 };
+    push_varint(out, (body_len as u64) << FLAG_BITS | flags);
+    push_varint(out, id.millis - base.millis);
+    push_varint(out, id.sequence);
+}
+
+/// Makes nodes whose entries are all at hand. Its buffers last from node to node.
+#[derive(Default)]
+pub struct NodeBuilder {
+    bytes: Vec<u8>,
+    body: Vec<u8>,
+    /// The first and the last.
+    ids: Option<(StreamId, StreamId)>,
+    live: u32,
+}
+
+impl NodeBuilder {
+    #[inline(always)]
+    fn set_body<'a>(&mut self, elements: impl Iterator<Item = Element<'a>>) {
+        self.body.clear();
+        for element in elements {
+            element.append_to(&mut self.body);
+        }
+    }
+
+    pub fn start<'a>(&mut self, names: impl Iterator<Item = Element<'a>>) {
+        self.set_body(names);
+        self.bytes.clear();
+        push_varint(&mut self.bytes, self.body.len() as u64);
+        self.bytes.extend_from_slice(&self.body);
+        self.ids = None;
+        self.live = 0;
+    }
+
+    /// Adds an entry with a later id. Its `body` is only values if it has the node's names.
+    #[inline(always)]
+    pub fn push<'a>(
+        &mut self,
+        id: StreamId,
+        has_same_names: bool,
+        body: impl Iterator<Item = Element<'a>>,
+    ) {
+        let base = self.ids.map_or(id, |(first, _)| first);
+        self.set_body(body);
+        push_head(&mut self.bytes, base, id, self.body.len(), has_same_names);
+        self.bytes.extend_from_slice(&self.body);
+        self.ids = Some((base, id));
+        self.live += 1;
+    }
+
+    /// The node and its id, unless it has no entries.
+    pub fn finish(&self, listpack_bytes: usize) -> Option<(StreamId, Node)> {
+        let (base, last) = self.ids?;
+        let node = Node {
+            bytes: self.bytes[..].into(),
+            last,
+            live: self.live,
+            deleted: 0,
+            listpack_bytes,
+        };
+        Some((base, node))
+    }
+}
+
 impl Node {
     pub fn new<'a>(names: impl Iterator<Item = Element<'a>>) -> Self {
         /// A listpack's header and end, and the four numbers around the names.
@@ -131,19 +203,14 @@ impl Node {
                 listpack_bytes += element.listpack_len();
             }
         }
-        let distance = id.millis - base.millis;
-        for difference in [distance, id.sequence.wrapping_sub(base.sequence)] {
+        for difference in [
+            id.millis - base.millis,
+            id.sequence.wrapping_sub(base.sequence),
+        ] {
             listpack_bytes += Element::Integer(difference.cast_signed()).listpack_len();
         }
         let mut head = arrayvec::ArrayVec::<u8, 30>::new();
-        let flags = if has_same_names { SAME_NAMES } else { 0 };
-        for number in [
-            (body.len() as u64) << FLAG_BITS | flags,
-            distance,
-            id.sequence,
-        ] {
-            push_varint(&mut head, number);
-        }
+        push_head(&mut head, base, id, body.len(), has_same_names);
         self.bytes.reserve(head.len() + body.len());
         self.bytes.extend_from_slice(&head);
         self.bytes.extend_from_slice(&body);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::node::{Node, elements};
+use super::node::{Node, NodeBuilder, elements};
 use super::{Entries, Group, Log, Producers, Stream, StreamId, StreamRef};
 use crate::codec::packed::{self, ListpackWriter};
 use crate::codec::{Dialect, Input, Output, RdbError, Result, payload};
@@ -212,6 +212,7 @@ fn to_listpack(base: StreamId, node: &Node) -> Vec<u8> {
     out.finish()
 }
 
+#[inline(always)]
 fn take_integer(rest: &mut &[packed::Element]) -> Option<i64> {
     match Element::from(*rest.split_off_first()?) {
         Element::Integer(integer) => Some(integer),
@@ -225,47 +226,58 @@ fn take_count(rest: &mut &[packed::Element]) -> Option<usize> {
         .filter(|&count| count <= rest.len())
 }
 
-fn add_listpack(entries: &mut Entries, base: StreamId, listpack: &[u8]) -> Option<()> {
+fn add_listpack(
+    entries: &mut Entries,
+    node: &mut NodeBuilder,
+    base: StreamId,
+    listpack: &[u8],
+) -> Option<()> {
     let all = packed::listpack(listpack)?;
     let rest = &mut &all[..];
     let total = take_count(rest)? + take_count(rest)?;
     let name_count = take_count(rest)?;
-    let names = rest.split_off(..name_count)?;
+    node.start(
+        rest.split_off(..name_count)?
+            .iter()
+            .map(|&name| name.into()),
+    );
     take_integer(rest)?;
-    let mut fields = Vec::new();
-    let mut has_node = false;
+    let mut last_id = (entries.len() > 0).then_some(entries.last_id);
     for _ in 0..total {
         let flags = take_integer(rest)?;
         let id = StreamId {
             millis: base.millis.wrapping_add_signed(take_integer(rest)?),
             sequence: base.sequence.wrapping_add_signed(take_integer(rest)?),
         };
-        fields.clear();
-        if flags & SAME_NAMES == 0 {
-            let count = take_count(rest)?;
-            let pairs = rest.split_off(..2 * count)?.as_chunks().0;
-            fields.extend(pairs.iter().map(|pair| pair.map(Element::from)));
+        let has_same_names = flags & SAME_NAMES != 0;
+        let len = if has_same_names {
+            name_count
         } else {
-            let pairs = names.iter().zip(rest.split_off(..names.len())?);
-            fields.extend(pairs.map(|(&name, &value)| [name, value].map(Element::from)));
-        }
+            2 * take_count(rest)?
+        };
+        let body = rest.split_off(..len)?;
         take_integer(rest)?;
         if flags & DELETED != 0 {
             continue;
         }
-        if fields.is_empty() || (entries.len() > 0 && id <= entries.last_id) {
+        if body.is_empty() || last_id.replace(id) >= Some(id) {
             return None;
         }
-        if !std::mem::replace(&mut has_node, true) {
-            entries.start_node(id, &fields);
-        }
-        entries.push_in_last_node(id, &fields);
+        node.push(
+            id,
+            has_same_names,
+            body.iter().map(|&element| element.into()),
+        );
+    }
+    if let Some((base, node)) = node.finish(listpack.len()) {
+        entries.push_node(base, node);
     }
     rest.is_empty().then_some(())
 }
 
 fn read_entries(input: &mut Input, form: u8) -> Result<Entries> {
     let mut entries = Entries::default();
+    let mut node = NodeBuilder::default();
     let mut buffer = Vec::new();
     for _ in 0..input.length()? {
         let base = input
@@ -274,6 +286,7 @@ fn read_entries(input: &mut Input, form: u8) -> Result<Entries> {
             .map_err(|_| MALFORMED)?;
         add_listpack(
             &mut entries,
+            &mut node,
             StreamId::from_bytes(base),
             input.string_in(&mut buffer)?,
         )

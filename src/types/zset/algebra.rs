@@ -1,18 +1,25 @@
 //! Union, intersection and difference. Each collects its result, and sorts it once.
 
+use std::cmp::Ordering;
+
 use arrayvec::ArrayVec;
-use hashbrown::hash_table::{self, HashTable};
+use hashbrown::HashTable;
 
 use super::entry::{Entry, Member};
 use super::id_totals::IdTotals;
 use super::probe::MemberProbe;
 use super::set::SortedSetRef;
 use super::top::Top;
+use super::totals::{Kept, Scored, Totals, in_batches};
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
 /// How far an insertion sort may fall behind two swaps for each entry.
 const SPARE_SWAPS: usize = 256;
+/// Looking a member up in a large set costs about as much as passing this many of its entries.
+const LOOKUP_COST: usize = 6;
+/// Fewer lookups cost less than making a table.
+const WORTH_A_TABLE: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aggregate {
@@ -62,12 +69,12 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
 /// Entries are collected in the order of their inputs, which leaves long runs for a stable sort.
 /// Scores that rise together, as times do, only shuffle neighbours, so an insertion sort goes
 /// first for as long as it has little to move.
-fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
+fn sorted<T>(mut entries: Vec<T>, order: impl Fn(&T, &T) -> Ordering) -> Vec<T> {
     let mut allowance = SPARE_SWAPS;
     'insertion: for end in 1..entries.len() {
         allowance = (allowance + 2).min(SPARE_SWAPS);
         for at in (0..end).rev() {
-            if entries[at].order(&entries[at + 1]).is_le() {
+            if order(&entries[at], &entries[at + 1]).is_le() {
                 break;
             } else if allowance == 0 {
                 break 'insertion;
@@ -76,7 +83,7 @@ fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
             allowance -= 1;
         }
     }
-    entries.sort_by(Entry::order);
+    entries.sort_by(order);
     entries
 }
 
@@ -86,53 +93,42 @@ fn expected_members(inputs: &[Weighted]) -> usize {
     lens.clone().sum::<usize>().min(2 * lens.max().unwrap_or(0))
 }
 
-/// Members with their totals so far, in the order of their first appearance.
-#[derive(Default)]
-struct Totals<'a> {
-    entries: Vec<Entry<'a>>,
-    places: HashTable<u32>,
+fn add_to<'a, K: Kept<'a>>(
+    totals: &mut Totals<K>,
+    batch: &[Scored<K>],
+    weight: f64,
+    aggregate: Aggregate,
+) {
+    totals.add_all(
+        batch,
+        |score| or_zero(aggregate.term(score, weight)),
+        |total, term| aggregate.add(total, term),
+    );
 }
 
-impl<'a> Totals<'a> {
-    #[inline(always)]
-    fn add(&mut self, member: Member<'a>, term: f64, aggregate: Aggregate) {
-        let at = |&place: &u32| self.entries[place as usize].member;
-        match self.places.entry(
-            member.hash().0,
-            |place| at(place) == member,
-            |place| at(place).hash().0,
-        ) {
-            hash_table::Entry::Occupied(place) => {
-                let total = &mut self.entries[*place.get() as usize].score;
-                *total = aggregate.add(*total, term);
-            }
-            hash_table::Entry::Vacant(place) => {
-                place.insert(self.entries.len() as u32);
-                self.entries.push(Entry {
-                    score: term,
-                    member,
-                });
-            }
-        }
-    }
+fn have_only_ids(inputs: &[Weighted]) -> bool {
+    inputs.iter().all(|input| input.set.has_only_ids())
 }
 
 pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
-    let expected = expected_members(inputs);
-    let mut totals = Totals {
-        entries: Vec::with_capacity(expected),
-        places: HashTable::with_capacity(expected),
-    };
-    for input in by_size(inputs) {
-        for Entry { score, member } in input.set.iter() {
-            totals.add(
-                member,
-                or_zero(aggregate.term(score, input.weight)),
-                aggregate,
-            );
-        }
+    if have_only_ids(inputs) {
+        union_of::<u64>(inputs, aggregate)
+    } else {
+        union_of::<Member>(inputs, aggregate)
     }
-    sorted(totals.entries)
+}
+
+fn union_of<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+    let mut totals = Totals::<K>::with_capacity(expected_members(inputs));
+    for input in by_size(inputs) {
+        in_batches(input.set, |batch| {
+            add_to(&mut totals, batch, input.weight, aggregate)
+        });
+    }
+    sorted(totals.entries, Scored::order)
+        .into_iter()
+        .map(Scored::entry)
+        .collect()
 }
 
 /// Order does not matter here, so an id lies beside its total, which takes one cache miss less.
@@ -140,20 +136,29 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
     let mut ids = IdTotals::with_capacity(expected_members(inputs));
     let mut terms = ArrayVec::<_, PROBES>::new();
     let add = |total, term| aggregate.add(total, term);
-    let mut others = Totals::default();
+    let mut others = Totals::<Member>::with_capacity(0);
     for input in by_size(inputs) {
-        for Entry { score, member } in input.set.iter() {
-            let term = or_zero(aggregate.term(score, input.weight));
-            let Member::Id(id) = member else {
-                others.add(member, term, aggregate);
-                continue;
-            };
-            terms.push((id, term));
-            if terms.is_full() {
-                ids.add_all(&terms, add);
-                terms.clear();
-            }
-        }
+        input.set.iter().for_each(
+            #[inline(always)]
+            |Entry { score, member }| {
+                let Member::Id(id) = member else {
+                    return add_to(
+                        &mut others,
+                        &[Scored {
+                            score,
+                            kept: member,
+                        }],
+                        input.weight,
+                        aggregate,
+                    );
+                };
+                terms.push((id, or_zero(aggregate.term(score, input.weight))));
+                if terms.is_full() {
+                    ids.add_all(&terms, add);
+                    terms.clear();
+                }
+            },
+        );
     }
     ids.add_all(&terms, add);
     for (id, score) in ids.iter() {
@@ -165,36 +170,67 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
     others
         .entries
         .into_iter()
-        .for_each(|entry| top.offer(entry));
+        .for_each(|scored| top.offer(scored.entry()));
 }
 
-fn for_each_common<'a>(
-    inputs: &[Weighted<'a>],
+/// The intersection of two sets, by a table of the first and a pass over the second.
+fn join<'a, K: Kept<'a>>(
+    [first, second]: [Weighted<'a>; 2],
     aggregate: Aggregate,
-    visit: impl FnMut(Entry<'a>),
-) {
-    let inputs = by_size(inputs);
-    let Some((smallest, others)) = inputs.split_first() else {
-        return;
-    };
-    let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
-        score: or_zero(aggregate.term(score, smallest.weight)),
-        member,
+) -> Vec<Entry<'a>> {
+    let mut totals = Totals::<K>::with_capacity(first.set.len());
+    in_batches(first.set, |batch| {
+        add_to(&mut totals, batch, first.weight, aggregate)
     });
+    let mut common = Vec::with_capacity(first.set.len());
+    in_batches(second.set, |batch| {
+        totals.find_all(batch, |total, Scored { score, kept }| {
+            let score = aggregate.add(total, aggregate.term(score, second.weight));
+            common.push(Scored { score, kept }.entry());
+        })
+    });
+    common
+}
+
+/// In no order.
+fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
     let merge = |total, score: Option<f64>, weight| {
         Some(aggregate.add(total, aggregate.term(score?, weight)))
     };
-    sift(weighted, others, merge).flatten().for_each(visit);
+    match by_size(inputs)[..] {
+        [] => Vec::new(),
+        [first, second, ref others @ ..]
+            if first.set.len() >= WORTH_A_TABLE
+                && second.set.len() <= first.set.len() * LOOKUP_COST =>
+        {
+            let common = if have_only_ids(&[first, second]) {
+                join::<u64>([first, second], aggregate)
+            } else {
+                join::<Member>([first, second], aggregate)
+            };
+            if others.is_empty() {
+                return common;
+            }
+            sift(common.into_iter(), others, merge).flatten().collect()
+        }
+        [smallest, ref others @ ..] => {
+            let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
+                score: or_zero(aggregate.term(score, smallest.weight)),
+                member,
+            });
+            sift(weighted, others, merge).flatten().collect()
+        }
+    }
 }
 
 pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
-    let mut entries = Vec::new();
-    for_each_common(inputs, aggregate, |entry| entries.push(entry));
-    sorted(entries)
+    sorted(common_entries(inputs, aggregate), Entry::order)
 }
 
 pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {
-    for_each_common(inputs, aggregate, |entry| top.offer(entry));
+    for entry in common_entries(inputs, aggregate) {
+        top.offer(entry);
+    }
 }
 
 /// The size of the intersection, or `limit` if that is less.

@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use super::entry::{Cut, Entry, Member, MemberText};
-use crate::memory::prefetch_all;
+use crate::memory::{find_word, prefetch_all};
 use crate::table::HashTest;
 use crate::text::Uuid;
 
@@ -118,6 +118,68 @@ impl<'a> Block<'a> {
         self.layout.len.into()
     }
 
+    #[inline(always)]
+    pub fn has_only_ids(&self) -> bool {
+        !self.layout.has_text && self.layout.slot_width != UUID_WIDTH
+    }
+
+    /// Visits some entries, from the first or from the last. Likes have a loop of their own for each
+    /// width of score.
+    #[inline(always)]
+    pub fn for_each_in(
+        &self,
+        range: Range<usize>,
+        is_rising: bool,
+        mut visit: impl FnMut(Entry<'a>),
+    ) {
+        match (self.layout.slot_width, self.layout.score_width) {
+            (4, 1) if !self.layout.has_text => self.for_each_like(
+                range,
+                is_rising,
+                |cell| u8::from_le_bytes(cell).into(),
+                visit,
+            ),
+            (4, 2) if !self.layout.has_text => self.for_each_like(
+                range,
+                is_rising,
+                |cell| u16::from_le_bytes(cell).into(),
+                visit,
+            ),
+            _ => {
+                for step in 0..range.len() {
+                    visit(self.entry(if is_rising {
+                        range.start + step
+                    } else {
+                        range.end - 1 - step
+                    }));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn for_each_like<const WIDTH: usize>(
+        &self,
+        range: Range<usize>,
+        is_rising: bool,
+        distance: impl Fn([u8; WIDTH]) -> f64,
+        mut visit: impl FnMut(Entry<'a>),
+    ) {
+        let ids = &self.slots().as_chunks().0[range.clone()];
+        let scores = &self.bytes[self.layout.score_at(0)..].as_chunks().0[range];
+        let mut pairs = ids.iter().zip(scores);
+        while let Some((&id, &score)) = if is_rising {
+            pairs.next()
+        } else {
+            pairs.next_back()
+        } {
+            visit(Entry {
+                score: self.layout.base + distance(score),
+                member: Member::Id(u32::from_le_bytes(id).into()),
+            });
+        }
+    }
+
     #[inline]
     pub fn text_len(&self) -> usize {
         self.bytes.len() - self.layout.text_at()
@@ -200,14 +262,21 @@ impl<'a> Block<'a> {
         &self.bytes[HEADER..self.layout.slot_at(self.len())]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, member: Member) -> Option<usize> {
         match (member, self.layout.slot_width) {
-            _ if self.layout.has_text => self.find_text(member),
-            (Member::Id(id), 4) => {
-                let id = u32::try_from(id).ok()?;
-                search(self.slots(), |cell| u32::from_le_bytes(cell) == id)
+            (Member::Id(id), 4) if !self.layout.has_text => {
+                find_word(self.slots().as_chunks().0, u32::MAX, id.try_into().ok()?)
             }
+            _ => Block::new(self.bytes).find_wide(member),
+        }
+    }
+
+    #[inline(never)]
+    fn find_wide(self, member: Member) -> Option<usize> {
+        match (member, self.layout.slot_width) {
+            _ if self.layout.has_text => self.find_text(member),
+
             (Member::Id(id), 8) => search(self.slots(), |cell| u64::from_le_bytes(cell) == id),
             (Member::Uuid(uuid), UUID_WIDTH) => self
                 .slots()

@@ -40,7 +40,9 @@ impl Indexed {
             let mut text = 0;
             let has_room = |entry: &&Entry| {
                 let earlier = text;
-                text += entry.member.text_len();
+                if !matches!(entry.member, Member::Id(_)) {
+                    text += entry.member.text_len();
+                }
                 earlier < BLOCK_TEXT
             };
             let (batch, rest) = entries.split_at(
@@ -74,17 +76,21 @@ impl Indexed {
         self.list.heap_bytes() + self.index.heap_bytes()
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, hash: Hash, member: Member) -> Option<Place> {
-        self.index.find(hash).find_map(|node| {
-            Some(Place {
-                node,
-                index: self.list.block(node).find(member)?,
-            })
-        })
+        self.index.find(
+            hash,
+            #[inline(always)]
+            |node| {
+                Some(Place {
+                    node,
+                    index: self.list.block(node).find(member)?,
+                })
+            },
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     fn score_at(&self, place: Place) -> f64 {
         self.list.block(place.node).score(place.index)
     }

@@ -15,6 +15,7 @@ mod skiplist;
 #[cfg(test)]
 mod tests;
 mod top;
+mod totals;
 
 pub use algebra::{
     Aggregate, Weighted, count_intersection, difference, intersection, top_of_intersection,

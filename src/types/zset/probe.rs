@@ -43,7 +43,7 @@ impl MemberProbe {
             0 => set.index().prefetch_directory(Hash(self.0)),
             1 => set.index().prefetch_bucket(Hash(self.0)),
             2 => {
-                let Some(node) = set.index().find(Hash(self.0)).next() else {
+                let Some(node) = set.index().find(Hash(self.0), Some) else {
                     self.0 = Self::MISSING;
                     return false;
                 };

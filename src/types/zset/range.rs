@@ -112,6 +112,24 @@ impl<'a> Iterator for Entries<'a> {
         Some(entry)
     }
 
+    /// A block at a time.
+    #[inline(always)]
+    fn for_each<F: FnMut(Entry<'a>)>(mut self, mut visit: F) {
+        while self.left > 0 {
+            if self.index >= self.block.len() && self.enter_next_block().is_none() {
+                return;
+            }
+            let range = match self.from {
+                End::Min => self.index..self.block.len().min(self.index + self.left),
+                End::Max => (self.index + 1).saturating_sub(self.left)..self.index + 1,
+            };
+            self.left -= range.len();
+            self.index = usize::MAX;
+            self.block
+                .for_each_in(range, self.from == End::Min, &mut visit);
+        }
+    }
+
     fn size_hint(&self) -> (usize, Option<usize>) {
         (self.left, Some(self.left))
     }

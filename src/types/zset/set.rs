@@ -185,6 +185,13 @@ impl<'a> SortedSetRef<'a> {
         }
     }
 
+    pub(super) fn has_only_ids(self) -> bool {
+        match self {
+            Self::Packed(bytes) => Block::new(bytes).has_only_ids(),
+            Self::Large(set) => set.list().has_only_ids(),
+        }
+    }
+
     /// The ranks between two cuts, which is empty if they cross.
     pub fn ranks_between<C: Cut>(self, [low, high]: &[C; 2]) -> Range<usize> {
         let start = self.count_before(low);

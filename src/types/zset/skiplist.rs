@@ -106,6 +106,13 @@ impl Skiplist {
             + self.nodes.estimate(|node| node.block.heap_bytes())
     }
 
+    /// In the arena's order, in which the cache misses overlap.
+    pub fn has_only_ids(&self) -> bool {
+        self.nodes
+            .iter()
+            .all(|node| Block::new(&node.block).has_only_ids())
+    }
+
     #[inline(always)]
     pub fn block(&self, node: u32) -> Block<'_> {
         Block::new(&self.nodes[node as usize].block)

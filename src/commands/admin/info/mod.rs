@@ -47,6 +47,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
 fn info(call: &mut Call) -> Outcome {
     let node = call.client.node;
     let totals = call.keys.totals()?;
+    call.client.count_lookups(call.keys);
     let mut report = Report {
         text: String::new(),
         node,
@@ -189,8 +190,8 @@ fn stats(report: &mut Report) {
     report.field("expired_subkeys", counters.expired_parts);
     report.field("expired_keys", counters.expired);
     report.field("evicted_keys", counters.evicted);
-    report.field("keyspace_hits", counters.hits);
-    report.field("keyspace_misses", counters.misses);
+    report.field("keyspace_hits", node.stats.total(Total::Hits));
+    report.field("keyspace_misses", node.stats.total(Total::Misses));
     for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
         .into_iter()
         .zip(Topic::ALL)

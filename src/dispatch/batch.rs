@@ -1,0 +1,281 @@
+//! Running the requests that have arrived together, one after another.
+
+use tokio::task::block_in_place;
+
+use super::admission::admit;
+use super::call::Handler;
+use super::client_state::{ClientState, Replies};
+use super::error::{CommandError, Outcome};
+use super::execute::{invoke, note_unknown, write_error};
+use super::interruption::{Delay, Interruption};
+use super::locking::add_to_scope;
+use super::scripts::flags_of;
+use super::spec::{Command, Flags, Resolved};
+use crate::keyspace::{LockedKeys, Obstacle, Scope, Turn};
+use crate::metrics::Count;
+use crate::resp::{Args, Reply};
+use crate::system::unix_millis;
+
+/// Commands that took this many clock ticks, a fraction of a millisecond, have outdated the time.
+const OUTDATING_TICKS: u64 = 200_000;
+/// A request with this many arguments takes about a millisecond.
+const MANY_WORDS: usize = 10_000;
+
+pub struct Batch<'a> {
+    pub client: &'a mut ClientState,
+    pub handlers: &'static [Handler],
+    pub keys: LockedKeys<'a>,
+    /// What the client has gained by waiting for the first request.
+    pub turn: &'a mut Option<Box<Turn<'static>>>,
+}
+
+impl Batch<'_> {
+    /// Runs requests until the client is interrupted or the reply is longer than `output_limit`,
+    /// and returns how many are done. Neighbours on one key run under one lock.
+    #[inline(always)]
+    pub fn run(&mut self, requests: &[Resolved], reply: &mut Reply, output_limit: usize) -> usize {
+        let mut time_read_at = self.client.tick;
+        for (index, resolved) in requests.iter().enumerate() {
+            self.client.handle.collect_mail(reply);
+            let outcome = match self.client.replies {
+                Replies::On => self.run_one(resolved, reply),
+                _ => self.muted(reply, |batch, reply| batch.run_one(resolved, reply)),
+            };
+            if let Err(delay) = outcome {
+                self.client.interrupt(Interruption::Delay(delay));
+                return index;
+            }
+            if self.turn.is_some() {
+                *self.turn = None;
+                self.keys.pending.permit = None;
+            }
+            if self.client.interruption.is_some() || reply.len() > output_limit {
+                return index + 1;
+            }
+            let next = requests.get(index + 1).and_then(|next| next.hash);
+            if next.is_none() || next != resolved.hash {
+                self.keys.unlock();
+            }
+            if self.client.tick.wrapping_sub(time_read_at) > OUTDATING_TICKS {
+                self.keys.unlock();
+                time_read_at = self.client.tick;
+                self.keys.settings.now = unix_millis();
+            }
+        }
+        requests.len()
+    }
+
+    /// Answers a request that has no row.
+    #[cold]
+    pub fn run_unknown(&mut self, request: Args, reply: &mut Reply) {
+        self.client.handle.collect_mail(reply);
+        if self.client.replies == Replies::On {
+            return self.refuse_unknown(request, reply);
+        }
+        _ = self.muted(reply, |batch, reply| {
+            batch.refuse_unknown(request, reply);
+            Ok(())
+        });
+    }
+
+    /// Runs a request for a client that has turned replies off.
+    #[cold]
+    fn muted(
+        &mut self,
+        reply: &mut Reply,
+        run: impl FnOnce(&mut Self, &mut Reply) -> Result<(), Delay>,
+    ) -> Result<(), Delay> {
+        let mode = self.client.replies;
+        if mode == Replies::SkipNext {
+            self.client.replies = Replies::On;
+        }
+        self.client.force_reply = false;
+        let mut muted = Reply::new(reply.protocol);
+        if let Err(delay) = run(self, &mut muted) {
+            self.client.replies = mode;
+            return Err(delay);
+        }
+        self.client.is_muted = self.client.interruption.is_some();
+        reply.protocol = muted.protocol;
+        if self.client.force_reply {
+            reply.raw(muted.flatten());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn run_one(&mut self, resolved: &Resolved, reply: &mut Reply) -> Result<(), Delay> {
+        let command = resolved.command;
+        loop {
+            let client = &mut *self.client;
+            client.refresh(self.keys.settings);
+            match admit(
+                client,
+                &mut self.keys,
+                command,
+                resolved.request,
+                reply.protocol,
+            ) {
+                Ok(None) => {}
+                Ok(Some(delay)) => return Err(delay),
+                Err(error) => {
+                    self.refuse(command, error, reply);
+                    return Ok(());
+                }
+            }
+            if client.transaction.is_some() && !command.is(Flags::UNQUEUED) {
+                let flags = flags_of(client, command, resolved.request);
+                client
+                    .transaction
+                    .get_or_insert_default()
+                    .push(resolved, flags);
+                reply.raw(b"+QUEUED\r\n");
+                return Ok(());
+            }
+            self.lock(resolved).map_err(Delay::Keys)?;
+            // Pauses and changes of role take every lock, so with these locks this check is final.
+            if self.client.node.conditions.get() == self.client.conditions {
+                break;
+            }
+            self.keys.unlock();
+        }
+        if self.keys.has_waited() {
+            self.client.tick = self.client.node.clock.raw();
+        }
+        if self.turn.is_some() {
+            self.use_turn(command);
+        }
+        let outcome = if resolved.request.len() < MANY_WORDS {
+            invoke(self.handlers, resolved, &mut self.keys, reply, self.client)
+        } else {
+            self.invoke_long(resolved, reply)
+        };
+        self.client
+            .node
+            .commit_and_notify(&mut self.keys, &self.client.config);
+        if self.client.must_save {
+            self.save_now();
+        }
+        match outcome {
+            Ok(()) => Ok(()),
+            Err(error) => delay_for(error),
+        }
+    }
+
+    #[inline(always)]
+    fn is_patient(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.is_patient)
+    }
+
+    #[inline(always)]
+    fn lock(&mut self, resolved: &Resolved) -> Result<(), Obstacle> {
+        let is_patient = self.is_patient();
+        match resolved.only_key() {
+            Some(key) if resolved.command.is(Flags::LOCKS_TO_WRITE) => {
+                self.keys.lock_to_write(key, is_patient)
+            }
+            Some(key) if resolved.command.is(Flags::READONLY) => {
+                self.keys.lock_to_read(key, is_patient)
+            }
+            _ => self.keys.lock_command(is_patient, |scope| {
+                add_to_scope(scope, self.client, resolved)
+            }),
+        }
+    }
+
+    #[cold]
+    fn use_turn(&mut self, command: &Command) {
+        if let Some(turn) = self.turn {
+            self.keys.pending.permit = turn.permit.take();
+            if !command.is(Flags::VISITS_SHARDS) {
+                **turn = Turn::default();
+            }
+        }
+    }
+
+    #[cold]
+    fn invoke_long(&mut self, resolved: &Resolved, reply: &mut Reply) -> Outcome {
+        block_in_place(|| invoke(self.handlers, resolved, &mut self.keys, reply, self.client))
+    }
+
+    fn refuse_unknown(&mut self, request: Args, reply: &mut Reply) {
+        let client = &mut *self.client;
+        let name = request.get(0).unwrap_or_default();
+        if name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:") {
+            tracing::warn!(
+                "Closed {}, which sent an HTTP request. A web page may be attacking this server",
+                client.handle.socket.address
+            );
+            return client.interrupt(Interruption::Close);
+        }
+        note_unknown(client, request);
+        if let Some(transaction) = &mut client.transaction {
+            transaction.has_failed = true;
+        }
+        write_error(reply, client, client.catalog.unknown(request));
+    }
+
+    #[cold]
+    fn refuse(&mut self, command: &Command, error: CommandError, reply: &mut Reply) {
+        self.client.stats.count(command.id, Count::Rejected, 1);
+        if command.is(Flags::EXECUTES) {
+            self.client.transaction = None;
+            if self.unwatch().is_err()
+                && let Some(watched) = &mut self.client.watched
+            {
+                watched.abandon();
+            }
+            let reason = error.to_string();
+            let text = format!(
+                "EXECABORT Transaction discarded because of: {}",
+                reason.trim_start_matches("ERR ")
+            );
+            return write_error(reply, self.client, text);
+        }
+        if let Some(transaction) = &mut self.client.transaction {
+            transaction.has_failed = true;
+        }
+        write_error(reply, self.client, error);
+    }
+
+    /// Takes locks for something other than a request.
+    pub fn relock(&mut self, scope: Scope) -> Result<(), Obstacle> {
+        self.keys.relock(scope, self.is_patient())?;
+        *self.turn = None;
+        Ok(())
+    }
+
+    pub fn unwatch(&mut self) -> Result<(), Obstacle> {
+        let mut scope = Scope::default();
+        if let Some(watched) = &self.client.watched {
+            watched.add_to_scope(&mut scope);
+        }
+        self.relock(scope)?;
+        self.client.unwatch(&mut self.keys);
+        Ok(())
+    }
+
+    /// Replaces the snapshot before the reply, and any that is being written. It has every shard.
+    #[cold]
+    fn save_now(&mut self) {
+        self.client.must_save = false;
+        let persistence = &self.client.node.persistence;
+        block_in_place(|| {
+            persistence.saving.cancel();
+            let task = persistence.begin_save(&self.keys, &self.client.config);
+            self.keys.unlock();
+            // A failure is logged, and stops further writes as that of any save does.
+            _ = task.map(|task| task.run());
+        });
+        self.client.node.recompute_conditions();
+    }
+}
+
+/// Any other error has been written as the reply.
+#[cold]
+fn delay_for(error: CommandError) -> Result<(), Delay> {
+    match error {
+        CommandError::Postponed(obstacle) => Err(Delay::Keys(obstacle)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,130 @@
+//! Locking for a command with one key, which most are.
+//!
+//! A read shares its shard if looking at the key would change nothing: neither the key nor a part
+//! of it is due, and its usage is current. That holds for a hot key.
+
+use super::scope::shard_of;
+use super::{Key, LockedKeys, Obstacle, UsagePolicy};
+use crate::memory::Access;
+
+/// A client whose read has had to change something is likely to meet more such keys.
+const EXCLUSIVE_READS: u8 = 32;
+
+impl LockedKeys<'_> {
+    /// Makes a key the whole scope, and locks it. A lock that it still has on the shard will do.
+    #[inline(always)]
+    pub fn lock_to_write(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
+        self.set_scope(key, true);
+        self.hold(key, Access::Exclusive, is_patient)?;
+        if self.shard(key).has_destinations() {
+            return self.take_locks(is_patient);
+        }
+        self.keyspace.claims.check(self.scope)
+    }
+
+    /// The same for a command that changes nothing by itself.
+    #[inline(always)]
+    pub fn lock_to_read(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
+        self.set_scope(key, false);
+        if self.pending.exclusive_reads == 0 {
+            self.hold(key, Access::Shared, is_patient)?;
+            if self.settle(key) {
+                return Ok(());
+            }
+            self.pending.exclusive_reads = EXCLUSIVE_READS;
+        }
+        self.pending.exclusive_reads -= 1;
+        self.hold(key, Access::Exclusive, is_patient)
+    }
+
+    #[inline(always)]
+    fn set_scope(&mut self, key: Key, writes: bool) {
+        self.scope.reset(writes);
+        self.scope.add(key);
+        self.settled = None;
+        self.locks.has_waited = false;
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, key: Key, access: Access, is_patient: bool) -> Result<(), Obstacle> {
+        let shard = shard_of(key.hash);
+        let held = match access {
+            Access::Shared => self.locks.held.readable(),
+            Access::Exclusive => self.locks.held.writable(),
+        };
+        if held != 1 << shard {
+            self.locks.release();
+            self.locks.take_one(shard, access, is_patient)?;
+            self.note_wait();
+        }
+        Ok(())
+    }
+
+    /// Finds the key for the command to come, unless that look would change something.
+    #[inline(always)]
+    fn settle(&mut self, key: Key) -> bool {
+        let now = self.now();
+        let Some((part, (place, item))) =
+            self.part(key).and_then(|part| Some((part, part.get(key)?)))
+        else {
+            self.settled = Some(None);
+            return true;
+        };
+        let is_current = match self.settings.usage_policy {
+            UsagePolicy::Used => item.usage() == UsagePolicy::at_time(now),
+            UsagePolicy::Changed => true,
+            UsagePolicy::Frequency { .. } => false,
+        };
+        let is_due = item.has_expired(now)
+            || (part.sums.with_expiring_parts > 0
+                && item.value().next_deadline().is_some_and(|time| time < now));
+        if is_due || !(is_current || self.settings.no_touch) {
+            return false;
+        }
+        self.settled = Some(Some(place));
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keyspace::{Event, KeyContext, Keyspace, Scope, Ttl};
+    use crate::types::Type;
+
+    /// Runs `work` as a new client at this time, with the key locked for reading if that can be done.
+    fn reading<R>(
+        keyspace: &Keyspace,
+        now: i64,
+        work: impl FnOnce(&mut LockedKeys) -> R,
+    ) -> Option<R> {
+        let mut scope = Scope::default();
+        let mut context = KeyContext::default();
+        context.settings.now = now;
+        let mut keys = LockedKeys::new(keyspace, &mut scope, &mut context);
+        keys.lock_to_read(Key::new(b"hot"), false).ok()?;
+        Some(work(&mut keys))
+    }
+
+    #[test]
+    fn readers_share_a_key_unless_their_look_would_change_it() {
+        let keyspace = Keyspace::new(1);
+        let key = Key::new(b"hot");
+        keyspace.with_all_locks(true, |keys| {
+            keys.settings.now = 5000;
+            keys.put_packed(key, Type::String, b"1", Ttl::Until(6500), Event::SILENT);
+        });
+        let exists = |keys: &mut LockedKeys| keys.lookup(key).is_some();
+        let beside_a_reader = |now| {
+            reading(&keyspace, now, |keys| {
+                (reading(&keyspace, now, exists), exists(keys))
+            })
+        };
+        assert_eq!(beside_a_reader(5000), Some((Some(true), true)));
+        // The first read in a new second notes the use, and the first past the deadline deletes the key.
+        assert_eq!(beside_a_reader(6000), Some((None, true)));
+        assert_eq!(beside_a_reader(6000), Some((Some(true), true)));
+        assert_eq!(beside_a_reader(6600), Some((None, false)));
+        assert_eq!(beside_a_reader(6600), Some((Some(false), false)));
+    }
+}

@@ -1,0 +1,158 @@
+//! Sixteen bytes or words at once, with the vector instructions that every x86-64 processor has.
+#![allow(unsafe_code)]
+
+pub const LANES: usize = 16;
+pub type Lanes = [u8; LANES];
+/// A `u32`, low byte first.
+pub type Word = [u8; 4];
+
+/// The first word whose bits under `mask` are `wanted`.
+#[inline(always)]
+pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
+    let Some(last) = words.last_chunk() else {
+        return words
+            .iter()
+            .position(|&word| u32::from_le_bytes(word) & mask == wanted);
+    };
+    for (index, stride) in words.as_chunks().0.iter().enumerate() {
+        if let matches @ 1.. = matching_words(stride, mask, wanted) {
+            return Some(index * LANES + matches.trailing_zeros() as usize);
+        }
+    }
+    let matches = matching_words(last, mask, wanted);
+    (matches != 0).then(|| words.len() - LANES + matches.trailing_zeros() as usize)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use scalar::matching_words;
+#[cfg(not(target_arch = "x86_64"))]
+pub use scalar::{matching_lanes, sum_lanes};
+#[cfg(target_arch = "x86_64")]
+use vector::matching_words;
+#[cfg(target_arch = "x86_64")]
+pub use vector::{matching_lanes, sum_lanes};
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
+mod scalar {
+    use super::{LANES, Lanes, Word};
+
+    #[inline(always)]
+    pub fn matching_words(words: &[Word; LANES], mask: u32, wanted: u32) -> u32 {
+        let matches = words
+            .iter()
+            .map(|&word| u32::from(u32::from_le_bytes(word) & mask == wanted));
+        matches.rev().fold(0, |bits, bit| bits << 1 | bit)
+    }
+
+    #[inline(always)]
+    pub fn matching_lanes(lanes: &Lanes, mask: u8, wanted: u8) -> u32 {
+        let matches = lanes.iter().map(|lane| u32::from(lane & mask == wanted));
+        matches.rev().fold(0, |bits, bit| bits << 1 | bit)
+    }
+
+    #[inline(always)]
+    pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
+        lanes[..count]
+            .iter()
+            .map(|lane| u32::from(lane & mask))
+            .sum()
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod vector {
+    use std::arch::x86_64::*;
+
+    use bytemuck::cast;
+
+    use super::{LANES, Lanes, Word};
+
+    static ONES_THEN_ZEROS: [Lanes; 2] = [[0xff; LANES], [0; LANES]];
+
+    /// A bit for each lane whose bits under `mask` are `wanted`.
+    #[inline(always)]
+    pub fn matching_lanes(lanes: &Lanes, mask: u8, wanted: u8) -> u32 {
+        // SAFETY: x86-64 always has SSE2, and no pointer is involved.
+        unsafe {
+            let masked = _mm_and_si128(cast(*lanes), cast([mask; LANES]));
+            _mm_movemask_epi8(_mm_cmpeq_epi8(masked, cast([wanted; LANES]))).cast_unsigned()
+        }
+    }
+
+    /// The same for sixteen words.
+    #[inline(always)]
+    pub fn matching_words(words: &[Word; LANES], mask: u32, wanted: u32) -> u32 {
+        let [a, b, c, d]: [__m128i; 4] = cast(*words);
+        // SAFETY: as above.
+        unsafe {
+            let test =
+                |four| _mm_cmpeq_epi32(_mm_and_si128(four, cast([mask; 4])), cast([wanted; 4]));
+            let halves = [
+                _mm_packs_epi32(test(a), test(b)),
+                _mm_packs_epi32(test(c), test(d)),
+            ];
+            _mm_movemask_epi8(_mm_packs_epi16(halves[0], halves[1])).cast_unsigned()
+        }
+    }
+
+    /// The sum of the first `count` lanes' bits under `mask`.
+    #[inline(always)]
+    pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
+        let first: &Lanes = ONES_THEN_ZEROS.as_flattened()[LANES - count..]
+            .first_chunk()
+            .expect("there are so many lanes");
+        // SAFETY: as above.
+        unsafe {
+            let masked = _mm_and_si128(cast(*lanes), cast([mask; LANES]));
+            let halves = _mm_sad_epu8(_mm_and_si128(masked, cast(*first)), _mm_setzero_si128());
+            _mm_cvtsi128_si32(_mm_add_epi32(halves, _mm_unpackhi_epi64(halves, halves)))
+                .cast_unsigned()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finding_a_word_agrees_with_its_scalar_twins() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let mask = rng.u32(..) & rng.u32(..) & rng.u32(..);
+            let wanted = rng.u32(..) & mask;
+            let words: Vec<Word> = (0..rng.usize(..70))
+                .map(|_| rng.u32(..).to_le_bytes())
+                .collect();
+            let expected = words
+                .iter()
+                .position(|&word| u32::from_le_bytes(word) & mask == wanted);
+            assert_eq!(find_word(&words, mask, wanted), expected);
+            if let Some(words) = words.first_chunk() {
+                assert_eq!(
+                    matching_words(words, mask, wanted),
+                    scalar::matching_words(words, mask, wanted)
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn matching_and_summing_bytes_agree_with_their_scalar_twins() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let lanes: Lanes = std::array::from_fn(|_| rng.u8(..));
+            let mask = rng.u8(..);
+            let wanted = lanes[rng.usize(..LANES)] & mask;
+            let count = rng.usize(..=LANES);
+            assert_eq!(
+                matching_lanes(&lanes, mask, wanted),
+                scalar::matching_lanes(&lanes, mask, wanted)
+            );
+            assert_eq!(
+                sum_lanes(&lanes, mask, count),
+                scalar::sum_lanes(&lanes, mask, count)
+            );
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Up to 64 locks, any of which one holder may have. What it holds is two words, not a guard for each.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use parking_lot::RawRwLock;
+use parking_lot::lock_api::{RawRwLock as _, RawRwLockTimed as _};
+
+use super::prefetch::prefetch_to_write;
+
+pub const LOCKS: usize = u64::BITS as usize;
+
+/// The numbers in a set, rising.
+#[inline(always)]
+pub fn each_of(mut set: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        if set == 0 {
+            return None;
+        }
+        let number = set.trailing_zeros() as usize;
+        set &= set - 1;
+        Some(number)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Shared,
+    Exclusive,
+}
+
+/// The start of a value shares the cache line of its lock.
+#[repr(C, align(128))]
+struct Slot<T> {
+    lock: RawRwLock,
+    value: UnsafeCell<T>,
+}
+
+pub struct LockSet<T>(Box<[Slot<T>; LOCKS]>);
+
+// SAFETY: as with `RwLock`, a value is reached only through its lock.
+unsafe impl<T: Send + Sync> Sync for LockSet<T> {}
+
+impl<T: Default> Default for LockSet<T> {
+    fn default() -> Self {
+        Self(Box::new(std::array::from_fn(|_| Slot {
+            lock: RawRwLock::INIT,
+            value: UnsafeCell::default(),
+        })))
+    }
+}
+
+impl<T> LockSet<T> {
+    pub fn is_locked(&self, number: usize) -> bool {
+        self.0[number].lock.is_locked()
+    }
+
+    /// Starts to bring a lock to this core.
+    #[inline(always)]
+    pub fn prefetch(&self, number: usize) {
+        prefetch_to_write(&raw const self.0[number]);
+    }
+
+    /// A holder that has nothing yet.
+    #[inline(always)]
+    pub fn holder(&self) -> Held<'_, T> {
+        Held {
+            slots: &self.0,
+            readable: 0,
+            writable: 0,
+            on_one_thread: PhantomData,
+        }
+    }
+}
+
+pub struct Held<'a, T> {
+    slots: &'a [Slot<T>; LOCKS],
+    readable: u64,
+    /// Those of them that it has to itself.
+    writable: u64,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl<T> Held<'_, T> {
+    #[inline(always)]
+    pub fn readable(&self) -> u64 {
+        self.readable
+    }
+
+    #[inline(always)]
+    pub fn writable(&self) -> u64 {
+        self.writable
+    }
+
+    #[inline(always)]
+    fn add_by(
+        &mut self,
+        number: usize,
+        access: Access,
+        acquire: impl FnOnce(&RawRwLock) -> bool,
+    ) -> bool {
+        let is_taken = acquire(&self.slots[number].lock);
+        if is_taken {
+            self.readable |= 1 << number;
+            self.writable |= u64::from(access == Access::Exclusive) << number;
+        }
+        is_taken
+    }
+
+    /// Takes a lock that it lacks, if that is free.
+    #[inline(always)]
+    pub fn try_add(&mut self, number: usize, access: Access) -> bool {
+        self.add_by(number, access, |lock| match access {
+            Access::Shared => lock.try_lock_shared(),
+            Access::Exclusive => lock.try_lock_exclusive(),
+        })
+    }
+
+    pub fn try_add_for(&mut self, number: usize, access: Access, timeout: Duration) -> bool {
+        self.add_by(number, access, |lock| match access {
+            Access::Shared => lock.try_lock_shared_for(timeout),
+            Access::Exclusive => lock.try_lock_exclusive_for(timeout),
+        })
+    }
+
+    /// Takes a lock for itself, however long that takes.
+    pub fn add(&mut self, number: usize) {
+        self.add_by(number, Access::Exclusive, |lock| {
+            lock.lock_exclusive();
+            true
+        });
+    }
+
+    /// Gives up every lock, and returns the set of them.
+    #[inline(always)]
+    pub fn release(&mut self) -> u64 {
+        let readable = std::mem::take(&mut self.readable);
+        let writable = std::mem::take(&mut self.writable);
+        for number in each_of(readable) {
+            let lock = &self.slots[number].lock;
+            // SAFETY: the two sets record which locks it took, and how. No value is still borrowed.
+            unsafe {
+                if writable >> number & 1 == 1 {
+                    lock.unlock_exclusive();
+                } else {
+                    lock.unlock_shared();
+                }
+            }
+        }
+        readable
+    }
+
+    #[inline(always)]
+    pub fn get(&self, number: usize) -> &T {
+        let slot = &self.slots[number];
+        assert!(self.readable >> number & 1 == 1, "it has not been locked");
+        // SAFETY: it has the lock, and keeps it for as long as it is borrowed.
+        unsafe { &*slot.value.get() }
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, number: usize) -> &mut T {
+        let slot = &self.slots[number];
+        assert!(
+            self.writable >> number & 1 == 1,
+            "it has not been locked for writing"
+        );
+        // SAFETY: it has the lock to itself, and is borrowed mutably for as long as the value is.
+        unsafe { &mut *slot.value.get() }
+    }
+}
+
+impl<T> Drop for Held<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readers_share_a_lock_and_a_writer_has_it_alone() {
+        let set = LockSet::<u32>::default();
+        let [mut first, mut second, mut writer] = [(); 3].map(|()| set.holder());
+        assert!(first.try_add(63, Access::Shared) && second.try_add(63, Access::Shared));
+        assert!(first.try_add(0, Access::Exclusive));
+        *first.get_mut(0) = 7;
+        assert!(!second.try_add(0, Access::Shared));
+        assert_eq!(first.release(), 1 | 1 << 63);
+        assert!(!writer.try_add_for(63, Access::Exclusive, Duration::from_millis(1)));
+        drop(second);
+        assert!(writer.try_add(63, Access::Exclusive) && writer.try_add(0, Access::Shared));
+        assert_eq!(*writer.get(0), 7);
+    }
+
+    #[test]
+    #[should_panic(expected = "not been locked for writing")]
+    fn a_reader_cannot_write() {
+        let set = LockSet::<u32>::default();
+        let mut reader = set.holder();
+        reader.try_add(5, Access::Shared);
+        reader.get_mut(5);
+    }
+}
