@@ -1,5 +1,7 @@
 """Users, caches, cluster clients, a proxy and failover, through real clients."""
 
+import subprocess
+import syslog
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -106,3 +108,17 @@ def test_migrate_works_both_ways(start, kinds):
     connect(source).migrate("127.0.0.1", target.port, ["z", "s"], 0, 10_000)
     assert (connect(source).dbsize(), connect(target).zscore("z", "ann")) == (0, 1)
     assert connect(target).ttl("s") > 0
+
+
+def test_the_system_hears_of_the_log_and_the_socket_mark(start, tmp_path, monkeypatch):
+    recorder = tmp_path / "record_calls.so"
+    source = ROOT / "tests/interop/clients/record_calls.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", recorder, source], check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(recorder))
+    flags = ["--syslog-enabled", "yes", "--syslog-ident", "likes", "--syslog-facility", "local3"]
+    server = start("tallybit", *flags, "--socket-mark-id", 42)
+    server.client.call("EVAL", "redis.log(redis.LOG_WARNING, '100%s')", 0)
+    lines = server.log.read_text().splitlines()
+    assert f"openlog likes {syslog.LOG_LOCAL3}" in lines
+    assert f'syslog {syslog.LOG_WARNING} Script: "100%s"' in lines
+    assert "mark 42" in lines
