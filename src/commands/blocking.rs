@@ -8,9 +8,9 @@ use super::prelude::*;
 use crate::acl::User;
 use crate::clients::{ClientHandle, Signal};
 use crate::dispatch::interruption::{Blocking, Interruption};
-use crate::dispatch::permission::refusal;
+use crate::dispatch::permission::refuse_blocked;
 use crate::keyspace::{Blocked, LockedKeys};
-use crate::metrics::Count;
+
 use crate::node::Node;
 use crate::resp::OwnedArgs;
 use crate::system::has_hung_up;
@@ -87,19 +87,16 @@ impl<B: Blocked> Blocked for Permitted<B> {
     }
 
     fn serve(&self, keys: &mut LockedKeys, key: Key, reply: &mut Reply) {
-        let user = self.node.users.current(&self.user);
-        let Some(refusal) = refusal(&user, self.command, self.request.args()) else {
-            return self.action.serve(keys, key, reply);
-        };
-        let error = format!("NOPERM {}", refusal.message(&user, false));
-        self.node
-            .deny(refusal.denial(&user, "toplevel"), &self.client);
-        self.node
-            .stats
-            .own()
-            .count(self.command.id, Count::Rejected, 1);
-        self.node.stats.note_error(&error);
-        reply.error(error);
+        match refuse_blocked(
+            self.node,
+            &self.client,
+            &self.user,
+            self.command,
+            self.request.args(),
+        ) {
+            Some(error) => reply.error(error),
+            None => self.action.serve(keys, key, reply),
+        }
     }
 }
 

@@ -52,8 +52,10 @@ impl Batch<'_> {
             if self.client.interruption.is_some() || reply.len() > output_limit {
                 return index + 1;
             }
-            let next = requests.get(index + 1).and_then(|next| next.hash);
-            if next.is_none() || next != resolved.hash {
+            if !requests
+                .get(index + 1)
+                .is_some_and(|next| next.has_key_of(resolved))
+            {
                 self.keys.unlock();
             }
             if self.client.tick.wrapping_sub(time_read_at) > OUTDATING_TICKS {
@@ -140,7 +142,7 @@ impl Batch<'_> {
             self.keys.unlock();
         }
         if self.keys.has_waited() {
-            self.client.tick = self.client.node.clock.raw();
+            self.client.tick = self.client.node.clock.ticks();
         }
         if self.turn.is_some() {
             self.use_turn(command);

@@ -52,8 +52,8 @@ pub fn invoke(
     }
 
     let clock = &client.node.clock;
-    client.tick = clock.raw();
-    let nanoseconds = clock.delta_as_nanos(started, client.tick);
+    client.tick = clock.ticks();
+    let nanoseconds = clock.nanoseconds(started, client.tick);
     client.stats.count_call(command.id, nanoseconds);
     if nanoseconds >= client.notable_nanoseconds {
         observe::note_duration(client, command, resolved.request, nanoseconds);

@@ -104,7 +104,7 @@ impl Keys {
     #[inline]
     pub fn of<'a>(&self, request: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let rest = request.after(self.start);
-        let words = match self.extent {
+        let mut words = match self.extent {
             Extent::Fixed(count) => rest.first(count),
             Extent::AllBut(count) => rest.first(rest.len().saturating_sub(count)),
             Extent::Counted => {
@@ -116,7 +116,12 @@ impl Keys {
                 request.first(positions.end).after(positions.start)
             }
         };
-        words.step_by(self.step)
+        let between = self.step - 1;
+        std::iter::from_fn(move || {
+            let name = words.next()?;
+            words = words.after(between);
+            Some(name)
+        })
     }
 
     pub fn rights_in(&self, request: Args) -> Rights {

@@ -2,7 +2,7 @@
 
 use arrayvec::ArrayVec;
 
-use super::spec::{Prefetch, Resolved};
+use super::spec::{Flags, Prefetch, Resolved};
 use crate::keyspace::Keyspace;
 use crate::resp::{Args, BATCH};
 use crate::table::Hash;
@@ -18,6 +18,8 @@ const KEYS_PER_COMMAND: usize = 3;
 #[derive(Default)]
 struct Group<'a> {
     keys: ArrayVec<Hash, KEYS>,
+    /// A bit for each key whose value is likely to get longer.
+    growing: u32,
     /// Each request that reads inside a value, with the number of its key.
     targets: ArrayVec<(usize, Prefetch, &'a Args<'a>), BATCH>,
 }
@@ -46,7 +48,7 @@ impl Group<'_> {
     }
 
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
-        keyspace.try_prefetch::<KEYS>(db, &self.keys, |values| {
+        keyspace.try_prefetch::<KEYS>(db, &self.keys, self.growing, |values| {
             values.iter().flatten().copied().for_each(Value::prefetch);
             let mut probes = ArrayVec::<_, BATCH>::new();
             for &(key, prefetch, request) in &self.targets {
@@ -75,6 +77,7 @@ impl Group<'_> {
             }
         });
         self.keys.clear();
+        self.growing = 0;
         self.targets.clear();
     }
 }
@@ -96,6 +99,7 @@ fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[Resolved]) {
     {
         if let Some(hash) = *hash {
             let key = group.add_key(keyspace, db, hash);
+            group.growing |= u32::from(command.is(Flags::LENGTHENS)) << key;
             if let Some(prefetch) = command.prefetch {
                 group.targets.push((key, prefetch, request));
             }

@@ -1,10 +1,15 @@
 //! Holding a request against a user's rights.
 
+use std::sync::Arc;
+
 use super::client_state::{ClientState, Nesting};
 use super::error::{CommandError, Outcome};
 use super::key_spec::Rights;
 use super::spec::{Command, Flags};
 use crate::acl::{Access, Denial, Reason, Selector, User};
+use crate::clients::ClientHandle;
+use crate::metrics::Count;
+use crate::node::Node;
 use crate::resp::Args;
 
 pub struct Refusal<'a> {
@@ -30,6 +35,10 @@ impl Refusal<'_> {
             }
             _ => format!("No permissions to access a {kind}"),
         }
+    }
+
+    fn error(&self, user: &User) -> CommandError {
+        CommandError::CodedWorded(format!("NOPERM {}", self.message(user, false)))
     }
 
     pub fn denial(&self, user: &User, context: &'static str) -> Denial {
@@ -136,6 +145,24 @@ pub fn permit(client: &ClientState, command: &Command, request: Args) -> Outcome
     }
 }
 
+/// Asks again for a command that has been blocked, whose user may have changed since. Records a
+/// refusal, and returns its error.
+pub fn refuse_blocked(
+    node: &Node,
+    client: &ClientHandle,
+    user: &Arc<User>,
+    command: &Command,
+    request: Args,
+) -> Option<CommandError> {
+    let user = node.users.current(user);
+    let refusal = refusal(&user, command, request)?;
+    let error = refusal.error(&user);
+    node.deny(refusal.denial(&user, "toplevel"), client);
+    node.stats.own().count(command.id, Count::Rejected, 1);
+    node.stats.note_error(&error.to_string());
+    Some(error)
+}
+
 #[cold]
 fn refuse(client: &ClientState, command: &Command, refusal: &Refusal) -> CommandError {
     let mut info = client.handle.info.lock();
@@ -149,10 +176,13 @@ fn refuse(client: &ClientState, command: &Command, refusal: &Refusal) -> Command
         refusal.denial(&client.user, client.denial_context()),
         &client.handle,
     );
-    let message = refusal.message(&client.user, false);
     match client.nesting {
-        Nesting::None => CommandError::CodedWorded(format!("NOPERM {message}")),
-        Nesting::Script => format!("ACL failure in script: {message}").into(),
+        Nesting::None => refusal.error(&client.user),
+        Nesting::Script => format!(
+            "ACL failure in script: {}",
+            refusal.message(&client.user, false)
+        )
+        .into(),
         Nesting::Transaction => {
             let reason = match refusal.reason {
                 Reason::Command => "no permission to execute the command or subcommand",

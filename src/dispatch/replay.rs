@@ -88,7 +88,7 @@ impl Replayer {
     /// Call before each batch, since the thread and the time may have changed.
     pub fn begin_batch(&mut self) {
         self.client.stats = self.client.node.stats.own();
-        self.client.tick = self.client.node.clock.raw();
+        self.client.tick = self.client.node.clock.ticks();
         self.context.settings.now = unix_millis();
     }
 

@@ -111,7 +111,7 @@ impl Session {
         }
         prefetch(&node.keyspace, self.context.settings.db_index, &known);
         self.client.stats = node.stats.own();
-        self.client.tick = node.clock.raw();
+        self.client.tick = node.clock.ticks();
         self.context.settings.now = unix_millis();
         let done = self.with_batch(|batch| match unknown {
             Some(request) if known.is_empty() => {

@@ -56,6 +56,8 @@ bitflags::bitflags! {
         const RUNS_FUNCTION = 1 << 30;
         /// Its first argument is a key, and is all that it locks. The table works this out.
         const ONE_KEY = 1 << 32;
+        /// It mostly makes its key's value longer. This only guides prefetching.
+        const LENGTHENS = 1 << 33;
     }
 }
 
@@ -214,5 +216,15 @@ impl<'a> Resolved<'a> {
             hash: self.hash?,
             name: self.request.get(1)?,
         })
+    }
+
+    /// Whether each has one key, and that is the same.
+    #[inline(always)]
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.hash == other.hash
+            && self
+                .only_key()
+                .zip(other.only_key())
+                .is_some_and(|(own, other)| own.is(other.name))
     }
 }

@@ -6,7 +6,7 @@ use super::scope::SHARDS;
 use super::{KeyContext, Keyspace, Scope};
 
 /// A shard is locked for this many buckets at a time.
-const STEP: usize = 32;
+const STEP: usize = 4;
 
 /// How far a pass over all keys has got.
 #[derive(Default)]
@@ -14,6 +14,7 @@ pub struct DefragmentCursor {
     shard: usize,
     db: usize,
     bucket: usize,
+    round: usize,
 }
 
 impl Keyspace {
@@ -34,7 +35,14 @@ impl Keyspace {
                 cursor.db = 0;
                 continue;
             };
-            if part.dict.defragment(cursor.bucket..cursor.bucket + STEP) {
+            let buckets = cursor.bucket..cursor.bucket + STEP;
+            let (goes_on, has_later) = part.dict.defragment(buckets, cursor.round);
+            if goes_on {
+                cursor.round += 1;
+                continue;
+            }
+            cursor.round = 0;
+            if has_later {
                 cursor.bucket += STEP;
             } else {
                 cursor.db += 1;

@@ -2,30 +2,55 @@
 //!
 //! A read shares its shard if looking at the key would change nothing: neither the key nor a part
 //! of it is due, and its usage is current. That holds for a hot key.
+//!
+//! A caller may keep the lock for a next command on the same key at the same time. That one then
+//! neither locks nor searches.
 
 use super::scope::shard_of;
 use super::{Key, LockedKeys, Obstacle, UsagePolicy};
 use crate::memory::Access;
+use crate::table::Place;
 
 /// A client whose read has had to change something is likely to meet more such keys.
 const EXCLUSIVE_READS: u8 = 32;
 
+/// What is known of a command's one key, for as long as its shard stays locked.
+#[derive(Clone, Copy)]
+pub(super) enum OnlyKey {
+    /// The scope is of another kind.
+    None,
+    Unknown,
+    /// It is here, or missing, and a read has nothing to change. The shard may be shared.
+    Settled(Option<Place>),
+    /// A write has marked it as used, and has left it here.
+    Edited(Place),
+}
+
 impl LockedKeys<'_> {
-    /// Makes a key the whole scope, and locks it. A lock that it still has on the shard will do.
+    /// Makes a key the whole scope, and locks it. Any lock that it still has must be for that key.
     #[inline(always)]
     pub fn lock_to_write(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
-        self.set_scope(key, true);
+        self.locks.has_waited = false;
+        if matches!(self.locks.only_key, OnlyKey::Edited(_)) {
+            return Ok(());
+        }
+        self.scope.set_one(key.hash, true);
         self.hold(key, Access::Exclusive, is_patient)?;
         if self.shard(key).has_destinations() {
             return self.take_locks(is_patient);
         }
+        self.locks.only_key = OnlyKey::Unknown;
         self.keyspace.claims.check(self.scope)
     }
 
     /// The same for a command that changes nothing by itself.
     #[inline(always)]
     pub fn lock_to_read(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
-        self.set_scope(key, false);
+        self.locks.has_waited = false;
+        if matches!(self.locks.only_key, OnlyKey::Settled(_)) {
+            return Ok(());
+        }
+        self.scope.set_one(key.hash, false);
         if self.pending.exclusive_reads == 0 {
             self.hold(key, Access::Shared, is_patient)?;
             if self.settle(key) {
@@ -34,15 +59,9 @@ impl LockedKeys<'_> {
             self.pending.exclusive_reads = EXCLUSIVE_READS;
         }
         self.pending.exclusive_reads -= 1;
-        self.hold(key, Access::Exclusive, is_patient)
-    }
-
-    #[inline(always)]
-    fn set_scope(&mut self, key: Key, writes: bool) {
-        self.scope.reset(writes);
-        self.scope.add(key);
-        self.settled = None;
-        self.locks.has_waited = false;
+        self.hold(key, Access::Exclusive, is_patient)?;
+        self.locks.only_key = OnlyKey::Unknown;
+        Ok(())
     }
 
     #[inline(always)]
@@ -61,13 +80,15 @@ impl LockedKeys<'_> {
     }
 
     /// Finds the key for the command to come, unless that look would change something.
-    #[inline(always)]
+    #[inline(never)]
     fn settle(&mut self, key: Key) -> bool {
         let now = self.now();
-        let Some((part, (place, item))) =
-            self.part(key).and_then(|part| Some((part, part.get(key)?)))
-        else {
-            self.settled = Some(None);
+        let found = match self.part(key) {
+            Some(part) => part.get(key).zip(Some(part)),
+            None => None,
+        };
+        let Some(((place, item), part)) = found else {
+            self.locks.only_key = OnlyKey::Settled(None);
             return true;
         };
         let is_current = match self.settings.usage_policy {
@@ -81,7 +102,7 @@ impl LockedKeys<'_> {
         if is_due || !(is_current || self.settings.no_touch) {
             return false;
         }
-        self.settled = Some(Some(place));
+        self.locks.only_key = OnlyKey::Settled(Some(place));
         true
     }
 }

@@ -2,11 +2,13 @@
 
 use super::db::Db;
 use super::event::Notice;
+use super::lock_one::OnlyKey;
 use super::locks::Locks;
 use super::scope::shard_of;
 use super::shard::Shard;
 use super::{
-    ClientSettings, Event, Expired, Item, Key, KeyContext, Keyspace, PendingEffects, Scope, Watch,
+    ClientSettings, Event, Expired, Item, Key, KeyContext, Keyspace, PendingEffects, Scope,
+    UsagePolicy, Watch,
 };
 use crate::journal::Effects;
 use crate::table::Place;
@@ -21,8 +23,6 @@ pub struct LockedKeys<'a> {
     /// Whether the command at work only reads. Its lookups then count as hits and misses.
     pub reading: bool,
     pub(super) spoils_watches: bool,
-    /// For a read that may be sharing its shard: where its one key is, if that exists.
-    pub(super) settled: Option<Option<Place>>,
 }
 
 impl<'a> LockedKeys<'a> {
@@ -33,7 +33,7 @@ impl<'a> LockedKeys<'a> {
             keyspace,
             reading: !scope.writes,
             spoils_watches: true,
-            settled: None,
+
             scope,
             locks: Locks::new(keyspace),
             settings: &mut context.settings,
@@ -80,10 +80,20 @@ impl<'a> LockedKeys<'a> {
         self.shard(key).dbs.get(self.settings.db_index)
     }
 
+    /// For a change that may move the key.
     #[inline(always)]
     pub(super) fn db_mut(&mut self, key: Key) -> &mut Db {
+        self.note_place(None);
         let db = self.settings.db_index;
         self.shard_mut(key).db_mut(db)
+    }
+
+    /// Remembers where a write has left a command's one key, or that this is not known any more.
+    #[inline(always)]
+    pub(super) fn note_place(&mut self, place: Option<Place>) {
+        if !matches!(self.locks.only_key, OnlyKey::None) {
+            self.locks.only_key = place.map_or(OnlyKey::Unknown, OnlyKey::Edited);
+        }
     }
 
     #[inline(always)]
@@ -92,9 +102,9 @@ impl<'a> LockedKeys<'a> {
     }
 
     /// Where a key is, unless it is missing or has expired.
-    #[inline]
+    #[inline(never)]
     pub(super) fn find(&mut self, key: Key) -> Option<Place> {
-        if let Some(place) = self.settled {
+        if let OnlyKey::Settled(place) = self.locks.only_key {
             return place;
         }
         self.search(key).map(|(place, _)| place)
@@ -114,6 +124,19 @@ impl<'a> LockedKeys<'a> {
     /// The same for a write, which counts as a use.
     #[inline(always)]
     pub(super) fn find_to_change(&mut self, key: Key) -> Option<Place> {
+        match self.locks.only_key {
+            // Every use counts towards a frequency.
+            OnlyKey::Edited(place)
+                if !matches!(self.settings.usage_policy, UsagePolicy::Frequency { .. }) =>
+            {
+                Some(place)
+            }
+            _ => self.search_to_change(key),
+        }
+    }
+
+    #[inline(never)]
+    fn search_to_change(&mut self, key: Key) -> Option<Place> {
         let (place, before) = self.search(key)?;
         let usage = self
             .settings
@@ -125,7 +148,7 @@ impl<'a> LockedKeys<'a> {
         Some(place)
     }
 
-    /// The same for a read. As in Redis, that leaves no mark on a key that a snapshot shares.
+    /// The same for a read. It leaves no mark on a key that a snapshot shares, which would mean a copy.
     #[inline(never)]
     fn find_to_read(&mut self, key: Key) -> Option<Place> {
         let (place, before) = self.search(key)?;
@@ -160,9 +183,9 @@ impl<'a> LockedKeys<'a> {
 
     #[inline(always)]
     pub fn lookup(&mut self, key: Key) -> Option<Item<'_>> {
-        let place = match self.settled {
-            Some(place) => place,
-            None => self.find_to_read(key),
+        let place = match self.locks.only_key {
+            OnlyKey::Settled(place) => place,
+            _ => self.find_to_read(key),
         };
         self.count_lookup(key, place.is_some());
         Some(self.item(key, place?))
@@ -249,7 +272,9 @@ impl<'a> LockedKeys<'a> {
     /// Runs `work` in another database.
     pub fn in_db<R>(&mut self, db: usize, work: impl FnOnce(&mut Self) -> R) -> R {
         let own = std::mem::replace(&mut self.settings.db_index, db);
+        self.note_place(None);
         let result = work(self);
+        self.note_place(None);
         self.settings.db_index = own;
         result
     }

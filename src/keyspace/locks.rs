@@ -10,6 +10,7 @@ use parking_lot::MutexGuard;
 use tokio::task::block_in_place;
 
 use super::lines::{Obstacle, TOKEN};
+use super::lock_one::OnlyKey;
 use super::scope::{SHARDS, Scope, shard_of};
 use super::shard::Shard;
 use super::{KeyContext, Keyspace, LockedKeys};
@@ -29,6 +30,7 @@ pub(super) struct Locks<'a> {
     token: Option<MutexGuard<'a, ()>>,
     /// Whether some lock was not free at once.
     pub has_waited: bool,
+    pub only_key: OnlyKey,
 }
 
 impl<'a> Locks<'a> {
@@ -39,6 +41,7 @@ impl<'a> Locks<'a> {
             held: keyspace.shards.holder(),
             token: None,
             has_waited: false,
+            only_key: OnlyKey::None,
         }
     }
 
@@ -118,6 +121,7 @@ impl<'a> Locks<'a> {
 
     #[inline(always)]
     pub fn release(&mut self) {
+        self.only_key = OnlyKey::None;
         let shards = self.held.release();
         let had_token = self.token.take().is_some();
         if shards != 0 || had_token {
@@ -179,7 +183,7 @@ impl LockedKeys<'_> {
     pub fn take_locks(&mut self, is_patient: bool) -> Result<(), Obstacle> {
         self.locks.release();
         self.locks.has_waited = false;
-        self.settled = None;
+
         self.reading = !self.scope.writes;
         self.locks.take_scope(self.scope, is_patient)?;
         self.note_wait();
@@ -199,7 +203,7 @@ impl LockedKeys<'_> {
         is_patient: bool,
         describe: impl FnOnce(&mut Scope),
     ) -> Result<(), Obstacle> {
-        self.scope.reset(false);
+        *self.scope = Scope::of_command();
         describe(self.scope);
         self.take_locks(is_patient)
     }

@@ -17,12 +17,14 @@ impl Keyspace {
     }
 
     /// Fetches those keys that can be had without waiting, and shows `visit` the values that do not
-    /// lie beside them. A value may have expired, or even be another key's.
+    /// lie beside them. A value may have expired, or even be another key's. `growing` has a bit for
+    /// each key whose value is likely to get longer.
     #[inline]
     pub fn try_prefetch<const N: usize>(
         &self,
         db: usize,
         keys: &[Hash],
+        growing: u32,
         visit: impl FnOnce(&[Option<&Value>; N]),
     ) {
         let mut locks = Locks::new(self);
@@ -45,7 +47,7 @@ impl Keyspace {
         }
         let mut values = [None; N];
         for (index, probe) in &probes {
-            values[*index] = probe.prefetch_record();
+            values[*index] = probe.prefetch_record(growing >> index & 1 == 1);
         }
         visit(&values);
     }

@@ -38,14 +38,25 @@ impl Scope {
         self.roams = true;
     }
 
-    /// Starts again, as the scope of one command.
+    /// That of one command, as yet without its keys.
     #[inline(always)]
-    pub fn reset(&mut self, writes: bool) {
-        self.shards = 0;
-        self.keys.clear();
-        self.roams = false;
-        self.writes = writes;
-        self.may_unlock = true;
+    pub(super) fn of_command() -> Self {
+        Self {
+            may_unlock: true,
+            ..Self::default()
+        }
+    }
+
+    /// Becomes the scope of one command with one key.
+    #[inline(always)]
+    pub(super) fn set_one(&mut self, hash: Hash, writes: bool) {
+        *self = Self {
+            shards: 1 << shard_of(hash),
+            keys: SmallVec::from_buf_and_len([hash; _], 1),
+            roams: false,
+            writes,
+            may_unlock: true,
+        };
     }
 
     #[inline(always)]

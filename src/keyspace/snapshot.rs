@@ -109,6 +109,8 @@ pub struct Dataset {
     /// Keys that wait until there are enough for their cache misses to overlap, and their names.
     waiting: Vec<Arrival>,
     names: Vec<u8>,
+    /// How many keys it has made room for.
+    expected: u64,
 }
 
 struct Arrival {
@@ -129,12 +131,38 @@ impl Default for Dataset {
             libraries: Libraries::new(),
             waiting: Vec::new(),
             names: Vec::new(),
+            expected: 0,
         }
     }
 }
 
 impl Dataset {
-    /// Adds a key, by the next [`Self::flush`]. Returns `false` if it finds that some key has come twice.
+    /// Makes room for a database's keys. A damaged file may name any number, so the room is bounded.
+    pub fn expect(&mut self, db: usize, keys: u64) {
+        const MOST_EXPECTED: u64 = 16 << 20;
+        let keys = keys.min(MOST_EXPECTED - self.expected);
+        self.expected += keys;
+        if keys < SHARDS as u64 {
+            return;
+        }
+        for shard in &mut self.shards {
+            let part = shard.db_mut(db);
+            if part.len() == 0 {
+                part.dict = Dict::with_capacity(keys as usize / SHARDS);
+            }
+        }
+    }
+
+    /// Adds the last keys, and gives back the room that none came for. Returns `false` if one has come twice.
+    pub fn finish(&mut self) -> bool {
+        let are_new = self.flush();
+        for part in self.shards.iter_mut().flat_map(|shard| &mut shard.dbs) {
+            part.dict.trim();
+        }
+        are_new
+    }
+
+    /// Adds a key, by [`Self::finish`] at the latest. Returns `false` if it finds that some key has come twice.
     pub fn insert(
         &mut self,
         db: usize,
@@ -158,7 +186,7 @@ impl Dataset {
     }
 
     /// Adds the keys that wait. Returns `false` if one is already there.
-    pub fn flush(&mut self) -> bool {
+    fn flush(&mut self) -> bool {
         let probes = self.waiting.iter().filter_map(|arrival| {
             let part = self.shards[shard_of(arrival.hash)].dbs.get(arrival.db)?;
             part.dict.probe(arrival.hash)

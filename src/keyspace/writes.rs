@@ -151,6 +151,8 @@ impl LockedKeys<'_> {
             (outcome, has_changed)
         };
         let changes = if let Some(place) = place {
+            // An inline value may grow, or move outside.
+            self.note_place(place.is_outside().then_some(place));
             let db = &mut self.locks.held.get_mut(shard_of(key.hash)).dbs[self.settings.db_index];
             db.edit(key, place, &mut self.pending.workspace, apply)??
         } else {

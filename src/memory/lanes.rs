@@ -24,13 +24,9 @@ pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-use scalar::matching_words;
-#[cfg(not(target_arch = "x86_64"))]
-pub use scalar::{matching_lanes, sum_lanes};
+pub use scalar::{matching_lanes, matching_words, sum_lanes};
 #[cfg(target_arch = "x86_64")]
-use vector::matching_words;
-#[cfg(target_arch = "x86_64")]
-pub use vector::{matching_lanes, sum_lanes};
+pub use vector::{matching_lanes, matching_words, sum_lanes};
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod scalar {

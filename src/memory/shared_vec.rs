@@ -6,6 +6,7 @@
 
 use std::alloc::{self, Layout};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
@@ -357,9 +358,8 @@ impl<T: Clone, A: Account> From<&[T]> for SharedVec<T, A> {
         if !items.is_empty() {
             // SAFETY: `new` has one owner and room for all the items.
             unsafe {
-                for (index, item) in items.iter().enumerate() {
-                    new.items().add(index).write(item.clone());
-                }
+                let room = new.items().cast::<MaybeUninit<T>>();
+                std::slice::from_raw_parts_mut(room, items.len()).write_clone_of_slice(items);
                 new.set_len(items.len());
             }
         }

@@ -34,6 +34,7 @@ use crate::peers::{Failover, LinkPhase, Peers};
 use crate::persist::{Disk, Persistence};
 use crate::pubsub::Channels;
 use crate::script::{Existing, ScriptError, ScriptLimits, Scripts};
+use crate::system::Clock;
 use crate::system::unix_millis;
 use crate::tracking::Tracking;
 use conditions::Conditions;
@@ -58,7 +59,7 @@ pub struct Node {
     pub stats: Stats,
     pub slowlog: Mutex<Slowlog>,
     pub latency: Mutex<Latency>,
-    pub clock: quanta::Clock,
+    pub clock: Clock,
     pub started: Instant,
     pub startup_memory: usize,
     pub run_id: String,
@@ -114,7 +115,7 @@ impl Node {
             stats: Stats::new(commands),
             slowlog: Mutex::default(),
             latency: Mutex::default(),
-            clock: quanta::Clock::new(),
+            clock: Clock::new(),
             started: Instant::now(),
             startup_memory: crate::memory::used(),
             run_id: crate::journal::random_id(),

@@ -30,7 +30,7 @@ impl Contents {
         self.format += &reader.format();
         while let Some(record) = reader.next()? {
             match record {
-                Record::Aux { .. } => {}
+                Record::Aux { .. } | Record::Size { .. } => {}
                 Record::Library(_) => self.libraries += 1,
                 Record::Skipped(reason) => {
                     if self.unsupported == 0 {

@@ -149,6 +149,8 @@ pub fn read_image(
             Record::Aux { name, value } if name == OFFSET_FIELD.as_bytes() => {
                 image.offset = parse_digits(&value)
             }
+            Record::Size { db, .. } if db >= config.databases.into() => {}
+            Record::Size { db, keys } => image.dataset.expect(db as usize, keys),
             Record::Library(source) => image.dataset.libraries.push(source.into()),
             Record::Aux { name, .. } => image.is_own |= name == OWN_FIELD.as_bytes(),
             Record::Skipped(_) if config.skip_unsupported_types => skipped += 1,
@@ -180,7 +182,7 @@ pub fn read_image(
             }
         }
     }
-    if !image.dataset.flush() {
+    if !image.dataset.finish() {
         return Err(REPEATED_KEY.into());
     }
     if skipped > 0 {

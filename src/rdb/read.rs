@@ -26,6 +26,11 @@ pub enum Record<'a> {
         deadline: Option<i64>,
         usage: Option<Usage>,
     },
+    /// How many keys the file says that a database has.
+    Size {
+        db: u64,
+        keys: u64,
+    },
     /// The source of a function library.
     Library(Vec<u8>),
     /// Something that we do not store, and have read past.
@@ -104,7 +109,11 @@ impl<'a> Reader<'a> {
                     deadline = Some(i64::from(i32::from_le_bytes(input.array()?)) * 1000)
                 }
                 opcode::SELECT => self.db = input.length()?,
-                opcode::RESIZE => _ = (input.length()?, input.length()?),
+                opcode::RESIZE => {
+                    let keys = input.length()?;
+                    let _deadlines = input.length()?;
+                    return Ok(Some(Record::Size { db: self.db, keys }));
+                }
                 opcode::SLOT_INFO => _ = (input.length()?, input.length()?, input.length()?),
                 opcode::IDLE => usage = Some(Usage::Idle(input.length()?)),
                 opcode::FREQUENCY => usage = Some(Usage::Frequency(input.byte()?)),

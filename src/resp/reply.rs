@@ -195,6 +195,24 @@ impl Reply {
         self.len() > BACKED_UP
     }
 
+    /// Whether a string this long should be written at once.
+    #[inline]
+    pub fn has_room_for(&self, len: usize) -> bool {
+        len <= if self.is_backed_up() {
+            SHORT_STRING
+        } else {
+            STREAM_CHUNK
+        }
+    }
+
+    /// A bulk string of `len` bytes, which `write` hands over a piece at a time.
+    pub fn bulk_in_pieces(&mut self, len: usize, write: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+        self.buffer.reserve(len + 32);
+        header(&mut self.buffer, b'$', len);
+        write(&mut |piece| self.raw(piece));
+        self.raw(b"\r\n");
+    }
+
     /// A bulk string whose bytes are made only as the socket takes them.
     pub fn stream(
         &mut self,
@@ -202,13 +220,7 @@ impl Reply {
         source: impl Fn(usize, &mut [u8]) + Send + 'static,
     ) {
         header(&mut self.buffer, b'$', range.len());
-        if range.len()
-            <= if self.is_backed_up() {
-                SHORT_STRING
-            } else {
-                STREAM_CHUNK
-            }
-        {
+        if self.has_room_for(range.len()) {
             let start = self.buffer.len();
             self.buffer.resize(start + range.len(), 0);
             source(range.start, &mut self.buffer[start..]);

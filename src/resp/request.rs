@@ -138,6 +138,9 @@ impl Requests {
         // What follows `AUTH` is parsed under other limits.
         let batch = if limits.authenticated { BATCH } else { 1 };
         while self.ends.len() < batch {
+            if self.missing == 0 && self.parse_short_request().is_some() {
+                continue;
+            }
             match self.parse_request(limits) {
                 Ok(Some(())) if self.spans.len() > self.start_of(self.ends.len()).span => {
                     self.ends.push(Boundary {
@@ -169,8 +172,34 @@ impl Requests {
         self.taken = 0;
     }
 
-    /// Parses to the end of a request, or returns `None` for more bytes.
-    #[inline]
+    /// Makes a request ready if it is all there, and has under ten short arguments, as most have.
+    #[inline(always)]
+    fn parse_short_request(&mut self) -> Option<()> {
+        let buffer = &self.buffer[..];
+        let [b'*', count @ b'1'..=b'9', b'\r', b'\n'] = *buffer.get(self.at..)?.first_chunk()?
+        else {
+            return None;
+        };
+        let first = self.spans.len();
+        let mut at = self.at + 4;
+        for _ in b'0'..count {
+            let Some(span) = short_bulk(buffer, at) else {
+                self.spans.truncate(first);
+                return None;
+            };
+            self.spans.push(span);
+            at = span.end + 2;
+        }
+        self.at = at;
+        self.ends.push(Boundary {
+            span: self.spans.len(),
+            byte: at,
+        });
+        Some(())
+    }
+
+    /// Parses to the end of any request, or returns `None` for more bytes.
+    #[inline(never)]
     fn parse_request(&mut self, limits: Limits) -> Result<Option<()>, ProtocolError> {
         use ProtocolError::*;
         let buffer = &self.buffer[..];

@@ -12,6 +12,7 @@ use super::cache::{Script, Sha};
 use super::context::{COUNTED, Context, Function, Lasting, Lua, Purpose};
 use super::convert::ReplyWriter;
 use super::error::ScriptError;
+use super::inputs::Inputs;
 use super::lent::Intent;
 use super::library::{self, Environment};
 use super::lua::{Interpreter, Kept, Kind, LuaError};
@@ -59,9 +60,7 @@ pub struct Sent<'a> {
 
 pub struct Engine {
     interpreter: Interpreter<Context>,
-    globals: Kept,
-    /// The strings `KEYS` and `ARGV`.
-    input_names: [Kept; 2],
+    inputs: Inputs,
     on_error: Kept,
     library_environment: Environment,
     functions: HashTable<(Arc<Script>, Kept)>,
@@ -74,15 +73,19 @@ fn hash_of(script: &Arc<Script>) -> u64 {
     Hash::of_integer(Arc::as_ptr(script).addr() as u64).0
 }
 
+fn is_plain(script: &Script) -> bool {
+    script.calls.is_some()
+}
+
 /// Pushes the function of a source.
-fn compile(lua: &mut Lua, source: &[u8]) -> Result<header::ScriptFlags, ScriptError> {
+fn compile(
+    lua: &mut Lua,
+    source: &[u8],
+    environment: Kept,
+) -> Result<header::ScriptFlags, ScriptError> {
     let (flags, code) = header::split(source)?;
     if lua
-        .compile(
-            code,
-            Purpose::Scripts.chunk_name(),
-            lua.host().environment.get(),
-        )
+        .compile(code, Purpose::Scripts.chunk_name(), environment)
         .is_err()
     {
         let message = String::from_utf8_lossy(lua.text(-1).unwrap_or_default());
@@ -195,10 +198,7 @@ impl Engine {
         });
         let lua = &mut interpreter.stack();
         let globals = sandbox::build(lua);
-        let input_names = ["KEYS", "ARGV"].map(|name| {
-            lua.push_text(name);
-            lua.keep()
-        });
+        let inputs = Inputs::new(lua, globals);
         lua.push_native(|lua| {
             lua.host()
                 .run
@@ -210,8 +210,7 @@ impl Engine {
         Self {
             library_environment: Environment::build(&mut interpreter.stack()),
             interpreter,
-            globals,
-            input_names,
+            inputs,
             on_error,
             functions: HashTable::new(),
             sweep_at: FEW_FUNCTIONS,
@@ -232,7 +231,7 @@ impl Engine {
     ) -> Result<Script, ScriptError> {
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(limits.memory);
-        let script = compile(lua, source)
+        let script = compile(lua, source, lua.host().environment.get())
             .map(|flags| Script::new(sha, source, flags, reach::calls(&lua.bytecode())));
         self.tidy(limits);
         script
@@ -254,7 +253,12 @@ impl Engine {
             self.sweep_at = FEW_FUNCTIONS + self.functions.len() * 5 / 4;
         }
         lua.limit_memory(0);
-        compile(lua, &script.source)?;
+        let environment = if is_plain(script) {
+            self.inputs.plain
+        } else {
+            lua.host().environment.get()
+        };
+        compile(lua, &script.source, environment)?;
         let function = lua.keep();
         self.functions.insert_unique(
             hash_of(script),
@@ -276,17 +280,12 @@ impl Engine {
         lua.limit_memory(invocation.limits.memory);
         lua.push_kept(self.on_error);
         lua.push_kept(function);
-        lua.push_kept(self.globals);
-        for (name, words) in self
-            .input_names
-            .into_iter()
-            .zip([invocation.keys, invocation.arguments])
-        {
-            lua.push_kept(name);
-            lua.push_texts(words);
-            _ = lua.set(3);
-        }
-        lua.pop(1);
+        self.inputs.set(
+            lua,
+            is_plain(invocation.code),
+            invocation.keys,
+            invocation.arguments,
+        );
         let outcome = execute(
             lua,
             0,
@@ -404,11 +403,7 @@ impl Engine {
         };
         if lua.used_memory() > self.live_memory + allowance {
             if lua.host().purpose == Purpose::Scripts {
-                lua.push_kept(self.globals);
-                for name in ["KEYS", "ARGV"] {
-                    lua.push_table(0);
-                    lua.set_field(1, name);
-                }
+                self.inputs.clear(lua);
             }
             lua.collect_garbage();
             self.live_memory = lua.used_memory();

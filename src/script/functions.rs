@@ -54,7 +54,7 @@ impl Registry {
 struct LatestCall {
     request: OwnedArgs,
     /// `None` once it has ended.
-    started: Option<quanta::Instant>,
+    started: Option<std::time::Instant>,
 }
 
 pub struct Functions {
@@ -197,7 +197,7 @@ impl Functions {
         let mut running = self.running.lock();
         running.request.clear();
         request.for_each(|word| running.request.push(word));
-        running.started = Some(quanta::Instant::now());
+        running.started = Some(std::time::Instant::now());
         drop(running);
         let outcome = engine.call(invocation, reply, dispatch);
         self.running.lock().started = None;

@@ -12,6 +12,7 @@ mod error;
 mod fences;
 mod functions;
 mod header;
+mod inputs;
 mod json;
 mod json_decode;
 mod json_encode;

@@ -26,10 +26,14 @@ pub fn protect(lua: &mut Lua) -> Kept {
 
 /// What is behind the first argument, if that is read-only.
 fn contents(lua: &Lua) -> Option<Kept> {
-    if lua.kind(1) != Kind::Table {
+    contents_at(lua, 1)
+}
+
+pub fn contents_at(lua: &Lua, index: i32) -> Option<Kept> {
+    if lua.kind(index) != Kind::Table {
         return None;
     }
-    let identity = lua.identity(1);
+    let identity = lua.identity(index);
     lua.host()
         .read_only
         .borrow()

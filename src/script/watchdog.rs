@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::system::Clock;
+
 /// From here on a script has its thread to itself.
 const SLOW: Duration = Duration::from_millis(2);
 const HAND_OVER_EVERY: Duration = Duration::from_millis(50);
@@ -57,7 +59,7 @@ pub struct Watchdog {
     slow: Mutex<SlowScripts>,
     slow_count: AtomicUsize,
     on_busy: Box<dyn Fn(bool) + Send + Sync>,
-    clock: quanta::Clock,
+    clock: Clock,
 }
 
 impl Watchdog {
@@ -66,7 +68,7 @@ impl Watchdog {
             slow: Mutex::default(),
             slow_count: AtomicUsize::new(0),
             on_busy: Box::new(on_busy),
-            clock: quanta::Clock::new(),
+            clock: Clock::new(),
         }
     }
 
@@ -127,7 +129,7 @@ impl Watch {
     #[inline]
     pub fn start(&self, busy_after: Duration) {
         self.progress.0.store(CLEAN, Relaxed);
-        self.started.set(self.watchdog.clock.raw());
+        self.started.set(self.watchdog.clock.ticks());
         self.busy_after.set(busy_after);
     }
 
@@ -156,8 +158,8 @@ impl Watch {
     #[inline]
     pub fn check(&self) -> Result<(), Killed> {
         let clock = &self.watchdog.clock;
-        self.checked.set(clock.raw());
-        let nanoseconds = clock.delta_as_nanos(self.started.get(), self.tick());
+        self.checked.set(clock.ticks());
+        let nanoseconds = clock.nanoseconds(self.started.get(), self.tick());
         if nanoseconds > SLOW.as_nanos() as u64 {
             self.note_slowness(Duration::from_nanos(nanoseconds));
         }

@@ -52,7 +52,7 @@ impl Wire {
             traffic: Traffic::default(),
             needs_flush: false,
             has_output_ended: false,
-            running_since: node.clock.raw(),
+            running_since: node.clock.ticks(),
         }
     }
 
@@ -60,7 +60,7 @@ impl Wire {
     pub fn has_had_its_turn(&self) -> bool {
         self.node
             .clock
-            .delta_as_nanos(self.running_since, self.node.clock.raw())
+            .nanoseconds(self.running_since, self.node.clock.ticks())
             > SLICE_NANOSECONDS
     }
 
@@ -74,7 +74,7 @@ impl Wire {
     }
 
     pub fn begin_turn(&mut self) {
-        self.running_since = self.node.clock.raw();
+        self.running_since = self.node.clock.ticks();
     }
 
     /// Lets the thread's next connection use the input buffer, unless something waits in it.
@@ -101,7 +101,7 @@ impl Wire {
         let mut has_waited = false;
         std::future::poll_fn(|context| {
             if std::mem::replace(&mut has_waited, true) {
-                self.running_since = self.node.clock.raw();
+                self.running_since = self.node.clock.ticks();
             }
             let has_sent = self.write(context);
             let has_received = self.read(context);

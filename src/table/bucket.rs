@@ -6,6 +6,7 @@
 //! The records' overflow lies in a second vector, in the same order. A tag says whether its record
 //! has one, so counting tags finds it.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
@@ -25,17 +26,40 @@ const TAG_OUTSIDE: u8 = 0x80;
 #[derive(Clone, Copy)]
 pub struct Slot {
     index: u32,
-    start: u32,
-    /// The number of its overflow, or of the next record's.
-    overflow: u32,
-    len: u8,
-    pub is_outside: bool,
+    start: NonZeroU32,
+    /// Its length, under the number of its overflow counted from one, if it has any. This keeps a
+    /// place in a table small enough for two registers.
+    rest: u32,
 }
 
 impl Slot {
     #[inline(always)]
+    fn new(index: usize, start: u32, len: u8, overflow: Option<u32>) -> Self {
+        Self {
+            index: index as u32,
+            start: NonZeroU32::new(start).expect("the count comes first"),
+            rest: overflow.map_or(0, |number| number + 1) << u8::BITS | u32::from(len),
+        }
+    }
+
+    #[inline(always)]
+    fn start(self) -> usize {
+        self.start.get() as usize
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        usize::from(self.rest as u8)
+    }
+
+    #[inline(always)]
     fn range(self) -> Range<usize> {
-        self.start as usize..self.start as usize + usize::from(self.len)
+        self.start()..self.start() + self.len()
+    }
+
+    #[inline(always)]
+    pub fn overflow(self) -> Option<usize> {
+        ((self.rest >> u8::BITS) as usize).checked_sub(1)
     }
 }
 
@@ -74,9 +98,20 @@ fn directory_end(len: usize) -> usize {
     COUNT + len.div_ceil(LANES) * GROUP
 }
 
+/// How many of the first `count` records have an overflow.
 #[inline(always)]
-fn count_outside(tags: &Lanes, count: usize) -> u32 {
-    sum_lanes(tags, TAG_OUTSIDE, count) / u32::from(TAG_OUTSIDE)
+fn count_outside(directory: &[[Lanes; 2]], count: usize) -> u32 {
+    let mut sum = 0;
+    let mut left = count;
+    for [tags, _] in directory {
+        if left <= LANES {
+            sum += sum_lanes(tags, TAG_OUTSIDE, left);
+            break;
+        }
+        sum += sum_lanes(tags, TAG_OUTSIDE, LANES);
+        left -= LANES;
+    }
+    sum / u32::from(TAG_OUTSIDE)
 }
 
 impl<T: Outside> Bucket<T> {
@@ -95,14 +130,19 @@ impl<T: Outside> Bucket<T> {
         self.bytes.heap_bytes() + self.overflow.heap_bytes() + outside.sum::<usize>()
     }
 
-    pub fn defragment(&mut self) {
-        self.bytes.defragment();
-        self.overflow.defragment();
-        for overflow in self.overflow.make_mut() {
+    /// As [`Outside::defragment`].
+    pub fn defragment(&mut self, round: usize) -> bool {
+        if round == 0 {
+            self.bytes.defragment();
+            self.overflow.defragment();
+        }
+        let mut goes_on = false;
+        for overflow in self.overflow.get_mut().unwrap_or_default() {
             if let Overflow::Value(value) = overflow {
-                value.defragment();
+                goes_on |= value.defragment(round);
             }
         }
+        goes_on
     }
 
     /// Fetches the directory, and the start of the overflow.
@@ -120,33 +160,42 @@ impl<T: Outside> Bucket<T> {
         self.bytes.prefetch_item(self.bytes.len() + 32);
     }
 
+    /// Tags and lengths.
+    #[inline(always)]
+    fn directory(&self) -> &[[Lanes; 2]] {
+        let bytes = self
+            .bytes
+            .get(COUNT..directory_end(self.len()))
+            .unwrap_or_default();
+        bytes.as_chunks().0.as_chunks().0
+    }
+
     /// What `accept` makes of the first slot with the hash's tag that it takes.
     #[inline(always)]
     fn search<R>(&self, hash: Hash, accept: impl Fn(Slot) -> Option<R>) -> Option<R> {
-        let end = directory_end(self.len());
-        let directory: &[Lanes] = self.bytes.get(COUNT..end)?.as_chunks().0;
-        let mut first = 0;
-        let mut start = end as u32;
-        let mut overflow = 0;
-        for [tags, lens] in directory.as_chunks().0 {
+        let directory = self.directory();
+        let mut start = (COUNT + size_of_val(directory)) as u32;
+        for (group, [tags, lens]) in directory.iter().enumerate() {
             let mut matches = matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
             while matches != 0 {
                 let lane = matches.trailing_zeros() as usize % LANES;
-                let found = accept(Slot {
-                    index: first + lane as u32,
-                    start: start + sum_lanes(lens, u8::MAX, lane),
-                    overflow: overflow + count_outside(tags, lane),
-                    len: lens[lane],
-                    is_outside: tags[lane] & TAG_OUTSIDE != 0,
-                });
+                let index = group * LANES + lane;
+                let overflow = (tags[lane] & TAG_OUTSIDE != 0).then(
+                    #[inline(always)]
+                    || count_outside(directory, index),
+                );
+                let found = accept(Slot::new(
+                    index,
+                    start + sum_lanes(lens, u8::MAX, lane),
+                    lens[lane],
+                    overflow,
+                ));
                 if found.is_some() {
                     return found;
                 }
                 matches &= matches - 1;
             }
-            first += LANES as u32;
             start += sum_lanes(lens, u8::MAX, LANES);
-            overflow += count_outside(tags, LANES);
         }
         None
     }
@@ -163,15 +212,20 @@ impl<T: Outside> Bucket<T> {
         )
     }
 
-    /// Fetches the first record with this hash's tag, and returns its value if that is outside.
+    /// Fetches the first record with this hash's tag, and returns its value if that is outside. If
+    /// an inline value `will_grow`, the later records have to move, and are fetched too.
     #[inline(always)]
-    pub fn prefetch_record(&self, hash: Hash) -> Option<&T> {
+    pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<&T> {
         let Some(slot) = self.search(hash, Some) else {
             self.prefetch_end();
             return None;
         };
         let stored = self.at(slot);
-        prefetch_all(stored.record);
+        if will_grow && stored.overflow.is_none() {
+            prefetch_all(&self.bytes[slot.start()..]);
+        } else {
+            prefetch_all(stored.record);
+        }
         stored.overflow.map(Overflow::value)
     }
 
@@ -179,11 +233,7 @@ impl<T: Outside> Bucket<T> {
     pub fn at(&self, slot: Slot) -> Stored<'_, T> {
         Stored {
             record: &self.bytes[slot.range()],
-            overflow: if slot.is_outside {
-                Some(&self.overflow[slot.overflow as usize])
-            } else {
-                None
-            },
+            overflow: slot.overflow().map(|number| &self.overflow[number]),
         }
     }
 
@@ -193,13 +243,7 @@ impl<T: Outside> Bucket<T> {
         (0..self.len()).map(move |index| {
             let len = self.bytes[tag_at(index) + LANES];
             let is_outside = self.bytes[tag_at(index)] & TAG_OUTSIDE != 0;
-            let slot = Slot {
-                index: index as u32,
-                start,
-                overflow,
-                len,
-                is_outside,
-            };
+            let slot = Slot::new(index, start, len, is_outside.then_some(overflow));
             start += u32::from(len);
             overflow += u32::from(is_outside);
             slot
@@ -213,8 +257,7 @@ impl<T: Outside> Bucket<T> {
     /// The value of a record that has it outside.
     #[inline(always)]
     pub fn outside_mut(&mut self, slot: Slot) -> &mut T {
-        debug_assert!(slot.is_outside);
-        self.overflow.make_mut()[slot.overflow as usize].value_mut()
+        self.overflow.make_mut()[slot.overflow().expect("the value is outside")].value_mut()
     }
 
     #[inline(always)]
@@ -224,7 +267,7 @@ impl<T: Outside> Bucket<T> {
 
     #[inline(always)]
     pub fn set_usage(&mut self, slot: Slot, usage: u32) {
-        write_usage(&mut self.bytes.make_mut()[slot.start as usize..], usage);
+        write_usage(&mut self.bytes.make_mut()[slot.start()..], usage);
     }
 
     /// Adds a record whose key is not here.
@@ -269,11 +312,11 @@ impl<T: Outside> Bucket<T> {
             self.bytes.splice(hole..hole + GROUP, &[]);
         }
         self.bytes.trim();
-        slot.is_outside.then(|| self.take_overflow(slot))
+        slot.overflow().map(|number| self.take_overflow(number))
     }
 
-    fn take_overflow(&mut self, slot: Slot) -> T {
-        let overflow = self.overflow.remove(slot.overflow as usize);
+    fn take_overflow(&mut self, number: usize) -> T {
+        let overflow = self.overflow.remove(number);
         self.overflow.trim();
         overflow.into_value()
     }
@@ -281,13 +324,13 @@ impl<T: Outside> Bucket<T> {
     /// Replaces a part of a record.
     #[inline(always)]
     fn splice(&mut self, slot: Slot, part: Range<usize>, new: &[u8]) {
-        let start = slot.start as usize;
+        let start = slot.start();
         let range = start + part.start..start + part.end;
         if new.len() == part.len() {
             return self.bytes.make_mut()[range].copy_from_slice(new);
         }
         self.bytes.splice(range, new);
-        let len = usize::from(slot.len) - part.len() + new.len();
+        let len = slot.len() - part.len() + new.len();
         self.bytes.make_mut()[tag_at(slot.index as usize) + LANES] = len as u8;
         if new.len() < part.len() {
             self.bytes.trim();
@@ -298,7 +341,7 @@ impl<T: Outside> Bucket<T> {
     #[inline]
     pub fn set_inline(&mut self, slot: Slot, value: &[u8]) {
         let start = self.at(slot).deadline_range().end;
-        self.splice(slot, start..slot.len.into(), value);
+        self.splice(slot, start..slot.len(), value);
     }
 
     /// Gives the record of `key` another value and deadline. Returns the old value if that was outside.
@@ -312,20 +355,20 @@ impl<T: Outside> Bucket<T> {
     ) -> Option<T> {
         let mut record = ArrayVec::new();
         let overflow = encode(key, value, deadline, self.at(slot).usage(), &mut record);
-        self.splice(slot, 0..slot.len.into(), &record);
-        if overflow.is_some() != slot.is_outside {
+        self.splice(slot, 0..slot.len(), &record);
+        if overflow.is_some() != slot.overflow().is_some() {
             self.bytes.make_mut()[tag_at(slot.index as usize)] ^= TAG_OUTSIDE;
         }
-        let at = slot.overflow as usize;
-        match overflow {
-            Some(new) if slot.is_outside => {
-                Some(std::mem::replace(&mut self.overflow.make_mut()[at], new).into_value())
+        match (overflow, slot.overflow()) {
+            (Some(new), Some(number)) => {
+                Some(std::mem::replace(&mut self.overflow.make_mut()[number], new).into_value())
             }
-            Some(new) => {
-                self.overflow.insert(at, new);
+            (Some(new), None) => {
+                let number = count_outside(self.directory(), slot.index as usize);
+                self.overflow.insert(number as usize, new);
                 None
             }
-            None => slot.is_outside.then(|| self.take_overflow(slot)),
+            (None, old) => old.map(|number| self.take_overflow(number)),
         }
     }
 
@@ -334,7 +377,7 @@ impl<T: Outside> Bucket<T> {
         let bytes = deadline.map(i64::to_le_bytes);
         let new = bytes.as_slice().as_flattened();
         if new.len() != old.len() {
-            self.bytes.make_mut()[slot.start as usize] ^= HAS_DEADLINE;
+            self.bytes.make_mut()[slot.start()] ^= HAS_DEADLINE;
         }
         self.splice(slot, old, new);
     }
@@ -345,8 +388,11 @@ impl<T: Outside> Bucket<T> {
             return Self::default();
         }
         let end = directory_end(records.len());
-        let len: usize = records.iter().map(|(_, slot)| usize::from(slot.len)).sum();
-        let outside = records.iter().filter(|(_, slot)| slot.is_outside).count();
+        let len: usize = records.iter().map(|(_, slot)| slot.len()).sum();
+        let outside = records
+            .iter()
+            .filter_map(|(_, slot)| slot.overflow())
+            .count();
         let mut new = Self {
             bytes: SharedVec::with_capacity(end + len),
             overflow: SharedVec::with_capacity(outside),
@@ -359,7 +405,7 @@ impl<T: Outside> Bucket<T> {
             let stored = from.at(slot);
             let bytes = new.bytes.make_mut();
             bytes[tag_at(index)] = from.bytes[tag_at(slot.index as usize)];
-            bytes[tag_at(index) + LANES] = slot.len;
+            bytes[tag_at(index) + LANES] = slot.len() as u8;
             new.bytes.extend_from_slice(stored.record);
             new.overflow.extend(stored.overflow.cloned());
             new.soonest = new.soonest.min(from.soonest);

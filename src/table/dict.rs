@@ -24,7 +24,7 @@ pub struct Place {
 impl Place {
     #[inline(always)]
     pub fn is_outside(self) -> bool {
-        self.slot.is_outside
+        self.slot.overflow().is_some()
     }
 }
 
@@ -46,8 +46,8 @@ impl<'a, T: Outside> Probe<'a, T> {
 
     /// Returns what is probably the record's value, if that is outside.
     #[inline(always)]
-    pub fn prefetch_record(&self) -> Option<&'a T> {
-        self.0.prefetch_record(self.1)
+    pub fn prefetch_record(&self, will_grow: bool) -> Option<&'a T> {
+        self.0.prefetch_record(self.1, will_grow)
     }
 
     /// The third step for a key that is about to be added.
@@ -152,7 +152,7 @@ impl<T: Outside> Dict<T> {
         match step {
             0 => probe.prefetch_place(),
             1 => probe.prefetch_bucket(),
-            _ => _ = probe.prefetch_record(),
+            _ => _ = probe.prefetch_record(false),
         }
         step < 2
     }
@@ -207,13 +207,19 @@ impl<T: Outside> Dict<T> {
         let value = bucket.remove(place.slot);
         self.count_deadline(place.bucket as usize, deadline, None);
         self.len -= 1;
+        self.trim();
+        value
+    }
+
+    /// Gives back the buckets that it has too few records for.
+    #[inline]
+    pub fn trim(&mut self) {
         if self.len == 0 {
             *self = Self::default();
         }
-        if self.buckets.len() > 1 && self.len < LOAD / 4 * self.buckets.len() {
+        while self.buckets.len() > 1 && self.len < LOAD / 4 * self.buckets.len() {
             self.merge();
         }
-        value
     }
 
     /// `key` is the record's own. Returns the old value if it was outside.
@@ -314,12 +320,14 @@ impl<T: Outside> Dict<T> {
         self.buckets.iter().flat_map(Bucket::records)
     }
 
-    /// Moves some buckets out of half-empty slabs. Returns whether there are later ones.
-    pub fn defragment(&mut self, buckets: std::ops::Range<usize>) -> bool {
-        for index in buckets.start..buckets.end.min(self.buckets.len()) {
-            self.buckets[index].defragment();
-        }
-        buckets.end < self.buckets.len()
+    /// Takes one round of moving some buckets, and their values, out of half-empty slabs. Returns
+    /// whether a value needs another round, and whether there are later buckets.
+    pub fn defragment(&mut self, buckets: std::ops::Range<usize>, round: usize) -> (bool, bool) {
+        let mut goes_on = false;
+        let has_later = self
+            .buckets
+            .for_each_unshared(buckets, |bucket| goes_on |= bucket.defragment(round));
+        (goes_on, has_later)
     }
 
     /// Lets go of each part of the table once it is read, so that writers need not copy it any more.

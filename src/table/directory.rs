@@ -32,6 +32,20 @@ impl<T: Clone> Directory<T> {
         Some(&mut self.pages.get_mut()?[index / PAGE].get_mut()?[index % PAGE])
     }
 
+    /// Visits those of some items that exist and that no clone shares. Returns whether there are later ones.
+    pub fn for_each_unshared(
+        &mut self,
+        range: std::ops::Range<usize>,
+        mut visit: impl FnMut(&mut T),
+    ) -> bool {
+        for index in range.start..range.end.min(self.len) {
+            if let Some(item) = self.get_mut(index) {
+                visit(item);
+            }
+        }
+        range.end < self.len
+    }
+
     /// Without what the items own.
     pub fn heap_bytes(&self) -> usize {
         self.pages.heap_bytes() + self.pages.iter().map(SharedVec::heap_bytes).sum::<usize>()

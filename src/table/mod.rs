@@ -15,8 +15,8 @@ mod tests;
 
 pub use dict::{Dict, Place, Probe};
 pub use directory::Directory;
-pub use hash::{Hash, Key};
-pub use node_index::{HashTest, NodeIndex};
+pub use hash::{Hash, Key, may_repeat};
+pub use node_index::{HashTest, Listed, NodeIndex};
 
 pub use record::{NewPayload, Outside, Payload, Stored, fits_inline};
 pub use sorted_map::SortedMap;

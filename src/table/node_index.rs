@@ -11,8 +11,8 @@ use super::hash::Hash;
 use super::linear;
 use crate::memory::{SharedVec, find_word};
 
-/// Slots in a bucket, on average: two or three cache lines.
-const LOAD: usize = 32;
+/// Slots in a bucket, on average: about three cache lines.
+const LOAD: usize = 40;
 /// The bits that a node's number has beyond those that choose the bucket.
 const SPARE_BITS: u32 = 2;
 
@@ -24,6 +24,23 @@ pub struct NodeIndex {
     len: usize,
     /// Every node's number is below this.
     nodes: usize,
+}
+
+/// A member's node, and the half of its hash that the index uses.
+#[derive(Clone, Copy)]
+pub struct Listed {
+    hash: u32,
+    node: u32,
+}
+
+impl Listed {
+    #[inline(always)]
+    pub fn new(hash: Hash, node: u32) -> Self {
+        Self {
+            hash: hash.0 as u32,
+            node,
+        }
+    }
 }
 
 /// Where a hash belongs.
@@ -65,18 +82,18 @@ fn position(slots: &[u32], mask: u32, wanted: u32) -> Option<usize> {
 }
 
 impl NodeIndex {
-    /// An index of these members, each with its node, whose numbers are below `nodes`.
-    pub fn build(members: &[(Hash, u32)], nodes: usize) -> Self {
+    /// An index of these members, whose nodes' numbers are below `nodes`.
+    pub fn build(members: &[Listed], nodes: usize) -> Self {
         let count = members.len().div_ceil(LOAD).max(buckets_for_nodes(nodes));
         let mut ends = vec![0u32; count];
-        for (hash, _) in members {
-            ends[linear::bucket_of(hash.0 as u32, count)] += 1;
+        for member in members {
+            ends[linear::bucket_of(member.hash, count)] += 1;
         }
         ends.iter_mut()
             .fold(0, |start, end| start + std::mem::replace(end, start));
         let mut slots = vec![0; members.len()];
-        for &(hash, node) in members {
-            let home = Home::of(hash, count);
+        for &Listed { hash, node } in members {
+            let home = Home::of(Hash(hash.into()), count);
             slots[ends[home.bucket] as usize] = home.rest | node;
             ends[home.bucket] += 1;
         }
@@ -93,6 +110,11 @@ impl NodeIndex {
 
     pub fn heap_bytes(&self) -> usize {
         self.buckets.heap_bytes() + self.buckets.estimate(Bucket::heap_bytes)
+    }
+
+    /// Moves some buckets out of half-empty slabs. Returns whether there are later ones.
+    pub fn defragment(&mut self, buckets: std::ops::Range<usize>) -> bool {
+        self.buckets.for_each_unshared(buckets, Bucket::defragment)
     }
 
     #[inline(always)]
@@ -122,7 +144,7 @@ impl NodeIndex {
 
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: Hash) {
-        self.buckets[linear::bucket_of(hash.0 as u32, self.buckets.len())].prefetch(LOAD * 3 / 2);
+        self.buckets[linear::bucket_of(hash.0 as u32, self.buckets.len())].prefetch(LOAD * 5 / 4);
     }
 
     /// Call before using a node whose number is `nodes - 1`.

@@ -43,8 +43,11 @@ pub trait Outside: Clone {
 
     fn heap_bytes(&self) -> usize;
 
-    /// Moves it out of a half-empty slab, if it is one allocation.
-    fn defragment(&mut self) {}
+    /// Moves a few of its allocations out of half-empty slabs, others in each round from 0 on.
+    /// Returns whether there are more.
+    fn defragment(&mut self, _round: usize) -> bool {
+        false
+    }
 }
 
 /// For a table of keys alone.

@@ -17,6 +17,7 @@ use std::io;
 use tinyvec::TinyVec;
 
 use crate::codec::{Output, packed};
+use crate::table::Hash;
 use crate::text::{UUID_TEXT, Uuid, parse_integer};
 
 const SHORT_TEXT: usize = 0x60;
@@ -66,6 +67,16 @@ impl<'a> Element<'a> {
             }
             Self::Uuid(_) => UUID_TEXT,
             Self::Text(text) => text.len(),
+        }
+    }
+
+    /// The same for equal elements that come from [`Self::new`].
+    #[inline(always)]
+    pub(super) fn hash(self) -> Hash {
+        match self {
+            Self::Integer(integer) => Hash::of_integer(integer.cast_unsigned()),
+            Self::Uuid(uuid) => Hash::of_bytes(&uuid.0),
+            Self::Text(text) => Hash::of_bytes(text),
         }
     }
 
@@ -158,23 +169,33 @@ impl<'a> Element<'a> {
     /// Reads the element that `bytes` start with, and moves past it.
     #[inline(always)]
     pub(super) fn take(bytes: &mut &'a [u8]) -> Self {
-        let (own, rest) = bytes.split_at(encoded_len(bytes));
-        *bytes = rest;
-        let low = i64::from(own[0] & 0x1f);
-        match own[0] {
-            0..0x60 => Self::Text(&own[1..]),
-            0x60..0x80 => Self::Integer(low),
-            0x80..0xa0 => Self::Integer(low << 8 | i64::from(own[1])),
-            0xa0..0xc0 => Self::Integer((u32::from_be_bytes(array(own)) & 0x1fff_ffff).into()),
-            0xc0..0xe0 => Self::Integer(
-                low << 40
-                    | i64::from(own[1]) << 32
-                    | i64::from(u32::from_be_bytes(array(&own[2..]))),
+        let own = *bytes;
+        let first = own[0];
+        let low = i64::from(first & 0x1f);
+        let (element, len) = match first {
+            0..0x60 => (
+                Self::Text(&own[1..][..first.into()]),
+                1 + usize::from(first),
             ),
-            WIDE_INTEGER => Self::Integer(i64::from_le_bytes(array(&own[1..]))),
-            UUID => Self::Uuid(Uuid(array(&own[1..]))),
-            _ => Self::Text(&own[9..]),
-        }
+            0x60..0x80 => (Self::Integer(low), 1),
+            0x80..0xa0 => (Self::Integer(low << 8 | i64::from(own[1])), 2),
+            0xa0..0xc0 => (
+                Self::Integer((u32::from_be_bytes(array(own)) & 0x1fff_ffff).into()),
+                4,
+            ),
+            0xc0..0xe0 => {
+                let [_, a, b, c, d, e] = array(own);
+                (
+                    Self::Integer(low << 40 | i64::from_be_bytes([0, 0, 0, a, b, c, d, e])),
+                    6,
+                )
+            }
+            WIDE_INTEGER => (Self::Integer(i64::from_le_bytes(array(&own[1..]))), 9),
+            UUID => (Self::Uuid(Uuid(array(&own[1..]))), 17),
+            _ => (Self::Text(&own[9..encoded_len(own)]), encoded_len(own)),
+        };
+        *bytes = &own[len..];
+        element
     }
 }
 
@@ -198,7 +219,8 @@ pub(super) fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
 pub(super) fn encoded_len(bytes: &[u8]) -> usize {
     match bytes[0] {
         len @ 0..0x60 => 1 + usize::from(len),
-        first @ 0x60..0xe0 => [1, 2, 4, 6][usize::from(first >> 5) - 3],
+        0x60..0x80 => 1,
+        first @ 0x80..0xe0 => 2 * usize::from(first >> 5) - 6,
         WIDE_INTEGER => 9,
         UUID => 17,
         _ => 9 + u64::from_le_bytes(array(&bytes[1..])) as usize,

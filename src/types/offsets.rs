@@ -158,18 +158,39 @@ fn merge_all<S: Simd>(simd: S, a: &[u16], b: &[u16], out: &mut [u16]) {
     let mut next_a = LANES;
     let mut next_b = 0;
     let mut carried = load_padded(simd, a, 0);
-    for out in out[..(a.len() + b.len()).next_multiple_of(LANES)].chunks_exact_mut(LANES) {
-        let is_from_a = head(a, next_a) <= head(b, next_b);
-        let (list, at) = select_unpredictable(is_from_a, (a, next_a), (b, next_b));
+    let mut steps = out[..(a.len() + b.len()).next_multiple_of(LANES)].chunks_exact_mut(LANES);
+    // Until a list runs short. The choice does not wait for the sorting, so the two overlap.
+    while let (Some(from_a), Some(from_b)) =
+        (a.get(next_a..next_a + LANES), b.get(next_b..next_b + LANES))
+        && let Some(out) = steps.next()
+    {
+        let is_from_a = from_a[0] <= from_b[0];
         next_a += LANES * usize::from(is_from_a);
         next_b += LANES * usize::from(!is_from_a);
-        let mut low = load_padded(simd, list, at).reverse();
-        // Four rounds of comparing and shuffling sort sixteen that fall and then rise.
-        for _ in 0..4 {
-            (low, carried) = low.min(carried).interleave(low.max(carried));
-        }
-        low.store_slice(out);
+        let next = u16x8::from_slice(simd, select_unpredictable(is_from_a, from_a, from_b));
+        take_lowest(next, &mut carried).store_slice(out);
     }
+    for out in steps {
+        let is_from_a = head(a, next_a) <= head(b, next_b);
+        let (list, at) = if is_from_a {
+            (a, &mut next_a)
+        } else {
+            (b, &mut next_b)
+        };
+        take_lowest(load_padded(simd, list, *at), &mut carried).store_slice(out);
+        *at += LANES;
+    }
+}
+
+/// Of two sorted vectors, returns the lower half and leaves the upper one in `carried`.
+#[inline(always)]
+fn take_lowest<S: Simd>(next: u16x8<S>, carried: &mut u16x8<S>) -> u16x8<S> {
+    let mut low = next.reverse();
+    // Four rounds of comparing and shuffling sort sixteen that fall and then rise.
+    for _ in 0..4 {
+        (low, *carried) = low.min(*carried).interleave(low.max(*carried));
+    }
+    low
 }
 
 /// In a sorted list that has no offset more than twice, keeps one of each pair, or neither.

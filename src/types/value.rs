@@ -248,9 +248,17 @@ macro_rules! value_types {
                 self.heap_bytes()
             }
 
-            fn defragment(&mut self) {
-                if let Self::Packed(_, bytes) = self {
-                    bytes.defragment();
+            fn defragment(&mut self, round: usize) -> bool {
+                match self {
+                    Self::Packed(_, bytes) => {
+                        if round == 0 {
+                            bytes.defragment();
+                        }
+                        false
+                    }
+                    $(Self::$name(large) => {
+                        Arc::get_mut(large).is_some_and(|large| <$form as ValueType>::defragment(large, round))
+                    })+
                 }
             }
         }

@@ -123,6 +123,12 @@ pub trait ValueType: Sized {
     /// About how many allocations freeing it takes.
     fn allocations(large: &Self::Large) -> usize;
 
+    /// Moves a few dozen of its allocations out of half-empty slabs, others in each round from 0 on.
+    /// Returns whether there are more.
+    fn defragment(_: &mut Self::Large, _round: usize) -> bool {
+        false
+    }
+
     /// The oldest RDB version that can hold it.
     fn rdb_version(_: View<Self::Large>) -> u32 {
         BASE_VERSION

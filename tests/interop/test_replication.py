@@ -52,6 +52,9 @@ def test_a_pair_ends_equal_after_writes_and_a_cut_link(start, primary_kind, repl
     # Redis 6.2.6, at either end, crashes when ZRANGESTORE starts with a long member.
     if "redis62" in (primary_kind, replica_kind):
         avoided += ["ZRANGESTORE", "FUNCTION"]
+    # Redis 6.2 keeps a claim on a deleted entry, which any later server drops.
+    if primary_kind == "redis62":
+        avoided += ["XCLAIM", "XAUTOCLAIM"]
     with ThreadPoolExecutor() as pool:
         writers = [pool.submit(write, primary, seed, avoided) for seed in range(2)]
         wait_until(lambda: primary.client.call("DBSIZE") != b":0\r\n")

@@ -123,3 +123,21 @@ fn a_script_that_keeps_to_its_keys_holds_up_no_other() {
         .expect("EVAL \"return redis.call('incr', KEYS[1])\" 1 n => :1\nDBSIZE => :1\nSCRIPT KILL");
     assert_has(slow.read(), "Script killed");
 }
+
+#[test]
+fn a_script_gets_only_its_own_keys_and_arguments_whatever_ran_before() {
+    let (_server, mut client) = Server::started("--threads 1");
+    client.expect(
+        "EVAL \"table.remove(ARGV) ARGV.x = 1 return {#KEYS, #ARGV, KEYS[2]}\" 2 a b c d => *3 :2 :1 $1 b
+         EVAL \"return {KEYS[2], #ARGV, ARGV.x}\" 2 e f g h => *2 $1 f :2
+         EVAL \"KEYS[2] = 'z' KEYS.x = 1 return KEYS\" 2 a b => *2 $1 a $1 z
+         EVAL \"return {KEYS[2], KEYS.x}\" 2 i j => *1 $1 j
+         EVAL \"return KEYS\" 1 k => *1 $1 k
+         EVAL \"return redis\" 0 => *0",
+    );
+    assert_has(
+        client.call("EVAL \"return missing\" 0"),
+        "nonexistent global variable 'missing'",
+    );
+    assert_has(client.call("EVAL \"redis.call = nil\" 0"), "readonly table");
+}

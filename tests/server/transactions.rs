@@ -197,3 +197,36 @@ fn pipelines_that_read_one_hot_key_see_its_writes_in_order_and_are_all_counted()
     });
     assert_eq!(writer.info_number("keyspace_hits"), 3 * READS);
 }
+
+#[test]
+fn a_pipeline_on_one_key_follows_it_as_it_grows_moves_and_goes() {
+    let (server, mut client) = Server::started("");
+    let long = "x".repeat(200);
+    let mut waiter = server.client();
+    waiter.expect("SELECT 1");
+    waiter.send("BLPOP k 0");
+    client.wait_for("blocked_clients", "1");
+    let steps = [
+        ("RPUSH k a", ":1"),
+        (&format!("RPUSH k b {long}"), ":3"),
+        ("RPUSH k c", ":4"),
+        ("LLEN k", ":4"),
+        ("PEXPIRE k 100000", ":1"),
+        ("RPUSH k d", ":5"),
+        ("MOVE k 1", ":1"),
+        ("RPUSH k e", ":1"),
+        (&format!("RPUSH k {long}"), ":2"),
+        ("LTRIM k 1 0", "+OK"),
+        ("LLEN k", ":0"),
+        ("RPUSH k f", ":1"),
+        ("LLEN k", ":1"),
+    ];
+    client
+        .write(steps.map(|(line, _)| format!("{line}\r\n")).concat())
+        .unwrap();
+    for (line, reply) in steps {
+        assert_eq!(client.read(), reply, "{line}");
+    }
+    assert_has(waiter.read(), "$1 a");
+    waiter.expect("LLEN k => :4");
+}

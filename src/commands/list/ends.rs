@@ -12,9 +12,9 @@ use crate::types::{Element, WrongType};
 const TARGET: Keys = key(2, INSERT.rights);
 
 pub const ROWS: &[Row] = rows! {
-    "lpush" -3 [WRITE DENYOOM FAST] [INSERT] |call| push(call, Side::Left, true),
+    "lpush" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] |call| push(call, Side::Left, true),
         "key element [element ...]" "Adds elements at the head.";
-    "rpush" -3 [WRITE DENYOOM FAST] [INSERT] |call| push(call, Side::Right, true),
+    "rpush" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] |call| push(call, Side::Right, true),
         "key element [element ...]" "Adds elements at the tail.";
     "lpushx" -3 [WRITE DENYOOM FAST] [INSERT] |call| push(call, Side::Left, false),
         "key element [element ...]" "Adds elements at the head of a list that exists.";

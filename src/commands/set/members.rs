@@ -9,7 +9,7 @@ use crate::types::set::{Set, SetRef};
 use crate::types::{Element, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
-    "sadd" -3 [WRITE DENYOOM FAST] [INSERT] sadd, prefetch first_member,
+    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch first_member,
         "key member [member ...]" "Adds members.";
     "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch first_member,
         "key member [member ...]" "Removes members.";

@@ -8,7 +8,7 @@ use crate::types::string::{Lcs, MAX_LCS_CELLS, Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
     "strlen" 2 [READONLY FAST] [PEEK] strlen, "key" "Returns a string's length.";
-    "append" 3 [WRITE DENYOOM FAST] [key(1, rights!(RW INSERT))] append, "key value" "Adds to the end of a string.";
+    "append" 3 [WRITE DENYOOM FAST LENGTHENS] [key(1, rights!(RW INSERT))] append, "key value" "Adds to the end of a string.";
     "getrange" 4 [READONLY] [READ] getrange, "key start end" "Returns part of a string.";
     "substr" 4 [READONLY] [READ] getrange, "key start end" "The same as GETRANGE.";
     "setrange" 4 [WRITE DENYOOM] [CHANGE] setrange, "key offset value" "Overwrites part of a string, padding it with zeros.";
@@ -38,6 +38,9 @@ pub fn clamp_range(start: i64, end: i64, len: u64) -> Range<u64> {
 pub fn write_string(reply: &mut Reply, item: Item, range: Range<usize>) -> Outcome {
     match Str::of(item.value())? {
         StrRef::Packed(bytes) if !reply.is_backed_up() => reply.bulk(&bytes[range]),
+        string if range.len() == string.len() && reply.has_room_for(range.len()) => {
+            reply.bulk_in_pieces(range.len(), |write| string.for_each_piece(write))
+        }
         _ => {
             let string = Str::try_from(item.to_value())?;
             reply.stream(range, move |start, out| string.view().read(start, out));

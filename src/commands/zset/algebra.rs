@@ -8,8 +8,8 @@ use crate::dispatch::call::rebuild;
 use crate::keyspace::Item;
 use crate::text::parse_double;
 use crate::types::zset::{
-    Aggregate, End, Entry, SortedSet, Top, Weighted, count_intersection, difference, intersection,
-    top_of_intersection, top_of_union, union,
+    Aggregate, End, Gathered, SortedSet, Top, Weighted, count_intersection, difference,
+    intersection, top_of_intersection, top_of_union, union,
 };
 
 pub const ROWS: &[Row] = rows! {
@@ -151,7 +151,7 @@ impl Operation {
         visited * NANOSECONDS_PER_INPUT
     }
 
-    fn with_entries<R>(&self, work: impl FnOnce(Vec<Entry>) -> R) -> R {
+    fn with_entries<R>(&self, work: impl FnOnce(Gathered) -> R) -> R {
         self.with_sets(|sets| {
             work(match self.operator {
                 Operator::Union => union(sets, self.aggregate),
@@ -166,7 +166,7 @@ fn list(call: &mut Call, operator: Operator) -> Outcome {
     let operation = Operation::parse(call, operator, Use::List)?;
     call.keys.compute(operation.nanoseconds(), || {
         operation.with_entries(|entries| {
-            write_entries(call.reply, entries.into_iter(), operation.with_scores)
+            write_entries(call.reply, entries.iter(), operation.with_scores)
         })
     })?;
     Ok(())
@@ -178,7 +178,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
     let aggregate = operation.aggregate;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operation.nanoseconds(), move || {
-        operation.with_entries(|entries| SortedSet::from_sorted(&entries, packing))
+        operation.with_entries(|entries| SortedSet::from_sorted_iter(entries.iter(), packing))
     })?;
     call.reply.integer(result.view().len());
     call.keys

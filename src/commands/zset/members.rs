@@ -13,7 +13,7 @@ use crate::text::DoubleText;
 use crate::types::zset::{End, Member, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST] [CHANGE] zadd, prefetch last_member,
+    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_member,
         "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
     "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_member,
         "key increment member" "Adds to a member's score.";

@@ -256,10 +256,7 @@ fn zrangestore(call: &mut Call) -> Outcome {
     let ranks = query.ranks(set.view());
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(ranks.len() * NANOSECONDS_TO_BUILD, || {
-        SortedSet::from_sorted(
-            &set.view().range(ranks, End::Min).collect::<Vec<_>>(),
-            packing,
-        )
+        SortedSet::from_sorted_iter(set.view().range(ranks, End::Min), packing)
     })?;
     call.reply.integer(result.view().len());
     call.keys

@@ -214,14 +214,18 @@ impl<'a, H: Host> Lua<'a, H> {
     /// Pushes a sequence of strings.
     #[inline]
     pub fn push_texts<'t>(&mut self, texts: impl ExactSizeIterator<Item = &'t [u8]>) {
-        assert!(
-            self.reserve(2),
-            "a native function pushed more than it had reserved"
-        );
-        ffi!(self.lua_createtable(texts.len().min(1 << 24) as c_int, 0));
+        self.push_table(texts.len());
+        self.set_texts(texts);
+    }
+
+    /// Puts strings in the table on top, from its first index on.
+    #[inline]
+    pub fn set_texts<'t>(&mut self, texts: impl Iterator<Item = &'t [u8]>) {
+        let table = self.table(-1);
+        self.make_room();
         for (index, text) in (1..c_int::MAX).zip(texts) {
             ffi!(self.lua_pushlstring(text.as_ptr().cast(), text.len()));
-            ffi!(self.lua_rawseti_(-2, index));
+            ffi!(self.lua_rawseti_(table, index));
         }
     }
 

@@ -7,7 +7,7 @@ use super::packed::Fields;
 use super::{Field, Hash, HashRef};
 use crate::codec::{BASE_VERSION, Dialect, Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
-use crate::table;
+
 use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
 const PLAIN: u8 = 4;
@@ -162,7 +162,7 @@ impl Loaded {
         {
             return Err(MALFORMED);
         }
-        let table::Hash(bit) = field.name.with_text(table::Hash::of_bytes);
+        let bit = field.name.hash().0;
         let word = &mut self.names[bit as usize / 64 % self.names.len()];
         let is_new = if *word >> (bit % 64) & 1 == 0 {
             self.hash.store(field, None, packing)

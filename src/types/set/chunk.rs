@@ -182,6 +182,17 @@ impl Chunk {
         }
     }
 
+    /// Fetches a list of values. The processor follows a bitmap by itself.
+    #[inline]
+    pub fn prefetch_all(&self) {
+        match &self.values {
+            Values::Offsets(offsets) => offsets.prefetch(self.len),
+            Values::Narrow(lows) => lows.prefetch(self.len),
+            Values::Wide(values) => values.prefetch(self.len),
+            Values::Bits(words) => words.prefetch(0),
+        }
+    }
+
     /// Adds a value that it can hold and does not have.
     #[inline]
     pub fn insert(&mut self, value: u64) {

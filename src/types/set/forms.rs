@@ -15,8 +15,20 @@ fn is_integer(member: &Element) -> bool {
     matches!(member, Element::Integer(_))
 }
 
+/// `None` unless all are integers.
+fn integers_of(members: &[Element]) -> Option<Vec<i64>> {
+    let mut integers = Vec::with_capacity(members.len());
+    for member in members {
+        let Element::Integer(integer) = *member else {
+            return None;
+        };
+        integers.push(integer);
+    }
+    Some(integers)
+}
+
 fn can_list(len: usize, member: Element, packing: Packing) -> bool {
-    len <= packing.set_entries.min(MOST_LISTED) && member.text_len() <= packing.set_value
+    len <= packing.set_entries.min(MOST_LISTED) && member.is_within(packing.set_value)
 }
 
 /// A large set of members that may repeat.
@@ -40,12 +52,11 @@ pub(super) fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Members 
 impl Set {
     /// A set of distinct members. A small one keeps their order, unless all are integers.
     pub fn from_distinct(members: &[Element], packing: Packing) -> Self {
-        if members.len() <= packing.set_integers && members.iter().all(is_integer) {
-            let mut set = Self::default();
-            for &member in members {
-                set.add(member, packing);
-            }
-            set
+        if members.len() <= packing.set_integers
+            && let Some(mut integers) = integers_of(members)
+        {
+            integers.sort_unstable();
+            Self::Packed(packed::of_integers(&integers))
         } else if members
             .iter()
             .all(|&member| can_list(members.len(), member, packing))

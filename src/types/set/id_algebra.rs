@@ -1,6 +1,7 @@
 //! Union, intersection and difference of integers, a page at a time.
 
 use std::cmp::Ordering;
+use std::iter::Peekable;
 
 use super::chunk::{
     Chunk, MOST_LOOSE, MOST_OFFSETS, PAGE_BITS, PAGE_WORDS, Values, mark, page_of, set_bits,
@@ -99,8 +100,8 @@ enum Page<'a> {
 }
 
 /// Goes through the pages of a set.
-struct Pages<'a, I> {
-    later: I,
+struct Pages<'a, I: Iterator> {
+    later: Peekable<I>,
     chunk: Option<&'a Chunk>,
     /// In a chunk of several pages: the current one's offsets, and the rank that follows them.
     offsets: Vec<u16>,
@@ -112,7 +113,7 @@ struct Pages<'a, I> {
 impl<'a, I: Iterator<Item = &'a Chunk>> Pages<'a, I> {
     fn new(chunks: I) -> Self {
         let mut pages = Self {
-            later: chunks,
+            later: chunks.peekable(),
             chunk: None,
             offsets: Vec::new(),
             next_rank: 0,
@@ -129,6 +130,9 @@ impl<'a, I: Iterator<Item = &'a Chunk>> Pages<'a, I> {
             .is_none_or(|chunk| chunk.is_one_page() || self.next_rank == chunk.len)
         {
             self.chunk = self.later.next();
+            if let Some(next) = self.later.peek() {
+                next.prefetch_all();
+            }
             self.next_rank = 0;
         }
         self.number = match self.chunk {

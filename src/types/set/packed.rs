@@ -159,10 +159,39 @@ pub fn add_integer(bytes: &mut SharedBytes, integer: i64) -> bool {
     true
 }
 
+/// A set of integers that rise.
+pub fn of_integers(integers: &[i64]) -> SharedBytes {
+    fn write<const WIDTH: usize>(integers: &[i64], out: &mut [u8]) {
+        for (cell, integer) in out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(integers) {
+            *cell = array(&integer.to_le_bytes());
+        }
+    }
+    let mut bytes = SharedBytes::new();
+    let (Some(&least), Some(&most)) = (integers.first(), integers.last()) else {
+        return bytes;
+    };
+    let width = width_of(least).max(width_of(most));
+    bytes.resize(1 + integers.len() * width, width as u8);
+    let out = &mut bytes.make_mut()[1..];
+    match width {
+        2 => write::<2>(integers, out),
+        4 => write::<4>(integers, out),
+        _ => write::<8>(integers, out),
+    }
+    bytes
+}
+
 /// A set that keeps these distinct members in this order.
 pub fn listed<'a>(members: impl Iterator<Item = Element<'a>>) -> SharedBytes {
-    let mut bytes = SharedBytes::from(&[0; LISTED_HEADER][..]);
-    members.for_each(|member| push(&mut bytes, member));
+    let mut body = Vec::with_capacity(256);
+    body.resize(LISTED_HEADER, 0);
+    let mut len = 0;
+    for member in members {
+        member.append_to(&mut body);
+        len += 1;
+    }
+    let mut bytes = SharedBytes::from(&body[..]);
+    set_len(&mut bytes, len);
     bytes
 }
 

@@ -1,5 +1,6 @@
 //! A set as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
 
+use std::collections::HashSet;
 use std::io;
 
 use super::forms::gather;
@@ -9,6 +10,7 @@ use super::packed::Packed;
 use super::{Set, SetRef};
 use crate::codec::{Dialect, Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
+use crate::table::may_repeat;
 use crate::text::{push_varint, take_varint};
 use crate::types::{Element, Emit, ValueType, emit_in_batches};
 
@@ -90,36 +92,31 @@ impl ValueType for Set {
 
 /// A set of members that a file says are distinct.
 fn checked(members: &[Element], packing: Packing) -> Result<Set> {
-    let mut seen = hashbrown::HashSet::with_capacity_and_hasher(
-        members.len(),
-        foldhash::fast::RandomState::default(),
-    );
-    if members.iter().all(|member| seen.insert(member)) {
-        Ok(Set::from_distinct(members, packing))
-    } else {
-        Err(MALFORMED)
+    if may_repeat(members.iter().map(|member| member.hash()))
+        && HashSet::<_>::from_iter(members).len() < members.len()
+    {
+        return Err(MALFORMED);
     }
+    Ok(Set::from_distinct(members, packing))
 }
 
 fn read_plain(input: &mut Input, packing: Packing) -> Result<Set> {
     let len = input.length()?;
     if len <= packing.set_entries.max(packing.set_integers) as u64 {
-        let texts = (0..len)
-            .map(|_| input.string())
-            .collect::<Result<Vec<_>>>()?;
-        return checked(
-            &texts
-                .iter()
-                .map(|text| Element::new(text))
-                .collect::<Vec<_>>(),
-            packing,
-        );
+        let mut buffer = Default::default();
+        let mut encoded = Vec::with_capacity(256);
+        for _ in 0..len {
+            Element::from(input.element_in(&mut buffer)?).append_to(&mut encoded);
+        }
+        let rest = &mut &encoded[..];
+        let members: Vec<_> = (0..len as usize).map(|_| Element::take(rest)).collect();
+        return checked(&members, packing);
     }
     let mut members = Members::default();
     let mut ids = Vec::new();
-    let mut buffer = Vec::new();
+    let mut buffer = Default::default();
     for _ in 0..len {
-        match Element::new(input.string_in(&mut buffer)?) {
+        match input.element_in(&mut buffer)?.into() {
             Element::Integer(id) => ids.push(id),
             member => _ = members.add(member),
         }
@@ -140,12 +137,21 @@ fn read_intset(bytes: &[u8]) -> Option<Vec<Element<'static>>> {
     if ![2, 4, 8].contains(&width) || body.len() != width * u32::from_le_bytes(*count) as usize {
         return None;
     }
-    let integer = |bytes: &[u8]| {
-        let mut word = [0; 8];
-        word[8 - width..].copy_from_slice(bytes);
-        Element::Integer(i64::from_le_bytes(word) >> (64 - 8 * width))
-    };
-    Some(body.chunks(width).map(integer).collect())
+    fn read<const WIDTH: usize>(
+        body: &[u8],
+        integer: fn([u8; WIDTH]) -> i64,
+    ) -> Vec<Element<'static>> {
+        body.as_chunks()
+            .0
+            .iter()
+            .map(|&cell| Element::Integer(integer(cell)))
+            .collect()
+    }
+    Some(match width {
+        2 => read(body, |cell| i16::from_le_bytes(cell).into()),
+        4 => read(body, |cell| i32::from_le_bytes(cell).into()),
+        _ => read(body, i64::from_le_bytes),
+    })
 }
 
 fn write_compact(members: &Members, output: &mut Output) -> io::Result<()> {

@@ -9,14 +9,16 @@ use crate::memory::{Pages, SharedVec};
 pub const GROUP_PAGES: usize = u64::BITS as usize;
 /// In words. Changing a longer pool would move too much, so its pages are separated first.
 const LONGEST_EDITED_POOL: usize = 2040;
-/// The words of a pool's entry.
-const ENTRY: usize = 2;
+/// The most words of lists whose ends fit in one word.
+const LONGEST_SHORT_POOL: usize = (1 << 14) - 1;
 
 #[derive(Clone)]
 enum Store {
-    /// Pages that are all lists, in one allocation: an entry for each, and then the lists. That
+    /// Pages that are all lists, in one allocation: a word for each, and then the lists. That
     /// spares them a header each, and the allocator's rounding.
     Pooled(Words),
+    /// The same for long lists, with two words for each. It is never changed.
+    LongPooled(Words),
     Separate(SharedVec<Page, Pages>),
 }
 
@@ -42,28 +44,45 @@ impl Entry {
         }
     }
 
-    fn words(self) -> [u16; ENTRY] {
-        bytemuck::cast(self.0)
+    /// The first alone will do in a short pool.
+    fn words(self) -> [u16; 2] {
+        [self.0 as u16, (self.0 >> 16) as u16]
     }
 }
 
-/// The kind and the place of one list in a pool of `count`.
+/// The kind and the place of one list in a pool of `count`, whose entries have `WIDTH` words.
 #[inline(always)]
-fn locate(pool: &[u16], count: usize, rank: usize) -> (ListKind, Range<usize>) {
-    let entry = |rank: usize| Entry(bytemuck::cast(pool.as_chunks::<ENTRY>().0[rank]));
+fn locate_by<const WIDTH: usize>(
+    pool: &[u16],
+    count: usize,
+    rank: usize,
+) -> (ListKind, Range<usize>) {
+    let entry = |rank: usize| {
+        let words = pool.as_chunks::<WIDTH>().0[rank];
+        Entry(
+            words
+                .iter()
+                .rfold(0, |bits, &word| bits << 16 | u32::from(word)),
+        )
+    };
     let start = rank.checked_sub(1).map_or(0, |before| entry(before).end());
     (
         entry(rank).kind(),
-        count * ENTRY + start..count * ENTRY + entry(rank).end(),
+        count * WIDTH + start..count * WIDTH + entry(rank).end(),
     )
 }
 
-/// Moves the ends of some lists.
+/// The same in a short pool.
+#[inline(always)]
+fn locate(pool: &[u16], count: usize, rank: usize) -> (ListKind, Range<usize>) {
+    locate_by::<1>(pool, count, rank)
+}
+
+/// Moves the ends of some lists in a short pool.
 #[inline]
 fn shift_ends(pool: &mut Words, ranks: Range<usize>, distance: isize) {
-    for entry in &mut pool.make_mut().as_chunks_mut::<ENTRY>().0[ranks] {
-        let moved = bytemuck::cast::<_, u32>(*entry).wrapping_add_signed(distance as i32 * 4);
-        *entry = Entry(moved).words();
+    for entry in &mut pool.make_mut()[ranks] {
+        *entry = entry.wrapping_add((distance << 2) as u16);
     }
 }
 
@@ -101,7 +120,7 @@ impl Group {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         match &self.store {
-            Store::Pooled(pool) => pool.heap_bytes(),
+            Store::Pooled(pool) | Store::LongPooled(pool) => pool.heap_bytes(),
             Store::Separate(pages) => pages.heap_bytes() + self.page_bytes as usize,
         }
     }
@@ -130,14 +149,21 @@ impl Group {
 
     #[inline(always)]
     pub fn page(&self, index: usize) -> PageRef<'_> {
-        match &self.store {
-            _ if !self.has(index) => PageRef::EMPTY,
-            Store::Separate(pages) => pages[self.rank(index)].view(),
-            Store::Pooled(pool) => {
-                let (kind, range) = locate(pool, self.count(), self.rank(index));
-                kind.view(&pool[range])
-            }
+        if self.has(index) {
+            self.stored(self.rank(index))
+        } else {
+            PageRef::EMPTY
         }
+    }
+
+    #[inline(always)]
+    fn stored(&self, rank: usize) -> PageRef<'_> {
+        let (pool, (kind, range)) = match &self.store {
+            Store::Separate(pages) => return pages[rank].view(),
+            Store::Pooled(pool) => (pool, locate(pool, self.count(), rank)),
+            Store::LongPooled(pool) => (pool, locate_by::<2>(pool, self.count(), rank)),
+        };
+        kind.view(&pool[range])
     }
 
     /// Fetches what [`Self::page`] will read.
@@ -146,7 +172,11 @@ impl Group {
         match &self.store {
             Store::Pooled(pool) => {
                 pool.prefetch(0);
-                pool.prefetch_item(self.rank(index) * ENTRY);
+                pool.prefetch_item(self.rank(index));
+            }
+            Store::LongPooled(pool) => {
+                pool.prefetch(0);
+                pool.prefetch_item(2 * self.rank(index));
             }
             Store::Separate(pages) => {
                 pages.prefetch(0);
@@ -232,13 +262,10 @@ impl Group {
         {
             let start = rank
                 .checked_sub(1)
-                .map_or(count * ENTRY, |before| locate(pool, count, before).1.end);
-            pool.reserve(words.len() + ENTRY);
+                .map_or(count, |before| locate(pool, count, before).1.end);
+            pool.reserve(words.len() + 1);
             pool.splice(start..start, words);
-            pool.splice(
-                rank * ENTRY..rank * ENTRY,
-                &Entry::new(start - count * ENTRY, *kind).words(),
-            );
+            pool.insert(rank, Entry::new(start - count, *kind).words()[0]);
             shift_ends(pool, rank..count + 1, words.len() as isize);
         } else {
             self.page_bytes += page.heap_bytes() as u32;
@@ -250,6 +277,9 @@ impl Group {
     fn remove(&mut self, index: usize) {
         let rank = self.rank(index);
         let count = self.count();
+        if matches!(self.store, Store::LongPooled(_)) {
+            self.separate();
+        }
         self.present &= !(1 << index);
         match &mut self.store {
             _ if count == 1 => {
@@ -262,9 +292,10 @@ impl Group {
                 let (_, range) = locate(pool, count, rank);
                 shift_ends(pool, rank..count, -(range.len() as isize));
                 pool.splice(range, &[]);
-                pool.splice(rank * ENTRY..(rank + 1) * ENTRY, &[]);
+                pool.remove(rank);
                 pool.trim();
             }
+            Store::LongPooled(_) => unreachable!("the pages have just been separated"),
             Store::Separate(pages) => {
                 self.page_bytes -= pages.remove(rank).heap_bytes() as u32;
                 pages.trim();
@@ -273,17 +304,16 @@ impl Group {
     }
 
     fn separate(&mut self) -> &mut SharedVec<Page, Pages> {
-        if let Store::Pooled(pool) = &self.store {
+        if !matches!(self.store, Store::Separate(_)) {
             let pages: SharedVec<Page, Pages> = (0..self.count())
-                .map(|rank| locate(pool, self.count(), rank))
-                .map(|(kind, range)| kind.view(&pool[range]).into())
+                .map(|rank| self.stored(rank).into())
                 .collect();
             self.page_bytes += pages.iter().map(Page::heap_bytes).sum::<usize>() as u32;
             self.store = Store::Separate(pages);
         }
         match &mut self.store {
             Store::Separate(pages) => pages,
-            Store::Pooled(_) => unreachable!("the pages have just been separated"),
+            _ => unreachable!("the pages have just been separated"),
         }
     }
 }
@@ -324,12 +354,22 @@ impl GroupBuilder {
     pub fn finish(&mut self) -> Group {
         let page_bytes = self.pages.iter().map(Page::heap_bytes).sum::<usize>() as u32;
         let store = if self.pages.is_empty() {
-            let mut pool = Words::with_capacity(self.entries.len() * ENTRY + self.lists.len());
-            pool.extend(self.entries.drain(..).flat_map(Entry::words));
+            let is_short = self.lists.len() <= LONGEST_SHORT_POOL;
+            let width = if is_short { 1 } else { 2 };
+            let mut pool = Words::with_capacity(self.entries.len() * width + self.lists.len());
+            pool.extend(
+                self.entries
+                    .drain(..)
+                    .flat_map(|entry| entry.words().into_iter().take(width)),
+            );
             if !self.lists.is_empty() {
                 pool.extend_from_slice(&self.lists);
             }
-            Store::Pooled(pool)
+            if is_short {
+                Store::Pooled(pool)
+            } else {
+                Store::LongPooled(pool)
+            }
         } else {
             Store::Separate(self.pages.drain(..).collect())
         };

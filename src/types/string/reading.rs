@@ -66,9 +66,13 @@ impl<'a> StrRef<'a> {
             Self::Large(paged) => {
                 let mut buffer = [0; PAGE_BYTES];
                 for start in (0..paged.len()).step_by(PAGE_BYTES) {
-                    let piece = &mut buffer[..PAGE_BYTES.min(paged.len() - start)];
-                    paged.read(start, piece);
-                    visit(piece);
+                    let len = PAGE_BYTES.min(paged.len() - start);
+                    if let Some(frame) = paged.page(start / PAGE_BYTES).as_frame() {
+                        visit(&frame.0[..len]);
+                    } else {
+                        paged.read(start, &mut buffer[..len]);
+                        visit(&buffer[..len]);
+                    }
                 }
             }
         }

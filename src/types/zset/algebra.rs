@@ -1,7 +1,5 @@
 //! Union, intersection and difference. Each collects its result, and sorts it once.
 
-use std::cmp::Ordering;
-
 use arrayvec::ArrayVec;
 use hashbrown::HashTable;
 
@@ -10,7 +8,7 @@ use super::id_totals::IdTotals;
 use super::probe::MemberProbe;
 use super::set::SortedSetRef;
 use super::top::Top;
-use super::totals::{Kept, Scored, Totals, in_batches};
+use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -69,12 +67,12 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
 /// Entries are collected in the order of their inputs, which leaves long runs for a stable sort.
 /// Scores that rise together, as times do, only shuffle neighbours, so an insertion sort goes
 /// first for as long as it has little to move.
-fn sorted<T>(mut entries: Vec<T>, order: impl Fn(&T, &T) -> Ordering) -> Vec<T> {
+fn sort<'a, K: Kept<'a>>(entries: &mut [Scored<K>]) {
     let mut allowance = SPARE_SWAPS;
     'insertion: for end in 1..entries.len() {
         allowance = (allowance + 2).min(SPARE_SWAPS);
         for at in (0..end).rev() {
-            if order(&entries[at], &entries[at + 1]).is_le() {
+            if entries[at].order(&entries[at + 1]).is_le() {
                 break;
             } else if allowance == 0 {
                 break 'insertion;
@@ -83,7 +81,14 @@ fn sorted<T>(mut entries: Vec<T>, order: impl Fn(&T, &T) -> Ordering) -> Vec<T> 
             allowance -= 1;
         }
     }
-    entries.sort_by(order);
+    entries.sort_by(Scored::order);
+}
+
+fn sorted(mut entries: Gathered) -> Gathered {
+    match &mut entries {
+        Gathered::Ids(ids) => sort(ids),
+        Gathered::Members(members) => sort(members),
+    }
     entries
 }
 
@@ -110,25 +115,22 @@ fn have_only_ids(inputs: &[Weighted]) -> bool {
     inputs.iter().all(|input| input.set.has_only_ids())
 }
 
-pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
-    if have_only_ids(inputs) {
-        union_of::<u64>(inputs, aggregate)
+pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
+    sorted(if have_only_ids(inputs) {
+        Gathered::Ids(unite(inputs, aggregate))
     } else {
-        union_of::<Member>(inputs, aggregate)
-    }
+        Gathered::Members(unite(inputs, aggregate))
+    })
 }
 
-fn union_of<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+fn unite<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Scored<K>> {
     let mut totals = Totals::<K>::with_capacity(expected_members(inputs));
     for input in by_size(inputs) {
         in_batches(input.set, |batch| {
             add_to(&mut totals, batch, input.weight, aggregate)
         });
     }
-    sorted(totals.entries, Scored::order)
-        .into_iter()
-        .map(Scored::entry)
-        .collect()
+    totals.entries
 }
 
 /// Order does not matter here, so an id lies beside its total, which takes one cache miss less.
@@ -177,7 +179,7 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
 fn join<'a, K: Kept<'a>>(
     [first, second]: [Weighted<'a>; 2],
     aggregate: Aggregate,
-) -> Vec<Entry<'a>> {
+) -> Vec<Scored<K>> {
     let mut totals = Totals::<K>::with_capacity(first.set.len());
     in_batches(first.set, |batch| {
         add_to(&mut totals, batch, first.weight, aggregate)
@@ -186,32 +188,32 @@ fn join<'a, K: Kept<'a>>(
     in_batches(second.set, |batch| {
         totals.find_all(batch, |total, Scored { score, kept }| {
             let score = aggregate.add(total, aggregate.term(score, second.weight));
-            common.push(Scored { score, kept }.entry());
+            common.push(Scored { score, kept });
         })
     });
     common
 }
 
 /// In no order.
-fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
+fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
     let merge = |total, score: Option<f64>, weight| {
         Some(aggregate.add(total, aggregate.term(score?, weight)))
     };
     match by_size(inputs)[..] {
-        [] => Vec::new(),
+        [] => Gathered::Ids(Vec::new()),
         [first, second, ref others @ ..]
             if first.set.len() >= WORTH_A_TABLE
                 && second.set.len() <= first.set.len() * LOOKUP_COST =>
         {
             let common = if have_only_ids(&[first, second]) {
-                join::<u64>([first, second], aggregate)
+                Gathered::Ids(join([first, second], aggregate))
             } else {
-                join::<Member>([first, second], aggregate)
+                Gathered::Members(join([first, second], aggregate))
             };
             if others.is_empty() {
                 return common;
             }
-            sift(common.into_iter(), others, merge).flatten().collect()
+            sift(common.iter(), others, merge).flatten().collect()
         }
         [smallest, ref others @ ..] => {
             let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
@@ -223,12 +225,12 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entr
     }
 }
 
-pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Entry<'a>> {
-    sorted(common_entries(inputs, aggregate), Entry::order)
+pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
+    sorted(common_entries(inputs, aggregate))
 }
 
 pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {
-    for entry in common_entries(inputs, aggregate) {
+    for entry in common_entries(inputs, aggregate).iter() {
         top.offer(entry);
     }
 }
@@ -246,9 +248,9 @@ pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
 }
 
 /// The entries of the first input that no other has.
-pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Vec<Entry<'a>> {
+pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Gathered<'a> {
     let Some((first, others)) = inputs.split_first() else {
-        return Vec::new();
+        return Gathered::Ids(Vec::new());
     };
     // Looking every member up in a small set costs more than listing that set.
     let (small, large): (Vec<_>, Vec<_>) = others

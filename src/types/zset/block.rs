@@ -339,6 +339,18 @@ impl<'a> Block<'a> {
             (Some(distance), 4) => self.ties(distance as u32, u32::from_le_bytes),
             _ => 0..self.len() - 1,
         };
+        if let Some(id) = cut.id()
+            && self.has_only_ids()
+            && self.layout.slot_width == 4
+            && self.layout.score_width < 8
+            && !near.is_empty()
+            && cut.score() == Some(self.score(near.start))
+        {
+            let ties = &self.slots().as_chunks().0[near.clone()];
+            let follows =
+                |&cell: &[u8; 4]| Member::Id(u32::from_le_bytes(cell).into()) <= Member::Id(id);
+            return near.start + ties.partition_point(follows);
+        }
         let mut low = near.start;
         let mut size = near.len() + 1;
         while size > 1 {
@@ -359,7 +371,19 @@ impl<'a> Block<'a> {
         let cells = self.bytes[self.layout.score_at(0)..self.layout.text_at()]
             .as_chunks()
             .0;
+        if let [first, .., last] = *cells
+            && first == last
+            && read(first) == distance
+        {
+            return 0..cells.len();
+        }
         let start = cells.partition_point(|&cell| read(cell) < distance);
-        start..cells.partition_point(|&cell| read(cell) <= distance)
+        let ties = &cells[start..];
+        match ties.first() {
+            Some(&cell) if read(cell) == distance => {
+                start..start + ties.partition_point(|&cell| read(cell) == distance)
+            }
+            _ => start..start,
+        }
     }
 }

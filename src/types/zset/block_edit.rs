@@ -12,7 +12,11 @@ const LARGEST_WHOLE: f64 = (1u64 << 52) as f64;
 /// Negative zero is not, since a distance could not keep its sign.
 #[inline]
 fn is_whole(score: f64) -> bool {
-    (score as i64 as f64).to_bits() == score.to_bits() && score.abs() <= LARGEST_WHOLE
+    // A sum this large has no room for a fraction.
+    let size = score.abs();
+    size <= LARGEST_WHOLE
+        && size + LARGEST_WHOLE - LARGEST_WHOLE == size
+        && score.to_bits() != (-0f64).to_bits()
 }
 
 #[inline(always)]
@@ -75,7 +79,10 @@ impl Layout {
         if self.score_width == 8 {
             return Some(score.to_bits());
         }
-        let distance = (score - self.base) as i64 as u64;
+        // In such a sum, a whole number is the low bits.
+        let distance = (score - self.base + LARGEST_WHOLE)
+            .to_bits()
+            .wrapping_sub(LARGEST_WHOLE.to_bits());
         (is_whole(score) && distance >> (8 * self.score_width) == 0).then_some(distance)
     }
 

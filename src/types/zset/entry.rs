@@ -92,13 +92,22 @@ fn digits(id: u64) -> usize {
 }
 
 impl Ord for Member<'_> {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
+        let (Self::Id(a), Self::Id(b)) = (*self, *other) else {
+            return self.compare_texts(other);
+        };
+        // With zeros after them, both have as many digits.
+        let padded =
+            |id: u64| u128::from(id * POWERS_OF_TEN[19 - digits(id)]) << 64 | u128::from(id);
+        padded(a).cmp(&padded(b))
+    }
+}
+
+impl Member<'_> {
+    #[inline(never)]
+    fn compare_texts(&self, other: &Self) -> Ordering {
         match (*self, *other) {
-            (Self::Id(a), Self::Id(b)) => {
-                let padded = |id| (id * POWERS_OF_TEN[19 - digits(id)], id);
-                padded(a).cmp(&padded(b))
-            }
             (Self::Uuid(a), Self::Uuid(b)) => {
                 u128::from_be_bytes(a.0).cmp(&u128::from_be_bytes(b.0))
             }
@@ -111,6 +120,7 @@ impl Ord for Member<'_> {
 }
 
 impl PartialOrd for Member<'_> {
+    #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -138,6 +148,11 @@ pub trait Cut {
     /// Whether an entry lies before the cut. Reading the member may miss the cache.
     fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool;
 
+    /// The id that it lies just after, among the entries with its score.
+    fn id(&self) -> Option<u64> {
+        None
+    }
+
     /// A score such that all lower ones lie before the cut, and all higher ones after it.
     fn score(&self) -> Option<f64> {
         None
@@ -152,6 +167,14 @@ impl Cut for Entry<'_> {
             member() <= self.member
         } else {
             score < self.score
+        }
+    }
+
+    #[inline(always)]
+    fn id(&self) -> Option<u64> {
+        match self.member {
+            Member::Id(id) => Some(id),
+            _ => None,
         }
     }
 

@@ -5,11 +5,13 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+
 use super::block::Block;
 use super::block_edit;
 use super::entry::{Cut, Entry, Member};
 use super::skiplist::{Path, Skiplist};
-use crate::table::{Hash, NodeIndex};
+use crate::table::{Hash, Listed, NodeIndex};
 
 /// A fuller block splits. One that was filled in order is left with 80 entries, which as likes just
 /// fill one of the allocator's sizes.
@@ -33,28 +35,32 @@ struct Place {
 }
 
 impl Indexed {
-    pub fn from_sorted(mut entries: &[Entry]) -> Self {
+    pub fn from_sorted<'a>(entries: impl ExactSizeIterator<Item = Entry<'a>>) -> Self {
         let mut list = Skiplist::default();
         let mut members = Vec::with_capacity(entries.len());
-        while !entries.is_empty() {
-            let mut text = 0;
-            let has_room = |entry: &&Entry| {
-                let earlier = text;
-                if !matches!(entry.member, Member::Id(_)) {
-                    text += entry.member.text_len();
-                }
-                earlier < BLOCK_TEXT
-            };
-            let (batch, rest) = entries.split_at(
-                entries
-                    .iter()
-                    .take(BLOCK_ENTRIES - FRONTIER)
-                    .take_while(has_room)
-                    .count(),
-            );
+        let mut add_block = |batch: &[Entry]| {
             let node = list.insert_after(&list.seek_rank(usize::MAX), block_edit::build(batch));
-            members.extend(batch.iter().map(|entry| (entry.member.hash(), node)));
-            entries = rest;
+            members.extend(
+                batch
+                    .iter()
+                    .map(|entry| Listed::new(entry.member.hash(), node)),
+            );
+        };
+        let mut batch = ArrayVec::<_, { BLOCK_ENTRIES - FRONTIER }>::new();
+        let mut text = 0;
+        for entry in entries {
+            batch.push(entry);
+            if !matches!(entry.member, Member::Id(_)) {
+                text += entry.member.text_len();
+            }
+            if batch.is_full() || text >= BLOCK_TEXT {
+                add_block(&batch);
+                batch.clear();
+                text = 0;
+            }
+        }
+        if !batch.is_empty() {
+            add_block(&batch);
         }
         Self {
             index: NodeIndex::build(&members, list.arena_len()),
@@ -74,6 +80,12 @@ impl Indexed {
 
     pub fn heap_bytes(&self) -> usize {
         self.list.heap_bytes() + self.index.heap_bytes()
+    }
+
+    pub fn defragment(&mut self, round: usize) -> bool {
+        const STEP: usize = 32;
+        let range = round * STEP..(round + 1) * STEP;
+        self.list.defragment(range.clone()) | self.index.defragment(range)
     }
 
     #[inline(always)]
@@ -134,7 +146,7 @@ impl Indexed {
         self.insert(hash, entry, &path, found.map(|place| place.node));
     }
 
-    /// Adds an entry at the end of `path`, whose ranks may be out of date. The table already lists
+    /// Adds an entry at the end of `path`, which needs no ranks. The table already lists
     /// it under `indexed_at`, if given.
     fn insert(&mut self, hash: Hash, entry: Entry, path: &Path, indexed_at: Option<u32>) {
         let mut node = path.node();

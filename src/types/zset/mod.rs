@@ -26,3 +26,4 @@ pub use probe::{MemberProbe, prefetch_range};
 pub use range::End;
 pub use set::{SortedSet, SortedSetRef};
 pub use top::Top;
+pub use totals::Gathered;

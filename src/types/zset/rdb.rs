@@ -52,6 +52,10 @@ impl ValueType for SortedSet {
         set.list().arena_len() + 2 * set.list().len() / BLOCK_ENTRIES
     }
 
+    fn defragment(set: &mut Indexed, round: usize) -> bool {
+        set.defragment(round)
+    }
+
     fn rebuild(set: SortedSetRef, key: &[u8], emit: Emit) {
         let pairs = set
             .iter()
@@ -83,22 +87,34 @@ impl ValueType for SortedSet {
 
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
         let mut bytes = Vec::new();
-        let pairs = match rdb_type {
-            TEXT_SCORES | BINARY_SCORES => Some(Pairs::read(input, rdb_type)?),
-            ZIPLIST => packed::ziplist(input.string_in(&mut bytes)?).and_then(Pairs::of_elements),
-            LISTPACK => packed::listpack(input.string_in(&mut bytes)?).and_then(Pairs::of_elements),
+        let pairs;
+        let entries = match rdb_type {
+            TEXT_SCORES | BINARY_SCORES => {
+                pairs = Pairs::read(input, rdb_type)?;
+                Some(pairs.entries())
+            }
+            ZIPLIST | LISTPACK => {
+                let unpack = if rdb_type == ZIPLIST {
+                    packed::ziplist
+                } else {
+                    packed::listpack
+                };
+                let elements = unpack(input.string_in(&mut bytes)?).ok_or(MALFORMED)?;
+                match entries_of(&elements) {
+                    None => {
+                        pairs = Pairs::of_elements(&elements).ok_or(MALFORMED)?;
+                        Some(pairs.entries())
+                    }
+                    entries => entries,
+                }
+            }
             COMPACT if input.dialect == Dialect::Compact => {
                 while input.byte()? != 0 {
                     input.append_string(&mut bytes)?;
                 }
-                None
+                decode_compact(&bytes)
             }
             _ => return Ok(None),
-        };
-        let entries = if rdb_type == COMPACT {
-            decode_compact(&bytes)
-        } else {
-            pairs.as_ref().map(Pairs::entries)
         };
         let mut entries = entries.ok_or(MALFORMED)?;
         if !check_and_sort(&mut entries) {
@@ -128,6 +144,25 @@ fn read_score(input: &mut Input, rdb_type: u8) -> Result<f64> {
     }
 }
 
+/// `None` also if a member is a negative number, whose text has to be made.
+fn entries_of<'a>(elements: &[Element<'a>]) -> Option<Vec<Entry<'a>>> {
+    let (pairs, []) = elements.as_chunks() else {
+        return None;
+    };
+    let mut entries = Vec::with_capacity(pairs.len());
+    for &[member, score] in pairs {
+        let member = match member {
+            Element::Integer(id) => Member::Id(id.try_into().ok()?),
+            Element::Text(text) => Member::new(text),
+        };
+        entries.push(Entry {
+            score: score.score()?,
+            member,
+        });
+    }
+    Some(entries)
+}
+
 /// Members and their scores, gathered in one buffer.
 #[derive(Default)]
 struct Pairs {
@@ -147,7 +182,7 @@ impl Pairs {
         Ok(pairs)
     }
 
-    fn of_elements(elements: Vec<Element>) -> Option<Self> {
+    fn of_elements(elements: &[Element]) -> Option<Self> {
         let mut pairs = Self::default();
         for pair in elements.chunks(2) {
             pairs
@@ -205,7 +240,7 @@ fn write_compact(set: SortedSetRef, output: &mut Output) -> io::Result<()> {
 }
 
 fn decode_compact(mut bytes: &[u8]) -> Option<Vec<Entry<'_>>> {
-    let mut entries = Vec::new();
+    let mut entries = Vec::with_capacity(bytes.len().min(CHUNK) / 4);
     let mut previous = 0i64;
     while !bytes.is_empty() {
         let head = take_varint(&mut bytes)?;

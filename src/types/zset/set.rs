@@ -10,6 +10,7 @@ use super::entry::{Cut, Entry, Member};
 use super::indexed::Indexed;
 use super::range::{End, Entries};
 use crate::config::Packing;
+use crate::table::may_repeat;
 use crate::types::{Form, View};
 
 /// A block counts its entries in 16 bits, and a much longer one would be slow to search.
@@ -20,7 +21,11 @@ pub type SortedSetRef<'a> = View<'a, Indexed>;
 
 #[inline]
 fn packs(len: usize, member: Member, packing: Packing) -> bool {
-    len <= packing.zset_entries.min(LONGEST_PACKED) && member.text_len() <= packing.zset_value
+    /// No id or UUID is longer.
+    const SHORT: usize = crate::text::UUID_TEXT;
+    let is_short = packing.zset_value >= SHORT && !matches!(member, Member::Text(_));
+    len <= packing.zset_entries.min(LONGEST_PACKED)
+        && (is_short || member.text_len() <= packing.zset_value)
 }
 
 /// Whether members are distinct and scores are numbers. If so, the entries are sorted.
@@ -28,9 +33,7 @@ pub(super) fn check_and_sort(entries: &mut [Entry]) -> bool {
     if entries.iter().any(|entry| entry.score.is_nan()) {
         return false;
     }
-    let mut hashes: Vec<_> = entries.iter().map(|entry| entry.member.hash()).collect();
-    hashes.sort_unstable();
-    if hashes.windows(2).any(|pair| pair[0] == pair[1]) {
+    if may_repeat(entries.iter().map(|entry| entry.member.hash())) {
         entries.sort_unstable_by_key(|entry| entry.member);
         if entries
             .windows(2)
@@ -60,6 +63,18 @@ impl SortedSet {
         }
     }
 
+    /// The same, without first listing the entries of a large set.
+    pub fn from_sorted_iter<'a>(
+        entries: impl ExactSizeIterator<Item = Entry<'a>>,
+        packing: Packing,
+    ) -> Self {
+        if entries.len() > packing.zset_entries {
+            Self::large(Indexed::from_sorted(entries))
+        } else {
+            Self::from_sorted(&entries.collect::<Vec<_>>(), packing)
+        }
+    }
+
     pub(super) fn from_sorted_exactly(entries: &[Entry], packing: Packing) -> Self {
         if entries
             .iter()
@@ -67,7 +82,7 @@ impl SortedSet {
         {
             Self::Packed(block_edit::build(entries))
         } else {
-            Self::large(Indexed::from_sorted(entries))
+            Self::large(Indexed::from_sorted(entries.iter().copied()))
         }
     }
 
@@ -81,9 +96,7 @@ impl SortedSet {
 
     #[cold]
     fn unpack(&mut self) {
-        *self = Self::large(Indexed::from_sorted(
-            &self.view().iter().collect::<Vec<_>>(),
-        ));
+        *self = Self::large(Indexed::from_sorted(self.view().iter()));
     }
 
     /// Shows `decide` the member's score, and stores the one that it returns, if any.
@@ -123,7 +136,7 @@ impl SortedSet {
             entries.partition_point(|other| other.order(&entry).is_lt()),
             entry,
         );
-        *self = Self::large(Indexed::from_sorted(&entries));
+        *self = Self::large(Indexed::from_sorted(entries.into_iter()));
     }
 
     pub fn remove(&mut self, member: Member) -> bool {

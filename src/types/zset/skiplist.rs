@@ -4,7 +4,7 @@
 //! follow. A node keeps its number for life, so the member index can refer to it. Node 0 is the
 //! head, has no entries, and also stands for "no next node". Every other node has an entry.
 
-use std::ops::Range;
+use std::ops::{Index, IndexMut, Range};
 
 use super::block::Block;
 use super::entry::{Cut, Entry};
@@ -40,6 +40,33 @@ impl Node {
     }
 }
 
+/// The nodes by their numbers. Only a tower's lowest place is used, so the head takes just one.
+#[derive(Clone)]
+struct Nodes(Directory<Node>);
+
+impl Nodes {
+    #[inline(always)]
+    fn place(node: u32) -> usize {
+        (node as usize).saturating_sub(MAX_HEIGHT - 1)
+    }
+}
+
+impl Index<u32> for Nodes {
+    type Output = Node;
+
+    #[inline(always)]
+    fn index(&self, node: u32) -> &Node {
+        &self.0[Self::place(node)]
+    }
+}
+
+impl IndexMut<u32> for Nodes {
+    #[inline(always)]
+    fn index_mut(&mut self, node: u32) -> &mut Node {
+        &mut self.0[Self::place(node)]
+    }
+}
+
 /// The way to a node: at each level, the last node not after it, and that node's first rank.
 #[derive(Clone, Default)]
 pub struct Path {
@@ -61,8 +88,7 @@ impl Path {
 #[derive(Clone)]
 pub struct Skiplist {
     links: SharedVec<Link>,
-    /// Runs beside `links`; only a tower's lowest place is used.
-    nodes: Directory<Node>,
+    nodes: Nodes,
     /// For each height, the first of a chain of unused towers.
     unused: [u32; MAX_HEIGHT],
     levels: usize,
@@ -72,19 +98,19 @@ pub struct Skiplist {
     appended: u32,
     /// The way to the latest insertion, until a node comes or goes. Likes arrive roughly in order
     /// of time, so the next one mostly belongs there too.
-    finger: Path,
+    finger: [u32; MAX_HEIGHT],
 }
 
 impl Default for Skiplist {
     fn default() -> Self {
         Self {
             links: [Link::default(); MAX_HEIGHT][..].into(),
-            nodes: std::iter::repeat_n(Node::default(), MAX_HEIGHT).collect(),
+            nodes: Nodes([Node::default()].into_iter().collect()),
             unused: [HEAD; MAX_HEIGHT],
             levels: 1,
             len: 0,
             appended: fastrand::u32(..),
-            finger: Path::default(),
+            finger: [HEAD; MAX_HEIGHT],
         }
     }
 }
@@ -97,37 +123,45 @@ impl Skiplist {
 
     /// Every node's number is below this.
     pub fn arena_len(&self) -> usize {
-        self.nodes.len()
+        self.links.len()
     }
 
     pub fn heap_bytes(&self) -> usize {
         self.links.heap_bytes()
-            + self.nodes.heap_bytes()
-            + self.nodes.estimate(|node| node.block.heap_bytes())
+            + self.nodes.0.heap_bytes()
+            + self.nodes.0.estimate(|node| node.block.heap_bytes())
     }
 
     /// In the arena's order, in which the cache misses overlap.
     pub fn has_only_ids(&self) -> bool {
         self.nodes
+            .0
             .iter()
             .all(|node| Block::new(&node.block).has_only_ids())
     }
 
+    /// Moves some blocks out of half-empty slabs. Returns whether there are later ones.
+    pub fn defragment(&mut self, places: Range<usize>) -> bool {
+        self.nodes
+            .0
+            .for_each_unshared(places, |node| node.block.defragment())
+    }
+
     #[inline(always)]
     pub fn block(&self, node: u32) -> Block<'_> {
-        Block::new(&self.nodes[node as usize].block)
+        Block::new(&self.nodes[node].block)
     }
 
     /// Fetches what [`Self::prefetch_block`] will read.
     #[inline(always)]
     pub fn prefetch_node(&self, node: u32) {
-        self.nodes.prefetch(node as usize);
+        self.nodes.0.prefetch(Nodes::place(node));
     }
 
     /// Fetches a block's slots and scores.
     #[inline(always)]
     pub fn prefetch_block(&self, node: u32) {
-        let node = &self.nodes[node as usize];
+        let node = &self.nodes[node];
         node.block.prefetch(node.columns.into());
     }
 
@@ -138,7 +172,7 @@ impl Skiplist {
 
     #[inline]
     pub fn previous(&self, node: u32) -> Option<u32> {
-        Some(self.nodes[node as usize].previous).filter(|&previous| previous != HEAD)
+        Some(self.nodes[node].previous).filter(|&previous| previous != HEAD)
     }
 
     /// Descends to the last node that `enter` accepts by its number, first score and first rank.
@@ -173,17 +207,20 @@ impl Skiplist {
         })
     }
 
-    /// As [`Self::seek`], but the path's ranks may be out of date.
+    /// As [`Self::seek`], but the path has no ranks.
     #[inline]
     pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
-        let link = self.links[self.finger.node() as usize];
-        let is_inside = self.finger.node() != HEAD
+        let link = self.links[self.finger[0] as usize];
+        let is_inside = self.finger[0] != HEAD
             && link.score < entry.score
             && (link.next == HEAD || entry.score < self.links[link.next as usize].score);
         if !is_inside {
-            self.finger = self.seek(entry);
+            self.finger = self.seek(entry).nodes;
         }
-        self.finger.clone()
+        Path {
+            nodes: self.finger,
+            ranks: [0; MAX_HEIGHT],
+        }
     }
 
     #[inline]
@@ -233,7 +270,7 @@ impl Skiplist {
     /// Changes a node's block, which must keep its place in the order and at least one entry.
     #[inline]
     pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut SharedBytes)) {
-        let node = &mut self.nodes[path.node() as usize];
+        let node = &mut self.nodes[path.node()];
         let before = Block::new(&node.block).len();
         edit(&mut node.block);
         node.note_columns();
@@ -259,7 +296,7 @@ impl Skiplist {
 
     /// Adds a node right after the path's, and returns its number.
     pub fn insert_after(&mut self, path: &Path, block: SharedBytes) -> u32 {
-        self.finger = Path::default();
+        self.finger[0] = HEAD;
         let draw = if self.next(path.node()).is_none() {
             self.appended = self.appended.wrapping_add(1);
             self.appended
@@ -297,16 +334,16 @@ impl Skiplist {
             columns: 0,
         };
         new.note_columns();
-        self.nodes[node as usize] = new;
-        self.nodes[self.links[node as usize].next as usize].previous = node;
+        self.nodes[node] = new;
+        self.nodes[self.links[node as usize].next].previous = node;
         node
     }
 
     /// Takes out the node right after the path's.
     pub fn remove_after(&mut self, path: &Path) -> SharedBytes {
-        self.finger = Path::default();
+        self.finger[0] = HEAD;
         let node = self.links[path.node() as usize].next;
-        let Node { block, height, .. } = std::mem::take(&mut self.nodes[node as usize]);
+        let Node { block, height, .. } = std::mem::take(&mut self.nodes[node]);
         let height = usize::from(height);
         let len = Block::new(&block).len();
         let links = self.links.make_mut();
@@ -316,7 +353,7 @@ impl Skiplist {
             before.next = link.next;
             before.span = before.span + link.span - len as u32;
         }
-        self.nodes[links[node as usize].next as usize].previous = path.node();
+        self.nodes[links[node as usize].next].previous = path.node();
         links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);
         self.add_to_spans(path, height..self.levels, len.wrapping_neg());
         block
@@ -330,7 +367,7 @@ impl Skiplist {
         }
         let node = self.links.len();
         self.links.resize(node + height, Link::default());
-        (0..height).for_each(|_| self.nodes.push(Node::default()));
+        (0..height).for_each(|_| self.nodes.0.push(Node::default()));
         node as u32
     }
 }

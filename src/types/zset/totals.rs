@@ -7,9 +7,18 @@ use arrayvec::ArrayVec;
 
 use super::entry::{Entry, Member};
 use super::set::SortedSetRef;
-use crate::memory::prefetch;
+use crate::memory::{LANES, Word, matching_words, prefetch};
 
 const BATCH: usize = 32;
+/// Members in a line of the table, on average and at most.
+const LOAD: usize = 10;
+const MOST_LOAD: usize = 13;
+
+/// A slot is zero, or an entry's number counted from one, under as many bits of its hash as there
+/// is room for. One comparison searches a whole line, so there is no branch to guess.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Line([Word; LANES]);
 
 /// A member as the table keeps it. A bare id takes a third of the room of a [`Member`].
 pub trait Kept<'a>: Copy + Eq {
@@ -88,64 +97,71 @@ pub fn in_batches<'a, K: Kept<'a>>(set: SortedSetRef<'a>, mut visit: impl FnMut(
 
 pub struct Totals<K> {
     pub entries: Vec<Scored<K>>,
-    /// A power of two of them, probed in turn. A slot is zero, or an entry's number counted from one,
-    /// under as many bits of its hash as there is room for.
-    slots: Vec<u32>,
+    /// A member lies in the first that has room, from its own on.
+    lines: Vec<Line>,
+    /// The bits of a slot that are the hash's.
+    tag_mask: u32,
 }
 
 impl<'a, K: Kept<'a>> Totals<K> {
     pub fn with_capacity(len: usize) -> Self {
-        Self {
+        let mut totals = Self {
             entries: Vec::with_capacity(len),
-            slots: Self::slots_for(len),
-        }
+            lines: Vec::new(),
+            tag_mask: 0,
+        };
+        totals.make_lines(len);
+        totals
     }
 
-    fn slots_for(len: usize) -> Vec<u32> {
-        vec![0; (2 * (len + BATCH)).next_power_of_two()]
+    fn make_lines(&mut self, len: usize) {
+        self.lines = vec![Line::default(); (len + BATCH).div_ceil(LOAD)];
+        self.tag_mask = !((self.lines.len() * LANES).next_power_of_two() - 1) as u32;
     }
 
     #[inline(always)]
-    fn mask(&self) -> usize {
-        self.slots.len() - 1
+    fn home(&self, hash: u64) -> usize {
+        (((hash >> 32) * self.lines.len() as u64) >> 32) as usize
     }
 
-    /// The members' hashes, whose slots are now on their way.
+    /// The members' hashes, whose lines are now on their way.
     #[inline(always)]
     fn fetch(&self, batch: &[Scored<K>]) -> [u64; BATCH] {
         let mut hashes = [0; BATCH];
         for (hash, scored) in hashes.iter_mut().zip(batch) {
             *hash = scored.kept.member().hash().0;
-            prefetch(
-                self.slots
-                    .as_ptr()
-                    .wrapping_add(*hash as usize & self.mask()),
-            );
+            prefetch(self.lines.as_ptr().wrapping_add(self.home(*hash)));
         }
         hashes
     }
 
+    /// The member's index among the entries, or the line and the lane where it belongs.
     #[inline(always)]
-    fn tag(&self, hash: u64) -> u32 {
-        (hash >> 32) as u32 & !(self.mask() as u32)
+    fn search(&self, hash: u64, kept: K) -> Result<usize, (usize, usize)> {
+        let mut at = self.home(hash);
+        loop {
+            let Line(slots) = &self.lines[at];
+            let vacant = matching_words(slots, u32::MAX, 0);
+            let mut matches =
+                matching_words(slots, self.tag_mask, hash as u32 & self.tag_mask) & !vacant;
+            while matches != 0 {
+                let slot = u32::from_le_bytes(slots[matches.trailing_zeros() as usize % LANES]);
+                let index = (slot & !self.tag_mask) as usize - 1;
+                if self.entries[index].kept == kept {
+                    return Ok(index);
+                }
+                matches &= matches - 1;
+            }
+            if vacant != 0 {
+                return Err((at, vacant.trailing_zeros() as usize % LANES));
+            }
+            at = (at + 1) % self.lines.len();
+        }
     }
 
-    /// The member's index among the entries, or the vacant slot where it belongs.
     #[inline(always)]
-    fn search(&self, hash: u64, kept: K) -> Result<usize, usize> {
-        let mut at = hash as usize & self.mask();
-        while let slot @ 1.. = self.slots[at] {
-            let index = ((slot ^ self.tag(hash)) as usize).wrapping_sub(1);
-            if self
-                .entries
-                .get(index)
-                .is_some_and(|entry| entry.kept == kept)
-            {
-                return Ok(index);
-            }
-            at = (at + 1) & self.mask();
-        }
-        Err(at)
+    fn fill(&mut self, (line, lane): (usize, usize), hash: u64, index: usize) {
+        self.lines[line].0[lane] = (hash as u32 & self.tag_mask | (index as u32 + 1)).to_le_bytes();
     }
 
     /// A new member starts with the `term` of its score, and `add` combines a known one's total with that.
@@ -156,7 +172,7 @@ impl<'a, K: Kept<'a>> Totals<K> {
         term: impl Fn(f64) -> f64,
         add: impl Fn(f64, f64) -> f64,
     ) {
-        if 2 * (self.entries.len() + BATCH) > self.slots.len() {
+        if self.entries.len() + BATCH > MOST_LOAD * self.lines.len() {
             self.grow();
         }
         for (hash, &Scored { score, kept }) in self.fetch(batch).into_iter().zip(batch) {
@@ -165,11 +181,11 @@ impl<'a, K: Kept<'a>> Totals<K> {
                     self.entries[index].score = add(self.entries[index].score, term(score))
                 }
                 Err(at) => {
+                    self.fill(at, hash, self.entries.len());
                     self.entries.push(Scored {
                         score: term(score),
                         kept,
                     });
-                    self.slots[at] = self.tag(hash) | self.entries.len() as u32;
                 }
             }
         }
@@ -187,13 +203,44 @@ impl<'a, K: Kept<'a>> Totals<K> {
 
     #[cold]
     fn grow(&mut self) {
-        self.slots = Self::slots_for(self.entries.len());
-        for (number, entry) in (1..).zip(&self.entries) {
-            let hash = entry.kept.member().hash().0;
-            let at = self
-                .search(hash, entry.kept)
-                .expect_err("members are distinct");
-            self.slots[at] = self.tag(hash) | number;
+        self.make_lines(2 * self.entries.len());
+        for index in 0..self.entries.len() {
+            let kept = self.entries[index].kept;
+            let hash = kept.member().hash().0;
+            let at = self.search(hash, kept).expect_err("members are distinct");
+            self.fill(at, hash, index);
         }
+    }
+}
+
+/// Entries of either kind.
+pub enum Gathered<'a> {
+    Ids(Vec<Scored<u64>>),
+    Members(Vec<Scored<Member<'a>>>),
+}
+
+impl<'a> Gathered<'a> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
+        let len = match self {
+            Self::Ids(ids) => ids.len(),
+            Self::Members(members) => members.len(),
+        };
+        (0..len).map(
+            #[inline(always)]
+            |index| match self {
+                Self::Ids(ids) => ids[index].entry(),
+                Self::Members(members) => members[index].entry(),
+            },
+        )
+    }
+}
+
+impl<'a> FromIterator<Entry<'a>> for Gathered<'a> {
+    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
+        let scored = |Entry { score, member }| Scored {
+            score,
+            kept: member,
+        };
+        Self::Members(entries.into_iter().map(scored).collect())
     }
 }

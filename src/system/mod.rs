@@ -1,5 +1,7 @@
-//! The machine: its vector instructions, and the few Linux calls that the standard library lacks.
+//! The machine: its clocks, its vector instructions, and the few Linux calls that the standard library lacks.
 #![allow(unsafe_code)]
+
+mod clock;
 
 use std::ffi::{CStr, CString};
 use std::fs::File;
@@ -7,6 +9,8 @@ use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::LazyLock;
 use std::time::Duration;
+
+pub use clock::Clock;
 
 /// The widest vector instructions that this processor has.
 pub static SIMD: LazyLock<fearless_simd::Level> = LazyLock::new(fearless_simd::Level::new);
