@@ -20,7 +20,10 @@ fn parser(criterion: &mut Criterion) {
         bencher.iter(|| {
             requests.buffer().extend_from_slice(&pipeline);
             while requests.parse(Limits::TRUSTED) == Ok(true) {
-                let count = requests.ready().map(black_box).count();
+                let count = requests
+                    .ready(&mut Default::default())
+                    .map(black_box)
+                    .count();
                 requests.take(count);
             }
         });

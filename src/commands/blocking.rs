@@ -92,7 +92,7 @@ impl<B: Blocked> Blocked for Permitted<B> {
             &self.client,
             &self.user,
             self.command,
-            self.request.args(),
+            self.request.words().args(),
         ) {
             Some(error) => reply.error(error),
             None => self.action.serve(keys, key, reply),
@@ -115,7 +115,7 @@ pub fn block(
         client: handle.clone(),
         user: call.client.user.clone(),
         command: call.command,
-        request: call.request.collect(),
+        request: call.request.into(),
     };
     let is_connected =
         move || !handle.has(Signal::KILL | Signal::UNBLOCK) && !has_hung_up(handle.socket.fd);

@@ -33,11 +33,7 @@ pub fn admit(
     protocol: Protocol,
 ) -> Outcome<Option<Delay>> {
     check_arity(command, request)?;
-    let is_ordinary = client.is_authenticated
-        && !client.is_confined
-        && !client.is_subscriber()
-        && !command.is(Flags::NO_MULTI);
-    if is_ordinary && client.conditions.is_clear() {
+    if client.is_unhindered() && !command.is(Flags::NO_MULTI) {
         return Ok(wait_for_engine(client, command));
     }
     admit_with_care(client, keys, command, request, protocol)

@@ -148,7 +148,11 @@ impl<'a> Call<'a, '_> {
 
     #[inline]
     pub fn end(&self) -> Outcome {
-        ensure(self.args.is_empty(), CommandError::Syntax)
+        if self.args.is_empty() {
+            Ok(())
+        } else {
+            Err(CommandError::Syntax)
+        }
     }
 
     pub fn arity_error(&self) -> CommandError {

@@ -35,25 +35,33 @@ impl Batch<'_> {
     #[inline(always)]
     pub fn run(&mut self, requests: &[Resolved], reply: &mut Reply, output_limit: usize) -> usize {
         let mut time_read_at = self.client.tick;
-        for (index, resolved) in requests.iter().enumerate() {
+        let mut done = 0;
+        while let Some(resolved) = requests.get(done) {
             self.client.handle.collect_mail(reply);
-            let outcome = match self.client.replies {
-                Replies::On => self.run_one(resolved, reply),
-                _ => self.muted(reply, |batch, reply| batch.run_one(resolved, reply)),
-            };
-            if let Err(delay) = outcome {
-                self.client.interrupt(Interruption::Delay(delay));
-                return index;
+            if resolved.command.is(Flags::STARTS_QUEUE)
+                && let Some(count) = self.run_whole_transaction(&requests[done..], reply)
+            {
+                done += count;
+            } else {
+                let outcome = match self.client.replies {
+                    Replies::On => self.run_one(resolved, reply),
+                    _ => self.muted(reply, |batch, reply| batch.run_one(resolved, reply)),
+                };
+                if let Err(delay) = outcome {
+                    self.client.interrupt(Interruption::Delay(delay));
+                    break;
+                }
+                done += 1;
             }
             if self.turn.is_some() {
                 *self.turn = None;
                 self.keys.pending.permit = None;
             }
             if self.client.interruption.is_some() || reply.len() > output_limit {
-                return index + 1;
+                break;
             }
             if !requests
-                .get(index + 1)
+                .get(done)
                 .is_some_and(|next| next.has_key_of(resolved))
             {
                 self.keys.unlock();
@@ -64,7 +72,7 @@ impl Batch<'_> {
                 self.keys.settings.now = unix_millis();
             }
         }
-        requests.len()
+        done
     }
 
     /// Answers a request that has no row.
@@ -131,7 +139,7 @@ impl Batch<'_> {
                     .transaction
                     .get_or_insert_default()
                     .push(resolved, flags);
-                reply.raw(b"+QUEUED\r\n");
+                reply.queued();
                 return Ok(());
             }
             self.lock(resolved).map_err(Delay::Keys)?;

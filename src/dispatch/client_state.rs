@@ -245,6 +245,15 @@ impl ClientState {
         !self.is_authenticated && !self.is_open
     }
 
+    /// Whether nothing about it or the server keeps any command from running.
+    #[inline(always)]
+    pub fn is_unhindered(&self) -> bool {
+        self.is_authenticated
+            && !self.is_confined
+            && !self.is_subscriber()
+            && self.conditions.is_clear()
+    }
+
     #[inline]
     pub fn is_subscriber(&self) -> bool {
         self.subscriptions.iter().any(|names| !names.is_empty())
@@ -263,7 +272,7 @@ impl ClientState {
         info.queued = self
             .transaction
             .as_ref()
-            .map(|transaction| (transaction.queue().len(), transaction.memory()));
+            .map(|transaction| (transaction.len(), transaction.memory()));
         info.watched = self.watched.as_ref().map_or(0, |watched| watched.len());
     }
 

@@ -1,9 +1,10 @@
 //! What happens around every handler: the journal, `MONITOR`, `SLOWLOG` and the statistics.
 
 use super::call::{Call, Handler, canonical};
-use super::client_state::ClientState;
+use super::client_state::{ClientState, Nesting};
 use super::error::{CommandError, Outcome};
 use super::observe;
+use super::permission::permit;
 use super::spec::{Command, Flags, Resolved};
 use super::unsupported::left_out;
 use crate::keyspace::LockedKeys;
@@ -54,10 +55,7 @@ pub fn invoke(
     let clock = &client.node.clock;
     client.tick = clock.ticks();
     let nanoseconds = clock.nanoseconds(started, client.tick);
-    client.stats.count_call(command.id, nanoseconds);
-    if nanoseconds >= client.notable_nanoseconds {
-        observe::note_duration(client, command, resolved.request, nanoseconds);
-    }
+    count_call(client, resolved, nanoseconds);
     if is_observed {
         let reply_bytes = reply.len().saturating_sub(reply_start);
         observe::after(
@@ -73,6 +71,48 @@ pub fn invoke(
         fail(client, command, error, reply);
     }
     outcome
+}
+
+/// Runs a transaction's commands, whose keys are locked, and writes their replies as one.
+pub fn invoke_queue(
+    handlers: &'static [Handler],
+    queue: &[Resolved],
+    keys: &mut LockedKeys,
+    reply: &mut Reply,
+    client: &mut ClientState,
+) {
+    reply.array(queue.len());
+    client.nesting = Nesting::Transaction;
+    client.outer_command = "exec";
+    let output_limit = client.config.client_output_buffer_limit.normal.hard;
+    for resolved in queue {
+        let command = resolved.command;
+        // Past its limit the client is disconnected, so further replies would only take memory.
+        let is_over = output_limit > 0 && reply.len() > output_limit;
+        let reply = if is_over {
+            &mut Reply::default()
+        } else {
+            &mut *reply
+        };
+        if let Err(error) = permit(client, command, resolved.request) {
+            client.stats.count(command.id, Count::Rejected, 1);
+            write_error(reply, client, error);
+            continue;
+        }
+        _ = invoke(handlers, resolved, keys, reply, client);
+        if command.is(Flags::LOCKS_ALL) {
+            client.refresh(keys.settings);
+        }
+    }
+    client.nesting = Nesting::None;
+}
+
+#[inline(always)]
+pub fn count_call(client: &ClientState, resolved: &Resolved, nanoseconds: u64) {
+    client.stats.count_call(resolved.command.id, nanoseconds);
+    if nanoseconds >= client.notable_nanoseconds {
+        observe::note_duration(client, resolved.command, resolved.request, nanoseconds);
+    }
 }
 
 #[cold]

@@ -1,7 +1,6 @@
 //! What a request has to lock.
 
 use super::client_state::ClientState;
-
 use super::scripts;
 use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, Scope};
@@ -48,9 +47,11 @@ fn add_many(scope: &mut Scope, client: &mut ClientState, command: &Command, requ
     if command.is(Flags::EXECUTES)
         && let Some(transaction) = client.transaction.take()
     {
-        for resolved in transaction.queue() {
-            add_to_scope(scope, client, &resolved);
-        }
+        transaction.with_queue(|queue| {
+            for resolved in queue {
+                add_to_scope(scope, client, resolved);
+            }
+        });
         client.transaction = Some(transaction);
     }
 }

@@ -26,3 +26,4 @@ pub mod spec;
 pub mod table;
 pub mod transaction;
 mod unsupported;
+mod whole_transaction;

@@ -16,7 +16,7 @@ use crate::clients::ClientHandle;
 use crate::keyspace::{Expired, Key, KeyContext, LockedKeys, Scope};
 use crate::metrics::Total;
 use crate::node::Node;
-use crate::resp::{Args, Limits, Reply, Requests};
+use crate::resp::{Args, BatchWords, Limits, Reply, Requests};
 use crate::system::unix_millis;
 use crate::text::{for_log, quoted};
 
@@ -104,7 +104,10 @@ impl Replayer {
             .parse(Limits::TRUSTED)
             .map_err(|error| error.to_string())?
         {
-            for request in requests.ready() {
+            let mut words = BatchWords::default();
+            let ready = requests.ready(&mut words);
+            let count = ready.len();
+            for request in ready {
                 // Some logs of version 1 have a `REPLICAOF`, which changes no data.
                 if !matches!(request.get(0), Some(b"replicaof" | b"slaveof")) {
                     self.apply(
@@ -116,7 +119,7 @@ impl Replayer {
                     .map_err(|error| error.to_string())?;
                 }
             }
-            let count = requests.ready().len();
+            drop(words);
             requests.take(count);
         }
         if !requests.is_idle() {

@@ -71,10 +71,12 @@ pub fn flags_of(client: &mut ClientState, command: &Command, request: Args) -> F
 #[inline]
 pub fn keeps_to_its_keys(script: &Script, catalog: &Catalog) -> bool {
     *script.keeps_to_its_keys.get_or_init(|| {
-        script
-            .calls
-            .as_ref()
-            .is_some_and(|calls| calls.iter().all(|words| uses_declared_keys(words, catalog)))
+        script.reach.as_ref().is_some_and(|reach| {
+            reach
+                .calls
+                .iter()
+                .all(|words| uses_declared_keys(words, catalog))
+        })
     })
 }
 

@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::journal::Mark;
 use crate::keyspace::{KeyContext, LockedKeys, Obstacle, Scope, Turn, Waiter};
 use crate::node::Node;
-use crate::resp::{BATCH, Limits, Reply, Requests};
+use crate::resp::{BATCH, BatchWords, Limits, Reply, Requests};
 use crate::system::unix_millis;
 
 pub struct Session {
@@ -25,7 +25,6 @@ pub struct Session {
     context: KeyContext,
     /// What it has gained by waiting for its next request.
     pub turn: Option<Box<Turn<'static>>>,
-
     last_command: Option<&'static Command>,
     commands: u64,
 }
@@ -43,7 +42,6 @@ impl Session {
             handlers: &table.handlers,
             context,
             turn: None,
-
             last_command: None,
             commands: 0,
         }
@@ -100,9 +98,10 @@ impl Session {
         output_limit: usize,
     ) -> Option<Box<Interruption>> {
         let node = self.client.node;
+        let mut words = BatchWords::default();
         let mut known = ArrayVec::<_, BATCH>::new();
         let mut unknown = None;
-        for request in requests.ready() {
+        for request in requests.ready(&mut words) {
             let Some(command) = self.client.catalog.resolve(request) else {
                 unknown = Some(request);
                 break;
@@ -128,6 +127,7 @@ impl Session {
             self.last_command = known.get(done - 1).map(|resolved| resolved.command);
         }
         drop(known);
+        drop(words);
         requests.take(done);
         self.commands += done as u64;
         self.client.interruption.take()

@@ -58,6 +58,8 @@ bitflags::bitflags! {
         const ONE_KEY = 1 << 32;
         /// It mostly makes its key's value longer. This only guides prefetching.
         const LENGTHENS = 1 << 33;
+        /// It starts the queueing of a transaction.
+        const STARTS_QUEUE = 1 << 34;
     }
 }
 

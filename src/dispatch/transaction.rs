@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, LockedKeys, Scope, Watch};
 use crate::resp::OwnedArgs;
@@ -32,9 +34,16 @@ impl Transaction {
     }
 
     #[inline]
-    pub fn queue(&self) -> impl ExactSizeIterator<Item = Resolved<'_>> {
-        let mut rest = self.words.args();
-        self.commands.iter().map(move |&(command, len, hash)| {
+    pub fn len(&self) -> usize {
+        self.commands.len()
+    }
+
+    /// Shows `visit` the queued commands.
+    #[inline]
+    pub fn with_queue<R>(&self, visit: impl FnOnce(&[Resolved]) -> R) -> R {
+        let words = self.words.words();
+        let mut rest = words.args();
+        let resolve = |&(command, len, hash)| {
             let request = rest.first(len);
             rest = rest.after(len);
             Resolved {
@@ -42,7 +51,10 @@ impl Transaction {
                 request,
                 hash,
             }
-        })
+        };
+        let mut queue = SmallVec::<[_; 8]>::new();
+        queue.extend(self.commands.iter().map(resolve));
+        visit(&queue)
     }
 
     pub fn memory(&self) -> usize {

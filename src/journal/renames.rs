@@ -37,12 +37,14 @@ impl Renames {
         let mut renamed = Vec::new();
         let mut has_changed = false;
         while requests.parse(Limits::TRUSTED) == Ok(true) {
-            let mut words: Vec<_> = requests.ready().next()?.collect();
+            let request = requests.next_words();
+            let mut words: Vec<_> = request.args().collect();
             if let Some(name) = self.new_name(words[0]) {
                 words[0] = name;
                 has_changed = true;
             }
             encode_command(&mut renamed, words);
+            drop(request);
             requests.take(1);
         }
         has_changed.then_some(renamed)

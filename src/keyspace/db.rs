@@ -214,17 +214,21 @@ impl Db {
         let old = self.item(place);
         let before = Share::of(old.value());
         let after = Share::of(value.view());
-        let keeps_form =
-            !place.is_outside() && old.deadline() == deadline && before.kind == after.kind;
+        let keeps_form = old.deadline() == deadline && before.kind == after.kind;
+        let inline_len = match old.0.value() {
+            Payload::Inline(_, bytes) => Some(bytes.len()),
+            Payload::Outside(_) => None,
+        };
         if before != after {
             self.remove_share(before);
             self.add_share(key, after);
         }
         if let NewValue::Packed(_, bytes) = value
+            && let Some(old_len) = inline_len
             && keeps_form
             && fits_inline(key.name, bytes.len())
         {
-            self.dict.set_inline(place, bytes);
+            self.dict.set_inline(place, old_len, bytes);
             return None;
         }
         value.with_payload(key, |payload| {
@@ -258,6 +262,7 @@ impl Db {
             let View::Packed(bytes) = T::of(self.item(place).value())? else {
                 unreachable!("an inline value is packed");
             };
+            let old_len = bytes.len();
             workspace.splice(0..workspace.len(), bytes);
             let mut value = T::try_from(Value::Packed(T::TYPE, std::mem::take(workspace)))?;
             before = Share::of_typed(&value);
@@ -267,7 +272,7 @@ impl Db {
             match value.into() {
                 Value::Packed(_, bytes) if !has_changed || fits_inline(key.name, bytes.len()) => {
                     if has_changed {
-                        self.dict.set_inline(place, &bytes);
+                        self.dict.set_inline(place, old_len, &bytes);
                     }
                     *workspace = bytes;
                 }

@@ -33,7 +33,6 @@ impl<'a> LockedKeys<'a> {
             keyspace,
             reading: !scope.writes,
             spoils_watches: true,
-
             scope,
             locks: Locks::new(keyspace),
             settings: &mut context.settings,

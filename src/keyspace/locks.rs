@@ -183,7 +183,6 @@ impl LockedKeys<'_> {
     pub fn take_locks(&mut self, is_patient: bool) -> Result<(), Obstacle> {
         self.locks.release();
         self.locks.has_waited = false;
-
         self.reading = !self.scope.writes;
         self.locks.take_scope(self.scope, is_patient)?;
         self.note_wait();

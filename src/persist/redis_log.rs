@@ -186,7 +186,8 @@ pub fn read_commands(
             .parse(Limits::TRUSTED)
             .map_err(|_| Fault::at(offset)(Cause::NotACommand))?
         {
-            let request = requests.ready().next().unwrap_or_default();
+            let words = requests.next_words();
+            let request = words.args();
             let raw = requests.next_raw();
             let is = |name: &str| {
                 request
@@ -209,6 +210,7 @@ pub fn read_commands(
                 batch.next_offset = offset;
                 batch.next_db = db;
             }
+            drop(words);
             requests.take(1);
         }
         batch.apply(&mut apply)?;

@@ -52,7 +52,7 @@ impl Store {
             requests.parse(Limits::TRUSTED).unwrap();
             locked(&keyspace, |keys| {
                 requests
-                    .ready()
+                    .ready(&mut Default::default())
                     .for_each(|words| set(keys, words.get(1).unwrap(), words.get(2).unwrap()))
             });
             Ok(())

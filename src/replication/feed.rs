@@ -211,7 +211,8 @@ async fn listen(
 ) -> io::Result<()> {
     loop {
         while input.parse(REPORT_LIMITS).map_err(io::Error::other)? {
-            let words = input.ready().next().unwrap_or_default().after(1);
+            let request = input.next_words();
+            let words = request.args().after(1);
             let offset = |name: &[u8]| {
                 words
                     .pairs()
@@ -226,6 +227,7 @@ async fn listen(
                 reported.notify_one();
                 node.peers.acknowledged.notify_waiters();
             }
+            drop(request);
             input.take(1);
         }
         input.buffer().reserve(REPORT_LIMITS.max_bulk);

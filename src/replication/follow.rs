@@ -16,7 +16,7 @@ use crate::journal::{Mark, random_id};
 use crate::node::Node;
 use crate::peers::LinkPhase;
 use crate::persist::ImageError;
-use crate::resp::{Limits, OwnedArgs};
+use crate::resp::{Limits, OwnedArgs, Words};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// Redis tries once a second, and Sentinel expects no less.
@@ -163,7 +163,8 @@ impl Follower {
         let catalog = self.catalog;
         self.replayer.begin_batch();
         while input.parse(Limits::TRUSTED)? {
-            let request = input.ready().next().unwrap_or_default();
+            let words = input.next_words();
+            let request = words.args();
             let raw = input.next_raw();
             let is = |name: &str| {
                 request.get(0).is_some_and(|word| {
@@ -177,15 +178,17 @@ impl Follower {
                 Some((commands, bytes)) => {
                     bytes.extend_from_slice(raw);
                     if !is("EXEC") {
-                        commands.push(request.collect());
+                        commands.push(request.into());
                         Ok(())
                     } else {
+                        let queued: Vec<_> = commands.iter().map(OwnedArgs::words).collect();
                         let outcome = self.replayer.apply(
-                            commands.iter().map(OwnedArgs::args),
+                            queued.iter().map(Words::args),
                             may_skip,
                             is_wanted,
                             |applied| relay(bytes, applied),
                         );
+                        drop(queued);
                         self.transaction = None;
                         outcome
                     }
@@ -214,6 +217,7 @@ impl Follower {
                 node.peers.disconnect_replicas();
             }
             outcome?;
+            drop(words);
             input.take(1);
         }
         Ok(is_asked)

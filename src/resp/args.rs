@@ -1,5 +1,8 @@
 //! The arguments of one request, the command's name first.
 
+use smallvec::SmallVec;
+
+/// Where an argument lies in a buffer.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     pub start: usize,
@@ -8,49 +11,62 @@ pub(super) struct Span {
 
 /// Arguments borrowed from the buffer that they arrived in. Iterating consumes them.
 #[derive(Clone, Copy, Default)]
-pub struct Args<'a> {
-    pub(super) buffer: &'a [u8],
-    pub(super) spans: &'a [Span],
+pub struct Args<'a>(&'a [&'a [u8]]);
+
+/// The list that [`Args`] go through. Up to `N` words need no allocation.
+#[derive(Default)]
+pub struct Words<'a, const N: usize = 16>(SmallVec<[&'a [u8]; N]>);
+
+impl<'a, const N: usize> Words<'a, N> {
+    #[inline(always)]
+    pub(super) fn add_spans(&mut self, buffer: &'a [u8], spans: &[Span]) {
+        self.0
+            .extend(spans.iter().map(|span| &buffer[span.start..span.end]));
+    }
+
+    #[inline(always)]
+    pub fn args(&self) -> Args<'_> {
+        Args(&self.0)
+    }
 }
 
 impl<'a> Args<'a> {
     #[inline]
+    pub fn new(words: &'a [&'a [u8]]) -> Self {
+        Self(words)
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> Option<&'a [u8]> {
-        self.spans
-            .get(index)
-            .map(|span| &self.buffer[span.start..span.end])
+        self.0.get(index).copied()
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
+        self.0.is_empty()
     }
 
     /// All but the first `count`.
     #[inline]
     pub fn after(self, count: usize) -> Self {
-        Self {
-            spans: self.spans.get(count..).unwrap_or_default(),
-            ..self
-        }
+        Self(self.0.get(count..).unwrap_or_default())
     }
 
     /// At most the first `count`.
     #[inline]
     pub fn first(self, count: usize) -> Self {
-        Self {
-            spans: self.spans.get(..count).unwrap_or(self.spans),
-            ..self
-        }
+        Self(self.0.get(..count).unwrap_or(self.0))
     }
 
-    pub fn pairs(mut self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone {
-        std::iter::from_fn(move || Some((self.next()?, self.next()?)))
+    #[inline]
+    pub fn pairs(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone {
+        let pairs = self.0.as_chunks().0.iter();
+        pairs.map(|&[first, second]| (first, second))
     }
 
     /// The arguments' lengths added up.
     pub fn bytes(self) -> usize {
-        self.spans.iter().map(|span| span.end - span.start).sum()
+        self.map(<[u8]>::len).sum()
     }
 }
 
@@ -59,19 +75,18 @@ impl<'a> Iterator for Args<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let span = self.spans.split_off_first()?;
-        Some(&self.buffer[span.start..span.end])
+        self.0.split_off_first().copied()
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.spans.len(), Some(self.spans.len()))
+        (self.0.len(), Some(self.0.len()))
     }
 }
 
 impl ExactSizeIterator for Args<'_> {}
 
-/// Arguments that outlive their request, or that a script made.
+/// Arguments that outlive their request.
 #[derive(Clone, Default)]
 pub struct OwnedArgs {
     buffer: Vec<u8>,
@@ -83,7 +98,7 @@ impl OwnedArgs {
     #[inline]
     pub fn clear(&mut self) {
         const KEPT: usize = 4096;
-        if self.memory() > KEPT {
+        if self.buffer.capacity() + self.spans.capacity() * size_of::<Span>() > KEPT {
             *self = Self::default();
         }
         self.buffer.clear();
@@ -91,52 +106,36 @@ impl OwnedArgs {
     }
 
     #[inline]
-    pub fn push(&mut self, argument: &[u8]) {
-        let start = self.buffer.len();
-        self.buffer.extend_from_slice(argument);
-        self.spans.push(Span {
-            start,
-            end: self.buffer.len(),
-        });
-    }
-
-    /// Adds several arguments in one copy, along with whatever lies between them.
-    #[inline]
     pub fn append(&mut self, arguments: Args) {
-        let (Some(first), Some(last)) = (arguments.spans.first(), arguments.spans.last()) else {
-            return;
-        };
-        let base = self.buffer.len();
-        self.buffer
-            .extend_from_slice(&arguments.buffer[first.start..last.end]);
-        self.spans.extend(arguments.spans.iter().map(|span| Span {
-            start: span.start - first.start + base,
-            end: span.end - first.start + base,
-        }));
+        for argument in arguments {
+            let start = self.buffer.len();
+            self.buffer.extend_from_slice(argument);
+            self.spans.push(Span {
+                start,
+                end: self.buffer.len(),
+            });
+        }
     }
 
-    pub fn args(&self) -> Args<'_> {
-        Args {
-            buffer: &self.buffer,
-            spans: &self.spans,
-        }
+    #[inline]
+    pub fn words(&self) -> Words<'_> {
+        let mut words = Words::default();
+        words.add_spans(&self.buffer, &self.spans);
+        words
     }
 
     pub fn used_memory(&self) -> usize {
         self.buffer.len() + size_of_val(&self.spans[..])
     }
-
-    pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.buffer.capacity() + self.spans.capacity() * size_of::<Span>()
-    }
 }
 
-impl<T: AsRef<[u8]>> FromIterator<T> for OwnedArgs {
-    fn from_iter<I: IntoIterator<Item = T>>(arguments: I) -> Self {
-        let mut owned = Self::default();
-        arguments
-            .into_iter()
-            .for_each(|argument| owned.push(argument.as_ref()));
+impl From<Args<'_>> for OwnedArgs {
+    fn from(arguments: Args) -> Self {
+        let mut owned = Self {
+            buffer: Vec::with_capacity(arguments.bytes()),
+            spans: Vec::with_capacity(arguments.len()),
+        };
+        owned.append(arguments);
         owned
     }
 }

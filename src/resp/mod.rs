@@ -4,9 +4,9 @@ mod args;
 mod reply;
 mod request;
 
-pub use args::{Args, OwnedArgs};
-pub use reply::{Protocol, Reply, encode_command};
-pub use request::{BATCH, Limits, ProtocolError, Requests};
+pub use args::{Args, OwnedArgs, Words};
+pub use reply::{Doubles, Protocol, Reply, encode_command};
+pub use request::{BATCH, BatchWords, Limits, ProtocolError, Requests};
 
 /// The version of Redis whose replies these are. Clients switch features on by it.
 pub const REDIS_VERSION: &str = "8.8.0";

@@ -73,6 +73,25 @@ fn bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
+/// Writes doubles to one reply, and copies the text of one that is the same as the last.
+#[derive(Default)]
+pub struct Doubles {
+    bits: Option<u64>,
+    text: std::ops::Range<usize>,
+}
+
+impl Doubles {
+    #[inline(always)]
+    pub fn write(&mut self, reply: &mut Reply, value: f64) {
+        if self.bits.replace(value.to_bits()) == Some(value.to_bits()) {
+            return reply.buffer.extend_from_within(self.text.clone());
+        }
+        let start = reply.buffer.len();
+        reply.double(value);
+        self.text = start..reply.buffer.len();
+    }
+}
+
 /// Appends a command as a client would send it.
 #[inline]
 pub fn encode_command<T: AsRef<[u8]>>(
@@ -106,6 +125,11 @@ impl Reply {
     #[inline]
     pub fn ok(&mut self) {
         self.raw(b"+OK\r\n");
+    }
+
+    #[inline]
+    pub fn queued(&mut self) {
+        self.raw(b"+QUEUED\r\n");
     }
 
     pub fn status(&mut self, text: impl Display) {

@@ -5,7 +5,7 @@
 
 use bytes::{Buf, BytesMut};
 
-use super::args::{Args, Span};
+use super::args::{Args, Span, Words};
 use crate::text::{parse_integer, split_words};
 
 /// The longest inline command, and the longest line that declares a length.
@@ -16,6 +16,9 @@ const UNAUTHENTICATED_BULK: usize = 16 * 1024;
 /// Enough requests at a time for their cache misses to overlap.
 pub const BATCH: usize = 32;
 const BLOATED: usize = 512 * 1024;
+
+/// Room for the words of most batches.
+pub type BatchWords<'a> = Words<'a, { 8 * BATCH }>;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -100,16 +103,31 @@ impl Requests {
         self.buffer.len() + self.spans.len() * size_of::<Span>()
     }
 
-    /// The requests that are ready. None of them is empty.
+    /// The requests that are ready, whose words it lists in `words`. None of them is empty.
     #[inline]
-    pub fn ready(&self) -> impl ExactSizeIterator<Item = Args<'_>> + Clone {
-        let buffer = &self.buffer[..];
-        let spans = &self.spans[..];
+    pub fn ready<'a, 'w>(
+        &'a self,
+        words: &'w mut BatchWords<'a>,
+    ) -> impl ExactSizeIterator<Item = Args<'w>> {
         let mut start = self.start_of(self.taken).span;
-        self.ends[self.taken..].iter().map(move |end| Args {
-            buffer,
-            spans: &spans[std::mem::replace(&mut start, end.span)..end.span],
+        let end = self.start_of(self.ends.len()).span;
+        words.add_spans(&self.buffer, &self.spans[start..end]);
+        let mut rest = words.args();
+        self.ends[self.taken..].iter().map(move |end| {
+            let len = end.span - std::mem::replace(&mut start, end.span);
+            let request = rest.first(len);
+            rest = rest.after(len);
+            request
         })
+    }
+
+    /// The words of the next ready request.
+    #[inline]
+    pub fn next_words(&self) -> Words<'_> {
+        let spans = self.start_of(self.taken).span..self.ends[self.taken].span;
+        let mut words = Words::default();
+        words.add_spans(&self.buffer, &self.spans[spans]);
+        words
     }
 
     /// The bytes that the next ready request arrived as.
@@ -336,13 +354,10 @@ mod tests {
                     authenticated: true,
                 }) {
                     Ok(true) => {
-                        let words: Vec<_> = requests
-                            .ready()
-                            .next()
-                            .unwrap()
-                            .map(String::from_utf8_lossy)
-                            .collect();
-                        found.push(words.join("|"));
+                        let words = requests.next_words();
+                        let texts: Vec<_> = words.args().map(String::from_utf8_lossy).collect();
+                        found.push(texts.join("|"));
+                        drop(words);
                         requests.take(1);
                     }
                     Ok(false) => break,

@@ -1,12 +1,14 @@
 //! The `redis` table.
 
+use smallvec::SmallVec;
+
 use super::arguments::{NO_VALUES, ONE_VALUE};
 use super::cache::Sha;
 use super::context::{COUNTED, Context, Lua, Natives, Purpose, refusal};
 use super::convert::push_reply;
 use super::lent::Intent;
 use super::lua::{Host, Kind, LuaError, LuaResult, Word};
-use crate::resp::{OwnedArgs, Protocol, REDIS_VERSION};
+use crate::resp::{Args, Protocol, REDIS_VERSION, Reply};
 use crate::text::{DoubleText, quoted};
 
 /// `redis.REPL_ALL`.
@@ -72,36 +74,32 @@ fn answer(lua: &mut Lua, truth: bool) -> LuaResult {
     ONE_VALUE
 }
 
-#[inline]
-fn read_request(lua: &mut Lua, request: &mut OwnedArgs) -> LuaResult<()> {
-    request.clear();
-    if lua.top() == 0 {
-        return Err(refusal(
-            lua,
-            "Please specify at least one argument for this redis lib call",
-        ));
-    }
-    if !copy_words(lua, request)? {
-        return Err(refusal(
-            lua,
-            "Lua redis lib command arguments must be strings or integers",
-        ));
-    }
-    Ok(())
-}
-
-/// Returns whether each value on the stack is a string or a number.
+/// Has the command on the stack dealt with, whose words it reads where they lie. Returns `false`
+/// if one is neither a string nor a number.
 #[inline(always)]
-fn copy_words(lua: &Lua, request: &mut OwnedArgs) -> LuaResult<bool> {
+fn dispatch(lua: &Lua, intent: Intent, reply: &mut Reply) -> LuaResult<bool> {
+    let mut numbers = SmallVec::<[_; 4]>::new();
+    let mut words = SmallVec::<[&[u8]; 16]>::new();
+    let mut bytes = 0;
     for word in lua.words() {
-        match word {
-            Word::Text(text) => request.push(text),
-            // Adding zero turns -0 into 0.
-            Word::Number(number) => request.push(&DoubleText::new(number + 0.0)),
+        let text = match word {
+            Word::Text(text) => text,
+            Word::Number(number) => {
+                // Adding zero turns -0 into 0.
+                numbers.push((words.len(), DoubleText::new(number + 0.0)));
+                &[]
+            }
             Word::Other => return Ok(false),
-        }
-        lua.check_memory(request.used_memory() / 2)?;
+        };
+        bytes += text.len();
+        words.push(text);
     }
+    for (position, text) in &numbers {
+        words[*position] = text;
+    }
+    // One long string may stand for any number of words.
+    lua.check_memory(bytes / 2)?;
+    lua.host().dispatch.call(intent, Args::new(&words), reply);
     Ok(true)
 }
 
@@ -119,12 +117,21 @@ fn acl_check_cmd(lua: &mut Lua) -> LuaResult {
 fn send(lua: &mut Lua, intent: Intent) -> LuaResult {
     Context::interrupt(lua)?;
     let context = lua.host();
-    let mut request = context.request.borrow_mut();
-    read_request(lua, &mut request)?;
-    lua.pop(lua.top());
+    if lua.top() == 0 {
+        return Err(refusal(
+            lua,
+            "Please specify at least one argument for this redis lib call",
+        ));
+    }
     let mut reply = context.reply.borrow_mut();
     reply.reset(context.run.protocol.get());
-    context.dispatch.call(intent, request.args(), &mut reply);
+    if !dispatch(lua, intent, &mut reply)? {
+        return Err(refusal(
+            lua,
+            "Lua redis lib command arguments must be strings or integers",
+        ));
+    }
+    lua.pop(lua.top());
     lua.check_memory(reply.len())?;
     let mut bytes = reply.flatten();
     let has_failed = bytes.first() == Some(&b'-');

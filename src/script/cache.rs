@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 
 use super::header::ScriptFlags;
-use super::reach::Word;
+use super::reach::Reach;
 
 /// As in Redis. Programs that put values into their scripts would otherwise fill memory.
 const KEPT_FROM_EVAL: usize = 500;
@@ -46,8 +46,8 @@ pub struct Script {
     pub sha: Sha,
     pub source: Vec<u8>,
     pub flags: ScriptFlags,
-    /// Every command that it can send, if that is known.
-    pub calls: Option<Vec<Vec<Word>>>,
+    /// The commands that it can send, if they are known.
+    pub reach: Option<Reach>,
     /// Whether those use no keys but the declared ones, which takes the command table to tell.
     pub keeps_to_its_keys: OnceLock<bool>,
     is_cached: AtomicBool,
@@ -55,17 +55,12 @@ pub struct Script {
 }
 
 impl Script {
-    pub(super) fn new(
-        sha: Sha,
-        source: &[u8],
-        flags: ScriptFlags,
-        calls: Option<Vec<Vec<Word>>>,
-    ) -> Self {
+    pub(super) fn new(sha: Sha, source: &[u8], flags: ScriptFlags, reach: Option<Reach>) -> Self {
         Self {
             sha,
             source: source.into(),
             flags,
-            calls,
+            reach,
             keeps_to_its_keys: OnceLock::new(),
             is_cached: AtomicBool::new(true),
             last_use: AtomicU64::new(0),

@@ -13,7 +13,7 @@ use super::json_settings::JsonSettings;
 use super::lent::Lent;
 use super::lua::{self, Host, Kept, LuaError, LuaResult};
 use super::watchdog::Watch;
-use crate::resp::{OwnedArgs, Protocol, Reply};
+use crate::resp::{Protocol, Reply};
 
 pub type Lua<'a> = lua::Lua<'a, Context>;
 pub type Natives = &'static [(&'static str, lua::Native<Context>)];
@@ -63,8 +63,7 @@ pub struct Context {
     pub environment: Cell<Kept>,
     /// Each read-only table, with the one behind it that has its contents.
     pub read_only: RefCell<Vec<(usize, Kept)>>,
-    /// Buffers for `redis.call`.
-    pub request: RefCell<OwnedArgs>,
+    /// The buffer for the replies to `redis.call`.
     pub reply: RefCell<Reply>,
     pub run: Run,
 }

@@ -16,8 +16,9 @@ use super::inputs::Inputs;
 use super::lent::Intent;
 use super::library::{self, Environment};
 use super::lua::{Interpreter, Kept, Kind, LuaError};
+use super::reach::Reach;
 use super::watchdog::{Progress, Watch, Watchdog};
-use super::{header, reach, sandbox};
+use super::{header, sandbox};
 use crate::resp::{Args, Protocol, Reply};
 use crate::table::Hash;
 
@@ -74,7 +75,7 @@ fn hash_of(script: &Arc<Script>) -> u64 {
 }
 
 fn is_plain(script: &Script) -> bool {
-    script.calls.is_some()
+    script.reach.is_some()
 }
 
 /// Pushes the function of a source.
@@ -192,7 +193,7 @@ impl Engine {
             dispatch: Default::default(),
             environment: Default::default(),
             read_only: Default::default(),
-            request: Default::default(),
+
             reply: Default::default(),
             run: Default::default(),
         });
@@ -232,7 +233,7 @@ impl Engine {
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(limits.memory);
         let script = compile(lua, source, lua.host().environment.get())
-            .map(|flags| Script::new(sha, source, flags, reach::calls(&lua.bytecode())));
+            .map(|flags| Script::new(sha, source, flags, Reach::of(&lua.bytecode())));
         self.tidy(limits);
         script
     }
@@ -282,7 +283,7 @@ impl Engine {
         lua.push_kept(function);
         self.inputs.set(
             lua,
-            is_plain(invocation.code),
+            invocation.code.reach.as_ref(),
             invocation.keys,
             invocation.arguments,
         );
@@ -380,7 +381,6 @@ impl Engine {
         let Context {
             run,
             lasting,
-            request,
             reply,
             ..
         } = lua.host();
@@ -393,7 +393,6 @@ impl Engine {
         if let Some(state) = run.random.take() {
             lasting.random.store(state, Relaxed);
         }
-        request.borrow_mut().clear();
         reply.borrow_mut().reset(Protocol::Resp2);
         // Lua 5.1 does not collect when an allocation fails, so leave the next script its room.
         let allowance = if limits.memory == 0 {

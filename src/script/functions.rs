@@ -196,7 +196,7 @@ impl Functions {
         let engine = engine.as_mut().expect("the function was loaded there");
         let mut running = self.running.lock();
         running.request.clear();
-        request.for_each(|word| running.request.push(word));
+        running.request.append(request);
         running.started = Some(std::time::Instant::now());
         drop(running);
         let outcome = engine.call(invocation, reply, dispatch);

@@ -2,10 +2,11 @@
 //!
 //! Most scripts are *plain*: `reach` has shown that they set no global, and only index `redis` and
 //! `KEYS`. Such a script needs no read-only faces for those, each of which costs a second lookup, and
-//! can have the `KEYS` table of the one before it.
+//! can have the `KEYS` table of the one before it. So it can `ARGV`, if that was only read.
 
 use super::context::Lua;
 use super::lua::Kept;
+use super::reach::Reach;
 use super::read_only::contents_at;
 use crate::resp::Args;
 
@@ -16,16 +17,23 @@ pub struct Inputs {
     pub plain: Kept,
     keys_name: Kept,
     arguments_name: Kept,
-    /// The length of the `KEYS` in that environment.
+    /// The lengths of the two tables in that environment, if they can serve again.
     plain_keys: Option<usize>,
+    plain_arguments: Option<usize>,
 }
 
-/// Sets a name in the table on top.
+/// Sets a name in the table on top. Its present sequence is reused if that has the right length.
 #[inline(always)]
-fn set_words(lua: &mut Lua, name: Kept, words: Args) {
+fn set_words(lua: &mut Lua, name: Kept, words: Args, reusable_len: Option<usize>) {
     lua.push_kept(name);
-    lua.push_texts(words);
-    _ = lua.set(-3);
+    if reusable_len == Some(words.len()) {
+        lua.get(-2);
+        lua.set_texts(words);
+        lua.pop(1);
+    } else {
+        lua.push_texts(words);
+        _ = lua.set(-3);
+    }
 }
 
 impl Inputs {
@@ -50,28 +58,38 @@ impl Inputs {
             keys_name,
             arguments_name,
             plain_keys: None,
+            plain_arguments: None,
         }
     }
 
+    /// A script that has a `reach` is plain.
     #[inline]
-    pub fn set(&mut self, lua: &mut Lua, is_plain: bool, keys: Args, arguments: Args) {
-        lua.push_kept(if is_plain { self.plain } else { self.globals });
-        if is_plain && self.plain_keys.replace(keys.len()) == Some(keys.len()) {
-            lua.push_kept(self.keys_name);
-            lua.get(-2);
-            lua.set_texts(keys);
-            lua.pop(1);
-        } else {
-            set_words(lua, self.keys_name, keys);
-        }
-        set_words(lua, self.arguments_name, arguments);
+    pub fn set(&mut self, lua: &mut Lua, reach: Option<&Reach>, keys: Args, arguments: Args) {
+        let Some(reach) = reach else {
+            return self.replace(lua, self.globals, keys, arguments);
+        };
+        lua.push_kept(self.plain);
+        set_words(lua, self.keys_name, keys, self.plain_keys);
+        set_words(lua, self.arguments_name, arguments, self.plain_arguments);
+        lua.pop(1);
+        self.plain_keys = Some(keys.len());
+        self.plain_arguments = reach.only_reads_arguments.then_some(arguments.len());
+    }
+
+    #[inline]
+    fn replace(&self, lua: &mut Lua, environment: Kept, keys: Args, arguments: Args) {
+        lua.push_kept(environment);
+        set_words(lua, self.keys_name, keys, None);
+        set_words(lua, self.arguments_name, arguments, None);
         lua.pop(1);
     }
 
     /// Lets go of the latest ones.
     pub fn clear(&mut self, lua: &mut Lua) {
-        for is_plain in [false, true] {
-            self.set(lua, is_plain, Args::default(), Args::default());
+        for environment in [self.globals, self.plain] {
+            self.replace(lua, environment, Args::default(), Args::default());
         }
+        self.plain_keys = None;
+        self.plain_arguments = None;
     }
 }

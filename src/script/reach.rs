@@ -16,6 +16,26 @@ pub enum Word {
     Rest,
 }
 
+/// What is known of a script whose code can be followed.
+pub struct Reach {
+    /// The arguments of each `redis.call` and `redis.pcall`.
+    pub calls: Vec<Vec<Word>>,
+    /// Whether it is sure to leave its `ARGV` as that was.
+    pub only_reads_arguments: bool,
+}
+
+impl Reach {
+    /// `None` if the script may send commands that its code does not show.
+    pub fn of(bytecode: &[u8]) -> Option<Self> {
+        let function = Function::parse(bytecode)
+            .filter(|function| function.code.len() <= MOST_INSTRUCTIONS)?;
+        Some(Self {
+            calls: calls(&function)?,
+            only_reads_arguments: function.only_reads(b"ARGV"),
+        })
+    }
+}
+
 /// The work grows with the square of this.
 const MOST_INSTRUCTIONS: usize = 2000;
 /// In an operand, marks a constant rather than a register.
@@ -84,8 +104,30 @@ mod op {
     pub const SETLIST: u32 = 34;
 }
 
+#[derive(Clone, Copy)]
+struct Instruction {
+    op: u32,
+    a: usize,
+    b: usize,
+    c: usize,
+    /// `b` and `c` as one number.
+    wide: usize,
+}
+
+impl Instruction {
+    fn decode(bits: u32) -> Self {
+        Self {
+            op: bits & 0x3f,
+            a: (bits >> 6 & 0xff) as usize,
+            b: (bits >> 23) as usize,
+            c: (bits >> 14 & 0x1ff) as usize,
+            wide: (bits >> 14) as usize,
+        }
+    }
+}
+
 struct Function<'a> {
-    code: Vec<u32>,
+    code: Vec<Instruction>,
     /// `None` for one that is not a string.
     constants: Vec<Option<&'a [u8]>>,
 }
@@ -107,7 +149,7 @@ impl<'a> Function<'a> {
         string(&mut bytes)?;
         bytes.split_off(..SHAPE)?;
         let code = (0..int(&mut bytes)?)
-            .map(|_| int(&mut bytes))
+            .map(|_| int(&mut bytes).map(Instruction::decode))
             .collect::<Option<_>>()?;
         let mut constants = Vec::new();
         for _ in 0..int(&mut bytes)? {
@@ -143,6 +185,17 @@ impl<'a> Function<'a> {
         }
     }
 
+    /// Whether each load of a global table is at once replaced by one of its values, or its length.
+    fn only_reads(&self, name: &[u8]) -> bool {
+        self.code.array_windows().all(|[load, next]| {
+            let loads_it =
+                load.op == op::GETGLOBAL && self.text(Held::Constant(load.wide)) == Some(name);
+            let replaces_it =
+                matches!(next.op, op::GETTABLE | op::LEN) && next.a == load.a && next.b == load.a;
+            !loads_it || replaces_it
+        })
+    }
+
     fn index(&self, table: Held, key: Held) -> Option<Held> {
         plain(&[key])?;
         match table {
@@ -160,11 +213,7 @@ impl<'a> Function<'a> {
         registers: &mut [Held; REGISTERS],
         call: &mut Option<Vec<Word>>,
     ) -> Option<Vec<usize>> {
-        let instruction = *self.code.get(at)?;
-        let a = (instruction >> 6 & 0xff) as usize;
-        let b = (instruction >> 23) as usize;
-        let c = (instruction >> 14 & 0x1ff) as usize;
-        let wide = (instruction >> 14) as usize;
+        let Instruction { op, a, b, c, wide } = *self.code.get(at)?;
         let target = (at + 1 + wide).wrapping_sub(131_071);
         let operand = |number: usize| {
             number
@@ -172,7 +221,7 @@ impl<'a> Function<'a> {
                 .map_or_else(|| registers[number], Held::Constant)
         };
         let mut next = vec![at + 1];
-        match instruction & 0x3f {
+        match op {
             op::MOVE => registers[a] = registers[b],
             op::LOADK => registers[a] = Held::Constant(wide),
             op::LOADBOOL => {
@@ -265,10 +314,7 @@ fn values(registers: &[Held], first: usize, count: Option<usize>) -> Option<&[He
     Some(values)
 }
 
-/// The arguments of each `redis.call` and `redis.pcall`, or `None` if there may be others.
-pub fn calls(bytecode: &[u8]) -> Option<Vec<Vec<Word>>> {
-    let function =
-        Function::parse(bytecode).filter(|function| function.code.len() <= MOST_INSTRUCTIONS)?;
+fn calls(function: &Function) -> Option<Vec<Vec<Word>>> {
     let mut before: Vec<Option<Box<[Held; REGISTERS]>>> = vec![None; function.code.len()];
     let mut calls = vec![None; function.code.len()];
     *before.first_mut()? = Some(Box::new([Held::Unknown; REGISTERS]));

@@ -337,11 +337,10 @@ impl<T: Outside> Bucket<T> {
         }
     }
 
-    /// Replaces an inline value with another of its kind that fits.
-    #[inline]
-    pub fn set_inline(&mut self, slot: Slot, value: &[u8]) {
-        let start = self.at(slot).deadline_range().end;
-        self.splice(slot, start..slot.len(), value);
+    /// Replaces an inline value, which is `old_len` long, with another of its kind that fits.
+    #[inline(always)]
+    pub fn set_inline(&mut self, slot: Slot, old_len: usize, value: &[u8]) {
+        self.splice(slot, slot.len() - old_len..slot.len(), value);
     }
 
     /// Gives the record of `key` another value and deadline. Returns the old value if that was outside.

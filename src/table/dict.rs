@@ -163,10 +163,10 @@ impl<T: Outside> Dict<T> {
         self.buckets[place.bucket as usize].outside_mut(place.slot)
     }
 
-    /// Replaces an inline value with another of its kind that fits.
+    /// Replaces an inline value, which is `old_len` long, with another of its kind that fits.
     #[inline(always)]
-    pub fn set_inline(&mut self, place: Place, value: &[u8]) {
-        self.buckets[place.bucket as usize].set_inline(place.slot, value);
+    pub fn set_inline(&mut self, place: Place, old_len: usize, value: &[u8]) {
+        self.buckets[place.bucket as usize].set_inline(place.slot, old_len, value);
     }
 
     /// This leaves every [`Place`] as good as it was.

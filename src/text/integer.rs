@@ -101,6 +101,7 @@ impl ShortDecimal {
 #[inline]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
     match text {
+        [digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
         [b'-', digits @ ..] => 0i64.checked_sub_unsigned(parse_digits(digits).filter(|&n| n != 0)?),
         _ => parse_digits(text)?.try_into().ok(),
     }

@@ -1,13 +1,10 @@
 //! `MULTI` and `WATCH`. Dispatch queues the commands, and locks all their keys for `EXEC`.
 
 use crate::commands::prelude::*;
-use crate::dispatch::client_state::Nesting;
-use crate::dispatch::execute::{invoke, write_error};
-use crate::dispatch::permission::permit;
-use crate::metrics::Count;
+use crate::dispatch::execute::invoke_queue;
 
 pub const ROWS: &[Row] = rows! {
-    "multi" 1 [NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED] [] multi, "" "Starts queueing a transaction.";
+    "multi" 1 [NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED STARTS_QUEUE] [] multi, "" "Starts queueing a transaction.";
     "exec" 1 [NOSCRIPT LOADING STALE SKIP_SLOWLOG UNQUEUED UNWATCHES EXECUTES RUNS_COMMANDS] [] exec, "" "Runs the queued commands as one.";
     "discard" 1 [NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED UNWATCHES] [] discard, "" "Drops the queued commands.";
     "watch" -2 [NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED] [keys_from(1, rights!(RO))] watch,
@@ -39,38 +36,15 @@ fn exec(call: &mut Call) -> Outcome {
         call.reply.null_array();
         return Ok(());
     }
-    call.reply.array(transaction.queue().len());
     call.is_journalled = true;
-    call.client.nesting = Nesting::Transaction;
-    call.client.outer_command = call.command.name;
-    let output_limit = call.client.config.client_output_buffer_limit.normal.hard;
-    let mut run_all = || {
-        for resolved in transaction.queue() {
-            let command = resolved.command;
-            // Past its limit the client is disconnected, so further replies would only take memory.
-            let is_over = output_limit > 0 && call.reply.len() > output_limit;
-            let reply = if is_over {
-                &mut Reply::default()
-            } else {
-                &mut *call.reply
-            };
-            if let Err(error) = permit(call.client, command, resolved.request) {
-                call.client.stats.count(command.id, Count::Rejected, 1);
-                write_error(reply, call.client, error);
-                continue;
-            }
-            _ = invoke(call.handlers, &resolved, call.keys, reply, call.client);
-            if command.is(Flags::LOCKS_ALL) {
-                call.client.refresh(call.keys.settings);
-            }
+    transaction.with_queue(|queue| {
+        let mut run_all = || invoke_queue(call.handlers, queue, call.keys, call.reply, call.client);
+        if queue.len() < LONG_QUEUE {
+            run_all()
+        } else {
+            tokio::task::block_in_place(run_all)
         }
-    };
-    if transaction.queue().len() < LONG_QUEUE {
-        run_all()
-    } else {
-        tokio::task::block_in_place(run_all)
-    }
-    call.client.nesting = Nesting::None;
+    });
     transaction.clear();
     call.client.spare_transaction = Some(transaction);
     Ok(())

@@ -46,15 +46,14 @@ fn eval(call: &mut Call) -> Outcome {
         "The Lua debugger is not supported, so the script was not run. Send SCRIPT DEBUG NO to run scripts for real.",
     )?;
     let name = call.word()?;
-    ensure(
-        !call.command.is(Flags::RUNS_SHA) || name.len() == Sha::DIGITS,
-        NO_SCRIPT,
-    )?;
+    if call.command.is(Flags::RUNS_SHA) && name.len() != Sha::DIGITS {
+        return Err(NO_SCRIPT);
+    }
     let key_count = call.integer()?;
     let (keys, arguments) = split_arguments(call, key_count)?;
     scripts::find(call.client, call.command, call.request)?;
     // Taking it, rather than cloning it, spares threads a count that they all write to.
-    let script = call.client.script.take().ok_or(NO_SCRIPT)?;
+    let script = call.client.script.take().expect("it has just been found");
     let scripts = &call.client.node.scripts;
     scripts.cache.note_use(&script);
     let invocation = Invocation {

@@ -186,6 +186,7 @@ fn stats(call: &mut Call) -> Outcome {
     reply.bulk("running_script");
     if let Some((request, elapsed)) = running {
         reply.map(3);
+        let request = request.words();
         reply.text_field("name", request.args().get(1).unwrap_or_default());
         reply.bulk("command");
         reply.bulks(request.args());

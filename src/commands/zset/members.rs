@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
-use crate::commands::prelude::*;
+use bitflags::{Flag, Flags as _};
 use smallvec::SmallVec;
 
 use super::prefetch::{first_member, last_member};
 use super::replies::write_entries;
 use crate::commands::elements::Draw;
+use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
 use crate::text::DoubleText;
 use crate::types::zset::{End, Member, SortedSet, SortedSetRef};
@@ -47,8 +48,11 @@ bitflags::bitflags! {
 impl AddFlags {
     #[inline]
     fn named(word: &[u8]) -> Option<Self> {
-        word.first().filter(|first| first.is_ascii_alphabetic())?;
-        Self::from_name(str::from_utf8(&Keyword::new(word)).ok()?)
+        if !word.first()?.is_ascii_alphabetic() {
+            return None;
+        }
+        let is_named = |flag: &&Flag<Self>| word.eq_ignore_ascii_case(flag.name().as_bytes());
+        Self::FLAGS.iter().find(is_named).map(|flag| *flag.value())
     }
 
     /// The member's new score, or `None` if the flags leave it alone.
@@ -76,10 +80,9 @@ fn zadd(call: &mut Call) -> Outcome {
         flags |= flag;
         call.args.next();
     }
-    ensure(
-        !call.args.is_empty() && call.args.len().is_multiple_of(2),
-        CommandError::Syntax,
-    )?;
+    if call.args.is_empty() || !call.args.len().is_multiple_of(2) {
+        return Err(CommandError::Syntax);
+    }
     if !flags.is_empty() {
         ensure(
             !flags.contains(AddFlags::NX | AddFlags::XX),

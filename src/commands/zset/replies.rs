@@ -1,6 +1,6 @@
 //! Writing members and scores.
 
-use crate::resp::Reply;
+use crate::resp::{Doubles, Reply};
 use crate::types::zset::{Entry, Member, MemberText};
 
 /// About how long it takes to write one entry.
@@ -15,6 +15,7 @@ pub fn write_entries<'a>(
 ) {
     let in_pairs = with_scores && reply.is_resp3();
     reply.array(entries.len() << u8::from(with_scores && !in_pairs));
+    let mut scores = Doubles::default();
     entries.for_each(
         #[inline(always)]
         |entry| {
@@ -23,7 +24,7 @@ pub fn write_entries<'a>(
             }
             write_member(reply, entry.member);
             if with_scores {
-                reply.double(entry.score);
+                scores.write(reply, entry.score);
             }
         },
     );

@@ -10,12 +10,7 @@ fn parse(input: &[u8], step: usize, limits: Limits) -> (Vec<Vec<Vec<u8>>>, Optio
         loop {
             match requests.parse(limits) {
                 Ok(true) => {
-                    found.extend(
-                        requests
-                            .ready()
-                            .take(1)
-                            .map(|words| words.map(Vec::from).collect()),
-                    );
+                    found.push(requests.next_words().args().map(Vec::from).collect());
                     requests.take(1);
                 }
                 Ok(false) => break,
