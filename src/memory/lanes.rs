@@ -23,10 +23,16 @@ pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
     (matches != 0).then(|| words.len() - LANES + matches.trailing_zeros() as usize)
 }
 
+/// The sum of the first `count` lanes' bits under `mask`.
+#[inline(always)]
+pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
+    sum_two_lanes([lanes, &[0; LANES]], mask, count)
+}
+
 #[cfg(not(target_arch = "x86_64"))]
-pub use scalar::{matching_lanes, matching_words, sum_lanes};
+pub use scalar::{matching_lanes, matching_words, sum_two_lanes};
 #[cfg(target_arch = "x86_64")]
-pub use vector::{matching_lanes, matching_words, sum_lanes};
+pub use vector::{matching_lanes, matching_words, sum_two_lanes};
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod scalar {
@@ -47,11 +53,9 @@ mod scalar {
     }
 
     #[inline(always)]
-    pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
-        lanes[..count]
-            .iter()
-            .map(|lane| u32::from(lane & mask))
-            .sum()
+    pub fn sum_two_lanes([low, high]: [&Lanes; 2], mask: u8, count: usize) -> u32 {
+        let counted = low.iter().chain(high).take(count);
+        counted.map(|lane| u32::from(lane & mask)).sum()
     }
 }
 
@@ -63,7 +67,7 @@ mod vector {
 
     use super::{LANES, Lanes, Word};
 
-    static ONES_THEN_ZEROS: [Lanes; 2] = [[0xff; LANES], [0; LANES]];
+    static ONES_THEN_ZEROS: [[u8; 2 * LANES]; 2] = [[0xff; _], [0; _]];
 
     /// A bit for each lane whose bits under `mask` are `wanted`.
     #[inline(always)]
@@ -91,16 +95,21 @@ mod vector {
         }
     }
 
-    /// The sum of the first `count` lanes' bits under `mask`.
+    /// The sum of the bits under `mask` in the first `count` lanes of two vectors.
     #[inline(always)]
-    pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
-        let first: &Lanes = ONES_THEN_ZEROS.as_flattened()[LANES - count..]
+    pub fn sum_two_lanes([low, high]: [&Lanes; 2], mask: u8, count: usize) -> u32 {
+        let counted: &[u8; 2 * LANES] = ONES_THEN_ZEROS.as_flattened()[2 * LANES - count..]
             .first_chunk()
             .expect("there are so many lanes");
+        let [low_counted, high_counted]: [__m128i; 2] = cast(*counted);
         // SAFETY: as above.
         unsafe {
-            let masked = _mm_and_si128(cast(*lanes), cast([mask; LANES]));
-            let halves = _mm_sad_epu8(_mm_and_si128(masked, cast(*first)), _mm_setzero_si128());
+            let sum_halves = |lanes: &Lanes, counted| {
+                let masked = _mm_and_si128(cast(*lanes), cast([mask; LANES]));
+                _mm_sad_epu8(_mm_and_si128(masked, counted), _mm_setzero_si128())
+            };
+            let halves =
+                _mm_add_epi32(sum_halves(low, low_counted), sum_halves(high, high_counted));
             _mm_cvtsi128_si32(_mm_add_epi32(halves, _mm_unpackhi_epi64(halves, halves)))
                 .cast_unsigned()
         }
@@ -140,14 +149,15 @@ mod tests {
             let lanes: Lanes = std::array::from_fn(|_| rng.u8(..));
             let mask = rng.u8(..);
             let wanted = lanes[rng.usize(..LANES)] & mask;
-            let count = rng.usize(..=LANES);
+            let others: Lanes = rng.u128(..).to_le_bytes();
+            let count = rng.usize(..=2 * LANES);
             assert_eq!(
                 matching_lanes(&lanes, mask, wanted),
                 scalar::matching_lanes(&lanes, mask, wanted)
             );
             assert_eq!(
-                sum_lanes(&lanes, mask, count),
-                scalar::sum_lanes(&lanes, mask, count)
+                sum_two_lanes([&lanes, &others], mask, count),
+                scalar::sum_two_lanes([&lanes, &others], mask, count)
             );
         }
     }

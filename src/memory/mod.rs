@@ -13,7 +13,9 @@ pub use allocator::{
     lasting, own_stripe, purge, purge_allocator, start_background_purge, used,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
-pub use lanes::{LANES, Lanes, Word, find_word, matching_lanes, matching_words, sum_lanes};
+pub use lanes::{
+    LANES, Lanes, Word, find_word, matching_lanes, matching_words, sum_lanes, sum_two_lanes,
+};
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{prefetch, prefetch_all};
 pub use reclaim::{drop_in_background, reclaim_counts};

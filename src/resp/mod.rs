@@ -1,10 +1,12 @@
 //! The wire protocol: requests in, replies out.
 
 mod args;
+mod output;
 mod reply;
 mod request;
 
 pub use args::{Args, OwnedArgs, Words};
+pub use output::Source;
 pub use reply::{Doubles, Protocol, Reply, encode_command};
 pub use request::{BATCH, BatchWords, Limits, ProtocolError, Requests};
 

@@ -3,14 +3,10 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::Write;
+use std::ops::Range;
 
+use super::output::{Part, Source};
 use crate::text::{DoubleText, ShortDecimal};
-
-/// How much of a streamed string exists in memory at a time.
-const STREAM_CHUNK: usize = 256 * 1024;
-/// Behind this much unsent output, all but short strings are streamed.
-const BACKED_UP: usize = 16 << 20;
-const SHORT_STRING: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Default, Debug)]
 pub enum Protocol {
@@ -19,25 +15,15 @@ pub enum Protocol {
     Resp3 = 3,
 }
 
-/// Fills a buffer with a string's bytes from the given position on.
-type Source = Box<dyn Fn(usize, &mut [u8]) + Send>;
-
-/// Output that comes before the open buffer: some bytes, then the rest of a streamed string.
-struct Part {
-    bytes: Vec<u8>,
-    source: Source,
-    rest: std::ops::Range<usize>,
-}
-
 #[derive(Default)]
 pub struct Reply {
     pub protocol: Protocol,
-    parts: VecDeque<Part>,
-    buffer: Vec<u8>,
+    pub(super) parts: VecDeque<Part>,
+    pub(super) buffer: Vec<u8>,
     /// What the socket has taken of the first part's bytes, or else of the buffer.
-    sent: usize,
+    pub(super) sent: usize,
     /// The unsent bytes of all parts.
-    in_parts: usize,
+    pub(super) in_parts: usize,
 }
 
 #[inline(always)]
@@ -77,7 +63,7 @@ fn bulk(out: &mut Vec<u8>, bytes: &[u8]) {
 #[derive(Default)]
 pub struct Doubles {
     bits: Option<u64>,
-    text: std::ops::Range<usize>,
+    text: Range<usize>,
 }
 
 impl Doubles {
@@ -213,50 +199,10 @@ impl Reply {
         self.bulk(itoa::Buffer::new().format(number));
     }
 
-    /// Whether strings should be streamed rather than copied.
-    #[inline]
-    pub fn is_backed_up(&self) -> bool {
-        self.len() > BACKED_UP
-    }
-
-    /// Whether a string this long should be written at once.
-    #[inline]
-    pub fn has_room_for(&self, len: usize) -> bool {
-        len <= if self.is_backed_up() {
-            SHORT_STRING
-        } else {
-            STREAM_CHUNK
-        }
-    }
-
-    /// A bulk string of `len` bytes, which `write` hands over a piece at a time.
-    pub fn bulk_in_pieces(&mut self, len: usize, write: impl FnOnce(&mut dyn FnMut(&[u8]))) {
-        self.buffer.reserve(len + 32);
-        header(&mut self.buffer, b'$', len);
-        write(&mut |piece| self.raw(piece));
-        self.raw(b"\r\n");
-    }
-
-    /// A bulk string whose bytes are made only as the socket takes them.
-    pub fn stream(
-        &mut self,
-        range: std::ops::Range<usize>,
-        source: impl Fn(usize, &mut [u8]) + Send + 'static,
-    ) {
+    /// A bulk string that is copied only as far as that pays. See [`Source`].
+    pub fn stream(&mut self, range: Range<usize>, source: impl Source + 'static) {
         header(&mut self.buffer, b'$', range.len());
-        if self.has_room_for(range.len()) {
-            let start = self.buffer.len();
-            self.buffer.resize(start + range.len(), 0);
-            source(range.start, &mut self.buffer[start..]);
-        } else {
-            self.in_parts = self.len() + range.len();
-            let bytes = std::mem::take(&mut self.buffer);
-            self.parts.push_back(Part {
-                bytes,
-                source: Box::new(source),
-                rest: range,
-            });
-        }
+        self.lend(range, source);
         self.raw(b"\r\n");
     }
 
@@ -382,116 +328,5 @@ impl Reply {
     fn aggregate(&mut self, resp3_kind: u8, len: usize) {
         let kind = if self.is_resp3() { resp3_kind } else { b'*' };
         header(&mut self.buffer, kind, len);
-    }
-
-    /// The bytes not yet sent, those of streamed strings included.
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.in_parts + self.buffer.len() - if self.parts.is_empty() { self.sent } else { 0 }
-    }
-
-    /// The next bytes to send. Empty only when everything has been sent.
-    #[inline]
-    pub fn pending(&mut self) -> &[u8] {
-        let Some(part) = self.parts.front_mut() else {
-            return &self.buffer[self.sent..];
-        };
-        if self.sent == part.bytes.len() {
-            part.bytes.resize(part.rest.len().min(STREAM_CHUNK), 0);
-            (part.source)(part.rest.start, &mut part.bytes);
-            part.rest.start += part.bytes.len();
-            self.sent = 0;
-        }
-        &part.bytes[self.sent..]
-    }
-
-    /// Records that the socket took `count` of the pending bytes.
-    #[inline]
-    pub fn consume(&mut self, count: usize) {
-        self.sent += count;
-        if let Some(part) = self.parts.front() {
-            self.in_parts -= count;
-            if self.sent == part.bytes.len() && part.rest.is_empty() {
-                self.parts.pop_front();
-                self.sent = 0;
-            }
-        } else if self.sent >= self.buffer.len() / 2 {
-            self.buffer.drain(..std::mem::take(&mut self.sent));
-        }
-    }
-
-    /// The buffer of a reply that has been sent in full, to be lent out or replaced.
-    pub fn spare_buffer(&mut self) -> Option<&mut Vec<u8>> {
-        (self.len() == 0).then_some(&mut self.buffer)
-    }
-
-    pub fn into_bytes(mut self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        while !self.parts.is_empty() {
-            let before = bytes.len();
-            bytes.extend_from_slice(self.pending());
-            self.consume(bytes.len() - before);
-        }
-        if bytes.is_empty() {
-            return self.buffer;
-        }
-        bytes.extend_from_slice(self.pending());
-        bytes
-    }
-
-    /// All of a reply that nothing has been sent of, in one piece.
-    #[inline]
-    pub fn flatten(&mut self) -> &[u8] {
-        if !self.parts.is_empty() {
-            let whole = std::mem::replace(self, Self::new(self.protocol));
-            self.buffer = whole.into_bytes();
-        }
-        &self.buffer
-    }
-
-    /// Empties it, and keeps its buffer unless that is large.
-    #[inline]
-    pub fn reset(&mut self, protocol: Protocol) {
-        if !self.parts.is_empty() || self.buffer.capacity() > STREAM_CHUNK {
-            *self = Self::default();
-        }
-        self.buffer.clear();
-        self.sent = 0;
-        self.protocol = protocol;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn streamed_strings_keep_their_place_however_the_socket_takes_them() {
-        let text: Vec<u8> = (0..STREAM_CHUNK * 2 + 5).map(|at| at as u8).collect();
-        let mut reply = Reply::default();
-        let mut plain = Reply::default();
-        let mut received = Vec::new();
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut receive = |reply: &mut Reply| {
-            let pending = reply.pending();
-            let count = rng.usize(1..=pending.len());
-            received.extend_from_slice(&pending[..count]);
-            reply.consume(count);
-        };
-        for round in 0..5 {
-            reply.status("a line long enough to be sent in part");
-            receive(&mut reply);
-            reply.stream(0..text.len(), |start, out| {
-                (start..).zip(out).for_each(|(at, byte)| *byte = at as u8)
-            });
-            reply.integer(round);
-            plain.status("a line long enough to be sent in part");
-            plain.bulk(&text);
-            plain.integer(round);
-        }
-        while reply.len() > 0 {
-            receive(&mut reply);
-        }
-        assert!(received == plain.into_bytes());
     }
 }

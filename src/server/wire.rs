@@ -138,9 +138,12 @@ impl Wire {
     fn try_write(&mut self, context: &mut Context) -> io::Result<bool> {
         let mut has_sent = false;
         while self.output.len() > 0 && !(has_sent && self.has_had_its_turn()) {
-            let Poll::Ready(count) =
-                Pin::new(&mut self.stream).poll_write(context, self.output.pending())?
-            else {
+            let stream = Pin::new(&mut self.stream);
+            let written = match self.output.only_piece() {
+                Some(bytes) => stream.poll_write(context, bytes),
+                None => stream.poll_write_vectored(context, &self.output.next_pieces()),
+            };
+            let Poll::Ready(count) = written? else {
                 break;
             };
             self.output.consume(count);

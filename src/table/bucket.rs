@@ -6,6 +6,7 @@
 //! The records' overflow lies in a second vector, in the same order. A tag says whether its record
 //! has one, so counting tags finds it.
 
+use std::hint::select_unpredictable;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
@@ -14,13 +15,15 @@ use arrayvec::ArrayVec;
 use super::hash::{Hash, Key};
 use super::record::{HAS_DEADLINE, NewPayload, Outside, Overflow, Stored, encode, write_usage};
 use crate::memory::{
-    LANES, Lanes, SharedBytes, SharedVec, matching_lanes, prefetch_all, sum_lanes,
+    LANES, Lanes, SharedBytes, SharedVec, each_of, matching_lanes, prefetch_all, sum_lanes,
+    sum_two_lanes,
 };
 
 const COUNT: usize = size_of::<u32>();
 /// The bytes of the directory for each [`LANES`] records.
 const GROUP: usize = 2 * LANES;
 const TAG_OUTSIDE: u8 = 0x80;
+static NO_RECORDS: [Lanes; 2] = [[0; LANES]; 2];
 
 /// Where a record lies. Any change to its bucket outdates this.
 #[derive(Clone, Copy)]
@@ -170,30 +173,50 @@ impl<T: Outside> Bucket<T> {
         bytes.as_chunks().0.as_chunks().0
     }
 
-    /// What `accept` makes of the first slot with the hash's tag that it takes.
+    /// The first slot with the hash's tag, if that is in the first two groups, as nearly all are.
+    /// There is no loop here, and no guess at the group.
     #[inline(always)]
-    fn search<R>(&self, hash: Hash, accept: impl Fn(Slot) -> Option<R>) -> Option<R> {
+    fn first_tagged(&self, hash: Hash) -> Option<Slot> {
+        let directory = self.directory();
+        let [low_tags, low_lens] = directory.first()?;
+        let [high_tags, high_lens] = select_unpredictable(
+            directory.len() > 1,
+            &directory[directory.len().min(2) - 1],
+            &NO_RECORDS,
+        );
+        let matches = |tags| matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
+        let matches = NonZeroU32::new(matches(low_tags) | matches(high_tags) << LANES)?;
+        let index = matches.trailing_zeros() as usize;
+        let sum_before = |low, high, mask| sum_two_lanes([low, high], mask, index);
+        let [tags, lens] = &directory[index / LANES];
+        let overflow = (tags[index % LANES] & TAG_OUTSIDE != 0).then(
+            #[inline(always)]
+            || sum_before(low_tags, high_tags, TAG_OUTSIDE) / u32::from(TAG_OUTSIDE),
+        );
+        let start =
+            (COUNT + size_of_val(directory)) as u32 + sum_before(low_lens, high_lens, u8::MAX);
+        Some(Slot::new(index, start, lens[index % LANES], overflow))
+    }
+
+    /// Looks at every record with the key's tag.
+    #[inline(never)]
+    fn search(&self, key: Key) -> Option<Slot> {
         let directory = self.directory();
         let mut start = (COUNT + size_of_val(directory)) as u32;
         for (group, [tags, lens]) in directory.iter().enumerate() {
-            let mut matches = matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
-            while matches != 0 {
-                let lane = matches.trailing_zeros() as usize % LANES;
+            let matches = matching_lanes(tags, !TAG_OUTSIDE, tag_of(key.hash));
+            for lane in each_of(matches.into()) {
                 let index = group * LANES + lane;
-                let overflow = (tags[lane] & TAG_OUTSIDE != 0).then(
-                    #[inline(always)]
-                    || count_outside(directory, index),
-                );
-                let found = accept(Slot::new(
+                let is_outside = tags[lane] & TAG_OUTSIDE != 0;
+                let slot = Slot::new(
                     index,
                     start + sum_lanes(lens, u8::MAX, lane),
                     lens[lane],
-                    overflow,
-                ));
-                if found.is_some() {
-                    return found;
+                    is_outside.then(|| count_outside(directory, index)),
+                );
+                if key.is(self.at(slot).key()) {
+                    return Some(slot);
                 }
-                matches &= matches - 1;
             }
             start += sum_lanes(lens, u8::MAX, LANES);
         }
@@ -202,21 +225,21 @@ impl<T: Outside> Bucket<T> {
 
     #[inline(always)]
     pub fn find(&self, key: Key) -> Option<(Slot, Stored<'_, T>)> {
-        self.search(
-            key.hash,
-            #[inline(always)]
-            |slot| {
-                let stored = self.at(slot);
-                key.is(stored.key()).then_some((slot, stored))
-            },
-        )
+        match self
+            .first_tagged(key.hash)
+            .map(|slot| (slot, self.at(slot)))
+        {
+            Some((slot, stored)) if key.is(stored.key()) => Some((slot, stored)),
+            None if self.len() <= 2 * LANES => None,
+            _ => self.search(key).map(|slot| (slot, self.at(slot))),
+        }
     }
 
     /// Fetches the first record with this hash's tag, and returns its value if that is outside. If
     /// an inline value `will_grow`, the later records have to move, and are fetched too.
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<&T> {
-        let Some(slot) = self.search(hash, Some) else {
+        let Some(slot) = self.first_tagged(hash) else {
             self.prefetch_end();
             return None;
         };

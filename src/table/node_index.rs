@@ -196,10 +196,13 @@ impl NodeIndex {
 
     /// Forgets every member of the nodes that `keep` rejects, in one pass over the table.
     pub fn retain(&mut self, keep: impl Fn(u32) -> bool) {
+        /// Buckets lie anywhere, so each is fetched this many turns early.
+        const AHEAD: usize = 6;
         let count = self.buckets.len();
         let mut kept = Vec::new();
         let mut len = 0;
         let filter = |(index, bucket): (usize, &Bucket)| {
+            self.buckets[(index + AHEAD).min(count - 1)].prefetch(LOAD * 5 / 4);
             let mask = node_mask(index, count);
             kept.resize(bucket.len(), 0);
             let mut end = 0;

@@ -36,12 +36,20 @@ fn pfadd(call: &mut Call) -> Outcome {
 }
 
 fn union_of_arguments(call: &mut Call) -> Outcome<Union> {
-    let mut union = Union::default();
+    let mut counters = Vec::with_capacity(call.args.len());
+    let mut lookup = Ok(());
     for name in call.args {
-        if let Some(counter) = call.keys.get::<Str>(Key::new(name))? {
-            union.merge(counter)?;
+        match call.keys.get_cloned::<Str>(Key::new(name)) {
+            Ok(counter) => counters.extend(counter),
+            Err(error) => {
+                lookup = Err(error);
+                break;
+            }
         }
     }
+    // The first bad key decides the error.
+    let union = Union::of(counters.iter().map(Str::view))?;
+    lookup?;
     Ok(union)
 }
 
@@ -60,9 +68,7 @@ fn pfcount(call: &mut Call) -> Outcome {
         call.reply.integer(count);
         return Ok(());
     }
-    let mut union = Union::default();
-    union.merge(counter)?;
-    let count = union.estimate();
+    let count = Union::of(std::iter::once(counter))?.estimate();
     // As in Redis, a counter remembers its count, but only where a write could be passed on.
     let log = &call.client.node.persistence.log;
     let is_unlogged = call.client.conditions.contains(Condition::LOGGING)

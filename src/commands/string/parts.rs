@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::commands::prelude::*;
 use crate::keyspace::Item;
+use crate::resp::Source;
 use crate::types::string::{Lcs, MAX_LCS_CELLS, Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
@@ -33,18 +34,22 @@ pub fn clamp_range(start: i64, end: i64, len: u64) -> Range<u64> {
     place(start).min(end)..end
 }
 
+impl Source for Str {
+    fn stored_from(&self, start: usize) -> &[u8] {
+        self.view().stored_from(start)
+    }
+
+    fn read(&self, start: usize, out: &mut [u8]) {
+        self.view().read(start, out);
+    }
+}
+
 /// Replies with part of a key's string. A long one is sent as the socket takes it.
 #[inline]
 pub fn write_string(reply: &mut Reply, item: Item, range: Range<usize>) -> Outcome {
     match Str::of(item.value())? {
-        StrRef::Packed(bytes) if !reply.is_backed_up() => reply.bulk(&bytes[range]),
-        string if range.len() == string.len() && reply.has_room_for(range.len()) => {
-            reply.bulk_in_pieces(range.len(), |write| string.for_each_piece(write))
-        }
-        _ => {
-            let string = Str::try_from(item.to_value())?;
-            reply.stream(range, move |start, out| string.view().read(start, out));
-        }
+        StrRef::Packed(bytes) if reply.copies(range.len()) => reply.bulk(&bytes[range]),
+        _ => reply.stream(range, Str::try_from(item.to_value())?),
     }
     Ok(())
 }

@@ -8,8 +8,8 @@ use crate::dispatch::call::rebuild;
 use crate::keyspace::Item;
 use crate::text::parse_double;
 use crate::types::zset::{
-    Aggregate, End, Gathered, SortedSet, Top, Weighted, count_intersection, difference,
-    intersection, top_of_intersection, top_of_union, union,
+    Aggregate, End, Gathered, Top, Weighted, count_intersection, difference, intersection,
+    top_of_intersection, top_of_union, union,
 };
 
 pub const ROWS: &[Row] = rows! {
@@ -178,7 +178,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
     let aggregate = operation.aggregate;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operation.nanoseconds(), move || {
-        operation.with_entries(|entries| SortedSet::from_sorted_iter(entries.iter(), packing))
+        operation.with_entries(|entries| entries.to_set(packing))
     })?;
     call.reply.integer(result.view().len());
     call.keys

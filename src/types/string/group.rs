@@ -185,6 +185,15 @@ impl Group {
         }
     }
 
+    /// Fetches a short pool, without waiting for its length. The processor follows longer ones by itself.
+    #[inline]
+    pub fn prefetch_lists(&self) {
+        const MOST_WORDS: usize = 512;
+        if let Store::Pooled(pool) = &self.store {
+            pool.prefetch((GROUP_PAGES + self.ones()).min(MOST_WORDS));
+        }
+    }
+
     /// Inverts the bits of `mask` in one byte of a page, if that changes nothing but a frame.
     #[inline(always)]
     pub fn try_flip_in_frame(&mut self, index: usize, at: usize, mask: u8) -> bool {

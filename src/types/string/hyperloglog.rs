@@ -5,13 +5,12 @@
 use std::borrow::Cow;
 
 use arrayvec::ArrayVec;
-use fearless_simd::{dispatch, prelude::*, u8x16, u8x64, u32x16};
 
+use super::registers::{self, REGISTERS};
 use super::{Str, StrRef};
-use crate::system::SIMD;
+use crate::memory::SharedBytes;
 
-const INDEX_BITS: u32 = 14;
-const REGISTERS: usize = 1 << INDEX_BITS;
+const INDEX_BITS: u32 = REGISTERS.ilog2();
 /// The hash bits left for counting zeros.
 const RANK_BITS: usize = 64 - INDEX_BITS as usize;
 
@@ -96,8 +95,7 @@ pub fn add<'a>(
             changed |= raise_sparse(&mut bytes, index, rank)?;
         }
         if observations.peek().is_some() || (changed && bytes.len() > sparse_limit) {
-            let mut union = Union::default();
-            union.merge_sparse(&bytes[HEADER..])?;
+            let union = Union::of(std::iter::once(StrRef::Packed(&bytes)))?;
             *counter = union.to_dense(header);
         } else if changed {
             bytes.to_mut()[HEADER - 1] |= STALE;
@@ -126,25 +124,38 @@ pub struct Union {
     any_dense: bool,
 }
 
-impl Default for Union {
-    fn default() -> Self {
-        Self {
+impl Union {
+    pub fn of<'a>(counters: impl Iterator<Item = StrRef<'a>>) -> Result<Self, HllError> {
+        let mut union = Self {
             ranks: vec![0; REGISTERS],
             any_dense: false,
+        };
+        let mut dense = Vec::new();
+        for counter in counters {
+            let is_sparse = header(counter)?[ENCODING_AT] == SPARSE;
+            let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
+            if is_sparse {
+                union.merge_sparse(&bytes[HEADER..])?;
+                continue;
+            }
+            union.any_dense = true;
+            if dense.len() == registers::SOURCES_PER_PASS {
+                union.merge_dense(&std::mem::take(&mut dense));
+            }
+            dense.push(bytes);
         }
+        if !dense.is_empty() {
+            union.merge_dense(&dense);
+        }
+        Ok(union)
     }
-}
 
-impl Union {
-    pub fn merge(&mut self, counter: StrRef) -> Result<(), HllError> {
-        let is_sparse = header(counter)?[ENCODING_AT] == SPARSE;
-        let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
-        if is_sparse {
-            return self.merge_sparse(&bytes[HEADER..]);
-        }
-        self.any_dense = true;
-        merge_dense(&mut self.ranks, &bytes);
-        Ok(())
+    fn merge_dense(&mut self, counters: &[Cow<[u8]>]) {
+        let sources = counters
+            .iter()
+            .map(|bytes| bytes.last_chunk().expect("it is dense"));
+        let sources: ArrayVec<_, { registers::SOURCES_PER_PASS }> = sources.collect();
+        registers::merge(&mut self.ranks, &sources);
     }
 
     fn merge_sparse(&mut self, mut codes: &[u8]) -> Result<(), HllError> {
@@ -195,22 +206,17 @@ impl Union {
     fn to_dense(&self, mut header: Header) -> Str {
         header[HEADER - 1] |= STALE;
         header[ENCODING_AT] = DENSE;
-        let mut bytes = vec![0; DENSE_LEN];
+        let mut counter = SharedBytes::new();
+        counter.resize(DENSE_LEN, 0);
+        let bytes = counter.make_mut();
+        registers::pack(&self.ranks, bytes.last_chunk_mut().expect("it is dense"));
         bytes[..HEADER].copy_from_slice(&header);
-        for (six, &eight) in bytes[HEADER..]
-            .as_chunks_mut::<6>()
-            .0
-            .iter_mut()
-            .zip(self.ranks.as_chunks().0)
-        {
-            six.copy_from_slice(&pack(u64::from_le_bytes(eight)).to_le_bytes()[..6]);
-        }
-        Str::from(&bytes[..])
+        Str::from(counter)
     }
 
     /// Otmar Ertl's improved estimator (arXiv:1702.01284), which needs no bias tables.
     pub fn estimate(&self) -> u64 {
-        let histogram = count_ranks(&self.ranks).map(f64::from);
+        let histogram = registers::count_ranks(&self.ranks).map(f64::from);
         let registers = REGISTERS as f64;
         let mut sum = registers * tau((registers - histogram[RANK_BITS + 1]) / registers);
         for count in histogram[1..=RANK_BITS].iter().rev() {
@@ -219,56 +225,6 @@ impl Union {
         sum += registers * sigma(histogram[0] / registers);
         (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
     }
-}
-
-/// Moves eight registers from a byte each into six bits each.
-#[inline(always)]
-fn pack(bytes: u64) -> u64 {
-    let quarters = bytes & 0x003f_003f_003f_003f | bytes >> 2 & 0x0fc0_0fc0_0fc0_0fc0;
-    let halves = quarters & 0x0000_0fff_0000_0fff | quarters >> 4 & 0x00ff_f000_00ff_f000;
-    halves & 0x0000_0000_00ff_ffff | halves >> 8 & 0x0000_ffff_ff00_0000
-}
-
-/// `counter` includes its header.
-fn merge_dense(ranks: &mut [u8], counter: &[u8]) {
-    // Each load starts four bytes early, so that the last stays inside the string.
-    const TRIPLES: [u8; 16] = [4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12, 12, 13, 14, 15, 15];
-    dispatch!(*SIMD, simd => {
-        let triples = u8x64::from_slice(simd, [TRIPLES; 4].as_flattened());
-        for (number, own) in ranks.as_chunks_mut::<64>().0.iter_mut().enumerate() {
-            let bytes = &counter[HEADER - 4 + 48 * number..][..52];
-            let low = u8x16::from_slice(simd, &bytes[..16]).combine(u8x16::from_slice(simd, &bytes[12..28]));
-            let high = u8x16::from_slice(simd, &bytes[24..40]).combine(u8x16::from_slice(simd, &bytes[36..]));
-            let words: u32x16<_> = low.combine(high).swizzle_dyn_within_blocks(triples).bitcast();
-            let spread = words & 0x3f | words << 2 & 0x3f00 | words << 4 & 0x3f_0000 | words << 6 & 0x3f00_0000;
-            u8x64::from_slice(simd, own).max(spread.bitcast::<u8x64<_>>()).store_slice(own);
-        }
-    });
-}
-
-/// How many registers have each rank. Only a dozen or so ranks occur in a block, so one vector pass
-/// for each is quicker than a counter for every register.
-fn count_ranks(ranks: &[u8]) -> [u32; 64] {
-    const BLOCK_LINES: usize = 16;
-    let mut counts = [0; 64];
-    dispatch!(*SIMD, simd => {
-        for block in ranks.as_chunks::<64>().0.as_chunks::<BLOCK_LINES>().0 {
-            let mut least = u8x64::splat(simd, u8::MAX);
-            let mut most = u8x64::splat(simd, 0);
-            for line in block {
-                least = least.min(u8x64::from_slice(simd, line));
-                most = most.max(u8x64::from_slice(simd, line));
-            }
-            for wanted in least.reduce_min()..most.reduce_max() + 1 {
-                let mut count = 0;
-                for line in block {
-                    count += u8x64::from_slice(simd, line).simd_eq(wanted).to_bitmask().count_ones();
-                }
-                counts[usize::from(wanted)] += count;
-            }
-        }
-    });
-    counts
 }
 
 fn sigma(mut x: f64) -> f64 {
@@ -441,16 +397,9 @@ mod tests {
             }
             assert_eq!(counter.view().len() == DENSE_LEN, count == 5000);
             for limit in [usize::MAX, 0, 0] {
-                let mut union = Union::default();
-                union.merge(counter.view()).unwrap();
+                let union = Union::of(std::iter::once(counter.view())).unwrap();
                 assert!(union.ranks == expected);
                 counter = union.to_counter(counter.view(), limit).unwrap();
-            }
-            for (rank, count) in (0..).zip(count_ranks(&expected)) {
-                assert_eq!(
-                    expected.iter().filter(|&&own| own == rank).count(),
-                    count as usize
-                );
             }
         }
     }

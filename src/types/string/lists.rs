@@ -4,7 +4,6 @@ use fearless_simd::{dispatch, prelude::*, u8x64};
 
 use super::page::PAGE_BITS;
 use crate::system::SIMD;
-
 use crate::types::offsets::OffsetBuffer;
 
 /// Below this many, comparison sorting beats clearing the counters of a radix sort.
@@ -57,16 +56,23 @@ impl Sieve {
         total: usize,
         out: &mut OffsetBuffer,
     ) {
-        /// Repeating a list's last offset up to a multiple of this spares a guess at its length.
-        const STEP: usize = 8;
-        for list in lists {
-            for start in (0..list.len()).step_by(STEP) {
-                for position in start..start + STEP {
-                    let offset = usize::from(list[position.min(list.len() - 1)]);
-                    self.words[offset / 64] |= 1 << (offset % 64);
-                    self.used[offset / 64] = u8::MAX;
+        /// Copying a multiple of this many spares a guess at a list's length.
+        const STEP: usize = 12;
+        out.fill(total + STEP, |all| {
+            let mut len = 0;
+            for list in lists {
+                for part in list.chunks(STEP) {
+                    for (position, slot) in all[len..][..STEP].iter_mut().enumerate() {
+                        *slot = part[position.min(part.len() - 1)];
+                    }
+                    len += part.len();
                 }
             }
+            len
+        });
+        for offset in out.iter().map(|&offset| usize::from(offset)) {
+            self.words[offset / 64] |= 1 << (offset % 64);
+            self.used[offset / 64] = u8::MAX;
         }
         out.fill(total, |out| {
             dispatch!(*SIMD, simd => {

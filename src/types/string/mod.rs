@@ -22,6 +22,7 @@ mod planes;
 mod query;
 mod rdb;
 mod reading;
+mod registers;
 mod sources;
 mod tally;
 #[cfg(test)]

@@ -99,6 +99,13 @@ impl Paged {
         }
     }
 
+    #[inline]
+    pub fn prefetch_group(&self, group: usize) {
+        if let Some(group) = self.groups.get(group) {
+            group.prefetch_lists();
+        }
+    }
+
     /// Changes the group of a page, and keeps the total true.
     #[inline]
     fn edit(&mut self, index: usize, edit: impl FnOnce(&mut Group, usize)) {

@@ -49,7 +49,7 @@ impl ValueType for Str {
     }
 
     fn allocations(paged: &Paged) -> usize {
-        paged.heap_bytes() / 1024
+        paged.heap_bytes() / 4096
     }
 
     /// What a paged string would take if it were flat.

@@ -32,6 +32,14 @@ impl<'a> StrRef<'a> {
         }
     }
 
+    /// Fetches the short lists of a group.
+    #[inline]
+    pub(super) fn prefetch_group(self, group: usize) {
+        if let Self::Large(paged) = self {
+            paged.prefetch_group(group);
+        }
+    }
+
     #[inline(always)]
     pub(super) fn page(self, index: usize) -> PageRef<'a> {
         match self {
@@ -80,7 +88,7 @@ impl<'a> StrRef<'a> {
 
     /// Some of the bytes from `start` on, if they are stored as they are.
     #[inline]
-    pub(super) fn stored_from(self, start: usize) -> &'a [u8] {
+    pub fn stored_from(self, start: usize) -> &'a [u8] {
         match self {
             Self::Packed(bytes) => bytes.get(start..).unwrap_or_default(),
             Self::Large(paged) => match paged.page(start / PAGE_BYTES).as_frame() {

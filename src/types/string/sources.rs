@@ -80,6 +80,9 @@ impl<'a> Sources<'a> {
             let mut state = S::default();
             let mut pages = Operands::new();
             for group in groups * part / threads..groups * (part + 1) / threads {
+                for string in &self.strings {
+                    string.prefetch_group(group + 1);
+                }
                 for index in self.pages_in(group, every_page) {
                     self.load(index, &mut pages);
                     visit(&mut state, index, &mut pages);

@@ -34,6 +34,16 @@ impl From<&[u8]> for Str {
     }
 }
 
+impl From<SharedBytes> for Str {
+    fn from(bytes: SharedBytes) -> Self {
+        if wants_pages(bytes.len(), || listed_words(&bytes, bytes.len())) {
+            Self::large(Paged::from_bytes(&bytes))
+        } else {
+            Self::Packed(bytes)
+        }
+    }
+}
+
 impl From<Paged> for Str {
     fn from(paged: Paged) -> Self {
         if paged.len() > LONGEST_FLAT {

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 use hashbrown::HashTable;
 
-use super::entry::{Entry, Member};
+use super::entry::{AsEntry, Entry, Member};
 use super::id_totals::IdTotals;
 use super::probe::MemberProbe;
 use super::set::SortedSetRef;

@@ -96,6 +96,21 @@ fn search<const WIDTH: usize>(
         .map(|at| skipped + at)
 }
 
+#[inline(always)]
+fn walk<T>(
+    mut items: impl DoubleEndedIterator<Item = T>,
+    is_rising: bool,
+    mut visit: impl FnMut(T),
+) {
+    while let Some(item) = if is_rising {
+        items.next()
+    } else {
+        items.next_back()
+    } {
+        visit(item);
+    }
+}
+
 impl<'a> Block<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
@@ -126,58 +141,48 @@ impl<'a> Block<'a> {
     /// Visits some entries, from the first or from the last. Likes have a loop of their own for each
     /// width of score.
     #[inline(always)]
-    pub fn for_each_in(
-        &self,
-        range: Range<usize>,
-        is_rising: bool,
-        mut visit: impl FnMut(Entry<'a>),
-    ) {
-        match (self.layout.slot_width, self.layout.score_width) {
-            (4, 1) if !self.layout.has_text => self.for_each_like(
-                range,
-                is_rising,
-                |cell| u8::from_le_bytes(cell).into(),
-                visit,
-            ),
-            (4, 2) if !self.layout.has_text => self.for_each_like(
-                range,
-                is_rising,
-                |cell| u16::from_le_bytes(cell).into(),
-                visit,
-            ),
-            _ => {
-                for step in 0..range.len() {
-                    visit(self.entry(if is_rising {
-                        range.start + step
-                    } else {
-                        range.end - 1 - step
-                    }));
-                }
-            }
+    pub fn for_each_in(&self, range: Range<usize>, is_rising: bool, visit: impl FnMut(Entry<'a>)) {
+        match self.width_of_likes() {
+            Some(1) => walk(self.likes::<1>(range), is_rising, visit),
+            Some(2) => walk(self.likes::<2>(range), is_rising, visit),
+            _ => walk(self.entries(range), is_rising, visit),
         }
     }
 
+    /// The same from the first, for a list of what `convert` makes of them.
     #[inline(always)]
-    fn for_each_like<const WIDTH: usize>(
+    pub fn append_to<T>(
+        &self,
+        list: &mut Vec<T>,
+        range: Range<usize>,
+        convert: impl Fn(Entry<'a>) -> T,
+    ) {
+        match self.width_of_likes() {
+            Some(1) => list.extend(self.likes::<1>(range).map(convert)),
+            Some(2) => list.extend(self.likes::<2>(range).map(convert)),
+            _ => list.extend(self.entries(range).map(convert)),
+        }
+    }
+
+    /// The width of the scores, if the members are ids of four bytes.
+    #[inline(always)]
+    fn width_of_likes(&self) -> Option<u8> {
+        (self.layout.slot_width == 4 && !self.layout.has_text).then_some(self.layout.score_width)
+    }
+
+    /// Entries with such ids, whose scores are distances of `WIDTH` bytes.
+    #[inline(always)]
+    fn likes<const WIDTH: usize>(
         &self,
         range: Range<usize>,
-        is_rising: bool,
-        distance: impl Fn([u8; WIDTH]) -> f64,
-        mut visit: impl FnMut(Entry<'a>),
-    ) {
+    ) -> impl DoubleEndedIterator<Item = Entry<'a>> {
         let ids = &self.slots().as_chunks().0[range.clone()];
-        let scores = &self.bytes[self.layout.score_at(0)..].as_chunks().0[range];
-        let mut pairs = ids.iter().zip(scores);
-        while let Some((&id, &score)) = if is_rising {
-            pairs.next()
-        } else {
-            pairs.next_back()
-        } {
-            visit(Entry {
-                score: self.layout.base + distance(score),
-                member: Member::Id(u32::from_le_bytes(id).into()),
-            });
-        }
+        let scores = &self.bytes[self.layout.score_at(0)..].as_chunks::<WIDTH>().0[range];
+        let base = self.layout.base;
+        ids.iter().zip(scores).map(move |(&id, score)| Entry {
+            score: base + f64::from(read(score, 0, WIDTH as u8) as u32),
+            member: Member::Id(u32::from_le_bytes(id).into()),
+        })
     }
 
     #[inline]
@@ -244,7 +249,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    pub fn entries(self, range: Range<usize>) -> impl Iterator<Item = Entry<'a>> {
+    pub fn entries(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Entry<'a>> {
         range.map(move |index| self.entry(index))
     }
 
@@ -276,7 +281,6 @@ impl<'a> Block<'a> {
     fn find_wide(self, member: Member) -> Option<usize> {
         match (member, self.layout.slot_width) {
             _ if self.layout.has_text => self.find_text(member),
-
             (Member::Id(id), 8) => search(self.slots(), |cell| u64::from_le_bytes(cell) == id),
             (Member::Uuid(uuid), UUID_WIDTH) => self
                 .slots()

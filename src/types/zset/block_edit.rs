@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::block::{Block, HEADER, Layout, UUID_WIDTH, read};
-use super::entry::{Entry, Member, MemberText};
+use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
 
 /// Whole numbers up to here are exact as doubles, and so are the distances between them.
@@ -14,9 +14,9 @@ const LARGEST_WHOLE: f64 = (1u64 << 52) as f64;
 fn is_whole(score: f64) -> bool {
     // A sum this large has no room for a fraction.
     let size = score.abs();
-    size <= LARGEST_WHOLE
-        && size + LARGEST_WHOLE - LARGEST_WHOLE == size
-        && score.to_bits() != (-0f64).to_bits()
+    (size <= LARGEST_WHOLE)
+        & (size + LARGEST_WHOLE - LARGEST_WHOLE == size)
+        & (score.to_bits() != (-0f64).to_bits())
 }
 
 #[inline(always)]
@@ -29,21 +29,26 @@ fn write(bytes: &mut [u8], at: usize, width: u8, value: u64) {
     }
 }
 
+#[inline(always)]
+fn write_column<const WIDTH: usize>(column: &mut [u8], values: impl Iterator<Item = u64>) {
+    for (cell, value) in column.as_chunks_mut::<WIDTH>().0.iter_mut().zip(values) {
+        cell.copy_from_slice(&value.to_le_bytes()[..WIDTH]);
+    }
+}
+
 impl Layout {
     /// The narrowest layout for some entries, at least one, and the length of their text in it.
-    fn choose(entries: &[Entry]) -> (Self, usize) {
-        let largest_id = entries
-            .iter()
-            .try_fold(0, |largest: u64, entry| match entry.member {
-                Member::Id(id) => Some(largest.max(id)),
-                _ => None,
-            });
-        let are_uuids = entries
-            .iter()
-            .all(|entry| matches!(entry.member, Member::Uuid(_)));
+    fn choose<'a>(entries: &[impl AsEntry<'a>]) -> (Self, usize) {
+        let members = || entries.iter().map(|entry| entry.entry().member);
+        let score = |index: usize| entries[index].entry().score;
+        let largest_id = members().try_fold(0, |largest: u64, member| match member {
+            Member::Id(id) => Some(largest.max(id)),
+            _ => None,
+        });
+        let are_uuids = members().all(|member| matches!(member, Member::Uuid(_)));
         let has_text = largest_id.is_none() && !are_uuids;
         let text_len = if has_text {
-            entries.iter().map(|entry| entry.member.text_len()).sum()
+            members().map(Member::text_len).sum()
         } else {
             0
         };
@@ -52,9 +57,10 @@ impl Layout {
             0..=0xffff_ffff => 4,
             _ => 8,
         };
-        let lowest = entries[0].score;
-        let spread = entries[entries.len() - 1].score - lowest;
-        let (score_width, room) = match entries.iter().all(|entry| is_whole(entry.score)) {
+        let lowest = score(0);
+        let spread = score(entries.len() - 1) - lowest;
+        let are_whole = (0..entries.len()).fold(true, |all, index| all & is_whole(score(index)));
+        let (score_width, room) = match are_whole {
             true if spread <= u8::MAX.into() => (1, f64::from(u8::MAX) - spread),
             true if spread <= u16::MAX.into() => (2, f64::from(u16::MAX) - spread),
             true if spread <= u32::MAX.into() => (4, f64::from(u32::MAX) - spread),
@@ -74,15 +80,21 @@ impl Layout {
         )
     }
 
+    /// The distance of a whole score from the base.
+    #[inline(always)]
+    fn distance(self, score: f64) -> u64 {
+        // In such a sum, a whole number is the low bits.
+        (score - self.base + LARGEST_WHOLE)
+            .to_bits()
+            .wrapping_sub(LARGEST_WHOLE.to_bits())
+    }
+
     #[inline]
     fn encode_score(self, score: f64) -> Option<u64> {
         if self.score_width == 8 {
             return Some(score.to_bits());
         }
-        // In such a sum, a whole number is the low bits.
-        let distance = (score - self.base + LARGEST_WHOLE)
-            .to_bits()
-            .wrapping_sub(LARGEST_WHOLE.to_bits());
+        let distance = self.distance(score);
         (is_whole(score) && distance >> (8 * self.score_width) == 0).then_some(distance)
     }
 
@@ -116,7 +128,7 @@ impl Layout {
     }
 }
 
-pub fn build(entries: &[Entry]) -> SharedBytes {
+pub fn build<'a>(entries: &[impl AsEntry<'a>]) -> SharedBytes {
     let mut block = SharedBytes::new();
     if entries.is_empty() {
         return block;
@@ -128,16 +140,22 @@ pub fn build(entries: &[Entry]) -> SharedBytes {
     let buffer = &mut MemberText::default();
     let mut text_end = 0;
     for (index, entry) in entries.iter().enumerate() {
+        let member = entry.entry().member;
         if layout.has_text {
-            let text = entry.member.text(buffer);
+            let text = member.text(buffer);
             bytes[layout.text_at() + text_end..][..text.len()].copy_from_slice(text);
             text_end += text.len();
         }
-        layout.write_slot(bytes, index, entry.member, text_end);
-        let score = layout
-            .encode_score(entry.score)
-            .expect("the layout fits every score");
-        write(bytes, layout.score_at(index), layout.score_width, score);
+        layout.write_slot(bytes, index, member, text_end);
+    }
+    let column = &mut bytes[layout.score_at(0)..];
+    let scores = entries.iter().map(|entry| entry.entry().score);
+    let distances = scores.clone().map(|score| layout.distance(score));
+    match layout.score_width {
+        1 => write_column::<1>(column, distances),
+        2 => write_column::<2>(column, distances),
+        4 => write_column::<4>(column, distances),
+        _ => write_column::<8>(column, scores.map(f64::to_bits)),
     }
     block
 }

@@ -143,6 +143,18 @@ impl Entry<'_> {
     }
 }
 
+/// An entry, or a smaller form of some entries.
+pub trait AsEntry<'a>: Copy {
+    fn entry(self) -> Entry<'a>;
+}
+
+impl<'a> AsEntry<'a> for Entry<'a> {
+    #[inline(always)]
+    fn entry(self) -> Self {
+        self
+    }
+}
+
 /// A point in the order of a set, with some entries before it and the rest after.
 pub trait Cut {
     /// Whether an entry lies before the cut. Reading the member may miss the cache.

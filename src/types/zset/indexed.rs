@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 
 use super::block::Block;
 use super::block_edit;
-use super::entry::{Cut, Entry, Member};
+use super::entry::{AsEntry, Cut, Entry, Member};
 use super::skiplist::{Path, Skiplist};
 use crate::table::{Hash, Listed, NodeIndex};
 
@@ -35,23 +35,24 @@ struct Place {
 }
 
 impl Indexed {
-    pub fn from_sorted<'a>(entries: impl ExactSizeIterator<Item = Entry<'a>>) -> Self {
+    pub fn from_sorted<'a, E: AsEntry<'a>>(entries: impl ExactSizeIterator<Item = E>) -> Self {
         let mut list = Skiplist::default();
         let mut members = Vec::with_capacity(entries.len());
-        let mut add_block = |batch: &[Entry]| {
+        let mut add_block = |batch: &[E]| {
             let node = list.insert_after(&list.seek_rank(usize::MAX), block_edit::build(batch));
             members.extend(
                 batch
                     .iter()
-                    .map(|entry| Listed::new(entry.member.hash(), node)),
+                    .map(|entry| Listed::new(entry.entry().member.hash(), node)),
             );
         };
         let mut batch = ArrayVec::<_, { BLOCK_ENTRIES - FRONTIER }>::new();
         let mut text = 0;
         for entry in entries {
             batch.push(entry);
-            if !matches!(entry.member, Member::Id(_)) {
-                text += entry.member.text_len();
+            let member = entry.entry().member;
+            if !matches!(member, Member::Id(_)) {
+                text += member.text_len();
             }
             if batch.is_full() || text >= BLOCK_TEXT {
                 add_block(&batch);

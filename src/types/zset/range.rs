@@ -73,6 +73,23 @@ impl<'a> Entries<'a> {
         }
     }
 
+    /// Shows `visit` each block, and those of its entries that are meant.
+    #[inline(always)]
+    pub(super) fn for_each_block(mut self, mut visit: impl FnMut(&Block<'a>, Range<usize>)) {
+        while self.left > 0 {
+            if self.index >= self.block.len() && self.enter_next_block().is_none() {
+                return;
+            }
+            let range = match self.from {
+                End::Min => self.index..self.block.len().min(self.index + self.left),
+                End::Max => (self.index + 1).saturating_sub(self.left)..self.index + 1,
+            };
+            self.left -= range.len();
+            self.index = usize::MAX;
+            visit(&self.block, range);
+        }
+    }
+
     #[inline(never)]
     fn enter_next_block(&mut self) -> Option<()> {
         let is_rising = self.from == End::Min;
@@ -112,22 +129,13 @@ impl<'a> Iterator for Entries<'a> {
         Some(entry)
     }
 
-    /// A block at a time.
     #[inline(always)]
-    fn for_each<F: FnMut(Entry<'a>)>(mut self, mut visit: F) {
-        while self.left > 0 {
-            if self.index >= self.block.len() && self.enter_next_block().is_none() {
-                return;
-            }
-            let range = match self.from {
-                End::Min => self.index..self.block.len().min(self.index + self.left),
-                End::Max => (self.index + 1).saturating_sub(self.left)..self.index + 1,
-            };
-            self.left -= range.len();
-            self.index = usize::MAX;
-            self.block
-                .for_each_in(range, self.from == End::Min, &mut visit);
-        }
+    fn for_each<F: FnMut(Entry<'a>)>(self, mut visit: F) {
+        let is_rising = self.from == End::Min;
+        self.for_each_block(
+            #[inline(always)]
+            |block, range| block.for_each_in(range, is_rising, &mut visit),
+        );
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -6,7 +6,7 @@ use triomphe::Arc;
 
 use super::block::Block;
 use super::block_edit;
-use super::entry::{Cut, Entry, Member};
+use super::entry::{AsEntry, Cut, Entry, Member};
 use super::indexed::Indexed;
 use super::range::{End, Entries};
 use crate::config::Packing;
@@ -65,13 +65,13 @@ impl SortedSet {
 
     /// The same, without first listing the entries of a large set.
     pub fn from_sorted_iter<'a>(
-        entries: impl ExactSizeIterator<Item = Entry<'a>>,
+        entries: impl ExactSizeIterator<Item = impl AsEntry<'a>>,
         packing: Packing,
     ) -> Self {
         if entries.len() > packing.zset_entries {
             Self::large(Indexed::from_sorted(entries))
         } else {
-            Self::from_sorted(&entries.collect::<Vec<_>>(), packing)
+            Self::from_sorted(&entries.map(AsEntry::entry).collect::<Vec<_>>(), packing)
         }
     }
 

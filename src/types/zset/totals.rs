@@ -3,13 +3,13 @@
 
 use std::cmp::Ordering;
 
-use arrayvec::ArrayVec;
-
-use super::entry::{Entry, Member};
-use super::set::SortedSetRef;
+use super::entry::{AsEntry, Entry, Member};
+use super::set::{SortedSet, SortedSetRef};
+use crate::config::Packing;
 use crate::memory::{LANES, Word, matching_words, prefetch};
 
-const BATCH: usize = 32;
+/// Half of a full block.
+const BATCH: usize = 44;
 /// Members in a line of the table, on average and at most.
 const LOAD: usize = 10;
 const MOST_LOAD: usize = 13;
@@ -60,15 +60,17 @@ pub struct Scored<K> {
     pub kept: K,
 }
 
-impl<'a, K: Kept<'a>> Scored<K> {
+impl<'a, K: Kept<'a>> AsEntry<'a> for Scored<K> {
     #[inline(always)]
-    pub fn entry(self) -> Entry<'a> {
+    fn entry(self) -> Entry<'a> {
         Entry {
             score: self.score,
             member: self.kept.member(),
         }
     }
+}
 
+impl<'a, K: Kept<'a>> Scored<K> {
     #[inline(always)]
     pub fn order(&self, other: &Self) -> Ordering {
         self.entry().order(&other.entry())
@@ -78,21 +80,15 @@ impl<'a, K: Kept<'a>> Scored<K> {
 /// Shows `visit` the entries of a set, some at a time.
 #[inline(always)]
 pub fn in_batches<'a, K: Kept<'a>>(set: SortedSetRef<'a>, mut visit: impl FnMut(&[Scored<K>])) {
-    let mut batch = ArrayVec::<_, BATCH>::new();
-    set.iter().for_each(
-        #[inline(always)]
-        |Entry { score, member }| {
-            batch.push(Scored {
-                score,
-                kept: K::new(member),
-            });
-            if batch.is_full() {
-                visit(&batch);
-                batch.clear();
-            }
-        },
-    );
-    visit(&batch);
+    let mut entries = Vec::new();
+    set.iter().for_each_block(|block, range| {
+        entries.clear();
+        block.append_to(&mut entries, range, |Entry { score, member }| Scored {
+            score,
+            kept: K::new(member),
+        });
+        entries.chunks(BATCH).for_each(&mut visit);
+    });
 }
 
 pub struct Totals<K> {
@@ -220,6 +216,13 @@ pub enum Gathered<'a> {
 }
 
 impl<'a> Gathered<'a> {
+    /// The set of entries that are in order.
+    pub fn to_set(&self, packing: Packing) -> SortedSet {
+        match self {
+            Self::Ids(ids) => SortedSet::from_sorted_iter(ids.iter().copied(), packing),
+            Self::Members(members) => SortedSet::from_sorted_iter(members.iter().copied(), packing),
+        }
+    }
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
         let len = match self {
             Self::Ids(ids) => ids.len(),
