@@ -28,7 +28,7 @@ pub fn help(call: &mut Call) -> Outcome {
 }
 
 /// The error for a subcommand with arguments that it does not take.
-pub fn misuse(call: &Call) -> CommandError {
+pub fn misuse(call: &Call) -> Failure {
     let [container, subcommand] = [0, 1].map(|at| echo(call.request.get(at).unwrap_or_default()));
     format!(
         "unknown subcommand or wrong number of arguments for '{subcommand}'. Try {} HELP.",

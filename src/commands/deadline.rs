@@ -35,7 +35,7 @@ impl Unit {
         amount
             .checked_mul(scale)
             .and_then(|amount| amount.checked_add(base))
-            .ok_or(CommandError::ExpireTime(call.command.name))
+            .ok_or(CommandError::ExpireTime(call.command.name).into())
     }
 }
 

@@ -42,7 +42,7 @@ impl<'a> ScanOptions<'a> {
                     )?;
                     options.omits_values = true;
                 }
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         Ok(options)

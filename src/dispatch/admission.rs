@@ -101,7 +101,7 @@ fn admit_with_care(
         CommandError::Coded("LOADING Redis is loading the dataset in memory"),
     )?;
     if conditions.contains(Condition::SCRIPT_BUSY) && !command.is(Flags::ALLOW_BUSY) {
-        return Err(CommandError::Busy(client.node.scripts.busy_with()));
+        return Err(CommandError::Busy(client.node.scripts.busy_with()).into());
     }
     let writes_wait = conditions.intersects(Condition::WRITES_PAUSED | Condition::STOPPING);
     if conditions.contains(Condition::ALL_PAUSED)
@@ -119,10 +119,9 @@ fn redirect_to_primary(client: &ClientState, command: &Command, request: Args) -
         && (command.is(Flags::WRITE) || !client.reads_from_replica)
         && let Some(name) = command.key_names(request).next()
     {
-        return Err(CommandError::CodedWorded(format!(
-            "MOVED {} {host}:{port}",
-            slot_of(name)
-        )));
+        return Err(
+            CommandError::CodedWorded(format!("MOVED {} {host}:{port}", slot_of(name))).into(),
+        );
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Reading a command's arguments, with Redis's errors.
 
 use super::call::Call;
-use super::error::{CommandError, Outcome, ensure};
+use super::error::{CommandError, Failure, Outcome, ensure};
 use crate::keyspace::Key;
 use crate::resp::Args;
 use crate::text::{parse_double, parse_integer};
@@ -46,7 +46,7 @@ pub fn integer(word: &[u8]) -> Outcome<i64> {
     if let Some(number) = parse_integer(word) {
         Ok(number)
     } else {
-        Err(CommandError::NotInteger)
+        Err(CommandError::NotInteger.into())
     }
 }
 
@@ -55,7 +55,7 @@ pub fn double(word: &[u8]) -> Outcome<f64> {
     if let Some(number) = parse_double(word) {
         Ok(number)
     } else {
-        Err(CommandError::NotFloat)
+        Err(CommandError::NotFloat.into())
     }
 }
 
@@ -71,7 +71,7 @@ impl<'a> Call<'a, '_> {
         if let Some(word) = self.args.next() {
             Ok(word)
         } else {
-            Err(CommandError::Syntax)
+            Err(CommandError::Syntax.into())
         }
     }
 
@@ -151,12 +151,12 @@ impl<'a> Call<'a, '_> {
         if self.args.is_empty() {
             Ok(())
         } else {
-            Err(CommandError::Syntax)
+            Err(CommandError::Syntax.into())
         }
     }
 
-    pub fn arity_error(&self) -> CommandError {
-        CommandError::Arity(self.command.name)
+    pub fn arity_error(&self) -> Failure {
+        CommandError::Arity(self.command.name).into()
     }
 
     /// An argument that names a database.

@@ -5,7 +5,7 @@ use tokio::task::block_in_place;
 use super::admission::admit;
 use super::call::Handler;
 use super::client_state::{ClientState, Replies};
-use super::error::{CommandError, Outcome};
+use super::error::{Failure, Outcome};
 use super::execute::{invoke, note_unknown, write_error};
 use super::interruption::{Delay, Interruption};
 use super::locking::add_to_scope;
@@ -226,7 +226,7 @@ impl Batch<'_> {
     }
 
     #[cold]
-    fn refuse(&mut self, command: &Command, error: CommandError, reply: &mut Reply) {
+    fn refuse(&mut self, command: &Command, error: Failure, reply: &mut Reply) {
         self.client.stats.count(command.id, Count::Rejected, 1);
         if command.is(Flags::EXECUTES) {
             self.client.transaction = None;
@@ -283,9 +283,8 @@ impl Batch<'_> {
 
 /// Any other error has been written as the reply.
 #[cold]
-fn delay_for(error: CommandError) -> Result<(), Delay> {
-    match error {
-        CommandError::Postponed(obstacle) => Err(Delay::Keys(obstacle)),
-        _ => Ok(()),
-    }
+fn delay_for(error: Failure) -> Result<(), Delay> {
+    error
+        .into_obstacle()
+        .map_or(Ok(()), |obstacle| Err(Delay::Keys(obstacle)))
 }

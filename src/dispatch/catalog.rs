@@ -125,6 +125,6 @@ pub fn check_arity(command: &Command, request: Args) -> Outcome {
     if command.takes(request.len()) {
         Ok(())
     } else {
-        Err(CommandError::Arity(command.name))
+        Err(CommandError::Arity(command.name).into())
     }
 }

@@ -9,7 +9,38 @@ use crate::types::WrongType;
 use crate::types::string::hyperloglog::HllError;
 use crate::types::string::{ExpressionError, RoaringError};
 
-pub type Outcome<T = ()> = Result<T, CommandError>;
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// An error behind a pointer, so that success is returned in a register.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Failure(Box<CommandError>);
+
+impl<E: Into<CommandError>> From<E> for Failure {
+    #[cold]
+    #[inline(never)]
+    fn from(error: E) -> Self {
+        Self(Box::new(error.into()))
+    }
+}
+
+impl std::ops::Deref for Failure {
+    type Target = CommandError;
+
+    fn deref(&self) -> &CommandError {
+        &self.0
+    }
+}
+
+impl Failure {
+    /// What the command has to wait for, if it has not failed at all.
+    pub fn into_obstacle(self) -> Option<Obstacle> {
+        match *self.0 {
+            CommandError::Postponed(obstacle) => Some(obstacle),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
@@ -78,7 +109,7 @@ impl From<String> for CommandError {
 }
 
 #[inline]
-pub fn ensure(holds: bool, error: impl Into<CommandError>) -> Outcome {
+pub fn ensure(holds: bool, error: impl Into<Failure>) -> Outcome {
     if holds { Ok(()) } else { Err(error.into()) }
 }
 

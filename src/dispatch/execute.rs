@@ -45,10 +45,16 @@ pub fn invoke(
         is_journalled: false,
     };
     let outcome = handlers[command.id](&mut call);
-    if matches!(outcome, Err(CommandError::Postponed(_))) {
+    if let Err(error) = &outcome
+        && matches!(**error, CommandError::Postponed(_))
+    {
         return outcome;
     }
-    if call.keys.pending.writes != writes && !call.is_journalled && command.is(Flags::JOURNALS) {
+    if call.keys.pending.writes != writes
+        && !call.is_journalled
+        && command.is(Flags::JOURNALS)
+        && keys.effects().is_some()
+    {
         keys.journal(canonical(command, resolved.request));
     }
 

@@ -140,7 +140,7 @@ pub fn permit(client: &ClientState, command: &Command, request: Args) -> Outcome
         return Ok(());
     }
     match refusal(&client.user, command, request) {
-        Some(refusal) => Err(refuse(client, command, &refusal)),
+        Some(refusal) => Err(refuse(client, command, &refusal).into()),
         None => Ok(()),
     }
 }

@@ -6,8 +6,7 @@
 //! The records' overflow lies in a second vector, in the same order. A tag says whether its record
 //! has one, so counting tags finds it.
 
-use std::hint::select_unpredictable;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
@@ -23,36 +22,35 @@ const COUNT: usize = size_of::<u32>();
 /// The bytes of the directory for each [`LANES`] records.
 const GROUP: usize = 2 * LANES;
 const TAG_OUTSIDE: u8 = 0x80;
-static NO_RECORDS: [Lanes; 2] = [[0; LANES]; 2];
+/// A [`Slot`] has room for no more.
+const MOST_RECORDS: usize = 1 << 15;
 
 /// Where a record lies. Any change to its bucket outdates this.
 #[derive(Clone, Copy)]
-pub struct Slot {
-    index: u32,
-    start: NonZeroU32,
-    /// Its length, under the number of its overflow counted from one, if it has any. This keeps a
-    /// place in a table small enough for two registers.
-    rest: u32,
-}
+pub struct Slot(NonZeroU64);
 
+/// One word has all of it, so that a place in a table is passed in two registers.
 impl Slot {
     #[inline(always)]
     fn new(index: usize, start: u32, len: u8, overflow: Option<u32>) -> Self {
-        Self {
-            index: index as u32,
-            start: NonZeroU32::new(start).expect("the count comes first"),
-            rest: overflow.map_or(0, |number| number + 1) << u8::BITS | u32::from(len),
-        }
+        let overflow = overflow.map_or(0, |number| u64::from(number) + 1);
+        let bits = overflow << 48 | (index as u64) << 32 | u64::from(start) << 8 | u64::from(len);
+        Self(NonZeroU64::new(bits).expect("the count comes first"))
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        usize::from((self.0.get() >> 32) as u16)
     }
 
     #[inline(always)]
     fn start(self) -> usize {
-        self.start.get() as usize
+        (self.0.get() as u32 >> 8) as usize
     }
 
     #[inline(always)]
     fn len(self) -> usize {
-        usize::from(self.rest as u8)
+        usize::from(self.0.get() as u8)
     }
 
     #[inline(always)]
@@ -62,7 +60,7 @@ impl Slot {
 
     #[inline(always)]
     pub fn overflow(self) -> Option<usize> {
-        ((self.rest >> u8::BITS) as usize).checked_sub(1)
+        ((self.0.get() >> 48) as usize).checked_sub(1)
     }
 }
 
@@ -177,25 +175,25 @@ impl<T: Outside> Bucket<T> {
     /// There is no loop here, and no guess at the group.
     #[inline(always)]
     fn first_tagged(&self, hash: Hash) -> Option<Slot> {
-        let directory = self.directory();
-        let [low_tags, low_lens] = directory.first()?;
-        let [high_tags, high_lens] = select_unpredictable(
-            directory.len() > 1,
-            &directory[directory.len().min(2) - 1],
-            &NO_RECORDS,
-        );
+        let (&count, rest) = self.bytes.split_first_chunk()?;
+        let count = u32::from_le_bytes(count) as usize;
+        let (low, rest) = rest.split_first_chunk::<GROUP>()?;
+        // Records are read in place of a second group that is not there, and do not count.
+        let high = rest.first_chunk::<GROUP>().unwrap_or(low);
+        let counted = u32::MAX >> (LANES * usize::from(count <= LANES));
+        let [low_tags, low_lens]: &[Lanes; 2] = bytemuck::cast_ref(low);
+        let [high_tags, high_lens]: &[Lanes; 2] = bytemuck::cast_ref(high);
         let matches = |tags| matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
-        let matches = NonZeroU32::new(matches(low_tags) | matches(high_tags) << LANES)?;
-        let index = matches.trailing_zeros() as usize;
+        let matches = (matches(low_tags) | matches(high_tags) << LANES) & counted;
+        let index = NonZeroU32::new(matches)?.trailing_zeros() as usize;
         let sum_before = |low, high, mask| sum_two_lanes([low, high], mask, index);
-        let [tags, lens] = &directory[index / LANES];
-        let overflow = (tags[index % LANES] & TAG_OUTSIDE != 0).then(
+        let [tag, .., len] = *self.bytes[tag_at(index)..].first_chunk::<{ LANES + 1 }>()?;
+        let overflow = (tag & TAG_OUTSIDE != 0).then(
             #[inline(always)]
             || sum_before(low_tags, high_tags, TAG_OUTSIDE) / u32::from(TAG_OUTSIDE),
         );
-        let start =
-            (COUNT + size_of_val(directory)) as u32 + sum_before(low_lens, high_lens, u8::MAX);
-        Some(Slot::new(index, start, lens[index % LANES], overflow))
+        let start = directory_end(count) as u32 + sum_before(low_lens, high_lens, u8::MAX);
+        Some(Slot::new(index, start, len, overflow))
     }
 
     /// Looks at every record with the key's tag.
@@ -300,6 +298,7 @@ impl<T: Outside> Bucket<T> {
         let overflow = encode(key.name, value, deadline, usage, &mut record);
         let index = self.len();
         if index.is_multiple_of(LANES) {
+            assert!(index < MOST_RECORDS, "a secret seed spreads keys evenly");
             self.bytes.reserve(COUNT + GROUP + record.len());
             if index == 0 {
                 self.bytes.resize(COUNT, 0);
@@ -321,8 +320,8 @@ impl<T: Outside> Bucket<T> {
         self.bytes.splice(slot.range(), &[]);
         let bytes = self.bytes.make_mut();
         bytes[..COUNT].copy_from_slice(&(left as u32).to_le_bytes());
-        let mut hole = tag_at(slot.index as usize);
-        for next in (slot.index as usize + 1..=left).map(tag_at) {
+        let mut hole = tag_at(slot.index());
+        for next in (slot.index() + 1..=left).map(tag_at) {
             bytes[hole] = bytes[next];
             bytes[hole + LANES] = bytes[next + LANES];
             hole = next;
@@ -354,7 +353,7 @@ impl<T: Outside> Bucket<T> {
         }
         self.bytes.splice(range, new);
         let len = slot.len() - part.len() + new.len();
-        self.bytes.make_mut()[tag_at(slot.index as usize) + LANES] = len as u8;
+        self.bytes.make_mut()[tag_at(slot.index()) + LANES] = len as u8;
         if new.len() < part.len() {
             self.bytes.trim();
         }
@@ -379,14 +378,14 @@ impl<T: Outside> Bucket<T> {
         let overflow = encode(key, value, deadline, self.at(slot).usage(), &mut record);
         self.splice(slot, 0..slot.len(), &record);
         if overflow.is_some() != slot.overflow().is_some() {
-            self.bytes.make_mut()[tag_at(slot.index as usize)] ^= TAG_OUTSIDE;
+            self.bytes.make_mut()[tag_at(slot.index())] ^= TAG_OUTSIDE;
         }
         match (overflow, slot.overflow()) {
             (Some(new), Some(number)) => {
                 Some(std::mem::replace(&mut self.overflow.make_mut()[number], new).into_value())
             }
             (Some(new), None) => {
-                let number = count_outside(self.directory(), slot.index as usize);
+                let number = count_outside(self.directory(), slot.index());
                 self.overflow.insert(number as usize, new);
                 None
             }
@@ -426,7 +425,7 @@ impl<T: Outside> Bucket<T> {
         for (index, &(from, slot)) in records.iter().enumerate() {
             let stored = from.at(slot);
             let bytes = new.bytes.make_mut();
-            bytes[tag_at(index)] = from.bytes[tag_at(slot.index as usize)];
+            bytes[tag_at(index)] = from.bytes[tag_at(slot.index())];
             bytes[tag_at(index) + LANES] = slot.len() as u8;
             new.bytes.extend_from_slice(stored.record);
             new.overflow.extend(stored.overflow.cloned());

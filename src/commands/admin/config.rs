@@ -48,7 +48,7 @@ fn get(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn failure(name: &[u8], reason: impl std::fmt::Display) -> CommandError {
+fn failure(name: &[u8], reason: impl std::fmt::Display) -> Failure {
     format!(
         "CONFIG SET failed (possibly related to argument '{}') - {reason}",
         echo(name)

@@ -104,7 +104,7 @@ fn start(call: &mut Call) -> Outcome {
                     within(call, 1..=i32::MAX.into(), "SAMPLE ratio must be positive")? as u64
             }
             b"SLOTS" => hotkeys.slots = parse_slots(call)?,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     *current = Some(hotkeys);

@@ -71,7 +71,7 @@ fn parse_plan(call: &mut Call) -> Outcome<FailoverPlan> {
                 });
             }
             b"FORCE" if !plan.is_forced => plan.is_forced = true,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     Ok(plan)

@@ -27,7 +27,7 @@ fn parse_operator(call: &mut Call, others: usize) -> Outcome<BitOp> {
         Some(b"DIFF1") => ("DIFF1", BitOp::Diff1),
         Some(b"ANDOR") => ("ANDOR", BitOp::AndOr),
         Some(b"ONE") => ("ONE", BitOp::One),
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     let wanted = match (operator, call.args.len() - others) {
         (BitOp::Not, 2..) => "a single source key",

@@ -106,7 +106,7 @@ fn bitquery(call: &mut Call) -> Outcome {
                 })?;
             page.write(call.reply, &offsets, |reply, offset| reply.integer(offset));
         }
-        Some(_) => return Err(CommandError::Syntax),
+        Some(_) => return Err(CommandError::Syntax.into()),
     }
     Ok(())
 }
@@ -134,7 +134,7 @@ fn bithist(call: &mut Call) -> Outcome {
         Some(b"STREAK") => Measure::Streak,
         Some(b"FIRST") => Measure::First,
         Some(b"LAST") => Measure::Last,
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     let names = call.counted_names()?;
     let filter = call.accept("FILTER").then(|| call.word()).transpose()?;

@@ -82,7 +82,7 @@ impl BitRange {
         match call.keyword().as_deref() {
             None | Some(b"BYTE") => Ok(8),
             Some(b"BIT") => Ok(1),
-            Some(_) => Err(CommandError::Syntax),
+            Some(_) => Err(CommandError::Syntax.into()),
         }
     }
 
@@ -101,7 +101,7 @@ fn bitcount(call: &mut Call) -> Outcome {
             end: call.integer()?,
             unit: BitRange::unit(call)?,
         },
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     let string = call.keys.get::<Str>(key)?.unwrap_or_default();
     let is_reversed = range.end < range.start && range.start < 0;

@@ -48,7 +48,7 @@ fn bitfrom(call: &mut Call) -> Outcome {
                 scores = Some(parse_scores(call.word()?, call.word()?)?)
             }
             b"MAP" if map.is_none() => map = Some(call.key()?),
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     let scores = scores.unwrap_or([

@@ -70,7 +70,7 @@ fn parse_operations(call: &mut Call, operations: &mut SmallVec<[(Field, Action);
                 };
                 continue;
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         });
     }
     Ok(())

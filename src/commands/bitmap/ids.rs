@@ -83,7 +83,7 @@ fn bitscan(call: &mut Call) -> Outcome {
         match &*keyword {
             b"COUNT" => page.take_count(call)?,
             b"MAP" if map.is_none() => map = Some(call.key()?),
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     let string = call.keys.get_cloned::<Str>(key)?.unwrap_or_default();

@@ -104,7 +104,7 @@ fn slot_stats(call: &mut Call) -> Outcome {
                 }
                 b"ASC" => is_ascending = true,
                 b"DESC" => is_ascending = false,
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         slots.sort_by(|(_, a), (_, b)| if is_ascending { a.cmp(b) } else { b.cmp(a) });

@@ -60,7 +60,7 @@ fn tracking(call: &mut Call) -> Outcome {
             b"OPTIN" => opts_in = true,
             b"OPTOUT" => opts_out = true,
             b"NOLOOP" => skips_own = true,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     if &*switch == b"OFF" {
@@ -138,7 +138,7 @@ fn caching(call: &mut Call) -> Outcome {
             mode == Mode::OptOut,
             "CLIENT CACHING NO is only valid when tracking is enabled in OPTOUT mode.",
         )?,
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     }
     call.client.has_opted = true;
     call.reply.ok();

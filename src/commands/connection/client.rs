@@ -116,7 +116,7 @@ fn list(call: &mut Call) -> Outcome {
                 .filter_map(|id| all.get(id.cast_unsigned()))
                 .collect()
         }
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     describe(call, &clients)
 }
@@ -183,7 +183,7 @@ fn kill(call: &mut Call) -> Outcome {
             }
             b"SKIPME" if word.eq_ignore_ascii_case(b"yes") => skips_caller = true,
             b"SKIPME" if word.eq_ignore_ascii_case(b"no") => skips_caller = false,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     victims.retain(|client| !skips_caller || client.id != call.client.handle.id);
@@ -228,7 +228,7 @@ fn reply(call: &mut Call) -> Outcome {
         Some(b"ON") => Replies::On,
         Some(b"SKIP") if call.client.replies != Replies::Off => Replies::SkipNext,
         Some(b"OFF" | b"SKIP") => Replies::Off,
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     // A transaction's reply has a place for each command.
     if call.client.replies == Replies::On || !call.client.may_block() {

@@ -61,9 +61,7 @@ fn log_in(call: &mut Call, name: &[u8], password: &[u8]) -> Outcome {
     };
     client.handle.info.lock().last_command = Some(call.command.name);
     client.node.deny(denial, &client.handle);
-    Err(CommandError::Coded(
-        "WRONGPASS invalid username-password pair or user is disabled.",
-    ))
+    Err(CommandError::Coded("WRONGPASS invalid username-password pair or user is disabled.").into())
 }
 
 fn auth(call: &mut Call) -> Outcome {
@@ -87,7 +85,9 @@ fn hello(call: &mut Call) -> Outcome {
         None => call.reply.protocol,
         Some(Some(2)) => Protocol::Resp2,
         Some(Some(3)) => Protocol::Resp3,
-        Some(Some(_)) => return Err(CommandError::Coded("NOPROTO unsupported protocol version")),
+        Some(Some(_)) => {
+            return Err(CommandError::Coded("NOPROTO unsupported protocol version").into());
+        }
         Some(None) => return Err("Protocol version is not an integer or out of range".into()),
     };
     let mut credentials = None;

@@ -227,7 +227,7 @@ fn list(call: &mut Call) -> Outcome {
                 .retain(|command| category_names(command).any(|name| name.as_bytes() == word)),
             Some(b"PATTERN") => commands
                 .retain(|command| Pattern::new(&word).matches(command.name.as_bytes()) == Ok(true)),
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     call.end()?;

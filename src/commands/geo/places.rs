@@ -133,7 +133,7 @@ fn geodist(call: &mut Call) -> Outcome {
     let unit = match call.args.len() {
         0 => 1.0,
         1 => parse_unit(call)?,
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
     match names.map(|name| locate(set, name)) {

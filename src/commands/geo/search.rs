@@ -131,7 +131,7 @@ impl<'a> Search<'a> {
                     self.stores_distance = &*keyword == b"STOREDIST";
                     self.destination = Some(call.key()?);
                 }
-                _ if !is_general => return Err(CommandError::Syntax),
+                _ if !is_general => return Err(CommandError::Syntax.into()),
                 (b"FROMMEMBER", 1..) if is_by_member != Some(false) => {
                     self.centre = Some(parse_member(call, set)?)
                 }
@@ -140,7 +140,7 @@ impl<'a> Search<'a> {
                 }
                 (b"BYRADIUS", 2..) if is_box != Some(true) => self.area = Some(parse_circle(call)?),
                 (b"BYBOX", 3..) if is_box != Some(false) => self.area = Some(parse_box(call)?),
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         if self.destination.is_some() && self.extras() > 0 {

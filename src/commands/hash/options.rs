@@ -48,7 +48,7 @@ fn take_words<'a>(call: &mut Call<'a, '_>, count: usize) -> Outcome<Args<'a>> {
     Ok(words)
 }
 
-fn unknown(word: &[u8]) -> CommandError {
+fn unknown(word: &[u8]) -> Failure {
     format!("unknown argument: {}", echo(word)).into()
 }
 

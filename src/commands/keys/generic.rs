@@ -104,7 +104,7 @@ fn copy(call: &mut Call) -> Outcome {
             (b"DB", Some(number)) => {
                 (target, call.args) = (call.database(number)?, call.args.after(1))
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     ensure(

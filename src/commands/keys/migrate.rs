@@ -49,8 +49,8 @@ struct Transfer<'a> {
     keys: Vec<(&'a [u8], Value, i64)>,
 }
 
-fn io_error(doing: &str) -> CommandError {
-    CommandError::CodedWorded(format!("IOERR error or timeout {doing}"))
+fn io_error(doing: &str) -> Failure {
+    CommandError::CodedWorded(format!("IOERR error or timeout {doing}")).into()
 }
 
 struct Target {
@@ -151,7 +151,7 @@ fn migrate(call: &mut Call) -> Outcome {
                 )?;
                 break;
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     let [host, port, db, milliseconds] =

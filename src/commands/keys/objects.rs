@@ -59,7 +59,7 @@ fn restore(call: &mut Call) -> Outcome {
                         .map_err(|_| "Invalid FREQ value, must be >= 0 and <= 255")?,
                 );
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     let packing = call.keys.settings.packing;

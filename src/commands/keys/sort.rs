@@ -105,7 +105,7 @@ impl<'a> Options<'a> {
                         "GET option of SORT denied due to insufficient ACL permissions.",
                     )?;
                 }
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         Ok(options)

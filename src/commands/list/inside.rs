@@ -113,7 +113,7 @@ fn lpos(call: &mut Call) -> Outcome {
             b"RANK" => rank = call.negatable_integer()?,
             b"COUNT" => count = Some(or_all(call.at_least(0, "COUNT can't be negative")?)),
             b"MAXLEN" => searched = or_all(call.at_least(0, "MAXLEN can't be negative")?),
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
         ensure(rank != 0, ZERO_RANK)?;
     }

@@ -47,7 +47,7 @@ fn eval(call: &mut Call) -> Outcome {
     )?;
     let name = call.word()?;
     if call.command.is(Flags::RUNS_SHA) && name.len() != Sha::DIGITS {
-        return Err(NO_SCRIPT);
+        return Err(NO_SCRIPT.into());
     }
     let key_count = call.integer()?;
     let (keys, arguments) = split_arguments(call, key_count)?;

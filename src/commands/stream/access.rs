@@ -58,19 +58,21 @@ impl<'a> GroupName<'a> {
         self.find(keys)?.ok_or_else(|| self.missing(""))
     }
 
-    pub fn missing(self, context: &str) -> CommandError {
+    pub fn missing(self, context: &str) -> Failure {
         let [key, name] = [self.key.name, self.name].map(String::from_utf8_lossy);
         CommandError::CodedWorded(format!(
             "NOGROUP No such key '{key}' or consumer group '{name}'{context}"
         ))
+        .into()
     }
 
     /// The error where the key is known to exist.
-    pub fn missing_in_key(self) -> CommandError {
+    pub fn missing_in_key(self) -> Failure {
         let [key, name] = [self.key.name, self.name].map(String::from_utf8_lossy);
         CommandError::CodedWorded(format!(
             "NOGROUP No such consumer group '{name}' for key name '{key}'"
         ))
+        .into()
     }
 
     /// `edit` returns how many changes it made.

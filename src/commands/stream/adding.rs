@@ -226,7 +226,7 @@ fn xcfgset(call: &mut Call) -> Outcome {
         let (setting, name, largest, unit) = match &*keyword {
             b"IDMP-DURATION" => (&mut seconds, "IDMP-DURATION", 86_400, "seconds"),
             b"IDMP-MAXSIZE" => (&mut most, "IDMP-MAXSIZE", 10_000, "entries"),
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         };
         ensure(
             setting.is_none(),

@@ -160,7 +160,7 @@ fn xautoclaim(call: &mut Call) -> Outcome {
                 ensure(count <= LARGEST_COUNT, "COUNT must be > 0")?;
             }
             b"JUSTID" => claim.only_ids = true,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     name.require(call.keys)?;

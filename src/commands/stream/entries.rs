@@ -95,7 +95,7 @@ fn xsetid(call: &mut Call) -> Outcome {
                     "The ID specified in XSETID is smaller than the provided max_deleted_entry_id",
                 )?;
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     let entries = &find_log(call.keys, key)?.ok_or(NO_SUCH_KEY)?.entries;

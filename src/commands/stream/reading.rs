@@ -310,7 +310,7 @@ impl Blocked for Read {
     }
 }
 
-fn only_for_groups(option: &str) -> CommandError {
+fn only_for_groups(option: &str) -> Failure {
     format!("The {option} option is only supported by XREADGROUP. You called XREAD instead.").into()
 }
 
@@ -365,7 +365,7 @@ fn read(call: &mut Call, in_group: bool) -> Outcome {
                 ensure(idle >= 0, "min-idle-time must be a positive integer")?;
                 least_idle = Some(idle);
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     if call.args.len() % 2 == 1 {

@@ -209,7 +209,7 @@ fn increx(call: &mut Call) -> Outcome {
             other if !has_expiry && let Some(unit) = Unit::named(other) => {
                 options.expiry = Expiry::Timed(unit, call.word()?)
             }
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     if options.is_float {

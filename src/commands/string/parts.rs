@@ -137,7 +137,7 @@ fn lcs(call: &mut Call) -> Outcome {
             b"IDX" => wants_matches = true,
             b"WITHMATCHLEN" => with_lens = true,
             b"MINMATCHLEN" => shortest = call.integer()?.max(0) as usize,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     ensure(

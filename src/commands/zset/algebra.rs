@@ -103,7 +103,7 @@ impl Operation {
                         Some(b"MIN") => Aggregate::Min,
                         Some(b"MAX") => Aggregate::Max,
                         Some(b"COUNT") => Aggregate::Count,
-                        _ => return Err(CommandError::Syntax),
+                        _ => return Err(CommandError::Syntax.into()),
                     }
                 }
                 b"WITHSCORES" if matches!(purpose, Use::List | Use::Top) => {
@@ -113,7 +113,7 @@ impl Operation {
                 b"LIMIT" if purpose == Use::Count => {
                     operation.limit = call.at_least(0, "LIMIT can't be negative")?
                 }
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         Ok(operation)
@@ -210,7 +210,7 @@ fn ztop(call: &mut Call) -> Outcome {
     let operator = match call.keyword().as_deref() {
         Some(b"UNION") => Operator::Union,
         Some(b"INTER") => Operator::Intersection,
-        _ => return Err(CommandError::Syntax),
+        _ => return Err(CommandError::Syntax.into()),
     };
     let count = call.at_least(0, "count should not be negative")?;
     let operation = Operation::parse(call, operator, Use::Top)?;

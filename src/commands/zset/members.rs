@@ -81,7 +81,7 @@ fn zadd(call: &mut Call) -> Outcome {
         call.args.next();
     }
     if call.args.is_empty() || !call.args.len().is_multiple_of(2) {
-        return Err(CommandError::Syntax);
+        return Err(CommandError::Syntax.into());
     }
     if !flags.is_empty() {
         ensure(

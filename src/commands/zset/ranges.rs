@@ -138,7 +138,7 @@ impl<'a> Query<'a> {
                 b"REV" if from.is_none() => from = Some(End::Max),
                 b"BYSCORE" if by.is_none() => by = Some(By::Score),
                 b"BYLEX" if by.is_none() => by = Some(By::Name),
-                _ => return Err(CommandError::Syntax),
+                _ => return Err(CommandError::Syntax.into()),
             }
         }
         let by = by.unwrap_or(By::Rank);
@@ -234,7 +234,7 @@ fn zafter(call: &mut Call) -> Outcome {
         match &*keyword {
             b"REV" => from = End::Max,
             b"WITHSCORES" => with_scores = true,
-            _ => return Err(CommandError::Syntax),
+            _ => return Err(CommandError::Syntax.into()),
         }
     }
     write_range(call, key, from, with_scores, |set| {
