@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use smallvec::SmallVec;
+
 use super::blocking::Waiter;
 use super::db::Db;
 use crate::table::Hash;
@@ -52,16 +54,17 @@ impl Interest {
     }
 }
 
-/// What every command uses comes first, in the cache line of the lock.
+/// What every command uses comes first, near the lock.
 #[repr(C)]
 #[derive(Default)]
 pub struct Shard {
     pub changes: u64,
-    /// As many as have been used.
-    pub dbs: Vec<Db>,
     /// For a key and another, how many waiters on the first would write to the second.
     destinations: BTreeMap<(Hash, Hash), usize>,
     pub interests: HashMap<Vec<u8>, Interest>,
+    /// As many as have been used. In allocations of their own, those of all shards would be aligned
+    /// alike, and would compete for the same few places in the processor's cache.
+    pub dbs: SmallVec<[Db; 1]>,
     pub counters: Counters,
 }
 

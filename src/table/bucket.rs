@@ -99,6 +99,14 @@ fn directory_end(len: usize) -> usize {
     COUNT + len.div_ceil(LANES) * GROUP
 }
 
+/// Gives each of these places in the directory the entry that follows it.
+fn close_gap(bytes: &mut [u8], places: Range<usize>) {
+    for index in places {
+        bytes[tag_at(index)] = bytes[tag_at(index + 1)];
+        bytes[tag_at(index) + LANES] = bytes[tag_at(index + 1) + LANES];
+    }
+}
+
 /// How many of the first `count` records have an overflow.
 #[inline(always)]
 fn count_outside(directory: &[[Lanes; 2]], count: usize) -> u32 {
@@ -320,12 +328,8 @@ impl<T: Outside> Bucket<T> {
         self.bytes.splice(slot.range(), &[]);
         let bytes = self.bytes.make_mut();
         bytes[..COUNT].copy_from_slice(&(left as u32).to_le_bytes());
-        let mut hole = tag_at(slot.index());
-        for next in (slot.index() + 1..=left).map(tag_at) {
-            bytes[hole] = bytes[next];
-            bytes[hole + LANES] = bytes[next + LANES];
-            hole = next;
-        }
+        close_gap(bytes, slot.index()..left);
+        let hole = tag_at(left);
         bytes[hole] = 0;
         bytes[hole + LANES] = 0;
         if left == 0 {
@@ -361,8 +365,34 @@ impl<T: Outside> Bucket<T> {
 
     /// Replaces an inline value, which is `old_len` long, with another of its kind that fits.
     #[inline(always)]
-    pub fn set_inline(&mut self, slot: Slot, old_len: usize, value: &[u8]) {
+    pub fn set_inline(&mut self, mut slot: Slot, old_len: usize, value: &[u8]) {
+        // A value that keeps growing goes to the end each time that it doubles.
+        if value.len().leading_zeros() < old_len.leading_zeros() {
+            slot = self.move_to_end(slot);
+        }
         self.splice(slot, slot.len() - old_len..slot.len(), value);
+    }
+
+    /// Puts an inline record where its growth moves no others, unless few follow it.
+    #[inline(never)]
+    fn move_to_end(&mut self, slot: Slot) -> Slot {
+        const FEW_BYTES: usize = 256;
+        if self.bytes.len() - slot.range().end < FEW_BYTES {
+            return slot;
+        }
+        let last = self.len() - 1;
+        let bytes = self.bytes.make_mut();
+        bytes[slot.start()..].rotate_left(slot.len());
+        let tag = bytes[tag_at(slot.index())];
+        close_gap(bytes, slot.index()..last);
+        bytes[tag_at(last)] = tag;
+        bytes[tag_at(last) + LANES] = slot.len() as u8;
+        Slot::new(
+            last,
+            (bytes.len() - slot.len()) as u32,
+            slot.len() as u8,
+            None,
+        )
     }
 
     /// Gives the record of `key` another value and deadline. Returns the old value if that was outside.

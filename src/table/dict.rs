@@ -326,7 +326,7 @@ impl<T: Outside> Dict<T> {
         let mut goes_on = false;
         let has_later = self
             .buckets
-            .for_each_unshared(buckets, |bucket| goes_on |= bucket.defragment(round));
+            .defragment(buckets, |bucket| goes_on |= bucket.defragment(round));
         (goes_on, has_later)
     }
 

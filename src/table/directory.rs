@@ -32,13 +32,19 @@ impl<T: Clone> Directory<T> {
         Some(&mut self.pages.get_mut()?[index / PAGE].get_mut()?[index % PAGE])
     }
 
-    /// Visits those of some items that exist and that no clone shares. Returns whether there are later ones.
-    pub fn for_each_unshared(
+    /// Moves the pages that start in a range out of half-empty slabs, and visits the items there that
+    /// no clone shares. Returns whether there are later ones.
+    pub fn defragment(
         &mut self,
         range: std::ops::Range<usize>,
         mut visit: impl FnMut(&mut T),
     ) -> bool {
         for index in range.start..range.end.min(self.len) {
+            if index.is_multiple_of(PAGE)
+                && let Some(pages) = self.pages.get_mut()
+            {
+                pages[index / PAGE].defragment();
+            }
             if let Some(item) = self.get_mut(index) {
                 visit(item);
             }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::directory::Directory;
 use super::hash::Hash;
 use super::linear;
-use crate::memory::{SharedVec, find_word};
+use crate::memory::{SharedVec, each_of, find_word};
 
 /// Slots in a bucket, on average: about three cache lines.
 const LOAD: usize = 40;
@@ -114,7 +114,7 @@ impl NodeIndex {
 
     /// Moves some buckets out of half-empty slabs. Returns whether there are later ones.
     pub fn defragment(&mut self, buckets: std::ops::Range<usize>) -> bool {
-        self.buckets.for_each_unshared(buckets, Bucket::defragment)
+        self.buckets.defragment(buckets, Bucket::defragment)
     }
 
     #[inline(always)]
@@ -204,14 +204,14 @@ impl NodeIndex {
         let filter = |(index, bucket): (usize, &Bucket)| {
             self.buckets[(index + AHEAD).min(count - 1)].prefetch(LOAD * 5 / 4);
             let mask = node_mask(index, count);
-            kept.resize(bucket.len(), 0);
-            let mut end = 0;
-            for &slot in bucket.iter() {
-                kept[end] = slot;
-                end += usize::from(keep(slot & mask));
+            kept.clear();
+            for slots in bucket.chunks(u64::BITS as usize) {
+                let is_kept = slots.iter().map(|slot| u64::from(keep(slot & mask)));
+                let chosen = is_kept.rfold(0, |bits, bit| bits << 1 | bit);
+                kept.extend(each_of(chosen).map(|at| slots[at]));
             }
-            len += end;
-            Bucket::from(&kept[..end])
+            len += kept.len();
+            Bucket::from(&kept[..])
         };
         self.buckets = self.buckets.iter().enumerate().map(filter).collect();
         self.len = len;

@@ -57,6 +57,11 @@ fn records_of_every_size_agree_with_a_map_and_expire_on_time() {
                 dict.set_deadline(place, deadline);
                 model.get_mut(&name).unwrap().1 = deadline;
             }
+            (Some(place), 2) if !place.is_outside() && fits_inline(&name, value.len()) => {
+                let (old, _) = model.get_mut(&name).unwrap();
+                dict.set_inline(place, old.len(), &value);
+                *old = value;
+            }
             (Some(place), _) => {
                 dict.replace(place, &name, NewPayload::Bytes(0, &value), deadline);
                 model.insert(name, (value, deadline));

@@ -37,7 +37,14 @@ impl Compactor {
     /// `unchanged` is the page itself, if it lives long enough to be the result.
     #[inline]
     fn rebuild<'a>(&'a mut self, page: PageRef, unchanged: Option<PageRef<'a>>) -> PageRef<'a> {
-        let ones = page.ones();
+        let mut copy = None;
+        let ones = match page.shape {
+            Shape::Bytes(bytes) if !page.inverted && looks_dense(bytes) => {
+                let bytes = bytes.first_chunk().expect("the page has been padded");
+                kernels::copy_and_count(bytes, copy.insert(Frame::recycled()).make_mut())
+            }
+            _ => page.ones(),
+        };
         let is_mostly_set = ones > PAGE_BITS / 2;
         let listed = ones.min(PAGE_BITS - ones);
         if listed == 0 {
@@ -60,8 +67,11 @@ impl Compactor {
             list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
             PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
         } else {
-            let frame = self.frame.insert(Frame::recycled());
-            page.read(0, &mut frame.make_mut().0);
+            let frame = self.frame.insert(copy.unwrap_or_else(|| {
+                let mut frame = Frame::recycled();
+                page.read(0, &mut frame.make_mut().0);
+                frame
+            }));
             Shape::Dense {
                 frame,
                 marked: ones as u32,
@@ -69,6 +79,13 @@ impl Compactor {
             .into()
         }
     }
+}
+
+/// A guess from the first bytes, most of which would otherwise be all clear or all set.
+fn looks_dense(bytes: &[u8]) -> bool {
+    const SAMPLE: usize = 32;
+    let is_mixed = |&&byte: &&u8| byte != 0 && byte != u8::MAX;
+    bytes.iter().take(SAMPLE).filter(is_mixed).count() > SAMPLE / 4
 }
 
 fn whole_bytes(shape: Shape<'_>) -> Option<&[u8; PAGE_BYTES]> {

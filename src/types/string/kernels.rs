@@ -58,6 +58,20 @@ pub fn count(bytes: &[u8]) -> u64 {
     u64::from(edges) + dispatch!(*SIMD, simd => count_lines(simd, lines))
 }
 
+/// Counting costs nothing while the copy waits for memory.
+pub fn copy_and_count(bytes: &[u8; FRAME_BYTES], out: &mut FrameBytes) -> usize {
+    dispatch!(*SIMD, simd => {
+        let mut ones = u64x8::splat(simd, 0);
+        for (line, out) in bytes.as_chunks::<64>().0.iter().zip(out.0.as_chunks_mut::<64>().0) {
+            prefetch(out.as_ptr().wrapping_add(READ_AHEAD_WORDS * 8));
+            let line = u8x64::from_slice(simd, line);
+            line.store_slice(out);
+            ones += line.bitcast::<u64x8<_>>().count_ones();
+        }
+        ones.reduce_sum() as usize
+    })
+}
+
 /// The bits of a word that differ from the bit before them.
 #[inline(always)]
 fn edges_in(before: [u8; 8], word: [u8; 8]) -> u64 {

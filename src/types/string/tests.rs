@@ -316,3 +316,16 @@ fn roaring_payloads_keep_every_shape() {
         assert!(Str::from_roaring(&payload[..payload.len() - 1]).is_err());
     }
 }
+
+#[test]
+fn copying_and_counting_agrees_with_its_scalar_twin() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let bytes = std::array::from_fn(|_| rng.u8(..));
+    let mut copy = crate::memory::FrameBytes::ONES;
+    let ones = kernels::copy_and_count(&bytes, &mut copy);
+    assert_eq!(
+        ones as u32,
+        bytes.iter().map(|byte| byte.count_ones()).sum()
+    );
+    assert_eq!(copy.0, bytes);
+}

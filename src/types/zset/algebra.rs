@@ -69,19 +69,18 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
 /// first for as long as it has little to move.
 fn sort<'a, K: Kept<'a>>(entries: &mut [Scored<K>]) {
     let mut allowance = SPARE_SWAPS;
-    'insertion: for end in 1..entries.len() {
+    for end in 1..entries.len() {
         allowance = (allowance + 2).min(SPARE_SWAPS);
         for at in (0..end).rev() {
             if entries[at].order(&entries[at + 1]).is_le() {
                 break;
             } else if allowance == 0 {
-                break 'insertion;
+                return entries.sort_by(Scored::order);
             }
             entries.swap(at, at + 1);
             allowance -= 1;
         }
     }
-    entries.sort_by(Scored::order);
 }
 
 fn sorted(mut entries: Gathered) -> Gathered {
@@ -111,6 +110,16 @@ fn add_to<'a, K: Kept<'a>>(
     );
 }
 
+fn totals_of<'a, K: Kept<'a>>(
+    input: Weighted<'a>,
+    capacity: usize,
+    aggregate: Aggregate,
+) -> Totals<K> {
+    Totals::of_set(input.set, capacity, |score| {
+        or_zero(aggregate.term(score, input.weight))
+    })
+}
+
 fn have_only_ids(inputs: &[Weighted]) -> bool {
     inputs.iter().all(|input| input.set.has_only_ids())
 }
@@ -124,8 +133,11 @@ pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> 
 }
 
 fn unite<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Scored<K>> {
-    let mut totals = Totals::<K>::with_capacity(expected_members(inputs));
-    for input in by_size(inputs) {
+    let [first, ref others @ ..] = by_size(inputs)[..] else {
+        return Vec::new();
+    };
+    let mut totals = totals_of::<K>(first, expected_members(inputs), aggregate);
+    for input in others {
         in_batches(input.set, |batch| {
             add_to(&mut totals, batch, input.weight, aggregate)
         });
@@ -180,10 +192,7 @@ fn join<'a, K: Kept<'a>>(
     [first, second]: [Weighted<'a>; 2],
     aggregate: Aggregate,
 ) -> Vec<Scored<K>> {
-    let mut totals = Totals::<K>::with_capacity(first.set.len());
-    in_batches(first.set, |batch| {
-        add_to(&mut totals, batch, first.weight, aggregate)
-    });
+    let totals = totals_of::<K>(first, 0, aggregate);
     let mut common = Vec::with_capacity(first.set.len());
     in_batches(second.set, |batch| {
         totals.find_all(batch, |total, Scored { score, kept }| {

@@ -144,7 +144,7 @@ impl Skiplist {
     pub fn defragment(&mut self, places: Range<usize>) -> bool {
         self.nodes
             .0
-            .for_each_unshared(places, |node| node.block.defragment())
+            .defragment(places, |node| node.block.defragment())
     }
 
     #[inline(always)]

@@ -110,6 +110,31 @@ impl<'a, K: Kept<'a>> Totals<K> {
         totals
     }
 
+    /// A table for `capacity` members that has those of one set, each with the `term` of its score.
+    /// They are distinct, so none has to be searched for.
+    pub fn of_set(set: SortedSetRef<'a>, capacity: usize, term: impl Fn(f64) -> f64) -> Self {
+        let mut totals = Self::with_capacity(capacity.max(set.len()));
+        let mut used = vec![0u8; totals.lines.len()];
+        in_batches(set, |batch: &[Scored<K>]| {
+            let first = totals.entries.len();
+            let hashes = totals.fetch(batch);
+            totals.entries.extend(batch.iter().map(|scored| Scored {
+                score: term(scored.score),
+                kept: scored.kept,
+            }));
+            for (index, &hash) in (first..).zip(&hashes[..batch.len()]) {
+                let mut line = totals.home(hash);
+                while usize::from(used[line]) == LANES {
+                    line = (line + 1) % used.len();
+                }
+                let lane = usize::from(used[line]);
+                used[line] += 1;
+                totals.fill((line, lane), hash, index);
+            }
+        });
+        totals
+    }
+
     fn make_lines(&mut self, len: usize) {
         self.lines = vec![Line::default(); (len + BATCH).div_ceil(LOAD)];
         self.tag_mask = !((self.lines.len() * LANES).next_power_of_two() - 1) as u32;
