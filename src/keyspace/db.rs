@@ -85,15 +85,15 @@ impl Default for Sums {
 }
 
 #[inline(always)]
-fn size_class(len: usize) -> u8 {
-    (usize::BITS - len.leading_zeros()).min(SIZE_CLASSES as u32 - 1) as u8
+fn size_class(len: usize) -> usize {
+    ((usize::BITS - len.leading_zeros()) as usize).min(SIZE_CLASSES - 1)
 }
 
 /// One value's share of the [`Sums`].
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 struct Share {
     kind: Type,
-    size_class: u8,
+    len: usize,
     statistic: usize,
     next_deadline: Option<i64>,
 }
@@ -103,7 +103,7 @@ impl Share {
     fn of(value: ValueRef) -> Self {
         Self {
             kind: value.kind(),
-            size_class: size_class(value.len()),
+            len: value.len(),
             statistic: value.statistic(),
             next_deadline: value.next_deadline(),
         }
@@ -113,10 +113,20 @@ impl Share {
     fn of_typed<T: Typed>(value: &T) -> Self {
         Self {
             kind: T::TYPE,
-            size_class: size_class(T::len(value.as_view())),
+            len: T::len(value.as_view()),
             statistic: T::statistic(value.as_view()),
             next_deadline: T::next_deadline(value.as_view()),
         }
+    }
+
+    /// Whether the other adds to the sums as this does.
+    #[inline(always)]
+    fn equals(self, other: Self) -> bool {
+        let has_same_top_bit = self.len ^ other.len <= self.len & other.len;
+        has_same_top_bit
+            && self.kind == other.kind
+            && self.statistic == other.statistic
+            && self.next_deadline == other.next_deadline
     }
 }
 
@@ -172,7 +182,7 @@ impl Db {
     #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
         self.sums.statistics[share.kind as usize] += share.statistic;
-        self.sums.sizes[share.kind as usize][usize::from(share.size_class)] += 1;
+        self.sums.sizes[share.kind as usize][size_class(share.len)] += 1;
         if let Some(deadline) = share.next_deadline {
             self.sums.with_expiring_parts += 1;
             self.dict.schedule(key, deadline);
@@ -182,7 +192,7 @@ impl Db {
     #[inline(always)]
     fn remove_share(&mut self, share: Share) {
         self.sums.statistics[share.kind as usize] -= share.statistic;
-        self.sums.sizes[share.kind as usize][usize::from(share.size_class)] -= 1;
+        self.sums.sizes[share.kind as usize][size_class(share.len)] -= 1;
         self.sums.with_expiring_parts -= usize::from(share.next_deadline.is_some());
     }
 
@@ -219,7 +229,7 @@ impl Db {
             Payload::Inline(_, bytes) => Some(bytes.len()),
             Payload::Outside(_) => None,
         };
-        if before != after {
+        if !before.equals(after) {
             self.remove_share(before);
             self.add_share(key, after);
         }
@@ -280,7 +290,7 @@ impl Db {
                 _ => return Ok(result),
             }
         }
-        if before != after {
+        if !before.equals(after) {
             self.remove_share(before);
             self.add_share(key, after);
         }

@@ -6,6 +6,8 @@
 //! A caller may keep the lock for a next command on the same key at the same time. That one then
 //! neither locks nor searches.
 
+use std::hint::cold_path;
+
 use super::scope::shard_of;
 use super::{Key, LockedKeys, Obstacle, UsagePolicy};
 use crate::memory::Access;
@@ -72,7 +74,10 @@ impl LockedKeys<'_> {
             Access::Exclusive => self.locks.held.writable(),
         };
         if held != 1 << shard {
-            self.locks.release();
+            if self.locks.held.readable() != 0 {
+                cold_path();
+                self.locks.release();
+            }
             self.locks.take_one(shard, access, is_patient)?;
             self.note_wait();
         }

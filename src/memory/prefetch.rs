@@ -33,6 +33,19 @@ pub fn prefetch_all(bytes: &[u8]) {
     prefetch_lines(bytes.as_ptr(), bytes.len());
 }
 
+/// Fetches the first few hundred bytes. It has no branch, which a length would have to be guessed for.
+#[inline(always)]
+pub fn prefetch_first_lines(bytes: &[u8]) {
+    const LINES: usize = 5;
+    for line in 0..LINES {
+        prefetch(
+            bytes
+                .as_ptr()
+                .wrapping_add(bytes.len().min(line * CACHE_LINE)),
+        );
+    }
+}
+
 /// Fetches every line that `len` bytes from `start` on touch.
 #[inline(always)]
 pub(super) fn prefetch_lines(start: *const u8, len: usize) {

@@ -284,7 +284,7 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
 
 impl<T: Copy, A: Account> SharedVec<T, A> {
     /// Replaces the items in `range`.
-    #[inline]
+    #[inline(always)]
     pub fn splice(&mut self, range: Range<usize>, items: &[T]) {
         let len = self.len();
         assert!(range.start <= range.end && range.end <= len);

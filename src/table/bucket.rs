@@ -14,7 +14,7 @@ use arrayvec::ArrayVec;
 use super::hash::{Hash, Key};
 use super::record::{HAS_DEADLINE, NewPayload, Outside, Overflow, Stored, encode, write_usage};
 use crate::memory::{
-    LANES, Lanes, SharedBytes, SharedVec, each_of, matching_lanes, prefetch_all, sum_lanes,
+    LANES, Lanes, SharedBytes, SharedVec, each_of, matching_lanes, prefetch_first_lines, sum_lanes,
     sum_two_lanes,
 };
 
@@ -242,7 +242,7 @@ impl<T: Outside> Bucket<T> {
     }
 
     /// Fetches the first record with this hash's tag, and returns its value if that is outside. If
-    /// an inline value `will_grow`, the later records have to move, and are fetched too.
+    /// an inline value `will_grow`, the next records have to move, and are fetched too.
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<&T> {
         let Some(slot) = self.first_tagged(hash) else {
@@ -250,11 +250,12 @@ impl<T: Outside> Bucket<T> {
             return None;
         };
         let stored = self.at(slot);
-        if will_grow && stored.overflow.is_none() {
-            prefetch_all(&self.bytes[slot.start()..]);
+        let moved = if will_grow && stored.overflow.is_none() {
+            &self.bytes[slot.start()..]
         } else {
-            prefetch_all(stored.record);
-        }
+            stored.record
+        };
+        prefetch_first_lines(moved);
         stored.overflow.map(Overflow::value)
     }
 
@@ -367,7 +368,7 @@ impl<T: Outside> Bucket<T> {
     #[inline(always)]
     pub fn set_inline(&mut self, mut slot: Slot, old_len: usize, value: &[u8]) {
         // A value that keeps growing goes to the end each time that it doubles.
-        if value.len().leading_zeros() < old_len.leading_zeros() {
+        if value.len() & !old_len > old_len {
             slot = self.move_to_end(slot);
         }
         self.splice(slot, slot.len() - old_len..slot.len(), value);

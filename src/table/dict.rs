@@ -115,8 +115,8 @@ impl<T: Outside> Dict<T> {
 
     #[inline(always)]
     fn bucket_of(&self, hash: Hash) -> Option<usize> {
-        let buckets = self.buckets.len();
-        (buckets > 0).then(|| linear::bucket_of(hash.0 as u32, buckets))
+        let width = self.buckets.width();
+        (width.buckets() > 0).then(|| width.bucket_of(hash.0 as u32))
     }
 
     #[inline(always)]
@@ -191,7 +191,7 @@ impl<T: Outside> Dict<T> {
         if self.len >= LOAD * self.buckets.len() {
             self.split();
         }
-        let index = linear::bucket_of(key.hash.0 as u32, self.buckets.len());
+        let index = self.buckets.width().bucket_of(key.hash.0 as u32);
         let bucket = &mut self.buckets[index];
         bucket.push(key, value, deadline, usage);
         let len = bucket.len();
@@ -352,7 +352,7 @@ impl<T: Outside> Dict<T> {
         }
         let mut seen = 0;
         while seen < count {
-            let (index, next) = linear::scan_step(cursor, self.buckets.len());
+            let (index, next) = self.buckets.width().scan_step(cursor);
             // After a merge, a cursor may point into the middle of a bucket.
             let is_whole = cursor == (index as u32).reverse_bits();
             for stored in self.buckets[index].records() {

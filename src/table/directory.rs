@@ -1,5 +1,6 @@
 //! A long array in two levels, so that a writer who shares it copies one short page.
 
+use super::linear::Width;
 use crate::memory::SharedVec;
 
 /// Items in a page. Copying one takes some microseconds.
@@ -8,14 +9,14 @@ pub const PAGE: usize = 128;
 #[derive(Clone)]
 pub struct Directory<T> {
     pages: SharedVec<SharedVec<T>>,
-    len: usize,
+    width: Width,
 }
 
 impl<T> Default for Directory<T> {
     fn default() -> Self {
         Self {
             pages: SharedVec::new(),
-            len: 0,
+            width: Width::default(),
         }
     }
 }
@@ -23,7 +24,13 @@ impl<T> Default for Directory<T> {
 impl<T: Clone> Directory<T> {
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len
+        self.width.buckets()
+    }
+
+    /// Its length, for a table whose items are buckets.
+    #[inline(always)]
+    pub(super) fn width(&self) -> Width {
+        self.width
     }
 
     /// An item, unless a clone shares it.
@@ -39,7 +46,7 @@ impl<T: Clone> Directory<T> {
         range: std::ops::Range<usize>,
         mut visit: impl FnMut(&mut T),
     ) -> bool {
-        for index in range.start..range.end.min(self.len) {
+        for index in range.start..range.end.min(self.len()) {
             if index.is_multiple_of(PAGE)
                 && let Some(pages) = self.pages.get_mut()
             {
@@ -49,7 +56,7 @@ impl<T: Clone> Directory<T> {
                 visit(item);
             }
         }
-        range.end < self.len
+        range.end < self.len()
     }
 
     /// Without what the items own.
@@ -60,9 +67,9 @@ impl<T: Clone> Directory<T> {
     /// The sum of `bytes` over all items, estimated from evenly spaced ones if there are many.
     pub fn estimate(&self, bytes: impl Fn(&T) -> usize) -> usize {
         const SAMPLES: usize = 512;
-        let samples = (0..self.len).step_by((self.len / SAMPLES) | 1);
+        let samples = (0..self.len()).step_by((self.len() / SAMPLES) | 1);
         let count = samples.len().max(1);
-        samples.map(|index| bytes(&self[index])).sum::<usize>() * self.len / count
+        samples.map(|index| bytes(&self[index])).sum::<usize>() * self.len() / count
     }
 
     /// Fetches an item without waiting for its page.
@@ -74,17 +81,19 @@ impl<T: Clone> Directory<T> {
     }
 
     pub fn push(&mut self, item: T) {
-        if self.len.is_multiple_of(PAGE) {
+        let index = self.len();
+        if index.is_multiple_of(PAGE) {
             self.pages.push(SharedVec::new());
         }
-        self.pages.make_mut()[self.len / PAGE].push(item);
-        self.len += 1;
+        self.pages.make_mut()[index / PAGE].push(item);
+        self.width = Width::new(index + 1);
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        self.len = self.len.checked_sub(1)?;
-        let item = self.pages.make_mut()[self.len / PAGE].pop();
-        if self.len.is_multiple_of(PAGE) {
+        let index = self.len().checked_sub(1)?;
+        self.width = Width::new(index);
+        let item = self.pages.make_mut()[index / PAGE].pop();
+        if index.is_multiple_of(PAGE) {
             self.pages.pop();
             self.pages.trim();
         }
@@ -123,7 +132,7 @@ impl<T: Clone> FromIterator<T> for Directory<T> {
         let mut directory = Self::default();
         while items.peek().is_some() {
             let page: SharedVec<T> = items.by_ref().take(PAGE).collect();
-            directory.len += page.len();
+            directory.width = Width::new(directory.len() + page.len());
             directory.pages.push(page);
         }
         directory

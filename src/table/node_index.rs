@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::directory::Directory;
 use super::hash::Hash;
-use super::linear;
+use super::linear::{self, Width};
 use crate::memory::{SharedVec, each_of, find_word};
 
 /// Slots in a bucket, on average: about three cache lines.
@@ -54,9 +54,9 @@ struct Home {
 
 impl Home {
     #[inline(always)]
-    fn of(hash: Hash, buckets: usize) -> Self {
-        let bucket = linear::bucket_of(hash.0 as u32, buckets);
-        let node_mask = node_mask(bucket, buckets);
+    fn of(hash: Hash, width: Width) -> Self {
+        let bucket = width.bucket_of(hash.0 as u32);
+        let node_mask = node_mask(bucket, width);
         Self {
             bucket,
             rest: (hash.0 as u32) << SPARE_BITS & !node_mask,
@@ -66,8 +66,8 @@ impl Home {
 }
 
 #[inline(always)]
-fn node_mask(bucket: usize, buckets: usize) -> u32 {
-    (1 << (linear::depth_of(bucket, buckets) + SPARE_BITS)) - 1
+fn node_mask(bucket: usize, width: Width) -> u32 {
+    !(!width.mask_of(bucket) << SPARE_BITS)
 }
 
 /// At least half of all buckets have the full depth, so this many leave every node its bits.
@@ -85,15 +85,16 @@ impl NodeIndex {
     /// An index of these members, whose nodes' numbers are below `nodes`.
     pub fn build(members: &[Listed], nodes: usize) -> Self {
         let count = members.len().div_ceil(LOAD).max(buckets_for_nodes(nodes));
+        let width = Width::new(count);
         let mut ends = vec![0u32; count];
         for member in members {
-            ends[linear::bucket_of(member.hash, count)] += 1;
+            ends[width.bucket_of(member.hash)] += 1;
         }
         ends.iter_mut()
             .fold(0, |start, end| start + std::mem::replace(end, start));
         let mut slots = vec![0; members.len()];
         for &Listed { hash, node } in members {
-            let home = Home::of(Hash(hash.into()), count);
+            let home = Home::of(Hash(hash.into()), width);
             slots[ends[home.bucket] as usize] = home.rest | node;
             ends[home.bucket] += 1;
         }
@@ -119,7 +120,7 @@ impl NodeIndex {
 
     #[inline(always)]
     fn home(&self, hash: Hash) -> Home {
-        Home::of(hash, self.buckets.len())
+        Home::of(hash, self.buckets.width())
     }
 
     /// What `accept` makes of the first node that it takes, of those that may hold the member with this hash.
@@ -138,13 +139,12 @@ impl NodeIndex {
 
     #[inline(always)]
     pub fn prefetch_directory(&self, hash: Hash) {
-        self.buckets
-            .prefetch(linear::bucket_of(hash.0 as u32, self.buckets.len()));
+        self.buckets.prefetch(self.home(hash).bucket);
     }
 
     #[inline(always)]
     pub fn prefetch_bucket(&self, hash: Hash) {
-        self.buckets[linear::bucket_of(hash.0 as u32, self.buckets.len())].prefetch(LOAD * 5 / 4);
+        self.buckets[self.home(hash).bucket].prefetch(LOAD * 5 / 4);
     }
 
     /// Call before using a node whose number is `nodes - 1`.
@@ -203,7 +203,7 @@ impl NodeIndex {
         let mut len = 0;
         let filter = |(index, bucket): (usize, &Bucket)| {
             self.buckets[(index + AHEAD).min(count - 1)].prefetch(LOAD * 5 / 4);
-            let mask = node_mask(index, count);
+            let mask = node_mask(index, self.buckets.width());
             kept.clear();
             for slots in bucket.chunks(u64::BITS as usize) {
                 let is_kept = slots.iter().map(|slot| u64::from(keep(slot & mask)));
@@ -231,8 +231,8 @@ impl NodeIndex {
     ) -> Option<u32> {
         let mut seen = 0;
         while seen < count {
-            let (index, next) = linear::scan_step(cursor, self.buckets.len());
-            let mask = node_mask(index, self.buckets.len());
+            let (index, next) = self.buckets.width().scan_step(cursor);
+            let mask = node_mask(index, self.buckets.width());
             let slots = &self.buckets[index];
             for (at, &slot) in slots.iter().enumerate() {
                 let hash = (slot & !mask) >> SPARE_BITS | index as u32;

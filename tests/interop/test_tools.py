@@ -114,6 +114,15 @@ def test_tls_admits_only_certificates_from_the_authority(start, certificates):
         assert (subprocess.run(command, capture_output=True).stdout == b"PONG\n") == is_trusted
 
 
+def test_a_long_string_arrives_whole_under_tls(start, certificates):
+    port = free_port()
+    start("tallybit", "--tls-port", port, *certificates("node", SERVER_FLAGS))
+    options = ["--tls", *certificates("node", ("--cert", "--key", "--cacert"))]
+    value = b"0123456789" * 200_000
+    subprocess.run(cli(port, *options, "-x", "SET", "long"), input=value, check=True)
+    assert subprocess.run(cli(port, *options, "GET", "long"), capture_output=True).stdout == value + b"\n"
+
+
 def test_a_certificate_names_its_user_and_only_allowed_ciphers_connect(start, certificates):
     port = free_port()
     flags = ["--tls-auth-clients-user", "CN", "--tls-ciphersuites", "TLS_AES_128_GCM_SHA256", "--user", "node on +@all"]

@@ -100,3 +100,17 @@ fn a_key_that_nobody_reads_expires_and_is_announced() {
     );
     client.expect("DBSIZE => :0");
 }
+
+#[test]
+fn a_long_reply_is_the_value_as_it_was_whatever_follows_it() {
+    let (_server, mut client) = Server::started("");
+    for len in [20_000, 100_000, 3_000_000] {
+        let text = "x".repeat(len);
+        client.call_words(&[b"SET", b"long", text.as_bytes()]);
+        client.send("GET long\r\nSETRANGE long 5 y\r\nGETRANGE long 3 -1\r\nDEL long");
+        assert!(client.read() == format!("${len} {text}"));
+        assert_eq!(client.read(), format!(":{len}"));
+        assert!(client.read() == format!("${} xxy{}", len - 3, &text[6..]));
+        assert_eq!(client.read(), ":1");
+    }
+}

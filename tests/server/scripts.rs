@@ -132,6 +132,10 @@ fn a_script_gets_only_its_own_keys_and_arguments_whatever_ran_before() {
          EVAL \"return {KEYS[2], #ARGV, ARGV.x}\" 2 e f g h => *2 $1 f :2
          EVAL \"KEYS[2] = 'z' KEYS.x = 1 return KEYS\" 2 a b => *2 $1 a $1 z
          EVAL \"return {KEYS[2], KEYS.x}\" 2 i j => *1 $1 j
+         EVAL \"local own, first = ARGV, 0 first = own[1] own.x = first\" 0 l m => $-1
+         EVAL \"return {ARGV[1], ARGV[2], ARGV.x}\" 0 n o => *2 $1 n $1 o
+         EVAL \"return {ARGV[1], ARGV[2], ARGV[3]}\" 0 p q => *2 $1 p $1 q
+         EVAL \"return {ARGV[1], ARGV[2]}\" 0 r => *1 $1 r
          EVAL \"return KEYS\" 1 k => *1 $1 k
          EVAL \"return redis\" 0 => *0",
     );

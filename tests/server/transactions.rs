@@ -230,3 +230,75 @@ fn a_pipeline_on_one_key_follows_it_as_it_grows_moves_and_goes() {
     assert_has(waiter.read(), "$1 a");
     waiter.expect("LLEN k => :4");
 }
+
+#[test]
+fn a_transaction_that_arrives_whole_does_what_it_does_command_by_command() {
+    const COMMANDS: [&str; 16] = [
+        "INCR a", "INCR a", "INCR b", "GET a", "SADD b 1", "DEL a b", "GETDEL b", "GET",
+        "NOSUCH a", "MULTI", "MULTI a", "EXEC a", "DISCARD", "WATCH a", "SELECT 1", "SELECT 0",
+    ];
+    let servers = [(); 2].map(|()| Server::started("").0);
+    let [mut whole, mut stepwise] = servers.each_ref().map(Server::client);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let mut lines = vec!["MULTI"];
+        lines.extend((0..rng.u8(..4)).map(|_| COMMANDS[rng.usize(..COMMANDS.len())]));
+        lines.push("EXEC");
+        lines.insert(
+            rng.usize(..=lines.len()),
+            COMMANDS[rng.usize(..COMMANDS.len())],
+        );
+        whole.send(&lines.join("\r\n"));
+        for line in &lines {
+            assert_eq!(whole.read(), stepwise.call(line), "{lines:?}");
+        }
+    }
+    for field in [
+        "cmdstat_multi",
+        "cmdstat_exec",
+        "cmdstat_incr",
+        "total_error_replies",
+    ] {
+        let [whole, stepwise] = [&mut whole, &mut stepwise].map(|client| {
+            client.call("DISCARD");
+            client.info(field)
+        });
+        assert_eq!(whole.split(',').next(), stepwise.split(',').next());
+    }
+}
+
+#[test]
+fn whole_transactions_are_atomic_wake_waiters_and_wait_out_a_pause() {
+    let (server, mut client) = Server::started("--threads 4");
+    let transfer = |client: &mut Client, rng: &mut fastrand::Rng| {
+        for _ in 0..2000 {
+            let [from, to] = [(); 2].map(|()| rng.u8(..3));
+            client.send(&format!("MULTI\r\nDECR n{from}\r\nINCR n{to}\r\nEXEC"));
+            assert_has(
+                [(); 4].map(|()| client.read()).join(" "),
+                "+OK +QUEUED +QUEUED *2 :",
+            );
+        }
+    };
+    while_racing(&server, transfer, |client| {
+        let balances = client.words("MGET n0 n1 n2");
+        assert_eq!(
+            balances
+                .iter()
+                .map(|word| word.parse().unwrap_or(0))
+                .sum::<i64>(),
+            0
+        );
+    });
+
+    let mut waiter = server.blocked("BLPOP jobs 0");
+    client.send("MULTI\r\nRPUSH jobs a b\r\nLPOP jobs\r\nEXEC");
+    assert_eq!([(); 4].map(|()| client.read())[3], "*2 :2 $1 a");
+    assert_eq!(waiter.read(), "*2 $4 jobs $1 b");
+
+    waiter.expect("CLIENT PAUSE 100000 WRITE");
+    client.send("MULTI\r\nINCR paused\r\nEXEC");
+    assert_eq!(client.read(), "+OK");
+    waiter.expect("EXISTS paused => :0\nCLIENT UNPAUSE");
+    assert_eq!([(); 2].map(|()| client.read()), ["+QUEUED", "*1 :1"]);
+}

@@ -155,7 +155,12 @@ pub fn add_integer(bytes: &mut SharedBytes, integer: i64) -> bool {
         *bytes = wider;
     }
     let start = 1 + index * width;
-    bytes.splice(start..start, &integer.to_le_bytes()[..width]);
+    // A copy of a known length needs no call.
+    match width {
+        2 => bytes.splice(start..start, &(integer as i16).to_le_bytes()),
+        4 => bytes.splice(start..start, &(integer as i32).to_le_bytes()),
+        _ => bytes.splice(start..start, &integer.to_le_bytes()),
+    }
     true
 }
 
