@@ -39,7 +39,6 @@ pub(super) enum Ending {
     Left,
     #[error("it was killed")]
     Killed,
-
     #[error("it is past client-query-buffer-limit")]
     InputLimit,
     #[error("it is past client-output-buffer-limit")]
@@ -63,6 +62,8 @@ pub struct Connection {
     pub(super) wire: Wire,
     /// The latest of its writes that the log and the replicas have been given.
     pub(super) secured: Mark,
+    /// How many more of its writes go to the log without waiting for others to join them.
+    pub(super) writes_alone: u8,
     pub(super) is_paused: bool,
     reported_output: usize,
 }
@@ -80,6 +81,7 @@ impl Connection {
             wire: Wire::new(node, client.clone(), stream),
             client,
             secured: Mark::default(),
+            writes_alone: 0,
             is_paused: false,
             reported_output: 0,
         })

@@ -7,6 +7,9 @@ use crate::config::Fsync;
 use crate::persist::LogFailure;
 use crate::resp::Reply;
 
+/// A client that has waited for other writers in vain does not wait for its next few writes.
+const WRITES_ALONE: u8 = 8;
+
 impl Connection {
     /// Waits until the client's writes are as safe as `appendfsync` promises. No lock is held.
     pub(super) async fn secure_writes(&mut self) -> Result<(), LogFailure> {
@@ -28,8 +31,16 @@ impl Connection {
         if is_safe() {
             return Ok(());
         }
-        // Other clients that are ready add their writes first, and all share one system call.
-        yield_now().await;
+        if self.writes_alone > 0 {
+            self.writes_alone -= 1;
+        } else {
+            // Other clients that are ready add their writes first, and all share one system call.
+            let logged = self.node.keyspace.journal.logged();
+            yield_now().await;
+            if self.node.keyspace.journal.logged() == logged && !is_safe() {
+                self.writes_alone = WRITES_ALONE;
+            }
+        }
         while !is_safe() {
             let progress = log.progress.notified();
             log.health()?;

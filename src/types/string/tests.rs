@@ -325,7 +325,7 @@ fn copying_and_counting_agrees_with_its_scalar_twin() {
     let ones = kernels::copy_and_count(&bytes, &mut copy);
     assert_eq!(
         ones as u32,
-        bytes.iter().map(|byte| byte.count_ones()).sum()
+        bytes.iter().map(|byte| byte.count_ones()).sum::<u32>()
     );
     assert_eq!(copy.0, bytes);
 }
