@@ -7,7 +7,8 @@ use crate::config::Fsync;
 use crate::persist::LogFailure;
 use crate::resp::Reply;
 
-/// A client that has waited for other writers in vain does not wait for its next few writes.
+/// A client that has waited for other writers in vain does not wait for its next few writes. A sync
+/// costs so much that it is always worth the wait.
 const WRITES_ALONE: u8 = 8;
 
 impl Connection {
@@ -37,7 +38,7 @@ impl Connection {
             // Other clients that are ready add their writes first, and all share one system call.
             let logged = self.node.keyspace.journal.logged();
             yield_now().await;
-            if self.node.keyspace.journal.logged() == logged && !is_safe() {
+            if self.node.keyspace.journal.logged() == logged && !needs_sync {
                 self.writes_alone = WRITES_ALONE;
             }
         }
