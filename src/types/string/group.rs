@@ -185,12 +185,14 @@ impl Group {
         }
     }
 
-    /// Fetches a short pool, without waiting for its length. The processor follows longer ones by itself.
+    /// Fetches the list of pages, or a short pool. The processor follows a longer one by itself.
     #[inline]
     pub fn prefetch_lists(&self) {
         const MOST_WORDS: usize = 512;
-        if let Store::Pooled(pool) = &self.store {
-            pool.prefetch((GROUP_PAGES + self.ones()).min(MOST_WORDS));
+        match &self.store {
+            Store::Pooled(pool) => pool.prefetch((GROUP_PAGES + self.ones()).min(MOST_WORDS)),
+            Store::Separate(pages) => pages.prefetch(self.count()),
+            Store::LongPooled(_) => {}
         }
     }
 

@@ -284,11 +284,40 @@ fn fold_with<S: Simd>(
     result: &mut FrameBytes,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) {
+    if sources.iter().any(|&(_, inverted)| inverted) {
+        fold_lines(
+            simd,
+            sources,
+            result,
+            apply,
+            #[inline(always)]
+            |source, at| stream_source(simd, source, at),
+        );
+    } else {
+        fold_lines(
+            simd,
+            sources,
+            result,
+            apply,
+            #[inline(always)]
+            |(frame, _), at| stream(simd, frame, at),
+        );
+    }
+}
+
+#[inline(always)]
+fn fold_lines<S: Simd>(
+    simd: S,
+    sources: &[Source],
+    result: &mut FrameBytes,
+    apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
+    read: impl Fn(Source, usize) -> u64x8<S>,
+) {
     let (first, rest) = sources.split_at(sources.len().min(SOURCES_PER_PASS));
     for at in (0..FRAME_WORDS).step_by(LANES) {
-        let mut line = stream_source(simd, first[0], at);
-        for source in &first[1..] {
-            line = apply(line, stream_source(simd, *source, at));
+        let mut line = read(first[0], at);
+        for &source in &first[1..] {
+            line = apply(line, read(source, at));
         }
         prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
         store(line, result, at);
@@ -296,8 +325,8 @@ fn fold_with<S: Simd>(
     for pass in rest.chunks(SOURCES_PER_PASS) {
         for at in (0..FRAME_WORDS).step_by(LANES) {
             let mut line = load(simd, result, at);
-            for source in pass {
-                line = apply(line, stream_source(simd, *source, at));
+            for &source in pass {
+                line = apply(line, read(source, at));
             }
             store(line, result, at);
         }

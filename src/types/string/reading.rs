@@ -32,7 +32,7 @@ impl<'a> StrRef<'a> {
         }
     }
 
-    /// Fetches the short lists of a group.
+    /// Fetches what finding the pages of a group will read.
     #[inline]
     pub(super) fn prefetch_group(self, group: usize) {
         if let Self::Large(paged) = self {
