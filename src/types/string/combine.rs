@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::bits;
 use super::compact::{MOST_OFFSETS, list_edges};
 use super::kernels::{self, Fold, Marks, Source};
-use super::lists::{self, Runs, Sieve};
+use super::lists::{self, Runs};
 use super::owned_page::ListKind;
 use super::page::{PageRef, Shape, marked_runs};
 use super::tally::{Quorum, Tally};
@@ -38,7 +38,6 @@ pub struct Combiner {
     converted: OffsetBuffer,
     frame: Option<Frame>,
     marks: Option<Marks>,
-    sieve: Option<Box<Sieve>>,
     runs: Runs,
     tally: Tally,
     expanded: Vec<FrameBytes>,
@@ -157,10 +156,12 @@ impl Combiner {
         if total_words(pages, |kind| !kind.is_edges && !kind.inverted)
             .is_some_and(|words| words <= WORTH_SORTING)
         {
-            return self.sort_and_keep(pages, |votes| match quorum {
+            self.sort_words(pages);
+            self.list.keep_by_count(|votes| match quorum {
                 Quorum::Exactly(_) => votes == wanted,
                 Quorum::AtLeast(_) => votes >= wanted,
             });
+            return Shape::Offsets(&self.list).into();
         }
         self.tally(pages);
         let frame = self.frame.insert(Frame::recycled());
@@ -223,25 +224,24 @@ impl Combiner {
     /// The words of two or more lists: those in any, or those in an odd number.
     fn merge(&mut self, pages: &[PageRef], keep_common: bool) -> PageRef<'_> {
         match (pages.len(), ListKind::of(pages[0]), ListKind::of(pages[1])) {
-            (2, Some((_, a)), Some((_, b))) => {
-                self.list.merge(a, b, keep_common);
-                Shape::Offsets(&self.list).into()
-            }
+            (2, Some((_, a)), Some((_, b))) => self.list.merge(a, b, keep_common),
             _ if keep_common => {
-                let lists = pages.iter().filter_map(|&page| Some(ListKind::of(page)?.1));
-                self.sieve
-                    .get_or_insert_default()
-                    .unite(lists, WORTH_MERGING, &mut self.list);
-                Shape::Offsets(&self.list).into()
+                self.sort_words(pages);
+                self.list.drop_repeats();
             }
-            _ => self.sort_and_keep(pages, |votes| votes % 2 == 1),
+            _ => {
+                self.sort_words(pages);
+                self.list.keep_by_count(|votes| votes % 2 == 1);
+            }
         }
+        Shape::Offsets(&self.list).into()
     }
 
-    fn sort_and_keep(&mut self, pages: &[PageRef], keep: impl Fn(usize) -> bool) -> PageRef<'_> {
+    /// Takes the words of lists that are worth sorting, with their repeats.
+    fn sort_words(&mut self, pages: &[PageRef]) {
         let lists = pages.iter().filter_map(|&page| Some(ListKind::of(page)?.1));
-        lists::sort_and_keep(lists, keep, &mut self.previous, &mut self.list);
-        Shape::Offsets(&self.list).into()
+        self.list.gather(lists, WORTH_SORTING);
+        self.list.sort();
     }
 
     fn intersect_edges(&mut self, pages: &[PageRef]) -> PageRef<'_> {

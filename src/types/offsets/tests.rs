@@ -1,0 +1,74 @@
+//! Each kernel beside its scalar twin, at every width of vector that this processor has.
+
+use std::collections::BTreeSet;
+
+use fearless_simd::Level;
+
+use super::*;
+
+fn levels() -> Vec<Level> {
+    let mut levels = vec![*SIMD, Level::baseline()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(SIMD.as_avx2().map(Level::Avx2));
+    levels
+}
+
+/// Words of any count, from a narrow or a wide span at either end of their range.
+fn draw<const LISTS: usize>(rng: &mut fastrand::Rng) -> [Vec<u16>; LISTS] {
+    let span = [20, 300, u16::MAX][rng.usize(..3)];
+    let first = if rng.bool() { 0 } else { u16::MAX - span };
+    std::array::from_fn(|_| {
+        let len = rng.usize(..1200) >> rng.u8(..9);
+        (0..len).map(|_| first + rng.u16(..=span)).collect()
+    })
+}
+
+#[test]
+fn sifting_and_merging_agree_with_their_scalar_twins() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut buffer = OffsetBuffer::default();
+    for level in levels().into_iter().cycle().take(3000) {
+        let [a, b] = draw(&mut rng).map(BTreeSet::from_iter);
+        let [listed_a, listed_b] = [&a, &b].map(|set| Vec::from_iter(set.clone()));
+        for keep_common in [false, true] {
+            let sifted = a.iter().filter(|offset| b.contains(offset) == keep_common);
+            buffer.sift(&listed_a, &listed_b, keep_common);
+            assert!(buffer.iter().eq(sifted.clone()));
+            if !b.is_empty() {
+                buffer.fill(a.len(), |out| {
+                    dispatch!(level, simd => windows::sift(simd, &listed_a, &listed_b, keep_common, out))
+                });
+                assert!(buffer.iter().eq(sifted));
+            }
+            buffer.fill(a.len() + b.len(), |out| {
+                dispatch!(level, simd => windows::merge(simd, &listed_a, &listed_b, keep_common, out))
+            });
+            if keep_common {
+                assert!(buffer.iter().eq(a.union(&b)));
+            } else {
+                assert!(buffer.iter().eq(a.symmetric_difference(&b)));
+            }
+        }
+    }
+}
+
+#[test]
+fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut buffer = OffsetBuffer::default();
+    for level in levels().into_iter().cycle().take(3000) {
+        let lists = draw::<3>(&mut rng);
+        let mut expected = lists.concat();
+        let len = expected.len();
+        buffer.gather(lists.iter().map(Vec::as_slice), len);
+        assert_eq!(*buffer, expected);
+
+        dispatch!(level, simd => sorting::sort(simd, &mut buffer.room, len));
+        expected.sort_unstable();
+        assert_eq!(*buffer, expected);
+
+        buffer.len = dispatch!(level, simd => sorting::drop_repeats(simd, &mut buffer.room, len));
+        expected.dedup();
+        assert_eq!(*buffer, expected);
+    }
+}

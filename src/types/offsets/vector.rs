@@ -1,0 +1,72 @@
+//! Moving 16-bit lanes about in a vector of the processor's own width.
+
+use fearless_simd::{prelude::*, u16x8};
+
+/// The lanes of the widest vector.
+pub const MOST_LANES: usize = 32;
+
+/// For each set of eight lanes, the swizzle that brings them to the front.
+static COMPRESSIONS: [[u16; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let lanes = cell / 8;
+        let lane = cell % 8;
+        let earlier = (lanes & ((1usize << lane) - 1)).count_ones();
+        table[lanes][earlier as usize] = lane_selector(lane);
+        cell += 1;
+    }
+    table
+};
+
+/// A bit for each lane from `start` up to `end`.
+#[inline(always)]
+pub fn lanes_between(start: usize, end: usize) -> u64 {
+    u64::MAX << start & !u64::MAX.unbounded_shl(end as u32)
+}
+
+/// What makes a swizzle of bytes take this lane.
+#[inline(always)]
+pub const fn lane_selector(lane: usize) -> u16 {
+    u16::from_ne_bytes([2 * lane as u8, 2 * lane as u8 + 1])
+}
+
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, words: &[u16], at: usize) -> S::u16s {
+    S::u16s::from_slice(simd, &words[at..][..S::u16s::LEN])
+}
+
+#[inline(always)]
+pub fn store<S: Simd>(vector: S::u16s, words: &mut [u16], at: usize) {
+    vector.store_slice(&mut words[at..][..S::u16s::LEN]);
+}
+
+/// Swaps each lane with the one whose number differs by the bits of `flip`.
+#[inline(always)]
+pub fn swap_lanes<S: Simd>(simd: S, vector: S::u16s, flip: usize) -> S::u16s {
+    let selectors = S::u16s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| lane_selector(lane ^ flip),
+    );
+    vector.swizzle_dyn(selectors.to_bytes())
+}
+
+/// Stores the lanes that have a bit in `keep`, and counts them.
+#[inline(always)]
+pub fn store_kept<S: Simd>(simd: S, vector: S::u16s, keep: u64, out: &mut [u16]) -> usize {
+    if S::u16s::LEN == MOST_LANES {
+        let kept = vector.compress(S::mask16s::from_bitmask(simd, keep));
+        kept.store_slice(&mut out[..MOST_LANES]);
+        return (keep as u32).count_ones() as usize;
+    }
+    // Only the widest vectors have an instruction for it.
+    let mut len = 0;
+    for (eight, keep) in vector.as_slice().chunks_exact(8).zip(keep.to_le_bytes()) {
+        let selectors = u16x8::from_slice(simd, &COMPRESSIONS[usize::from(keep)]);
+        let kept = u16x8::from_slice(simd, eight).swizzle_dyn(selectors.to_bytes());
+        kept.store_slice(&mut out[len..][..8]);
+        len += keep.count_ones() as usize;
+    }
+    len
+}

@@ -1,0 +1,170 @@
+//! Going through two lists together, with a window of one vector on each.
+//!
+//! A step settles every offset up to the lower of the windows' last ones, and both windows then move
+//! past those. No step waits for the result of another, so several overlap.
+
+use fearless_simd::prelude::*;
+
+use super::sorting::sort_bitonic;
+use super::vector::{MOST_LANES, lane_selector, lanes_between, store_kept, swap_lanes};
+
+/// A list that fills at least a vector, and how far it has been settled.
+struct Cursor<'a> {
+    list: &'a [u16],
+    next: usize,
+}
+
+/// One vector of a list. At the list's end it reaches back over offsets that are settled.
+struct Window<S: Simd> {
+    offsets: S::u16s,
+    last: u16,
+    start: usize,
+    /// How many lanes earlier steps have settled.
+    settled: usize,
+}
+
+impl<'a> Cursor<'a> {
+    /// A short list is copied to the end of `padding`, whose other lanes count as settled.
+    #[inline(always)]
+    fn new(list: &'a [u16], padding: &'a mut [u16]) -> Self {
+        let Some(next) = padding.len().checked_sub(list.len()) else {
+            return Self { list, next: 0 };
+        };
+        padding[next..].copy_from_slice(list);
+        Self {
+            list: padding,
+            next,
+        }
+    }
+
+    #[inline(always)]
+    fn is_done(&self) -> bool {
+        self.next >= self.list.len()
+    }
+
+    #[inline(always)]
+    fn rest(&self) -> &'a [u16] {
+        &self.list[self.next..]
+    }
+
+    #[inline(always)]
+    fn window<S: Simd>(&self, simd: S) -> Window<S> {
+        let start = self.next.min(self.list.len() - S::u16s::LEN);
+        let offsets = &self.list[start..][..S::u16s::LEN];
+        Window {
+            offsets: S::u16s::from_slice(simd, offsets),
+            last: offsets[S::u16s::LEN - 1],
+            start,
+            settled: self.next - start,
+        }
+    }
+
+    /// Moves past a window's offsets up to `last`, and returns how many lanes that is.
+    #[inline(always)]
+    fn pass<S: Simd>(&mut self, window: &Window<S>, last: u16) -> usize {
+        let lanes = window.offsets.simd_le(last).to_bitmask().count_ones() as usize;
+        self.next = window.start + lanes;
+        lanes
+    }
+}
+
+/// A bit for each offset that is among the sorted `others`. Each lane does a binary search.
+#[inline(always)]
+fn search_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
+    let mut found = S::u16s::splat(simd, lane_selector(0));
+    for level in (0..S::u16s::LEN.ilog2()).rev() {
+        let middle = found + (lane_selector(1 << level) - lane_selector(0));
+        let is_reached = others.swizzle_dyn(middle.to_bytes()).simd_le(offsets);
+        found = is_reached.select(middle, found);
+    }
+    others
+        .swizzle_dyn(found.to_bytes())
+        .simd_eq(offsets)
+        .to_bitmask()
+}
+
+/// The same by comparing each with each, which is quicker in a narrow vector.
+#[inline(always)]
+fn compare_all<S: Simd>(simd: S, offsets: S::u16s, others: &[u16]) -> u64 {
+    // A pair of others is broadcast at once, so the offsets are compared in both of their orders.
+    let swapped = swap_lanes(simd, offsets, 1);
+    let mut hits = S::u16s::splat(simd, 0);
+    let mut swapped_hits = hits;
+    for &pair in others.as_chunks::<2>().0 {
+        let pair: S::u16s = S::u32s::splat(simd, bytemuck::cast::<_, u32>(pair)).bitcast();
+        hits |= offsets.simd_eq(pair).to_vector().bitcast::<S::u16s>();
+        swapped_hits |= swapped.simd_eq(pair).to_vector().bitcast::<S::u16s>();
+    }
+    hits |= swap_lanes(simd, swapped_hits, 1);
+    hits.simd_eq(u16::MAX).to_bitmask()
+}
+
+/// Writes the offsets that `others` has, or those that it lacks, and counts them. It is not empty.
+#[inline(always)]
+pub fn sift<S: Simd>(
+    simd: S,
+    offsets: &[u16],
+    others: &[u16],
+    keep_common: bool,
+    out: &mut [u16],
+) -> usize {
+    let mut padding = [0; MOST_LANES];
+    let mut other_padding = [others[0]; MOST_LANES];
+    let mut offsets = Cursor::new(offsets, &mut padding[..S::u16s::LEN]);
+    let mut others = Cursor::new(others, &mut other_padding[..S::u16s::LEN]);
+    let flip = if keep_common { 0 } else { u64::MAX };
+    let mut len = 0;
+    while !offsets.is_done() && !others.is_done() {
+        let own = offsets.window(simd);
+        let other = others.window(simd);
+        let end = offsets.pass(&own, other.last);
+        others.pass(&other, own.last);
+        let common = match S::u16s::LEN {
+            MOST_LANES => search_all(simd, own.offsets, other.offsets),
+            lanes => compare_all(simd, own.offsets, &others.list[other.start..][..lanes]),
+        };
+        let keep = (common ^ flip) & lanes_between(own.settled, end);
+        len += store_kept(simd, own.offsets, keep, &mut out[len..]);
+    }
+    if !keep_common {
+        out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
+        len += offsets.rest().len();
+    }
+    len
+}
+
+/// Writes the offsets of either list and counts them. Those of both are kept once, or dropped.
+#[inline(always)]
+pub fn merge<S: Simd>(simd: S, a: &[u16], b: &[u16], keep_common: bool, out: &mut [u16]) -> usize {
+    let lanes = S::u16s::LEN;
+    let [padding_a, padding_b] = &mut [[0; MOST_LANES]; 2];
+    let mut a = Cursor::new(a, &mut padding_a[..lanes]);
+    let mut b = Cursor::new(b, &mut padding_b[..lanes]);
+    let mut len = 0;
+    while !a.is_done() && !b.is_done() {
+        let from_a = a.window(simd);
+        let from_b = b.window(simd);
+        // What is settled already sorts first.
+        let start = from_a.settled + from_b.settled;
+        let end = a.pass(&from_a, from_b.last) + b.pass(&from_b, from_a.last);
+        let falling = from_b.offsets.reverse();
+        let low = sort_bitonic(simd, from_a.offsets.min(falling), lanes);
+        let high = sort_bitonic(simd, from_a.offsets.max(falling), lanes);
+        let equals_next = low.simd_eq(low.slide::<1>(high)).to_bitmask()
+            | high.simd_eq(high.slide::<1>(high)).to_bitmask() << lanes;
+        let repeated = equals_next & lanes_between(start, end - 1);
+        let dropped = if keep_common {
+            repeated
+        } else {
+            repeated | repeated << 1
+        };
+        let keep = lanes_between(start, end) & !dropped;
+        len += store_kept(simd, low, keep, &mut out[len..]);
+        len += store_kept(simd, high, keep >> lanes, &mut out[len..]);
+    }
+    for rest in [a.rest(), b.rest()] {
+        out[len..][..rest.len()].copy_from_slice(rest);
+        len += rest.len();
+    }
+    len
+}
