@@ -2,48 +2,66 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{lanes_between, load, store, store_kept, swap_lanes};
+use super::vector::{MOST_LANES, lanes_between, load, store, store_kept, swap_lanes};
 
-/// Puts in order each pair of lanes whose numbers differ by the bits of `flip`.
-#[inline(always)]
-fn order_pairs<S: Simd>(simd: S, vector: S::u16s, flip: usize) -> S::u16s {
-    let partners = swap_lanes(simd, vector, flip);
-    let is_upper = S::u16s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| u16::from(lane ^ flip < lane),
-    );
-    is_upper
-        .simd_eq(0)
-        .select(vector.min(partners), vector.max(partners))
-}
+/// For each bit of a lane's number, the lanes that have it.
+const LANES_WITH_BIT: [u64; 5] = [
+    0xaaaa_aaaa,
+    0xcccc_cccc,
+    0xf0f0_f0f0,
+    0xff00_ff00,
+    0xffff_0000,
+];
 
-/// Sorts each run of `len` lanes that rises and then falls, or is a rotation of such a one.
+/// Puts in order each pair of lanes whose numbers differ by the bits of `FLIP`, if there are such.
 #[inline(always)]
-pub fn sort_bitonic<S: Simd>(simd: S, mut vector: S::u16s, len: usize) -> S::u16s {
-    for level in (0..len.ilog2()).rev() {
-        vector = order_pairs(simd, vector, 1 << level);
-    }
-    vector
-}
-
-/// Merges sorted runs of `len` lanes in pairs, if the vector has several.
-#[inline(always)]
-fn merge_runs<S: Simd>(simd: S, vector: S::u16s, len: usize) -> S::u16s {
-    if len >= S::u16s::LEN {
+fn order_pairs<S: Simd, const FLIP: usize>(simd: S, vector: S::u16s) -> S::u16s {
+    if FLIP >= S::u16s::LEN {
         return vector;
     }
-    sort_bitonic(simd, order_pairs(simd, vector, 2 * len - 1), len)
+    let upper_lanes = const { LANES_WITH_BIT[FLIP.ilog2() as usize] };
+    let partners = swap_lanes::<S, FLIP>(simd, vector);
+    S::mask16s::from_bitmask(simd, upper_lanes).select(vector.max(partners), vector.min(partners))
 }
 
-/// The steps are written out, so that each one's shuffles are constants.
+/// Sorts each run of `LEN` lanes that rises and then falls, or is a rotation of such a one.
+#[inline(always)]
+fn sort_bitonic_runs<S: Simd, const LEN: usize>(simd: S, mut vector: S::u16s) -> S::u16s {
+    // The steps are written out, so that each one's shuffle is a constant.
+    if LEN > 16 {
+        vector = order_pairs::<S, 16>(simd, vector);
+    }
+    if LEN > 8 {
+        vector = order_pairs::<S, 8>(simd, vector);
+    }
+    if LEN > 4 {
+        vector = order_pairs::<S, 4>(simd, vector);
+    }
+    if LEN > 2 {
+        vector = order_pairs::<S, 2>(simd, vector);
+    }
+    order_pairs::<S, 1>(simd, vector)
+}
+
+/// The same for a whole vector.
+#[inline(always)]
+pub fn sort_bitonic<S: Simd>(simd: S, vector: S::u16s) -> S::u16s {
+    sort_bitonic_runs::<S, MOST_LANES>(simd, vector)
+}
+
+/// Each line merges sorted runs in pairs, by first comparing each lane with its mirror image.
 #[inline(always)]
 fn sort_vector<S: Simd>(simd: S, mut vector: S::u16s) -> S::u16s {
-    vector = merge_runs(simd, vector, 1);
-    vector = merge_runs(simd, vector, 2);
-    vector = merge_runs(simd, vector, 4);
-    vector = merge_runs(simd, vector, 8);
-    merge_runs(simd, vector, 16)
+    vector = order_pairs::<S, 1>(simd, vector);
+    vector = sort_bitonic_runs::<S, 2>(simd, order_pairs::<S, 3>(simd, vector));
+    vector = sort_bitonic_runs::<S, 4>(simd, order_pairs::<S, 7>(simd, vector));
+    if S::u16s::LEN > 8 {
+        vector = sort_bitonic_runs::<S, 8>(simd, order_pairs::<S, 15>(simd, vector));
+    }
+    if S::u16s::LEN > 16 {
+        vector = sort_bitonic_runs::<S, 16>(simd, order_pairs::<S, 31>(simd, vector));
+    }
+    vector
 }
 
 /// Gives `visit` the start of each vector in every second run of `run` words.
@@ -94,7 +112,7 @@ pub fn sort<S: Simd>(simd: S, words: &mut [u16], len: usize) {
             );
         }
         for at in (0..len).step_by(lanes) {
-            store::<S>(sort_bitonic(simd, load(simd, words, at), lanes), words, at);
+            store::<S>(sort_bitonic(simd, load(simd, words, at)), words, at);
         }
         run *= 2;
     }

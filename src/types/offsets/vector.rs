@@ -41,15 +41,19 @@ pub fn store<S: Simd>(vector: S::u16s, words: &mut [u16], at: usize) {
     vector.store_slice(&mut words[at..][..S::u16s::LEN]);
 }
 
-/// Swaps each lane with the one whose number differs by the bits of `flip`.
+/// Swaps each lane with the one whose number differs by the bits of `FLIP`.
 #[inline(always)]
-pub fn swap_lanes<S: Simd>(simd: S, vector: S::u16s, flip: usize) -> S::u16s {
-    let selectors = S::u16s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| lane_selector(lane ^ flip),
-    );
-    vector.swizzle_dyn(selectors.to_bytes())
+pub fn swap_lanes<S: Simd, const FLIP: usize>(simd: S, vector: S::u16s) -> S::u16s {
+    let selectors = &const {
+        let mut selectors = [0; MOST_LANES];
+        let mut lane = 0;
+        while lane < MOST_LANES {
+            selectors[lane] = lane_selector(lane ^ FLIP);
+            lane += 1;
+        }
+        selectors
+    };
+    vector.swizzle_dyn(load(simd, selectors, 0).to_bytes())
 }
 
 /// Stores the lanes that have a bit in `keep`, and counts them.

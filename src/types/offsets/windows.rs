@@ -87,7 +87,7 @@ fn search_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
 #[inline(always)]
 fn compare_all<S: Simd>(simd: S, offsets: S::u16s, others: &[u16]) -> u64 {
     // A pair of others is broadcast at once, so the offsets are compared in both of their orders.
-    let swapped = swap_lanes(simd, offsets, 1);
+    let swapped = swap_lanes::<S, 1>(simd, offsets);
     let mut hits = S::u16s::splat(simd, 0);
     let mut swapped_hits = hits;
     for &pair in others.as_chunks::<2>().0 {
@@ -95,7 +95,7 @@ fn compare_all<S: Simd>(simd: S, offsets: S::u16s, others: &[u16]) -> u64 {
         hits |= offsets.simd_eq(pair).to_vector().bitcast::<S::u16s>();
         swapped_hits |= swapped.simd_eq(pair).to_vector().bitcast::<S::u16s>();
     }
-    hits |= swap_lanes(simd, swapped_hits, 1);
+    hits |= swap_lanes::<S, 1>(simd, swapped_hits);
     hits.simd_eq(u16::MAX).to_bitmask()
 }
 
@@ -148,8 +148,8 @@ pub fn merge<S: Simd>(simd: S, a: &[u16], b: &[u16], keep_common: bool, out: &mu
         let start = from_a.settled + from_b.settled;
         let end = a.pass(&from_a, from_b.last) + b.pass(&from_b, from_a.last);
         let falling = from_b.offsets.reverse();
-        let low = sort_bitonic(simd, from_a.offsets.min(falling), lanes);
-        let high = sort_bitonic(simd, from_a.offsets.max(falling), lanes);
+        let low = sort_bitonic(simd, from_a.offsets.min(falling));
+        let high = sort_bitonic(simd, from_a.offsets.max(falling));
         let equals_next = low.simd_eq(low.slide::<1>(high)).to_bitmask()
             | high.simd_eq(high.slide::<1>(high)).to_bitmask() << lanes;
         let repeated = equals_next & lanes_between(start, end - 1);
