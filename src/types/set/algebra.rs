@@ -4,13 +4,11 @@ use arrayvec::ArrayVec;
 
 use super::forms::{Set, SetRef, gather};
 use super::id_algebra::{Operator, combine, union_of};
-use super::ids::Ids;
-use super::members::Members;
+use super::ids::{Ids, LOOKUPS};
+use super::members::{Members, id_of};
+use super::packed::Packed;
 use crate::config::Packing;
 use crate::types::Element;
-
-/// Lookups in flight at a time.
-const PROBES: usize = 16;
 
 fn ids_of(set: SetRef) -> Ids {
     match set {
@@ -44,7 +42,7 @@ fn sift<'a>(
     is_in: bool,
 ) -> impl Iterator<Item = Element<'a>> {
     let batches = std::iter::from_fn(move || {
-        let mut batch: ArrayVec<_, PROBES> = members.by_ref().take(PROBES).collect();
+        let mut batch: ArrayVec<_, LOOKUPS> = members.by_ref().take(LOOKUPS).collect();
         if batch.is_empty() {
             return None;
         }
@@ -66,6 +64,18 @@ fn sift<'a>(
         Some(batch)
     });
     batches.flatten()
+}
+
+/// The integers of a small set that each of the others has too.
+fn common_integers(integers: Packed, sets: &[SetRef]) -> Vec<u64> {
+    let mut ids = integers.ids();
+    for set in sets {
+        match set {
+            SetRef::Large(members) => members.ids.sift(&mut ids, true),
+            SetRef::Packed(_) => ids.retain(|&id| set.contains(id_of(id))),
+        }
+    }
+    ids
 }
 
 fn by_size<'a>(sets: &[SetRef<'a>]) -> Vec<SetRef<'a>> {
@@ -98,6 +108,10 @@ fn assemble<'a>(ids: Ids, others: impl Iterator<Item = Element<'a>>, packing: Pa
 pub fn intersection(sets: &[SetRef], packing: Packing) -> Set {
     let sets = by_size(sets);
     match sets[0] {
+        SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
+            let common = common_integers(Packed::new(bytes), &sets[1..]);
+            Set::from_distinct(&Vec::from_iter(common.into_iter().map(id_of)), packing)
+        }
         SetRef::Packed(_) => Set::from_distinct(
             &sift(sets[0].iter(), &sets[1..], true).collect::<Vec<_>>(),
             packing,
@@ -119,6 +133,11 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
             ids + sift(smallest.others(), &sets[1..], true)
                 .take(limit - ids)
                 .count()
+        }
+        SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
+            common_integers(Packed::new(bytes), &sets[1..])
+                .len()
+                .min(limit)
         }
         smallest => sift(smallest.iter(), &sets[1..], true).take(limit).count(),
     }

@@ -227,10 +227,12 @@ impl Kernel {
 pub fn combine(operator: Operator, a: &Ids, b: &Ids) -> Ids {
     let mut result = Builder::default();
     if operator != Operator::Union && a.len() * LOOKUP_COST < b.len() {
-        let kept = a
-            .values_from(0)
-            .filter(|&value| b.contains(value) == (operator == Operator::Intersection));
-        kept.for_each(|value| result.push(value));
+        let mut values = Vec::new();
+        for chunk in a.chunks() {
+            values.extend(chunk.values_from(0));
+            b.sift(&mut values, operator == Operator::Intersection);
+            values.drain(..).for_each(|value| result.push(value));
+        }
         return result.finish();
     }
     let mut kernel = Kernel::default();

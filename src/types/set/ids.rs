@@ -6,6 +6,8 @@ use crate::memory::SharedVec;
 pub const GROUP_CHUNKS: usize = 128;
 /// A page with this many values keeps a chunk to itself.
 pub const WORTH_A_CHUNK: usize = 128;
+/// Lookups in flight at a time.
+pub const LOOKUPS: usize = 16;
 
 #[derive(Clone)]
 struct Group {
@@ -123,6 +125,28 @@ impl Ids {
     pub fn contains(&self, value: u64) -> bool {
         self.chunk_for(value)
             .is_some_and(|chunk| chunk.contains(value))
+    }
+
+    /// Keeps the values that it has, or those that it lacks. Each is fetched some turns before it is
+    /// looked up.
+    pub fn sift(&self, values: &mut Vec<u64>, is_in: bool) {
+        let mut chunks = [None::<&Chunk>; LOOKUPS];
+        let mut kept = 0;
+        for turn in 0..values.len() + LOOKUPS {
+            let chunk = &mut chunks[turn % LOOKUPS];
+            if let Some(due) = turn.checked_sub(LOOKUPS) {
+                let value = values[due];
+                values[kept] = value;
+                kept += usize::from(chunk.is_some_and(|chunk| chunk.contains(value)) == is_in);
+            }
+            if let Some(&value) = values.get(turn) {
+                *chunk = self.chunk_for(value);
+                if let Some(chunk) = chunk {
+                    chunk.prefetch(value);
+                }
+            }
+        }
+        values.truncate(kept);
     }
 
     pub fn insert(&mut self, value: u64) -> bool {

@@ -33,7 +33,7 @@ fn text_of(stored: Stored<'_, ()>) -> Element<'_> {
     Element::Text(stored.key())
 }
 
-fn id_of<'a>(id: u64) -> Element<'a> {
+pub fn id_of<'a>(id: u64) -> Element<'a> {
     Element::Integer(id.cast_signed())
 }
 

@@ -64,6 +64,13 @@ impl<'a> Packed<'a> {
         }
     }
 
+    /// The members of a set of integers, as a large set would keep them.
+    pub fn ids(self) -> Vec<u64> {
+        (0..self.len)
+            .map(|index| self.integer(index).cast_unsigned())
+            .collect()
+    }
+
     #[inline]
     fn search(self, wanted: i64) -> Result<usize, usize> {
         match self.width {
