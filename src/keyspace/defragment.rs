@@ -1,7 +1,5 @@
 //! Moving keys out of the allocator's half-empty slabs, which growing buckets leave behind.
 
-use std::time::Instant;
-
 use super::scope::SHARDS;
 use super::{KeyContext, Keyspace, Scope};
 
@@ -18,16 +16,23 @@ pub struct DefragmentCursor {
 }
 
 impl Keyspace {
-    /// Goes on with a pass until `stop`, or until it would be in the way. Returns whether it has ended.
-    pub fn defragment(&self, cursor: &mut DefragmentCursor, stop: Instant) -> bool {
+    /// Goes on with a pass until it `should_stop`, or would be in the way. Returns whether it has ended.
+    pub fn defragment(
+        &self,
+        cursor: &mut DefragmentCursor,
+        should_stop: impl Fn() -> bool,
+    ) -> bool {
         let mut context = KeyContext::default();
         while cursor.shard < SHARDS {
+            if should_stop() {
+                return false;
+            }
             let mut scope = Scope::of_shard(cursor.shard);
             let Ok(mut keys) = self.lock(&mut scope, &mut context, false) else {
                 return false;
             };
             // What a snapshot shares would be copied, not moved.
-            if self.has_snapshots() || Instant::now() > stop {
+            if self.has_snapshots() {
                 return false;
             }
             let Some(part) = keys.locks.held.get_mut(cursor.shard).dbs.get_mut(cursor.db) else {

@@ -60,10 +60,15 @@ impl Tidier {
                 self.runtime.spawn(async { memory::empty_thread_cache() });
             }
         }
-        if node.keyspace.defragment(
-            self.pass.get_or_insert_default(),
-            Instant::now() + STEP_TIME,
-        ) {
+        let end = Instant::now() + STEP_TIME;
+        let should_stop = || {
+            Instant::now() > end
+                || node.stats.commands_processed().abs_diff(commands) > QUIET_COMMANDS
+        };
+        if node
+            .keyspace
+            .defragment(self.pass.get_or_insert_default(), should_stop)
+        {
             self.pass = None;
             self.lasting_waste = waste();
             memory::purge_allocator();
