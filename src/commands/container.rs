@@ -4,7 +4,7 @@ use crate::commands::prelude::*;
 
 /// The container's own handler. Its arity asks for a subcommand, which has a row of its own.
 pub fn bare(call: &mut Call) -> Outcome {
-    Err(call.arity_error())
+    Err(call.arity_error().into())
 }
 
 pub fn help(call: &mut Call) -> Outcome {

@@ -1,7 +1,7 @@
 //! Reading a command's arguments, with Redis's errors.
 
 use super::call::Call;
-use super::error::{CommandError, Failure, Outcome, ensure};
+use super::error::{CommandError, Outcome, ensure};
 use crate::keyspace::Key;
 use crate::resp::Args;
 use crate::text::{parse_double, parse_integer};
@@ -155,8 +155,9 @@ impl<'a> Call<'a, '_> {
         }
     }
 
-    pub fn arity_error(&self) -> Failure {
-        CommandError::Arity(self.command.name).into()
+    #[inline]
+    pub fn arity_error(&self) -> CommandError {
+        CommandError::Arity(self.command.name)
     }
 
     /// An argument that names a database.

@@ -32,6 +32,8 @@ pub struct Call<'a, 'k> {
     pub args: Args<'a>,
     /// That of the first argument, if it is known.
     pub hash: Option<Hash>,
+    /// What the row's prefetch has left, if it ran. Other commands may have run since.
+    pub hint: u64,
     pub keys: &'a mut LockedKeys<'k>,
     pub reply: &'a mut Reply,
     pub client: &'a mut ClientState,

@@ -38,6 +38,7 @@ pub fn invoke(
         request: resolved.request,
         args: resolved.request.after(command.name_words),
         hash: resolved.hash,
+        hint: resolved.hint,
         keys,
         reply,
         client,

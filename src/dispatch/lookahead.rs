@@ -16,24 +16,24 @@ const KEYS: usize = 16;
 const KEYS_PER_COMMAND: usize = 3;
 
 #[derive(Default)]
-struct Group<'a> {
+struct Group<'a, 'r> {
     keys: ArrayVec<Hash, KEYS>,
     /// A bit for each key whose value is likely to get longer.
     growing: u32,
     /// Each request that reads inside a value, with the number of its key.
-    targets: ArrayVec<(usize, Prefetch, &'a Args<'a>), BATCH>,
+    targets: ArrayVec<(usize, Prefetch, &'a mut Resolved<'r>), BATCH>,
 }
 
 /// A request on its way into a value.
 struct Probe<'a> {
     prefetch: Prefetch,
-    state: u64,
+    state: &'a mut u64,
     request: &'a Args<'a>,
     value: ValueRef<'a>,
     goes_on: bool,
 }
 
-impl Group<'_> {
+impl Group<'_, '_> {
     /// Returns the key's number. Neighbouring requests often share theirs.
     #[inline(always)]
     fn add_key(&mut self, keyspace: &Keyspace, db: usize, key: Hash) -> usize {
@@ -51,14 +51,14 @@ impl Group<'_> {
         keyspace.try_prefetch::<KEYS>(db, &self.keys, self.growing, |values| {
             values.iter().flatten().copied().for_each(Value::prefetch);
             let mut probes = ArrayVec::<_, BATCH>::new();
-            for &(key, prefetch, request) in &self.targets {
-                if let Some(value) = values[key]
+            for (key, prefetch, resolved) in &mut self.targets {
+                if let Some(value) = values[*key]
                     && !matches!(value, Value::Packed(..))
                 {
                     probes.push(Probe {
-                        prefetch,
-                        state: 0,
-                        request,
+                        prefetch: *prefetch,
+                        state: &mut resolved.hint,
+                        request: &resolved.request,
                         value: value.view(),
                         goes_on: true,
                     });
@@ -68,7 +68,7 @@ impl Group<'_> {
                 let mut any_goes_on = false;
                 for probe in probes.iter_mut().filter(|probe| probe.goes_on) {
                     probe.goes_on =
-                        (probe.prefetch)(step, &mut probe.state, *probe.request, probe.value);
+                        (probe.prefetch)(step, probe.state, *probe.request, probe.value);
                     any_goes_on |= probe.goes_on;
                 }
                 if !any_goes_on {
@@ -83,28 +83,24 @@ impl Group<'_> {
 }
 
 #[inline]
-pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &[Resolved]) {
+pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
     if batch.len() >= WORTHWHILE {
         prefetch_all(keyspace, db, batch);
     }
 }
 
-fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &[Resolved]) {
+fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
     let mut group = Group::default();
-    for Resolved {
-        command,
-        request,
-        hash,
-    } in batch
-    {
-        if let Some(hash) = *hash {
+    for resolved in batch {
+        let command = resolved.command;
+        if let Some(hash) = resolved.hash {
             let key = group.add_key(keyspace, db, hash);
             group.growing |= u32::from(command.is(Flags::LENGTHENS)) << key;
             if let Some(prefetch) = command.prefetch {
-                group.targets.push((key, prefetch, request));
+                group.targets.push((key, prefetch, resolved));
             }
         } else if let Some(keys) = command.keys.first() {
-            for name in keys.of(*request).take(KEYS_PER_COMMAND) {
+            for name in keys.of(resolved.request).take(KEYS_PER_COMMAND) {
                 group.add_key(keyspace, db, Hash::of_bytes(name));
             }
         }

@@ -108,7 +108,7 @@ impl Session {
             };
             known.push(Resolved::new(command, request));
         }
-        prefetch(&node.keyspace, self.context.settings.db_index, &known);
+        prefetch(&node.keyspace, self.context.settings.db_index, &mut known);
         self.client.stats = node.stats.own();
         self.client.tick = node.clock.ticks();
         self.context.settings.now = unix_millis();

@@ -79,7 +79,8 @@ impl Flags {
 }
 
 /// Takes one step, counted from 0, towards what a request will read inside its first key's value.
-/// The word is its own from step to step. Returns whether there is a further step.
+/// The word is its own from step to step, and the handler gets it as a hint. Returns whether there
+/// is a further step.
 pub type Prefetch = fn(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool;
 
 /// A row's place in the table.
@@ -196,6 +197,8 @@ pub struct Resolved<'a> {
     pub request: Args<'a>,
     /// That of the key, if the row has just one.
     pub hash: Option<Hash>,
+    /// What the row's [`Prefetch`] has left, or zero.
+    pub hint: u64,
 }
 
 impl<'a> Resolved<'a> {
@@ -209,6 +212,7 @@ impl<'a> Resolved<'a> {
             command,
             request,
             hash,
+            hint: 0,
         }
     }
 

@@ -50,6 +50,7 @@ impl Transaction {
                 command,
                 request,
                 hash,
+                hint: 0,
             }
         };
         let mut queue = SmallVec::<[_; 8]>::new();

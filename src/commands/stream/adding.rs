@@ -116,7 +116,7 @@ impl<'a> Addition<'a> {
         )?;
         let trim = options.finish(call, false)?;
         if call.args.is_empty() || call.args.len() % 2 == 1 {
-            return Err(call.arity_error());
+            return Err(call.arity_error().into());
         }
         ensure(
             id != NewId::Exact(StreamId::MIN),

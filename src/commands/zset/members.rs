@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use bitflags::{Flag, Flags as _};
 use smallvec::SmallVec;
 
-use super::prefetch::{first_member, last_member};
+use super::prefetch::{first_member, first_path, last_path};
 use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
@@ -14,19 +14,19 @@ use crate::text::DoubleText;
 use crate::types::zset::{End, Member, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_member,
+    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_path,
         "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
-    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_member,
+    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path,
         "key increment member" "Adds to a member's score.";
-    "zrem" -3 [WRITE FAST] [REMOVE] zrem, prefetch first_member,
+    "zrem" -3 [WRITE FAST] [REMOVE] zrem, prefetch first_path,
         "key member [member ...]" "Removes members.";
     "zcard" 2 [READONLY FAST] [PEEK] zcard, "key" "Counts the members.";
     "zscore" 3 [READONLY FAST] [READ] zscore, prefetch first_member,
         "key member" "Returns a member's score.";
     "zmscore" -3 [READONLY FAST] [READ] zmscore, "key member [member ...]" "Returns several members' scores.";
-    "zrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Min), prefetch first_member,
+    "zrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Min), prefetch first_path,
         "key member [WITHSCORE]" "Returns a member's rank, from the lowest score.";
-    "zrevrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Max), prefetch first_member,
+    "zrevrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Max), prefetch first_path,
         "key member [WITHSCORE]" "Returns a member's rank, from the highest score.";
     "zrandmember" -2 [READONLY] [READ] zrandmember, "key [count [WITHSCORES]]" "Returns random members.";
     "zscan" -3 [READONLY] [READ] zscan,
@@ -150,7 +150,7 @@ fn zincrby(call: &mut Call) -> Outcome {
 #[inline]
 fn increment(call: &mut Call, key: Key, flags: AddFlags) -> Outcome {
     let amount = double(call.word()?)?;
-    let member = Member::new(call.word()?);
+    let member = Member::new(call.word()?).with_hint(call.hint);
     let packing = call.keys.settings.packing;
     let mut score = None;
     call.keys.edit(
@@ -202,7 +202,7 @@ fn zcard(call: &mut Call) -> Outcome {
 
 fn zscore(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let member = Member::new(call.word()?);
+    let member = Member::new(call.word()?).with_hint(call.hint);
     call.reply.optional_double(
         call.keys
             .get::<SortedSet>(key)?
@@ -225,7 +225,7 @@ fn zmscore(call: &mut Call) -> Outcome {
 #[inline]
 fn rank(call: &mut Call, from: End) -> Outcome {
     let key = call.key()?;
-    let member = Member::new(call.word()?);
+    let member = Member::new(call.word()?).with_hint(call.hint);
     ensure(call.args.len() <= 1, call.arity_error())?;
     let with_score = call.accept("WITHSCORE");
     call.end()?;

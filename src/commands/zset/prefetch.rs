@@ -22,8 +22,22 @@ pub fn first_member(step: u8, state: &mut u64, request: Args, value: ValueRef) -
     member_at(2, step, state, request, value)
 }
 
-pub fn last_member(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
-    member_at(request.len() - 1, step, state, request, value)
+/// The same for a command that also needs the way to the member's node.
+#[inline(always)]
+fn path_at(position: usize, step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    let goes_on = member_at(position, step, state, request, value);
+    if !goes_on && let Ok(set) = SortedSet::of(value) {
+        MemberProbe(*state).prefetch_path(set);
+    }
+    goes_on
+}
+
+pub fn first_path(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    path_at(2, step, state, request, value)
+}
+
+pub fn last_path(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    path_at(request.len() - 1, step, state, request, value)
 }
 
 fn ranks(from: End, request: Args, value: ValueRef) -> bool {

@@ -126,6 +126,27 @@ impl PartialOrd for Member<'_> {
     }
 }
 
+/// A member to look for. The hint is where a `MemberProbe` has ended, and may be wrong, or zero.
+#[derive(Clone, Copy)]
+pub struct Sought<'a> {
+    pub member: Member<'a>,
+    pub hint: u64,
+}
+
+impl<'a> Member<'a> {
+    #[inline(always)]
+    pub fn with_hint(self, hint: u64) -> Sought<'a> {
+        Sought { member: self, hint }
+    }
+}
+
+impl<'a> From<Member<'a>> for Sought<'a> {
+    #[inline(always)]
+    fn from(member: Member<'a>) -> Self {
+        member.with_hint(0)
+    }
+}
+
 /// Ordered by score and then by member. The score is never NaN.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Entry<'a> {

@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 
 use super::block::Block;
 use super::block_edit;
-use super::entry::{AsEntry, Cut, Entry, Member};
+use super::entry::{AsEntry, Cut, Entry, Member, Sought};
 use super::skiplist::{Path, Skiplist};
 use crate::table::{Hash, Listed, NodeIndex};
 
@@ -103,21 +103,32 @@ impl Indexed {
         )
     }
 
+    /// Looks in the node of the hint first, which takes neither the hash nor the table.
+    #[inline(always)]
+    fn find_sought(&self, Sought { member, hint }: Sought) -> Option<Place> {
+        if let Ok(node @ 1..) = u32::try_from(hint)
+            && let Some(index) = self.list.block_if_any(node).find(member)
+        {
+            return Some(Place { node, index });
+        }
+        self.find(member.hash(), member)
+    }
+
     #[inline(always)]
     fn score_at(&self, place: Place) -> f64 {
         self.list.block(place.node).score(place.index)
     }
 
     #[inline]
-    pub fn score(&self, member: Member) -> Option<f64> {
-        self.find(member.hash(), member)
-            .map(|place| self.score_at(place))
+    pub fn score(&self, sought: Sought) -> Option<f64> {
+        self.find_sought(sought).map(|place| self.score_at(place))
     }
 
-    pub fn rank(&self, member: Member) -> Option<(usize, f64)> {
-        let place = self.find(member.hash(), member)?;
+    #[inline]
+    pub fn rank(&self, sought: Sought) -> Option<(usize, f64)> {
+        let place = self.find_sought(sought)?;
         Some((
-            self.list.seek_node(place.node).rank() + place.index,
+            self.list.rank_of(place.node) + place.index,
             self.score_at(place),
         ))
     }
@@ -128,9 +139,10 @@ impl Indexed {
     }
 
     #[inline]
-    pub fn upsert(&mut self, member: Member, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
+    pub fn upsert(&mut self, sought: Sought, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
+        let member = sought.member;
         let hash = member.hash();
-        let found = self.find(hash, member);
+        let found = self.find_sought(sought);
         let Some(score) = decide(found.map(|place| self.score_at(place))) else {
             return;
         };

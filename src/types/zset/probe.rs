@@ -56,19 +56,23 @@ impl MemberProbe {
         step + 1 < Self::STEPS
     }
 
-    /// The member's score, after all the steps.
+    /// After all the steps, also fetches what finding the member's rank, or moving it, will read.
+    #[inline(always)]
+    pub fn prefetch_path(self, set: SortedSetRef) {
+        if let View::Large(set) = set
+            && self.0 != Self::MISSING
+        {
+            set.list().prefetch_path(self.0 as u32);
+        }
+    }
+
+    /// The member's score, after all the steps in a set that has not changed since.
     #[inline]
     pub fn score(self, set: SortedSetRef, member: Member) -> Option<f64> {
-        if let View::Large(large) = set {
-            if self.0 == Self::MISSING {
-                return None;
-            }
-            let block = large.list().block(self.0 as u32);
-            if let Some(index) = block.find(member) {
-                return Some(block.score(index));
-            }
+        match set {
+            View::Large(_) if self.0 == Self::MISSING => None,
+            _ => set.score(member.with_hint(self.0)),
         }
-        set.score(member)
     }
 }
 

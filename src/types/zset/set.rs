@@ -6,7 +6,7 @@ use triomphe::Arc;
 
 use super::block::Block;
 use super::block_edit;
-use super::entry::{AsEntry, Cut, Entry, Member};
+use super::entry::{AsEntry, Cut, Entry, Member, Sought};
 use super::indexed::Indexed;
 use super::range::{End, Entries};
 use crate::config::Packing;
@@ -101,16 +101,17 @@ impl SortedSet {
 
     /// Shows `decide` the member's score, and stores the one that it returns, if any.
     #[inline]
-    pub fn upsert(
+    pub fn upsert<'m>(
         &mut self,
-        member: Member,
+        member: impl Into<Sought<'m>>,
         packing: Packing,
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) {
         let bytes = match self {
-            Self::Large(set) => return Arc::make_mut(set).upsert(member, decide),
+            Self::Large(set) => return Arc::make_mut(set).upsert(member.into(), decide),
             Self::Packed(bytes) => bytes,
         };
+        let member = member.into().member;
         let block = Block::new(bytes);
         let found = block.find(member);
         let Some(score) = decide(found.map(|index| block.score(index))) else {
@@ -171,22 +172,23 @@ impl<'a> SortedSetRef<'a> {
     }
 
     #[inline]
-    pub fn score(self, member: Member) -> Option<f64> {
+    pub fn score<'m>(self, member: impl Into<Sought<'m>>) -> Option<f64> {
         match self {
             Self::Packed(_) => self.rank(member).map(|(_, score)| score),
-            Self::Large(set) => set.score(member),
+            Self::Large(set) => set.score(member.into()),
         }
     }
 
     /// The member's rank and score.
     #[inline]
-    pub fn rank(self, member: Member) -> Option<(usize, f64)> {
+    pub fn rank<'m>(self, member: impl Into<Sought<'m>>) -> Option<(usize, f64)> {
         match self {
             Self::Packed(bytes) => {
                 let block = Block::new(bytes);
-                block.find(member).map(|index| (index, block.score(index)))
+                let index = block.find(member.into().member)?;
+                Some((index, block.score(index)))
             }
-            Self::Large(set) => set.rank(member),
+            Self::Large(set) => set.rank(member.into()),
         }
     }
 

@@ -24,11 +24,33 @@ struct Link {
     span: u32,
 }
 
+/// A tower's height, and the nearest tower before it that is at least as high. Following those leads
+/// from a node to the head along the path of a search for it, with nothing to compare.
+#[derive(Clone, Copy, Default)]
+struct Tower(u32);
+
+impl Tower {
+    const HEIGHT_BITS: u32 = 4;
+
+    fn new(back: u32, height: usize) -> Self {
+        Self(back << Self::HEIGHT_BITS | height as u32)
+    }
+
+    #[inline(always)]
+    fn back(self) -> u32 {
+        self.0 >> Self::HEIGHT_BITS
+    }
+
+    #[inline(always)]
+    fn height(self) -> usize {
+        self.0 as usize % (1 << Self::HEIGHT_BITS)
+    }
+}
+
 #[derive(Clone, Default)]
 struct Node {
     block: SharedBytes,
     previous: u32,
-    height: u16,
     /// The length of the block without its text, so that it can be fetched before it is opened.
     columns: u16,
 }
@@ -88,6 +110,8 @@ impl Path {
 #[derive(Clone)]
 pub struct Skiplist {
     links: SharedVec<Link>,
+    /// By their nodes' numbers, and apart from the links so that they stay in the cache.
+    towers: SharedVec<Tower>,
     nodes: Nodes,
     /// For each height, the first of a chain of unused towers.
     unused: [u32; MAX_HEIGHT],
@@ -105,6 +129,7 @@ impl Default for Skiplist {
     fn default() -> Self {
         Self {
             links: [Link::default(); MAX_HEIGHT][..].into(),
+            towers: [Tower::default(); MAX_HEIGHT][..].into(),
             nodes: Nodes([Node::default()].into_iter().collect()),
             unused: [HEAD; MAX_HEIGHT],
             levels: 1,
@@ -128,6 +153,7 @@ impl Skiplist {
 
     pub fn heap_bytes(&self) -> usize {
         self.links.heap_bytes()
+            + self.towers.heap_bytes()
             + self.nodes.0.heap_bytes()
             + self.nodes.0.estimate(|node| node.block.heap_bytes())
     }
@@ -150,6 +176,24 @@ impl Skiplist {
     #[inline(always)]
     pub fn block(&self, node: u32) -> Block<'_> {
         Block::new(&self.nodes[node].block)
+    }
+
+    /// The same for any number. One that is not a node's has no entries.
+    #[inline(always)]
+    pub fn block_if_any(&self, node: u32) -> Block<'_> {
+        self.block(if (node as usize) < self.arena_len() {
+            node
+        } else {
+            HEAD
+        })
+    }
+
+    /// Fetches the first steps of [`Self::seek_node`].
+    #[inline(always)]
+    pub fn prefetch_path(&self, node: u32) {
+        self.towers.prefetch_item(node as usize);
+        self.links.prefetch_item(node as usize);
+        self.links.prefetch_item((node as usize).wrapping_sub(4));
     }
 
     /// Fetches what [`Self::prefetch_block`] will read.
@@ -223,12 +267,42 @@ impl Skiplist {
         }
     }
 
+    /// Goes back to the head, and returns the node's first rank. `visit` gets each node on the way, the
+    /// level at which it is reached, and the entries from its start to that of the first.
+    #[inline(always)]
+    fn climb(&self, mut node: u32, mut visit: impl FnMut(u32, usize, u32)) -> u32 {
+        let links = &self.links[..];
+        let towers = &self.towers[..];
+        let mut distance = 0;
+        while node != HEAD {
+            let tower = towers[node as usize];
+            let level = tower.height() - 1;
+            node = tower.back();
+            distance += links[node as usize + level].span;
+            visit(node, level, distance);
+        }
+        distance
+    }
+
+    /// The rank of a node's first entry.
+    #[inline]
+    pub fn rank_of(&self, node: u32) -> usize {
+        self.climb(node, |_, _, _| {}) as usize
+    }
+
     #[inline]
     pub fn seek_node(&self, target: u32) -> Path {
-        let own = self.links[target as usize].score;
-        let not_after =
-            |node| node == target || self.block(node).member(0) < self.block(target).member(0);
-        self.descend(|node, score, _| score < own || (score == own && not_after(node)))
+        // Each node is written for all the levels above, which spares a guess at its height.
+        let mut nodes = [target; 2 * MAX_HEIGHT];
+        let mut distances = [0; 2 * MAX_HEIGHT];
+        let rank = self.climb(target, |node, level, distance| {
+            nodes[level + 1..][..MAX_HEIGHT].fill(node);
+            distances[level + 1..][..MAX_HEIGHT].fill(distance);
+        });
+        Path {
+            nodes: std::array::from_fn(|level| nodes[level]),
+            ranks: std::array::from_fn(|level| rank - distances[level]),
+        }
     }
 
     /// The node that holds this rank, or else the last node.
@@ -277,7 +351,8 @@ impl Skiplist {
         let block = Block::new(&node.block);
         let score = block.score(0);
         let growth = block.len().wrapping_sub(before);
-        for link in &mut self.links.make_mut()[path.node() as usize..][..node.height.into()] {
+        let height = self.towers[path.node() as usize].height();
+        for link in &mut self.links.make_mut()[path.node() as usize..][..height] {
             link.score = score;
         }
         self.add_to_spans(path, 0..self.levels, growth);
@@ -326,11 +401,12 @@ impl Skiplist {
             before.span = reach;
             links[node as usize + level] = link;
         }
+        self.towers.make_mut()[node as usize] = Tower::new(path.nodes[height - 1], height);
+        (0..height).for_each(|level| self.link_back(node, level));
         self.add_to_spans(path, height..self.levels, len);
         let mut new = Node {
             block,
             previous: path.node(),
-            height: height as u16,
             columns: 0,
         };
         new.note_columns();
@@ -343,8 +419,8 @@ impl Skiplist {
     pub fn remove_after(&mut self, path: &Path) -> SharedBytes {
         self.finger[0] = HEAD;
         let node = self.links[path.node() as usize].next;
-        let Node { block, height, .. } = std::mem::take(&mut self.nodes[node]);
-        let height = usize::from(height);
+        let block = std::mem::take(&mut self.nodes[node]).block;
+        let height = self.towers[node as usize].height();
         let len = Block::new(&block).len();
         let links = self.links.make_mut();
         for level in 0..height {
@@ -355,8 +431,18 @@ impl Skiplist {
         }
         self.nodes[links[node as usize].next].previous = path.node();
         links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);
+        (0..height).for_each(|level| self.link_back(path.nodes[level], level));
         self.add_to_spans(path, height..self.levels, len.wrapping_neg());
         block
+    }
+
+    /// Tells the tower after a node about it, if this level is that tower's top.
+    fn link_back(&mut self, node: u32, level: usize) {
+        let next = self.links[node as usize + level].next;
+        let tower = &mut self.towers.make_mut()[next as usize];
+        if tower.height() == level + 1 {
+            *tower = Tower::new(node, level + 1);
+        }
     }
 
     fn take_tower(&mut self, height: usize) -> u32 {
@@ -366,7 +452,12 @@ impl Skiplist {
             return node;
         }
         let node = self.links.len();
+        assert!(
+            node >> (u32::BITS - Tower::HEIGHT_BITS) == 0,
+            "ranks run out first"
+        );
         self.links.resize(node + height, Link::default());
+        self.towers.resize(node + height, Tower::default());
         (0..height).for_each(|_| self.nodes.0.push(Node::default()));
         node as u32
     }

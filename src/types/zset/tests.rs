@@ -54,7 +54,9 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
     let set = set.view();
     assert_eq!(&owned(set.iter()), model);
     for (rank, (score, member)) in model.iter().enumerate() {
-        assert_eq!(set.rank(Member::new(member)), Some((rank, *score)));
+        // Small hints name nodes, the upper parts of towers, and towers that are out of use.
+        let sought = Member::new(member).with_hint(rng.u64(..) >> rng.u8(..64));
+        assert_eq!(set.rank(sought), Some((rank, *score)));
     }
     let start = rng.usize(..=model.len());
     let end = rng.usize(start..=model.len());
