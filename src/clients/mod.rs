@@ -98,6 +98,9 @@ pub struct ClientInfo {
     /// The commands and bytes that a transaction has queued.
     pub queued: Option<(usize, usize)>,
     pub watched: usize,
+    /// What its watches and subscriptions take, and what its prefixes do.
+    pub interest_bytes: usize,
+    pub prefix_bytes: usize,
     pub is_blocked: bool,
     pub is_postponed: bool,
     pub no_evict: bool,
@@ -117,6 +120,13 @@ pub struct Traffic {
     pub commands: u64,
 }
 
+/// About what it takes to watch, track or listen to a name: an entry in the client's own table, and
+/// one in the server's.
+pub fn bytes_of_interest(name: &[u8]) -> usize {
+    const ENTRY: usize = 64;
+    2 * (ENTRY + name.len())
+}
+
 impl ClientInfo {
     pub fn user_name(&self) -> &[u8] {
         self.user.as_deref().unwrap_or(DEFAULT_USER)
@@ -130,6 +140,8 @@ impl ClientInfo {
         size_of::<ClientHandle>()
             + self.input
             + self.output
+            + self.interest_bytes
+            + self.prefix_bytes
             + self.queued.map_or(0, |(_, bytes)| bytes)
     }
 
@@ -137,6 +149,7 @@ impl ClientInfo {
     pub fn is_evictable(&self) -> bool {
         !self.no_evict && matches!(self.role, Role::Normal | Role::Monitor)
     }
+
     /// Whether its output is past the hard limit, or has been past the soft one for too long.
     pub fn breaks(&mut self, limit: OutputLimit, now: i64) -> bool {
         let is_past = |limit| limit > 0 && self.output > limit;

@@ -10,7 +10,6 @@ use crate::clients::{ClientHandle, Signal};
 use crate::dispatch::interruption::{Blocking, Interruption};
 use crate::dispatch::permission::refuse_blocked;
 use crate::keyspace::{Blocked, LockedKeys};
-
 use crate::node::Node;
 use crate::resp::OwnedArgs;
 use crate::system::has_hung_up;
@@ -70,7 +69,7 @@ struct Permitted<B> {
     client: Arc<ClientHandle>,
     user: Arc<User>,
     command: &'static Command,
-    request: OwnedArgs,
+    request: Arc<OwnedArgs>,
 }
 
 impl<B: Blocked> Blocked for Permitted<B> {
@@ -109,13 +108,14 @@ pub fn block(
 ) {
     let handle = call.client.handle.clone();
     let wake = handle.wake.clone();
+    let request = Arc::new(OwnedArgs::from(call.request));
     let action = Permitted {
         action,
         node: call.client.node,
         client: handle.clone(),
         user: call.client.user.clone(),
         command: call.command,
-        request: call.request.into(),
+        request: request.clone(),
     };
     let is_connected =
         move || !handle.has(Signal::KILL | Signal::UNBLOCK) && !has_hung_up(handle.socket.fd);
@@ -127,8 +127,13 @@ pub fn block(
         wake,
         Box::new(is_connected),
     );
-    call.client
-        .interrupt(Interruption::Block(Blocking { waiter, timeout }));
+    call.client.interrupt(Interruption::Block(Blocking {
+        waiter,
+        command: call.command,
+        request,
+        nanoseconds: 0,
+        timeout,
+    }));
 }
 
 /// A transaction or a script cannot wait, and gets what a timeout would give.

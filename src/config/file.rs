@@ -172,7 +172,7 @@ impl Loader {
         if values.iter().skip(1).any(|word| word.starts_with(b"#")) {
             return Err("a comment needs a line of its own".into());
         }
-        if values.is_empty() || (values.len() > 1 && !directive.takes_list()) {
+        if (values.is_empty() && name != b"save") || (values.len() > 1 && !directive.takes_list()) {
             return Err("wrong number of arguments".into());
         }
         if values.iter().any(|word| {

@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::interruption::Interruption;
 use super::transaction::{Transaction, Watched};
 use crate::acl::User;
-use crate::clients::{ClientHandle, ClientInfo, PeerKind};
+use crate::clients::{ClientHandle, ClientInfo, PeerKind, bytes_of_interest};
 use crate::config::{Allowed, Config};
 use crate::keyspace::{ClientSettings, LockedKeys};
 use crate::metrics::{QUICK, ThreadStats, Total};
@@ -73,6 +73,7 @@ pub struct ClientState {
     pub spare_transaction: Option<Box<Transaction>>,
     pub watched: Option<Box<Watched>>,
     pub subscriptions: [BTreeSet<Vec<u8>>; 3],
+    subscription_bytes: usize,
     pub replies: Replies,
     /// Whether the current reply goes out even if replies are off.
     pub force_reply: bool,
@@ -130,6 +131,7 @@ impl ClientState {
             spare_transaction: None,
             watched: None,
             subscriptions: Default::default(),
+            subscription_bytes: 0,
             replies: Replies::On,
             force_reply: false,
             is_muted: false,
@@ -201,6 +203,8 @@ impl ClientState {
         info.tracks_prefixes = tracker
             .as_ref()
             .is_some_and(|tracker| tracker.mode == Mode::Broadcast);
+        let prefixes = tracker.iter().flat_map(|tracker| &tracker.prefixes);
+        info.prefix_bytes = prefixes.map(|prefix| bytes_of_interest(prefix)).sum();
         drop(info);
         self.has_opted = false;
         self.tracker = tracker.map(Arc::new);
@@ -274,6 +278,22 @@ impl ClientState {
             .as_ref()
             .map(|transaction| (transaction.len(), transaction.memory()));
         info.watched = self.watched.as_ref().map_or(0, |watched| watched.len());
+        info.interest_bytes =
+            self.subscription_bytes + self.watched.as_ref().map_or(0, |watched| watched.bytes);
+    }
+
+    pub fn subscribe(&mut self, topic: Topic, name: &[u8]) {
+        if self.subscriptions[topic as usize].insert(name.into()) {
+            self.subscription_bytes += bytes_of_interest(name);
+        }
+        self.node.channels.subscribe(topic, name, &self.handle);
+    }
+
+    pub fn unsubscribe(&mut self, topic: Topic, name: &[u8]) {
+        if self.subscriptions[topic as usize].remove(name) {
+            self.subscription_bytes -= bytes_of_interest(name);
+        }
+        self.node.channels.unsubscribe(topic, name, &self.handle);
     }
 
     /// Leaves every channel, key tracking and `MONITOR`, without a word to the client.
@@ -281,6 +301,7 @@ impl ClientState {
         if self.tracker.is_some() {
             self.set_tracker(None);
         }
+        self.subscription_bytes = 0;
         for (topic, names) in Topic::ALL
             .into_iter()
             .zip(std::mem::take(&mut self.subscriptions))

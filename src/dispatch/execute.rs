@@ -3,6 +3,7 @@
 use super::call::{Call, Handler, canonical};
 use super::client_state::{ClientState, Nesting};
 use super::error::{CommandError, Outcome};
+use super::interruption::{Blocking, Interruption};
 use super::observe;
 use super::permission::permit;
 use super::spec::{Command, Flags, Resolved};
@@ -62,7 +63,10 @@ pub fn invoke(
     let clock = &client.node.clock;
     client.tick = clock.ticks();
     let nanoseconds = clock.nanoseconds(started, client.tick);
-    count_call(client, resolved, nanoseconds);
+    match client.interruption.as_deref_mut() {
+        Some(Interruption::Block(blocking)) => blocking.nanoseconds = nanoseconds,
+        _ => count_call(client, resolved, nanoseconds),
+    }
     if is_observed {
         let reply_bytes = reply.len().saturating_sub(reply_start);
         observe::after(
@@ -136,6 +140,27 @@ pub fn write_error(reply: &mut Reply, client: &ClientState, error: impl ToString
     let text = error.to_string();
     client.node.stats.note_error(&text);
     reply.error(&text);
+}
+
+/// Accounts for a command that has been blocked, by its answer.
+pub fn count_unblocked(client: &ClientState, blocking: &Blocking, answer: &[u8]) {
+    let command = blocking.command;
+    if let Some(error) = answer.strip_prefix(b"-") {
+        client
+            .node
+            .stats
+            .note_error(&String::from_utf8_lossy(error));
+        if error.starts_with(b"NOPERM ") {
+            return client.stats.count(command.id, Count::Rejected, 1);
+        }
+        client.stats.count(command.id, Count::Failed, 1);
+    }
+    let words = blocking.request.words();
+    count_call(
+        client,
+        &Resolved::new(command, words.args()),
+        blocking.nanoseconds,
+    );
 }
 
 /// Counts a request that has no row, if Redis has one for it.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::spec::Command;
 use crate::journal::Mark;
 use crate::keyspace::{Obstacle, Waiter};
 use crate::node::{Condition, Node};
 use crate::peers::ReplicaCapabilities;
-use crate::resp::Reply;
+use crate::resp::{OwnedArgs, Reply};
 
 /// A reason for the connection to stop running requests.
 pub enum Interruption {
@@ -33,6 +34,10 @@ pub enum Delay {
 
 pub struct Blocking {
     pub waiter: Arc<Waiter>,
+    /// As in Redis, the call is counted when it ends, with the time that it took to begin.
+    pub command: &'static Command,
+    pub request: Arc<OwnedArgs>,
+    pub nanoseconds: u64,
     pub timeout: Option<Duration>,
 }
 

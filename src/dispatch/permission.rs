@@ -8,7 +8,6 @@ use super::key_spec::Rights;
 use super::spec::{Command, Flags};
 use crate::acl::{Access, Denial, Reason, Selector, User};
 use crate::clients::ClientHandle;
-use crate::metrics::Count;
 use crate::node::Node;
 use crate::resp::Args;
 
@@ -158,8 +157,6 @@ pub fn refuse_blocked(
     let refusal = refusal(&user, command, request)?;
     let error = refusal.error(&user);
     node.deny(refusal.denial(&user, "toplevel"), client);
-    node.stats.own().count(command.id, Count::Rejected, 1);
-    node.stats.note_error(&error.to_string());
     Some(error)
 }
 

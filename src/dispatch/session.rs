@@ -7,7 +7,8 @@ use arrayvec::ArrayVec;
 use super::batch::Batch;
 use super::call::Handler;
 use super::client_state::{ClientState, Origin};
-use super::interruption::Interruption;
+use super::execute::count_unblocked;
+use super::interruption::{Blocking, Interruption};
 use super::lookahead::prefetch;
 use super::spec::{Command, Resolved};
 use super::table::CommandTable;
@@ -151,6 +152,12 @@ impl Session {
             batch.relock(waiter.scope())?;
             Ok(batch.keys.remove_waiter(waiter))
         })
+    }
+
+    pub fn count_unblocked(&mut self, blocking: &Blocking, answer: &[u8]) {
+        // The task may have moved to another thread while it waited.
+        self.client.stats = self.client.node.stats.own();
+        count_unblocked(&self.client, blocking, answer);
     }
 
     pub fn describe(&self, info: &mut ClientInfo) {

@@ -80,6 +80,7 @@ impl Transaction {
 pub struct Watched {
     watch: Watch,
     keys: BTreeSet<(usize, Vec<u8>)>,
+    pub bytes: usize,
     /// When the first of the keys expires.
     deadline: Option<i64>,
     /// Watches that no longer count, and whose shards were in use when they should have ended.
@@ -93,6 +94,7 @@ impl Watched {
 
     pub fn add(&mut self, keys: &mut LockedKeys, key: Key) {
         if self.keys.insert((keys.settings.db_index, key.name.into())) {
+            self.bytes += crate::clients::bytes_of_interest(key.name);
             let deadline = keys.watch(key, &self.watch);
             self.deadline = self.deadline.into_iter().chain(deadline).min();
         }

@@ -57,6 +57,11 @@ impl Waiter {
         matches!(*self.progress.lock(), Progress::Served(_))
     }
 
+    /// Whether it would be served if this key did not exist.
+    pub(super) fn ends_without(&self, name: &[u8]) -> bool {
+        self.action.is_ready(Key::new(name), None, 0)
+    }
+
     /// What [`LockedKeys::remove_waiter`] needs.
     pub fn scope(&self) -> Scope {
         let mut scope = Scope::default();

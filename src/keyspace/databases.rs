@@ -25,13 +25,16 @@ pub struct Totals {
     pub changes: u64,
     pub watched_keys: usize,
     pub awaited_keys: usize,
+    /// Those of them whose deletion would end a wait.
+    pub awaited_if_missing: usize,
 }
 
 impl Totals {
     fn add(&mut self, shard: &Shard) {
         self.dbs
-            .resize(self.dbs.len().max(shard.dbs.len()), DbTotals::default());
-        for (totals, part) in self.dbs.iter_mut().zip(&shard.dbs) {
+            .resize(self.dbs.len().max(shard.dbs.end()), DbTotals::default());
+        for (db, part) in shard.dbs.iter() {
+            let totals = &mut self.dbs[db];
             totals.keys += part.len();
             totals.deadlines += part.dict.deadlines();
             totals.deadline_sum += part.dict.deadline_sum();
@@ -53,8 +56,12 @@ impl Totals {
 
         self.counters.expired += shard.counters.expired;
         self.counters.expired_parts += shard.counters.expired_parts;
+        self.counters.expired_actively += shard.counters.expired_actively;
+        self.counters.expired_parts_actively += shard.counters.expired_parts_actively;
         self.counters.evicted += shard.counters.evicted;
-        for interest in shard.interests.values() {
+        for (name, interest) in &shard.interests {
+            let mut waiters = interest.waiters.values();
+            self.awaited_if_missing += usize::from(waiters.any(|waiter| waiter.ends_without(name)));
             self.watched_keys += usize::from(!interest.watches.is_empty());
             self.awaited_keys += usize::from(!interest.waiters.is_empty());
         }
@@ -186,7 +193,7 @@ impl LockedKeys<'_> {
     pub(super) fn dbs_in_use(&self) -> std::ops::Range<usize> {
         0..self
             .all_shards()
-            .map(|shard| shard.dbs.len())
+            .map(|shard| shard.dbs.end())
             .max()
             .unwrap_or(0)
     }
@@ -206,7 +213,7 @@ impl LockedKeys<'_> {
             }
         }
         if !old.is_empty() {
-            drop_in_background(old);
+            drop_in_background(old.iter().map(Db::len).sum(), old);
         }
         self.pending.writes += 1;
     }
@@ -220,9 +227,7 @@ impl LockedKeys<'_> {
         self.signal_interested(a);
         self.signal_interested(b);
         for number in 0..SHARDS {
-            let shard = self.locks.held.get_mut(number);
-            shard.db_mut(a.max(b));
-            shard.dbs.swap(a, b);
+            self.locks.held.get_mut(number).dbs.swap(a, b);
         }
         self.signal_interested(a);
         self.signal_interested(b);
@@ -236,7 +241,7 @@ impl LockedKeys<'_> {
         }
         self.dbs_in_use().for_each(|db| self.signal_interested(db));
         self.set_libraries(std::mem::take(&mut dataset.libraries));
-        drop_in_background(dataset);
+        drop_in_background(1, dataset);
     }
 
     pub fn reset_counters(&mut self) {

@@ -35,13 +35,17 @@ impl Keyspace {
             if self.has_snapshots() {
                 return false;
             }
-            let Some(part) = keys.locks.held.get_mut(cursor.shard).dbs.get_mut(cursor.db) else {
+            let parts = &mut keys.locks.held.get_mut(cursor.shard).dbs;
+            if cursor.db >= parts.end() {
                 cursor.shard += 1;
                 cursor.db = 0;
                 continue;
-            };
+            }
             let buckets = cursor.bucket..cursor.bucket + STEP;
-            let (goes_on, has_later) = part.dict.defragment(buckets, cursor.round);
+            let (goes_on, has_later) = parts
+                .get_mut(cursor.db)
+                .map(|part| part.dict.defragment(buckets, cursor.round))
+                .unwrap_or_default();
             if goes_on {
                 cursor.round += 1;
                 continue;

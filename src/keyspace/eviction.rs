@@ -80,6 +80,7 @@ impl LockedKeys<'_> {
         drop(value);
         Ok(true)
     }
+
     fn eviction_score(&self, policy: Policy, item: Item) -> i64 {
         let usage_policy = self.settings.usage_policy;
         match (policy, usage_policy.frequency(item.usage(), self.now())) {
@@ -102,7 +103,7 @@ impl LockedKeys<'_> {
                 | Policy::VolatileLfu
                 | Policy::VolatileRandom
         );
-        for (db, part) in self.locks.held.get(shard).dbs.iter().enumerate() {
+        for (db, part) in self.locks.held.get(shard).dbs.iter() {
             let stored = if is_volatile {
                 part.dict.random_with_deadline()
             } else {

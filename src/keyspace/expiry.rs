@@ -50,8 +50,12 @@ impl LockedKeys<'_> {
     fn expire_batch(&mut self, shard: usize) -> bool {
         let now = self.now();
         let mut has_more = false;
-        for db in 0..self.locks.held.get(shard).dbs.len() {
-            let due = self.locks.held.get_mut(shard).dbs[db]
+        let before = self.locks.held.get(shard).counters;
+        for db in 0..self.locks.held.get(shard).dbs.end() {
+            let Some(part) = self.locks.held.get_mut(shard).dbs.get_mut(db) else {
+                continue;
+            };
+            let due = part
                 .dict
                 .take_due(now, BATCH, |stored| due_at(Item(stored)));
             let mut is_held_up = false;
@@ -66,6 +70,9 @@ impl LockedKeys<'_> {
                     .soonest()
                     .is_some_and(|time| time < now);
         }
+        let counters = &mut self.locks.held.get_mut(shard).counters;
+        counters.expired_actively += counters.expired - before.expired;
+        counters.expired_parts_actively += counters.expired_parts - before.expired_parts;
         has_more
     }
 

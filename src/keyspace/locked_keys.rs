@@ -84,7 +84,7 @@ impl<'a> LockedKeys<'a> {
     pub(super) fn db_mut(&mut self, key: Key) -> &mut Db {
         self.note_place(None);
         let db = self.settings.db_index;
-        self.shard_mut(key).db_mut(db)
+        self.shard_mut(key).dbs.get_or_add(db)
     }
 
     /// Remembers where a write has left a command's one key, or that this is not known any more.

@@ -17,6 +17,7 @@ mod lines;
 mod lock_one;
 mod locked_keys;
 mod locks;
+mod parts;
 mod prefetch;
 mod scope;
 mod shard;

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use smallvec::SmallVec;
-
 use super::blocking::Waiter;
-use super::db::Db;
+use super::parts::Parts;
 use crate::table::Hash;
 
 /// Counted where the lock is already held, so that counting shares no cache line.
@@ -15,6 +13,9 @@ use crate::table::Hash;
 pub struct Counters {
     pub expired: u64,
     pub expired_parts: u64,
+    /// Those of both that no command has met.
+    pub expired_actively: u64,
+    pub expired_parts_actively: u64,
     pub evicted: u64,
 }
 
@@ -62,26 +63,11 @@ pub struct Shard {
     /// For a key and another, how many waiters on the first would write to the second.
     destinations: BTreeMap<(Hash, Hash), usize>,
     pub interests: HashMap<Vec<u8>, Interest>,
-    /// As many as have been used. In allocations of their own, those of all shards would be aligned
-    /// alike, and would compete for the same few places in the processor's cache.
-    pub dbs: SmallVec<[Db; 1]>,
+    pub dbs: Parts,
     pub counters: Counters,
 }
 
 impl Shard {
-    #[inline(always)]
-    pub fn db_mut(&mut self, db: usize) -> &mut Db {
-        if db >= self.dbs.len() {
-            self.add_dbs(db + 1);
-        }
-        &mut self.dbs[db]
-    }
-
-    #[cold]
-    fn add_dbs(&mut self, total: usize) {
-        self.dbs.resize_with(total, Db::default);
-    }
-
     /// Changes the interest in a key, and forgets the key when none is left.
     pub fn edit_interest(&mut self, key: &[u8], edit: impl FnOnce(&mut Interest)) {
         let interest = self.interests.entry(key.to_vec()).or_default();

@@ -10,14 +10,14 @@ use super::scope::{SHARDS, shard_of};
 use super::shard::Shard;
 use super::{Item, Key, Keyspace, LockedKeys};
 use crate::journal::History;
-use crate::table::{Dict, Hash, Probe};
+use crate::table::{Dict, Directory, Hash, Probe};
 use crate::types::Value;
 
 /// Loaded keys are added this many at a time.
 const BATCH: usize = 24;
 
 /// The sources of the function libraries, which are saved and replicated with the keys.
-pub type Libraries = Vec<Arc<[u8]>>;
+pub type Libraries = Directory<Arc<[u8]>>;
 
 /// One database at a point in time.
 #[derive(Default)]
@@ -128,7 +128,7 @@ impl Default for Dataset {
             shards: std::iter::repeat_with(Shard::default)
                 .take(SHARDS)
                 .collect(),
-            libraries: Libraries::new(),
+            libraries: Libraries::default(),
             waiting: Vec::new(),
             names: Vec::new(),
             expected: 0,
@@ -146,7 +146,7 @@ impl Dataset {
             return;
         }
         for shard in &mut self.shards {
-            let part = shard.db_mut(db);
+            let part = shard.dbs.get_or_add(db);
             if part.len() == 0 {
                 part.dict = Dict::with_capacity(keys as usize / SHARDS);
             }
@@ -156,7 +156,11 @@ impl Dataset {
     /// Adds the last keys, and gives back the room that none came for. Returns `false` if one has come twice.
     pub fn finish(&mut self) -> bool {
         let are_new = self.flush();
-        for part in self.shards.iter_mut().flat_map(|shard| &mut shard.dbs) {
+        for part in self
+            .shards
+            .iter_mut()
+            .flat_map(|shard| shard.dbs.iter_mut())
+        {
             part.dict.trim();
         }
         are_new
@@ -202,7 +206,7 @@ impl Dataset {
                 name: &self.names[arrival.name],
                 hash: arrival.hash,
             };
-            let part = self.shards[shard_of(key.hash)].db_mut(arrival.db);
+            let part = self.shards[shard_of(key.hash)].dbs.get_or_add(arrival.db);
             if part.dict.find(key).is_some() {
                 return false;
             }

@@ -42,7 +42,7 @@ pub(super) fn discard(value: Option<Value>) {
     if let Some(value) = value
         && value.allocations() > QUICK_TO_FREE
     {
-        drop_in_background(value);
+        drop_in_background(1, value);
     }
 }
 
@@ -95,6 +95,11 @@ impl LockedKeys<'_> {
     fn wrote(&mut self, key: Key, changes: usize, event: Event) {
         self.pending.writes += 1;
         self.changed(key, changes, event);
+    }
+
+    /// Takes back changes that have just been counted, where Redis counts fewer towards a save.
+    pub fn uncount_changes(&mut self, key: Key, changes: usize) {
+        self.shard_mut(key).changes -= changes as u64;
     }
 
     fn create(&mut self, key: Key, value: NewValue, deadline: Option<i64>) {

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 
-type Garbage = Box<dyn Send>;
+/// With the number of values in it.
+type Garbage = (u64, Box<dyn Send>);
 
 static SENT: AtomicU64 = AtomicU64::new(0);
 static FREED: AtomicU64 = AtomicU64::new(0);
@@ -12,9 +13,9 @@ static FREED: AtomicU64 = AtomicU64::new(0);
 static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
     let (sender, receiver) = channel();
     let reclaim = move || {
-        for garbage in receiver {
+        for (values, garbage) in receiver {
             drop(garbage);
-            FREED.fetch_add(1, Relaxed);
+            FREED.fetch_add(values, Relaxed);
         }
     };
     if let Err(error) = std::thread::Builder::new()
@@ -26,9 +27,10 @@ static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
     sender
 });
 
-pub fn drop_in_background(garbage: impl Send + 'static) {
-    if RECLAIMER.send(Box::new(garbage)).is_ok() {
-        SENT.fetch_add(1, Relaxed);
+/// `values` is how many it counts as, at least one.
+pub fn drop_in_background(values: usize, garbage: impl Send + 'static) {
+    if RECLAIMER.send((values as u64, Box::new(garbage))).is_ok() {
+        SENT.fetch_add(values as u64, Relaxed);
     }
 }
 

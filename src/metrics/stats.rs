@@ -114,6 +114,8 @@ pub struct Stats {
     unsupported: Mutex<BTreeMap<String, u64>>,
     samples: Mutex<VecDeque<(Instant, Sample)>>,
     peak_memory: AtomicU64,
+    /// When that was noticed, in seconds since the Unix epoch.
+    peak_memory_time: AtomicU64,
 }
 
 impl Stats {
@@ -123,6 +125,7 @@ impl Stats {
             ..Self::default()
         }
     }
+
     #[inline]
     pub fn own(&self) -> &ThreadStats {
         self.threads.get_or(|| {
@@ -215,7 +218,16 @@ impl Stats {
     /// The highest use of memory that anyone has asked about, now included.
     pub fn peak_memory(&self) -> usize {
         let used = crate::memory::used() as u64;
-        self.peak_memory.fetch_max(used, Relaxed).max(used) as usize
+        let before = self.peak_memory.fetch_max(used, Relaxed);
+        if used > before {
+            self.peak_memory_time
+                .store(crate::system::unix_time().as_secs(), Relaxed);
+        }
+        before.max(used) as usize
+    }
+
+    pub fn peak_memory_time(&self) -> u64 {
+        self.peak_memory_time.load(Relaxed)
     }
 
     pub fn sample(&self) {

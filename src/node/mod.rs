@@ -66,6 +66,8 @@ pub struct Node {
     /// How many threads serve clients.
     pub threads: usize,
     pub ready_to_exit: Notify,
+    /// Whether keys that are due get deleted before any command meets them.
+    pub expires_actively: AtomicBool,
     /// The lines of those that wait for memory, and for a script to end.
     pub memory_line: tokio::sync::Mutex<()>,
     pub script_line: tokio::sync::Mutex<()>,
@@ -121,6 +123,7 @@ impl Node {
             run_id: crate::journal::random_id(),
             threads,
             ready_to_exit: Notify::new(),
+            expires_actively: AtomicBool::new(true),
             memory_line: Default::default(),
             script_line: Default::default(),
             config: RwLock::new(Arc::new(config)),
@@ -209,9 +212,9 @@ impl Node {
     pub fn load_stored_functions(&self, keys: &LockedKeys) -> Result<(), ScriptError> {
         let functions = &self.scripts.functions;
         let sources = keys.libraries();
-        if sources != functions.sources() {
+        if !sources.iter().eq(functions.sources().iter()) {
             functions.load(
-                &sources,
+                &Vec::from_iter(sources.iter().cloned()),
                 Existing::Flushed,
                 ScriptLimits::of(&self.config()),
                 false,

@@ -26,8 +26,7 @@ impl Node {
                 .then_some((score, config.oom_score_adj != OomAdjustment::Absolute))
         };
         if wanted(config) != old.and_then(wanted) {
-            let (score, is_relative) = wanted(config).unwrap_or((0, true));
-            system::set_oom_score(score, is_relative)
+            system::set_oom_score(wanted(config))
                 .map_err(|error| format!("Failed to set current oom_score_adj: {error}"))?;
         }
         text::hide_user_data(config.hide_user_data_from_log);

@@ -65,6 +65,9 @@ pub struct ReplicaCapabilities {
     /// Whether it is Valkey 9 or later, which has its own form for the deadlines of fields.
     pub takes_valkey: bool,
     pub wants_only_snapshot: bool,
+    /// What it wants left out of that.
+    pub skips_keys: bool,
+    pub skips_functions: bool,
 }
 
 impl ReplicaCapabilities {

@@ -60,7 +60,7 @@ pub fn write_image(
         .iter()
         .flat_map(|db| db.items())
         .map(|item| item.value());
-    let mut needs = Needs::of(values, !snapshot.libraries.is_empty());
+    let mut needs = Needs::of(values, snapshot.libraries.len() > 0);
     needs.redis = needs.redis.min(options.newest_redis);
     let is_too_new = options.dialect == Dialect::Compact && needs.compact > options.newest_compact;
     let mut writer = Writer::new(
@@ -82,7 +82,7 @@ pub fn write_image(
         writer.aux(HISTORY_FIELD, &history.id);
         writer.aux(OFFSET_FIELD, history.offset);
     }
-    for source in &snapshot.libraries {
+    for source in snapshot.libraries.iter() {
         writer.library(source);
     }
     let now = unix_millis();

@@ -185,7 +185,8 @@ fn open_payload(payload: &[u8]) -> Result<(Input<'_>, u64)> {
     }
     let mut checksum = crc64();
     checksum.update(signed);
-    if u64::from_le_bytes(*stored) != checksum.finalize() {
+    // As in a file, zero stands for no checksum.
+    if ![0, checksum.finalize()].contains(&u64::from_le_bytes(*stored)) {
         return Err(RdbError::Checksum);
     }
     let mut input = Input::new(body, body.len().min(BUFFER));

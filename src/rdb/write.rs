@@ -128,11 +128,9 @@ pub fn dump(value: ValueRef) -> Vec<u8> {
 }
 
 /// The reply to `FUNCTION DUMP`.
-pub fn dump_libraries(sources: &[Arc<[u8]>]) -> Vec<u8> {
+pub fn dump_libraries<'a>(sources: impl Iterator<Item = &'a Arc<[u8]>>) -> Vec<u8> {
     payload(FUNCTIONS_VERSION, |output| {
-        sources
-            .iter()
-            .for_each(|source| write_library(output, source));
+        sources.for_each(|source| write_library(output, source));
         Ok(())
     })
 }

@@ -175,13 +175,19 @@ async fn start_afresh(
     request: &SyncRequest,
 ) -> io::Result<Option<Cursor>> {
     let journal = &node.keyspace.journal;
-    let (snapshot, start) = node.keyspace.with_all_locks(false, |keys| {
+    let (mut snapshot, start) = node.keyspace.with_all_locks(false, |keys| {
         (
             keys.snapshot(),
             (!request.capabilities.wants_only_snapshot)
                 .then(|| journal.follow_from_now(request.capabilities.is_foreign())),
         )
     });
+    if request.capabilities.skips_keys {
+        snapshot.dbs.clear();
+    }
+    if request.capabilities.skips_functions {
+        snapshot.libraries = Default::default();
+    }
     let (cursor, history, db) = start.map_or_else(
         || (None, journal.history(), 0),
         |(cursor, history, db)| (Some(cursor), history, db),

@@ -12,12 +12,15 @@ use super::error::ScriptError;
 use super::library::{self, Library, error};
 use super::watchdog::Watchdog;
 use crate::resp::{Args, OwnedArgs, Reply};
+use crate::table::Directory;
 
 /// What becomes of the libraries that are there when others are loaded.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Existing {
     /// A library of the same name is an error.
     Kept,
+    /// The same, but as in `FUNCTION RESTORE` that is found out after all have been compiled.
+    Joined,
     Replaced,
     Flushed,
 }
@@ -27,27 +30,85 @@ struct Registry {
     libraries: BTreeMap<String, Arc<Library>>,
     /// By name in lower case.
     functions: HashMap<Vec<u8>, Arc<Function>>,
+    /// Those of the libraries, in a list that is cheap to clone.
+    sources: Directory<Arc<[u8]>>,
+}
+
+fn key_of(function: &Function) -> Vec<u8> {
+    function.name.to_ascii_lowercase().into()
 }
 
 impl Registry {
-    fn of(libraries: BTreeMap<String, Arc<Library>>) -> Result<Self, ScriptError> {
-        let mut functions = HashMap::new();
-        for function in libraries.values().flat_map(|library| &library.functions) {
-            if functions
-                .insert(function.name.to_ascii_lowercase().into(), function.clone())
-                .is_some()
-            {
+    /// Changes nothing if a name is taken.
+    fn add(&mut self, library: &Arc<Library>) -> Result<(), ScriptError> {
+        if self.libraries.contains_key(&library.name) {
+            return Err(error(format_args!(
+                "Library {} already exists",
+                library.name
+            )));
+        }
+        for (index, function) in library.functions.iter().enumerate() {
+            if self.functions.contains_key(&key_of(function)) {
+                for added in &library.functions[..index] {
+                    self.functions.remove(&key_of(added));
+                }
                 return Err(error(format_args!(
                     "Function {} already exists",
                     function.name
                 )));
             }
+            self.functions.insert(key_of(function), function.clone());
         }
-        Ok(Self {
-            libraries,
-            functions,
-        })
+        self.libraries.insert(library.name.clone(), library.clone());
+        self.sources.push(library.source.clone());
+        Ok(())
     }
+
+    /// Takes out those of these libraries that it has.
+    fn remove<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Vec<Arc<Library>> {
+        let names = names.into_iter();
+        let removed: Vec<_> = names
+            .filter_map(|name| self.libraries.remove(name))
+            .collect();
+        for function in removed.iter().flat_map(|library| &library.functions) {
+            self.functions.remove(&key_of(function));
+        }
+        if !removed.is_empty() {
+            let sources = self
+                .libraries
+                .values()
+                .map(|library| library.source.clone());
+            self.sources = sources.collect();
+        }
+        removed
+    }
+
+    /// Adds all the libraries or none. Returns those that have made way.
+    fn add_all(
+        &mut self,
+        new: &[Arc<Library>],
+        existing: Existing,
+    ) -> Result<Vec<Arc<Library>>, ScriptError> {
+        let old = match existing {
+            Existing::Kept | Existing::Joined => Vec::new(),
+            Existing::Replaced => self.remove(names_of(new)),
+            Existing::Flushed => std::mem::take(self).libraries.into_values().collect(),
+        };
+        for (index, library) in new.iter().enumerate() {
+            if let Err(error) = self.add(library) {
+                self.remove(names_of(&new[..index]));
+                for library in &old {
+                    self.add(library).expect("they were here together");
+                }
+                return Err(error);
+            }
+        }
+        Ok(old)
+    }
+}
+
+fn names_of(libraries: &[Arc<Library>]) -> impl Iterator<Item = &str> {
+    libraries.iter().map(|library| library.name.as_str())
 }
 
 #[derive(Default)]
@@ -87,13 +148,8 @@ impl Functions {
         self.registry.read().libraries.values().cloned().collect()
     }
 
-    pub fn sources(&self) -> Vec<Arc<[u8]>> {
-        self.registry
-            .read()
-            .libraries
-            .values()
-            .map(|library| library.source.clone())
-            .collect()
+    pub fn sources(&self) -> Directory<Arc<[u8]>> {
+        self.registry.read().sources.clone()
     }
 
     /// The request that is running, and for how long it has been.
@@ -119,68 +175,50 @@ impl Functions {
         has_timeout: bool,
     ) -> Result<String, ScriptError> {
         let mut engine = self.engine.lock();
-        let engine = engine.get_or_insert_with(|| {
-            Engine::new(
-                self.watchdog.clone(),
-                Arc::new(Lasting::default()),
-                Purpose::Functions,
-            )
-        });
-        let before = self.libraries();
-        let mut libraries = BTreeMap::new();
-        if existing != Existing::Flushed {
-            libraries = self.registry.read().libraries.clone();
-        }
         let mut loaded = Vec::new();
-        let load = |source: &Arc<[u8]>| {
+        let compile = |source: &Arc<[u8]>| {
             let (name, code) = library::split(source)?;
-            if existing == Existing::Kept && libraries.contains_key(&name) {
+            if existing == Existing::Kept && self.registry.read().libraries.contains_key(&name) {
                 return Err(error(format_args!("Library '{name}' already exists")));
             }
-            let functions = engine.load_library(code, limits, has_timeout)?;
-            let library = Arc::new(Library {
-                name: name.clone(),
-                source: source.clone(),
-                functions,
+            let engine = engine.get_or_insert_with(|| {
+                Engine::new(
+                    self.watchdog.clone(),
+                    Arc::new(Lasting::default()),
+                    Purpose::Functions,
+                )
             });
-            loaded.push(library.clone());
-            libraries.insert(name, library);
+            loaded.push(Arc::new(Library {
+                name,
+                source: source.clone(),
+                functions: engine.load_library(code, limits, has_timeout)?,
+            }));
             Ok(())
         };
         let outcome = sources
             .iter()
-            .try_for_each(load)
-            .and_then(|()| Registry::of(libraries));
-        let outcome = outcome.map(|registry| *self.registry.write() = registry);
-        let name = loaded.last().map(|library| library.name.clone());
-        self.release_unlisted(engine, before.into_iter().chain(loaded));
-        outcome.map(|()| name.unwrap_or_default())
+            .try_for_each(compile)
+            .and_then(|()| self.registry.write().add_all(&loaded, existing));
+        self.release(&mut engine, outcome.as_ref().unwrap_or(&loaded));
+        outcome?;
+        Ok(names_of(&loaded).last().unwrap_or_default().into())
     }
 
     /// Returns whether there was such a library.
     pub fn delete(&self, name: &str) -> bool {
-        let mut libraries = self.registry.read().libraries.clone();
-        let Some(library) = libraries.remove(name) else {
-            return false;
-        };
-        *self.registry.write() = Registry::of(libraries).expect("fewer functions do not clash");
-        if let Some(engine) = &mut *self.engine.lock() {
-            self.release_unlisted(engine, [library].into_iter());
-        }
-        true
+        let removed = self.registry.write().remove([name]);
+        self.release(&mut self.engine.lock(), &removed);
+        !removed.is_empty()
     }
 
-    fn release_unlisted(&self, engine: &mut Engine, libraries: impl Iterator<Item = Arc<Library>>) {
-        let listed = &self.registry.read().libraries;
-        for library in libraries.filter(|library| {
-            listed
-                .get(&library.name)
-                .is_none_or(|own| !Arc::ptr_eq(own, library))
-        }) {
-            library
-                .functions
-                .iter()
-                .for_each(|function| engine.release(function));
+    /// Frees the code of libraries that are not listed, and the engine once none is.
+    fn release(&self, engine: &mut Option<Engine>, libraries: &[Arc<Library>]) {
+        if self.registry.read().libraries.is_empty() {
+            *engine = None;
+        } else if let Some(engine) = engine {
+            for function in libraries.iter().flat_map(|library| &library.functions) {
+                engine.release(function);
+            }
         }
     }
 

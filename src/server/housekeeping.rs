@@ -1,6 +1,7 @@
 //! The work that no client asks for. It has a thread of its own, so no command can hold it up.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::logging;
@@ -76,10 +77,12 @@ fn change_due_keys(node: &Node, config: &Config, conditions: Condition, now: i64
     let mut context = KeyContext::default();
     context.settings.now = now;
     Node::apply_config(&mut context.settings, config, conditions);
-    node.keyspace
-        .expire_due(&mut context, Instant::now() + DELETING_TIME, |keys| {
-            node.commit_and_notify(keys, config)
-        });
+    if node.expires_actively.load(Relaxed) {
+        node.keyspace
+            .expire_due(&mut context, Instant::now() + DELETING_TIME, |keys| {
+                node.commit_and_notify(keys, config)
+            });
+    }
     node.keyspace
         .serve_timed_waiters(&mut context, |keys| node.commit_and_notify(keys, config));
     let stop = Instant::now() + DELETING_TIME;

@@ -160,8 +160,8 @@ impl Connection {
         Ok(self.client.take(Signal::UNBLOCK))
     }
 
-    /// Answers a command that blocked. `write` does that unless the wait was cut short with an error.
-    fn answer(&mut self, signal: Signal, write: impl FnOnce(&mut Reply)) {
+    /// The answer to a command that blocked. `write` makes it, unless the wait was cut short with an error.
+    fn answer_for(&self, signal: Signal, write: impl FnOnce(&mut Reply)) -> Reply {
         let mut reply = Reply::new(self.wire.output.protocol);
         let error = if signal.contains(Signal::UNBLOCK_WITH_ERROR) {
             Some("UNBLOCKED client unblocked via CLIENT UNBLOCK")
@@ -173,32 +173,34 @@ impl Connection {
             None
         };
         match error {
-            Some(text) => {
-                self.node.stats.note_error(text);
-                reply.error(text);
-            }
+            Some(text) => reply.error(text),
             None => write(&mut reply),
         }
+        reply
+    }
+
+    fn send_answer(&mut self, answer: &[u8]) {
         if self.session.wants_answer() {
-            self.wire.output.raw(reply.flatten());
+            self.wire.output.raw(answer);
         }
     }
 
-    pub(super) async fn wait_to_be_served(
-        &mut self,
-        Blocking { waiter, timeout }: Blocking,
-    ) -> Result<(), Ending> {
+    pub(super) async fn wait_to_be_served(&mut self, blocking: Blocking) -> Result<(), Ending> {
+        let waiter = &blocking.waiter;
         let ended = self
-            .block(timeout, || waiter.is_served(), std::future::pending::<()>)
+            .block(
+                blocking.timeout,
+                || waiter.is_served(),
+                std::future::pending::<()>,
+            )
             .await;
         let served = self
-            .once_unlocked(|session| session.stop_blocking(&waiter))
+            .once_unlocked(|session| session.stop_blocking(waiter))
             .await;
         let signal = ended?;
-        match served {
-            Some(served) => self.answer(Signal::empty(), |reply| *reply = served),
-            None => self.answer(signal, Reply::null_array),
-        }
+        let mut answer = served.unwrap_or_else(|| self.answer_for(signal, Reply::null_array));
+        self.session.count_unblocked(&blocking, answer.flatten());
+        self.send_answer(answer.flatten());
         Ok(())
     }
 
@@ -214,7 +216,11 @@ impl Connection {
         let signal = self
             .block(waiting.timeout, || waiting.is_over(node), news)
             .await?;
-        self.answer(signal, |reply| waiting.answer(node, reply));
+        let mut answer = self.answer_for(signal, |reply| waiting.answer(node, reply));
+        if let Some(error) = answer.flatten().strip_prefix(b"-") {
+            node.stats.note_error(&String::from_utf8_lossy(error));
+        }
+        self.send_answer(answer.flatten());
         Ok(())
     }
 }

@@ -47,20 +47,27 @@ pub fn leave_terminal() -> io::Result<()> {
     }
 }
 
-/// Makes the kernel more or less willing to end the process when memory runs out. A relative score
-/// counts from the one that the process was started with.
-pub fn set_oom_score(score: i64, is_relative: bool) -> io::Result<()> {
+/// Makes the kernel more or less willing to end the process when memory runs out, by a score and
+/// whether that is relative. It then counts from the score before any was set, which `None` restores.
+pub fn set_oom_score(wanted: Option<(i64, bool)>) -> io::Result<()> {
     const FILE: &str = "/proc/self/oom_score_adj";
-    static FIRST: LazyLock<i64> = LazyLock::new(|| {
-        std::fs::read_to_string(FILE)
-            .unwrap_or_default()
+    static BASE: parking_lot::Mutex<Option<i64>> = parking_lot::Mutex::new(None);
+    let mut remembered = BASE.lock();
+    let base = match *remembered {
+        Some(base) => base,
+        None => std::fs::read_to_string(FILE)?
             .trim()
             .parse()
-            .unwrap_or(0)
-    });
-    let first = *FIRST;
-    let score = if is_relative { first + score } else { score };
-    std::fs::write(FILE, score.clamp(-1000, 1000).to_string())
+            .map_err(io::Error::other)?,
+    };
+    let score = match wanted {
+        Some((score, true)) => base + score,
+        Some((score, false)) => score,
+        None => base,
+    };
+    std::fs::write(FILE, score.clamp(-1000, 1000).to_string())?;
+    *remembered = wanted.is_some().then_some(base);
+    Ok(())
 }
 
 pub fn open_syslog(identity: CString, facility: libc::c_int) {

@@ -111,7 +111,7 @@ impl Table {
 
     fn forget_readers(&mut self) {
         if std::mem::take(&mut self.items) > 0 {
-            crate::memory::drop_in_background(std::mem::take(&mut self.readers));
+            crate::memory::drop_in_background(1, std::mem::take(&mut self.readers));
         }
     }
 

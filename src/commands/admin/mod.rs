@@ -1,6 +1,7 @@
 //! Running the server.
 
 mod config;
+mod debug;
 mod diagnostics;
 mod hotkeys;
 mod info;
@@ -17,6 +18,7 @@ pub const FAMILY: Family = Family {
         info::ROWS,
         config::ROWS,
         diagnostics::ROWS,
+        debug::ROWS,
         memory::ROWS,
         latency::ROWS,
         hotkeys::ROWS,

@@ -176,6 +176,16 @@ fn replconf(call: &mut Call) -> Outcome {
                 }
             }
             b"RDB-ONLY" => capabilities.wants_only_snapshot = integer(value)? == 1,
+            b"RDB-FILTER-ONLY" => {
+                let wants_functions = value.eq_ignore_ascii_case(b"functions");
+                if !wants_functions && !value.is_empty() {
+                    return Err(
+                        format!("Unsupported rdb-filter-only option: {}", echo(value)).into(),
+                    );
+                }
+                capabilities.skips_keys = true;
+                capabilities.skips_functions = !wants_functions;
+            }
             // Only a replica's link has a use for these, and they get no reply.
             b"ACK" | b"GETACK" => return Ok(()),
             b"VERSION" => {
@@ -200,6 +210,11 @@ fn sync(call: &mut Call) -> Outcome {
         .next()
         .map(|id| call.integer().map(|offset| (id.to_vec(), offset)))
         .transpose()?;
+    let capabilities = call.client.capabilities.as_deref();
+    ensure(
+        !capabilities.is_some_and(|wishes| wishes.skips_keys && !wishes.wants_only_snapshot),
+        "Filtered replica requires RDB only",
+    )?;
     let node = call.client.node;
     if let Some((id, _)) = &resume
         && call.accept("FAILOVER")

@@ -48,9 +48,9 @@ fn type_of(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-/// Stores a value that came from another key. As in Redis, `announce` comes between the event for
-/// the new key and those for what that replaced.
-fn arrive(
+/// Stores a value that came from another key, or a dump. As in Redis, `announce` comes between the
+/// event for the new key and those for what that replaced.
+pub fn arrive(
     keys: &mut LockedKeys,
     key: Key,
     (value, deadline): (Value, Option<i64>),

@@ -1,5 +1,6 @@
 //! How values are stored: `OBJECT`, `DUMP` and `RESTORE`.
 
+use super::generic::arrive;
 use crate::codec::RdbError;
 use crate::commands::container::{bare, help};
 use crate::commands::prelude::*;
@@ -89,8 +90,9 @@ fn restore(call: &mut Call) -> Outcome {
     if deadline.is_some_and(|deadline| call.keys.has_passed(deadline)) {
         call.keys.delete(key);
     } else {
-        call.keys
-            .put(key, value, deadline.into(), Event::generic("restore"));
+        arrive(call.keys, key, (value, deadline), |keys| {
+            keys.notify(Event::generic("restore"), key)
+        });
     }
     let usage = idle
         .map(rdb::Usage::Idle)

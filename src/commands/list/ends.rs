@@ -221,6 +221,7 @@ impl Move {
             list.push(to, Element::new(&text), packing);
             Ok::<_, WrongType>(1)
         })?;
+        keys.uncount_changes(source, 1);
         keys.notify(Event::list(pop_name(from)), source);
         keys.delete_if_void(source);
         reply.bulk(text);

@@ -85,11 +85,7 @@ fn subscribe(call: &mut Call, topic: Topic) -> Outcome {
         "SSUBSCRIBE isn't allowed for a DENY BLOCKING client",
     )?;
     for name in call.args {
-        call.client.subscriptions[topic as usize].insert(name.into());
-        call.client
-            .node
-            .channels
-            .subscribe(topic, name, &call.client.handle);
+        call.client.subscribe(topic, name);
         confirm(call, topic, Some(name));
     }
     Ok(())
@@ -103,11 +99,7 @@ fn unsubscribe(call: &mut Call, topic: Topic) -> Outcome {
         call.args.map(Vec::from).collect()
     };
     for name in &names {
-        call.client.subscriptions[topic as usize].remove(name);
-        call.client
-            .node
-            .channels
-            .unsubscribe(topic, name, &call.client.handle);
+        call.client.unsubscribe(topic, name);
         // No message may follow the confirmation.
         if call.client.nesting == Nesting::None {
             call.client.handle.collect_mail(call.reply);

@@ -143,9 +143,8 @@ fn list(call: &mut Call) -> Outcome {
 }
 
 fn dump(call: &mut Call) -> Outcome {
-    call.reply.bulk(rdb::dump_libraries(
-        &call.client.node.scripts.functions.sources(),
-    ));
+    let sources = call.client.node.scripts.functions.sources();
+    call.reply.bulk(rdb::dump_libraries(sources.iter()));
     Ok(())
 }
 
@@ -155,7 +154,7 @@ fn restore(call: &mut Call) -> Outcome {
         return Err(misuse(call));
     }
     let existing = match call.keyword().as_deref() {
-        None | Some(b"APPEND") => Existing::Kept,
+        None | Some(b"APPEND") => Existing::Joined,
         Some(b"REPLACE") => Existing::Replaced,
         Some(b"FLUSH") => Existing::Flushed,
         Some(_) => {

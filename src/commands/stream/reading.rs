@@ -126,7 +126,7 @@ impl Member {
             if !claims.is_empty() {
                 group.set_active(&self.consumer, Some(now));
             }
-            total
+            1
         })?;
         name.journal_claims(keys, &self.consumer, now, &claims);
         if has_advanced {
@@ -179,6 +179,7 @@ impl Member {
                 }
                 claims.len()
             })?;
+        keys.uncount_changes(key, claims.len());
         self.group(key)
             .journal_claims(keys, &self.consumer, now, &claims);
         Ok(())

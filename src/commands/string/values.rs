@@ -389,16 +389,20 @@ fn digest(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-/// A condition on the old value tells the client something of it.
 fn rights_of_set(request: Args) -> Rights {
-    let reads = |word| {
+    let is_condition = |word| {
         matches!(
             &*Keyword::new(word),
-            b"GET" | b"IFEQ" | b"IFNE" | b"IFDEQ" | b"IFDNE"
+            b"IFEQ" | b"IFNE" | b"IFDEQ" | b"IFDNE"
         )
     };
-    if request.after(3).any(reads) {
+    if request
+        .after(3)
+        .any(|word| word.eq_ignore_ascii_case(b"GET"))
+    {
         EXCHANGE.rights
+    } else if request.after(3).any(is_condition) {
+        rights!(RW UPDATE)
     } else {
         REPLACE.rights
     }
@@ -406,7 +410,7 @@ fn rights_of_set(request: Args) -> Rights {
 
 fn rights_of_delex(request: Args) -> Rights {
     if request.len() > 2 {
-        TAKE.rights
+        REMOVE.rights
     } else {
         rights!(RM DELETE)
     }

@@ -12,6 +12,7 @@ pub fn section(report: &mut Report) {
     report.size("used_memory", memory.used);
     report.size("used_memory_rss", memory.resident);
     report.size("used_memory_peak", memory.peak);
+    report.field("used_memory_peak_time", node.stats.peak_memory_time());
     report.field("used_memory_peak_perc", percent(memory.peak_percentage()));
     report.field("used_memory_overhead", memory.overhead());
     report.field("used_memory_startup", memory.startup);

@@ -140,6 +140,10 @@ fn clients(report: &mut Report) {
     report.field("watching_clients", count(|info| info.watched > 0));
     report.field("total_watched_keys", report.totals.watched_keys);
     report.field("total_blocking_keys", report.totals.awaited_keys);
+    report.field(
+        "total_blocking_keys_on_nokey",
+        report.totals.awaited_if_missing,
+    );
 }
 
 fn stats(report: &mut Report) {
@@ -188,7 +192,9 @@ fn stats(report: &mut Report) {
         report.field(name, node.stats.total(total));
     }
     report.field("expired_subkeys", counters.expired_parts);
+    report.field("expired_subkeys_active", counters.expired_parts_actively);
     report.field("expired_keys", counters.expired);
+    report.field("expired_keys_active", counters.expired_actively);
     report.field("evicted_keys", counters.evicted);
     report.field("keyspace_hits", node.stats.total(Total::Hits));
     report.field("keyspace_misses", node.stats.total(Total::Misses));
