@@ -14,6 +14,8 @@ use crate::resp::{OwnedArgs, Reply};
 pub enum Interruption {
     /// Send the replies so far, and close.
     Close,
+    /// The same, but the socket closes only with the process, so that a client may take that as its end.
+    Exit,
     /// The next request cannot run yet.
     Delay(Delay),
     Block(Blocking),

@@ -10,7 +10,7 @@ use crate::memory::{Access, drop_in_background};
 /// Expired keys that `RANDOMKEY` may draw before it gives up on chance.
 const RANDOM_TRIES: usize = 100;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct DbTotals {
     pub keys: usize,
     pub deadlines: usize,
@@ -38,19 +38,7 @@ impl Totals {
             totals.keys += part.len();
             totals.deadlines += part.dict.deadlines();
             totals.deadline_sum += part.dict.deadline_sum();
-            totals.sums.with_expiring_parts += part.sums.with_expiring_parts;
-            for (total, statistic) in totals.sums.statistics.iter_mut().zip(part.sums.statistics) {
-                *total += statistic;
-            }
-            for (total, count) in totals
-                .sums
-                .sizes
-                .as_flattened_mut()
-                .iter_mut()
-                .zip(part.sums.sizes.as_flattened())
-            {
-                *total = total.saturating_add(*count);
-            }
+            totals.sums.add(&part.sums);
         }
         self.changes += shard.changes;
 

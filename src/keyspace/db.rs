@@ -59,34 +59,44 @@ impl<'a> Item<'a> {
     }
 }
 
-/// A value's class is the number of bits in its length.
-pub const SIZE_CLASSES: usize = 34;
-
 /// What the values of a database add up to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 #[repr(C)]
 pub struct Sums {
     /// Of each type's own statistic.
     pub statistics: [usize; Type::ALL.len()],
     /// How many values have parts with deadlines.
     pub with_expiring_parts: usize,
-    /// How many values of each type are in each class.
-    pub sizes: [[u32; SIZE_CLASSES]; Type::ALL.len()],
+    /// How many values of each type are in each class, up to the last class in use.
+    pub sizes: Vec<[u32; Type::ALL.len()]>,
 }
 
-impl Default for Sums {
-    fn default() -> Self {
-        Self {
-            statistics: [0; _],
-            with_expiring_parts: 0,
-            sizes: [[0; _]; _],
+impl Sums {
+    pub fn add(&mut self, other: &Self) {
+        self.with_expiring_parts += other.with_expiring_parts;
+        for (total, statistic) in self.statistics.iter_mut().zip(other.statistics) {
+            *total += statistic;
+        }
+        self.allow_classes(other.sizes.len());
+        let totals = self.sizes.as_flattened_mut();
+        for (total, count) in totals.iter_mut().zip(other.sizes.as_flattened()) {
+            *total = total.saturating_add(*count);
+        }
+    }
+
+    #[inline(always)]
+    fn allow_classes(&mut self, classes: usize) {
+        if self.sizes.len() < classes {
+            std::hint::cold_path();
+            self.sizes.resize(classes, [0; _]);
         }
     }
 }
 
+/// A value's class is the number of bits in its length.
 #[inline(always)]
 fn size_class(len: usize) -> usize {
-    ((usize::BITS - len.leading_zeros()) as usize).min(SIZE_CLASSES - 1)
+    (usize::BITS - len.leading_zeros()) as usize
 }
 
 /// One value's share of the [`Sums`].
@@ -182,7 +192,8 @@ impl Db {
     #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
         self.sums.statistics[share.kind as usize] += share.statistic;
-        self.sums.sizes[share.kind as usize][size_class(share.len)] += 1;
+        self.sums.allow_classes(size_class(share.len) + 1);
+        self.sums.sizes[size_class(share.len)][share.kind as usize] += 1;
         if let Some(deadline) = share.next_deadline {
             self.sums.with_expiring_parts += 1;
             self.dict.schedule(key, deadline);
@@ -192,7 +203,7 @@ impl Db {
     #[inline(always)]
     fn remove_share(&mut self, share: Share) {
         self.sums.statistics[share.kind as usize] -= share.statistic;
-        self.sums.sizes[share.kind as usize][size_class(share.len)] -= 1;
+        self.sums.sizes[size_class(share.len)][share.kind as usize] -= 1;
         self.sums.with_expiring_parts -= usize::from(share.next_deadline.is_some());
     }
 

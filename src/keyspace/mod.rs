@@ -35,7 +35,7 @@ pub use crate::table::Key;
 pub use blocking::{Blocked, Waiter};
 pub use context::{ClientSettings, Expired, KeyContext, PendingEffects};
 pub use databases::Totals;
-pub use db::{Item, SIZE_CLASSES};
+pub use db::Item;
 pub use defragment::DefragmentCursor;
 pub use event::{ChangedKey, Event};
 pub use lines::{Obstacle, Turn};

@@ -18,5 +18,5 @@ pub use lanes::{
 };
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{prefetch, prefetch_all, prefetch_first_lines};
-pub use reclaim::{drop_in_background, reclaim_counts};
+pub use reclaim::{drop_in_background, reclaim_counts, reset_reclaimed};
 pub use shared_vec::{SharedBytes, SharedVec};

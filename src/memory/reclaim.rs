@@ -7,7 +7,7 @@ use std::sync::mpsc::{Sender, channel};
 /// With the number of values in it.
 type Garbage = (u64, Box<dyn Send>);
 
-static SENT: AtomicU64 = AtomicU64::new(0);
+static PENDING: AtomicU64 = AtomicU64::new(0);
 static FREED: AtomicU64 = AtomicU64::new(0);
 
 static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
@@ -16,6 +16,7 @@ static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
         for (values, garbage) in receiver {
             drop(garbage);
             FREED.fetch_add(values, Relaxed);
+            PENDING.fetch_sub(values, Relaxed);
         }
     };
     if let Err(error) = std::thread::Builder::new()
@@ -29,13 +30,17 @@ static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
 
 /// `values` is how many it counts as, at least one.
 pub fn drop_in_background(values: usize, garbage: impl Send + 'static) {
-    if RECLAIMER.send((values as u64, Box::new(garbage))).is_ok() {
-        SENT.fetch_add(values as u64, Relaxed);
+    PENDING.fetch_add(values as u64, Relaxed);
+    if RECLAIMER.send((values as u64, Box::new(garbage))).is_err() {
+        PENDING.fetch_sub(values as u64, Relaxed);
     }
 }
 
 /// How many values wait to be freed, and how many have been.
 pub fn reclaim_counts() -> (u64, u64) {
-    let freed = FREED.load(Relaxed);
-    (SENT.load(Relaxed).saturating_sub(freed), freed)
+    (PENDING.load(Relaxed), FREED.load(Relaxed))
+}
+
+pub fn reset_reclaimed() {
+    FREED.store(0, Relaxed);
 }

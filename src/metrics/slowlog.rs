@@ -27,7 +27,7 @@ impl Slowlog {
     pub fn add(&mut self, entry: SlowCommand, max_len: usize) {
         self.entries.push_front(entry);
         self.entries.truncate(max_len);
-        self.next_id += 1;
+        self.next_id += u64::from(max_len > 0);
     }
 
     pub fn abridge<'a>(mut words: impl ExactSizeIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {

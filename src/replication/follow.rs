@@ -13,7 +13,7 @@ use crate::dispatch::catalog::Catalog;
 use crate::dispatch::replay::{Applied, ReplayError, Replayer};
 use crate::dispatch::table::CommandTable;
 use crate::journal::{Mark, random_id};
-use crate::node::Node;
+use crate::node::{Condition, Node};
 use crate::peers::LinkPhase;
 use crate::persist::ImageError;
 use crate::resp::{Limits, OwnedArgs, Words};
@@ -115,7 +115,13 @@ async fn run_link(
     let mut reports = interval(REPORT_EVERY);
     reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let applied = follower.apply_input();
+        let conditions = node.conditions.get();
+        let is_paused = conditions.intersects(Condition::WRITES_PAUSED | Condition::ALL_PAUSED);
+        let applied = if is_paused {
+            Ok(false)
+        } else {
+            follower.apply_input()
+        };
         node.keyspace.journal.stream_grew.notify_waiters();
         node.persistence.log.flush();
         let is_asked = applied?;
@@ -125,6 +131,7 @@ async fn run_link(
                 biased;
                 _ = reports.tick() => {}
                 () = node.persistence.log.progress.notified() => {}
+                () = node.conditions.change_from(conditions), if is_paused => continue,
                 received = follower.link.receive() => {
                     received?;
                     continue;

@@ -47,6 +47,13 @@ pub(super) enum Ending {
     Evicted,
 }
 
+/// What becomes of a socket once its last reply has been sent.
+enum Sequel {
+    Close,
+    AwaitExit,
+    Feed(SyncRequest),
+}
+
 /// Why no more requests are being run.
 enum Stop {
     NoInput,
@@ -92,7 +99,7 @@ impl Connection {
         Box::pin(self.finish(outcome)).await;
     }
 
-    async fn finish(mut self: Box<Self>, outcome: Result<Option<SyncRequest>, Ending>) {
+    async fn finish(mut self: Box<Self>, outcome: Result<Sequel, Ending>) {
         self.once_unlocked(Session::release).await;
         let Self {
             node,
@@ -104,8 +111,9 @@ impl Connection {
         drop(session);
         let (mut stream, input) = wire.into_parts();
         match outcome {
-            Ok(Some(request)) => feed(node, &client, stream, input, request).await,
-            Ok(None) => {
+            Ok(Sequel::Feed(request)) => feed(node, &client, stream, input, request).await,
+            Ok(Sequel::AwaitExit) => std::mem::forget(stream),
+            Ok(Sequel::Close) => {
                 drop(client);
                 close_gently(&mut stream).await;
             }
@@ -123,8 +131,8 @@ impl Connection {
     }
 
     /// The rarer waits are boxed, which keeps an idle connection small.
-    async fn converse(&mut self) -> Result<Option<SyncRequest>, Ending> {
-        loop {
+    async fn converse(&mut self) -> Result<Sequel, Ending> {
+        let sequel = loop {
             let was_flushed = self.wire.is_flushed();
             let commands_before = self.session.commands();
             let mut stop = self.run_requests()?;
@@ -165,15 +173,16 @@ impl Connection {
                 }
             };
             match interruption {
-                Interruption::Close => return Box::pin(self.flush()).await.map(|()| None),
-                Interruption::Sync(request) => {
-                    return Box::pin(self.flush()).await.map(|()| Some(request));
-                }
+                Interruption::Close => break Sequel::Close,
+                Interruption::Exit => break Sequel::AwaitExit,
+                Interruption::Sync(request) => break Sequel::Feed(request),
                 Interruption::Block(blocking) => Box::pin(self.wait_to_be_served(blocking)).await?,
                 Interruption::Wait(waiting) => Box::pin(self.wait_for_copies(waiting)).await?,
                 Interruption::Delay(delay) => Box::pin(self.wait_out(delay)).await?,
             }
-        }
+        };
+        Box::pin(self.flush()).await?;
+        Ok(sequel)
     }
 
     fn run_requests(&mut self) -> Result<Stop, Ending> {

@@ -186,3 +186,17 @@ fn a_failed_save_stops_writes_and_shutdown_until_one_succeeds() {
     std::fs::remove_dir(server.path("dump.rdb.tmp")).unwrap();
     wait_until(|| client.call("SET k v") == "+OK");
 }
+
+#[test]
+fn the_connection_that_sent_shutdown_closes_only_with_the_process() {
+    let (server, mut client) = Server::started("");
+    // A reply that nobody reads keeps the server waiting for a while.
+    let mut slow = server.client();
+    slow.expect("SETBIT big 800000000 1");
+    slow.send("GET big");
+    wait_until(|| !client.info("cmdstat_get").is_empty());
+    client.send("SHUTDOWN NOSAVE");
+    assert!(client.is_closed());
+    let process = format!("/proc/{}/statm", server.pid());
+    assert!(std::fs::read_to_string(process).unwrap().starts_with("0 "));
+}

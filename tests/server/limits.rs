@@ -302,3 +302,32 @@ fn the_largest_client_goes_at_maxmemory_clients_unless_it_is_exempt() {
     exempt.expect("DISCARD => +OK");
     others[0].expect("DISCARD => +OK");
 }
+
+#[test]
+fn watches_subscriptions_and_prefixes_count_towards_maxmemory_clients() {
+    let (server, mut client) = Server::started("--maxmemory-clients 100kb");
+    let names = |word: &str| {
+        (1000..3000)
+            .map(|n| format!(" {word} {n}"))
+            .collect::<String>()
+    };
+    for command in [
+        format!("WATCH{}", names("")),
+        format!("PSUBSCRIBE{}", names("")),
+        format!("CLIENT TRACKING ON BCAST{}", names("PREFIX")),
+    ] {
+        let mut greedy = server.client();
+        greedy.send(&command);
+        while greedy.try_read().is_ok() {}
+    }
+    client.wait_for("evicted_clients", "3");
+}
+
+#[test]
+fn a_far_database_takes_no_room_for_those_before_it() {
+    let (_server, mut client) = Server::started("--databases 1000");
+    let before = client.info_number("used_memory");
+    client.expect("SELECT 999");
+    client.load((0..500).map(|n| format!("SET k{n} v")));
+    assert!(client.info_number("used_memory") < before + (2 << 20));
+}

@@ -156,3 +156,48 @@ fn memory_is_accounted_for() {
     client.expect("CONFIG SET maxmemory 1");
     assert_has(client.call("MEMORY DOCTOR"), "Nearly full");
 }
+
+#[test]
+fn a_blocked_command_is_counted_when_it_ends() {
+    let (server, mut client) = Server::started("--slowlog-log-slower-than 0");
+    client.expect("XGROUP CREATE events workers $ MKSTREAM");
+    let mut mover = server.blocked("BLMOVE jobs taken LEFT LEFT 0");
+    let mut reader = server.blocked("XREADGROUP GROUP workers me BLOCK 0 STREAMS events >");
+    assert_eq!(client.info("total_blocking_keys"), "2");
+    assert_eq!(client.info("total_blocking_keys_on_nokey"), "1");
+    assert_eq!(client.info("cmdstat_blmove"), "");
+    assert!(!client.call("SLOWLOG GET -1").contains("BLMOVE"));
+
+    let changes = client.info_number("rdb_changes_since_last_save");
+    client.expect("RPUSH jobs first");
+    assert_eq!(mover.read(), "$5 first");
+    assert_eq!(
+        client.info_number("rdb_changes_since_last_save"),
+        changes + 2
+    );
+    assert_has(client.info("cmdstat_blmove"), "calls=1,");
+    assert_has(client.call("SLOWLOG GET -1"), "BLMOVE");
+
+    client.expect("DEL events");
+    assert_has(reader.read(), "-NOGROUP");
+    assert_has(client.info("cmdstat_xreadgroup"), "failed_calls=1");
+    assert_eq!(client.info("errorstat_NOGROUP"), "count=1");
+}
+
+#[test]
+fn expiry_in_the_background_is_counted_apart_and_can_be_switched_off() {
+    let (_server, mut client) = Server::started("--enable-debug-command yes");
+    client.expect("DEBUG SET-ACTIVE-EXPIRE 0\nSET met 1 PX 1\nSET unmet 1 PX 1\nDEBUG SLEEP 0.25");
+    client.expect("GET met => $-1\nDBSIZE => :1\nDEBUG SET-ACTIVE-EXPIRE 1");
+    client.wait_for("expired_keys", "2");
+    assert_eq!(client.info("expired_keys_active"), "1");
+}
+
+#[test]
+fn a_reload_keeps_all_data() {
+    let (_server, mut client) = Server::started("--enable-debug-command yes");
+    client.expect(include_str!("../fixtures/contents.txt"));
+    let before = client.contents();
+    client.expect("DEBUG RELOAD => +OK");
+    assert!(client.contents() == before);
+}

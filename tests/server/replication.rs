@@ -202,3 +202,14 @@ fn a_replica_connects_from_its_source_address() {
     replica.wait_for("master_link_status", "up");
     assert_has(client.call("CLIENT LIST TYPE replica"), " addr=127.0.0.7:");
 }
+
+#[test]
+fn a_paused_replica_holds_its_primarys_writes_back() {
+    let (first, mut primary) = Server::started("");
+    let (_second, mut replica) = replica_of(&first, "");
+    primary.expect("SET k old\nWAIT 1 0 => :1");
+    replica.expect("CLIENT PAUSE 60000 WRITE");
+    primary.expect("SET k new\nWAIT 1 200 => :0");
+    replica.expect("GET k => $3 old\nCLIENT UNPAUSE");
+    assert_catches_up(&mut primary, &mut replica);
+}

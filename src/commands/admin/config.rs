@@ -167,6 +167,7 @@ fn set(call: &mut Call) -> Outcome {
 fn resetstat(call: &mut Call) -> Outcome {
     call.client.node.stats.reset();
     call.keys.reset_counters();
+    crate::memory::reset_reclaimed();
     call.reply.ok();
     Ok(())
 }

@@ -98,6 +98,6 @@ fn shutdown(call: &mut Call) -> Outcome {
         CommandError::Busy(call.client.node.scripts.busy_with()),
     )?;
     call.keys.wait_on(|| node.shut_down(flags))?;
-    call.client.interrupt(Interruption::Close);
+    call.client.interrupt(Interruption::Exit);
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! `INFO latencystats` and `INFO keysizes`.
 
 use super::report::Report;
-use crate::keyspace::SIZE_CLASSES;
 use crate::types::Type;
 
 pub fn latencystats(report: &mut Report) {
@@ -45,10 +44,11 @@ pub fn keysizes(report: &mut Report) {
     ];
     for (number, db) in report.totals.dbs.iter().enumerate() {
         for (kind, name) in types {
-            let counts = &db.sums.sizes[kind as usize];
-            let classes = (0..SIZE_CLASSES).filter(|&class| counts[class] > 0);
-            let values: Vec<_> = classes
-                .map(|class| format!("{}={}", label(class), counts[class]))
+            let counts = db.sums.sizes.iter().map(|counts| counts[kind as usize]);
+            let values: Vec<_> = counts
+                .enumerate()
+                .filter(|&(_, count)| count > 0)
+                .map(|(class, count)| format!("{}={count}", label(class)))
                 .collect();
             if !values.is_empty() {
                 report.field(format_args!("db{number}_distrib_{name}"), values.join(","));

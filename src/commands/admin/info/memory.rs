@@ -7,7 +7,8 @@ use crate::types::Type;
 
 pub fn section(report: &mut Report) {
     let node = report.node;
-    let memory = node.memory_use();
+    let mut memory = node.memory_use();
+    memory.used = memory.used.min(report.used_memory);
     let percent = |percentage: f64| format!("{percentage:.2}%");
     report.size("used_memory", memory.used);
     report.size("used_memory_rss", memory.resident);

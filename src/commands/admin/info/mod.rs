@@ -46,6 +46,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
 
 fn info(call: &mut Call) -> Outcome {
     let node = call.client.node;
+    let used_memory = crate::memory::used();
     let totals = call.keys.totals()?;
     call.client.count_lookups(call.keys);
     let mut report = Report {
@@ -54,6 +55,7 @@ fn info(call: &mut Call) -> Outcome {
         catalog: call.client.catalog,
         config: &node.config(),
         totals: &totals,
+        used_memory,
     };
     let asks = |name: &str| {
         call.args

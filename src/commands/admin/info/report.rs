@@ -15,6 +15,8 @@ pub struct Report<'a> {
     pub catalog: &'a Catalog,
     pub config: &'a Config,
     pub totals: &'a Totals,
+    /// From before the report took any.
+    pub used_memory: usize,
 }
 
 impl Report<'_> {
