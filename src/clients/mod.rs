@@ -5,7 +5,7 @@ mod line;
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -111,6 +111,8 @@ pub struct ClientInfo {
     pub output: usize,
     pub traffic: Traffic,
     pub over_soft_limit_since: Option<i64>,
+    /// Its share of [`Clients::memory`].
+    counted: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -262,6 +264,8 @@ impl std::ops::Deref for Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         self.0.all.lock().remove(&self.1.id);
+        let counted = std::mem::take(&mut self.1.info.lock().counted);
+        self.0.memory.fetch_sub(counted, Relaxed);
         // Others may still have its handle.
         self.1.signal(Signal::KILL);
     }
@@ -271,6 +275,8 @@ impl Drop for Registration {
 pub struct Clients {
     last_id: AtomicU64,
     all: Mutex<BTreeMap<u64, Arc<ClientHandle>>>,
+    /// What those take that `maxmemory-clients` may close, as far as they have been counted.
+    memory: AtomicUsize,
 }
 
 impl Clients {
@@ -278,6 +284,21 @@ impl Clients {
         let client = ClientHandle::new(self.last_id.fetch_add(1, Relaxed) + 1, socket);
         self.all.lock().insert(client.id, client.clone());
         Registration(self, client)
+    }
+
+    /// Takes a client's present memory into the total, and returns that if it has grown.
+    #[inline]
+    pub fn count_memory(&self, info: &mut ClientInfo) -> Option<usize> {
+        let memory = if info.is_evictable() {
+            info.memory()
+        } else {
+            0
+        };
+        let before = std::mem::replace(&mut info.counted, memory);
+        if memory < before {
+            self.memory.fetch_sub(before - memory, Relaxed);
+        }
+        (memory > before).then(|| self.memory.fetch_add(memory - before, Relaxed) + memory - before)
     }
 
     pub fn len(&self) -> usize {

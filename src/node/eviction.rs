@@ -1,11 +1,13 @@
-//! Keeping within `maxmemory`.
+//! Keeping within `maxmemory` and `maxmemory-clients`.
 
 use std::time::{Duration, Instant};
 
 use super::{Condition, Node};
+use crate::clients::Signal;
 use crate::config::{Config, Policy};
 use crate::keyspace::{LockedKeys, Obstacle};
 use crate::memory;
+use crate::metrics::Total;
 
 /// Eviction past this is left to later commands and the background, unless they fall behind.
 const SLICE: Duration = Duration::from_micros(500);
@@ -89,5 +91,31 @@ impl Node {
             }
         }
         EvictionResult::Enough
+    }
+
+    /// Closes the largest clients until the rest fit `maxmemory-clients`.
+    pub fn evict_clients(&self, limit: usize) {
+        let mut clients = Vec::new();
+        for client in self.clients.list() {
+            let info = client.info.lock();
+            if info.is_evictable() {
+                clients.push((info.memory(), client.clone()));
+            }
+        }
+        let mut total: usize = clients.iter().map(|(memory, _)| memory).sum();
+        if total > limit {
+            clients.sort_unstable_by_key(|(memory, _)| *memory);
+        }
+        while total > limit
+            && let Some((memory, client)) = clients.pop()
+        {
+            tracing::warn!(
+                "Closing client {}: clients are past maxmemory-clients",
+                client.socket.address
+            );
+            self.stats.own().add(Total::EvictedClients, 1);
+            client.signal(Signal::KILL);
+            total -= memory;
+        }
     }
 }

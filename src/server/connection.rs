@@ -266,17 +266,22 @@ impl Connection {
         };
         let most_output = info.output_limit(&config.client_output_buffer_limit).hard;
         if input + queued > most_input {
-            Err(Ending::InputLimit)
+            return Err(Ending::InputLimit);
         } else if most_output > 0 && output > most_output {
-            Err(Ending::OutputLimit)
-        } else if config
-            .maxmemory_clients
-            .limit(config.maxmemory)
-            .is_some_and(|limit| info.memory() > limit && info.is_evictable())
-        {
-            Err(Ending::Evicted)
-        } else {
-            Ok(())
+            return Err(Ending::OutputLimit);
         }
+        let Some(limit) = config.maxmemory_clients.limit(config.maxmemory) else {
+            return Ok(());
+        };
+        if info.memory() > limit && info.is_evictable() {
+            return Err(Ending::Evicted);
+        }
+        // Left to the background, this would come after keys had been evicted to make room.
+        let total = self.node.clients.count_memory(&mut info);
+        drop(info);
+        if total.is_some_and(|total| total > limit) {
+            self.node.evict_clients(limit);
+        }
+        Ok(())
     }
 }

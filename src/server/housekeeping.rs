@@ -46,7 +46,7 @@ fn tick(node: &'static Node, number: u64) {
         hotkeys.stop_if_due();
     }
     if let Some(limit) = config.maxmemory_clients.limit(config.maxmemory) {
-        evict_clients(node, limit);
+        node.evict_clients(limit);
     }
     node.recompute_conditions();
     node.stats.sample();
@@ -126,32 +126,6 @@ fn start_due_jobs(node: &Node, config: &Config) {
     drop(keys);
     for task in tasks {
         task.spawn();
-    }
-}
-
-/// Closes the largest clients until the rest fit `maxmemory-clients`.
-fn evict_clients(node: &Node, limit: usize) {
-    let mut clients = Vec::new();
-    for client in node.clients.list() {
-        let info = client.info.lock();
-        if info.is_evictable() {
-            clients.push((info.memory(), client.clone()));
-        }
-    }
-    let mut total: usize = clients.iter().map(|(memory, _)| memory).sum();
-    if total > limit {
-        clients.sort_unstable_by_key(|(memory, _)| *memory);
-    }
-    while total > limit
-        && let Some((memory, client)) = clients.pop()
-    {
-        tracing::warn!(
-            "Closing client {}: clients are past maxmemory-clients",
-            client.socket.address
-        );
-        node.stats.own().add(Total::EvictedClients, 1);
-        client.signal(Signal::KILL);
-        total -= memory;
     }
 }
 
