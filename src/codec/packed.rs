@@ -19,6 +19,7 @@ impl<'a> Element<'a> {
             Self::Integer(integer) => buffer.format(integer).as_bytes(),
         }
     }
+
     pub fn score(self) -> Option<f64> {
         match self {
             Self::Text(text) => parse_double(text),

@@ -7,7 +7,6 @@ use super::client_state::ClientState;
 use super::error::{CommandError, Outcome};
 use super::key_spec::Extent;
 use super::spec::{Command, Flags};
-
 use crate::resp::Args;
 use crate::script::{Script, ScriptFlags, ScriptLimits, Sha, Word};
 

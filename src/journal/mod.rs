@@ -91,6 +91,7 @@ impl Inner {
             self.portable_from = self.history.offset;
         }
     }
+
     /// Adds whole commands of this server's own to the stream.
     #[inline]
     fn append(&mut self, commands: &[u8], has_foreign_replicas: bool) {

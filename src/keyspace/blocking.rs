@@ -91,6 +91,7 @@ impl LockedKeys<'_> {
     pub fn has_declared(&self, key: Key) -> bool {
         self.scope.keys.contains(&key.hash)
     }
+
     pub fn add_waiter(
         &mut self,
         keys: Vec<Vec<u8>>,

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use super::{Condition, Node};
 use crate::config::{Config, ShutdownFlags};
-
 use crate::persist::Task;
 
 const POLL: Duration = Duration::from_millis(2);

@@ -14,9 +14,8 @@ use crate::config::Config;
 use crate::dispatch::interruption::SyncRequest;
 use crate::journal::Cursor;
 use crate::metrics::Total;
-use crate::peers::{Replica, ReplicaProgress};
-
 use crate::node::Node;
+use crate::peers::{Replica, ReplicaProgress};
 use crate::resp::{Limits, Requests};
 use crate::text::parse_digits;
 use crate::transport::Stream;

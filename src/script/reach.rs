@@ -138,6 +138,7 @@ impl<'a> Function<'a> {
         fn int(bytes: &mut &[u8]) -> Option<u32> {
             Some(u32::from_ne_bytes(*bytes.split_off(..4)?.first_chunk()?))
         }
+
         fn string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
             let len = usize::from_ne_bytes(*bytes.split_off(..size_of::<usize>())?.first_chunk()?);
             bytes.split_off(..len)?.strip_suffix(b"\0")

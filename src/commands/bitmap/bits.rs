@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::prefetch::bit;
 use crate::commands::prelude::*;
 use crate::commands::string::clamp_range;
-
 use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 

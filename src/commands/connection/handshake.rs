@@ -1,14 +1,12 @@
 //! Opening, checking and ending a connection.
 
-use crate::commands::prelude::*;
-
 use crate::acl::{DEFAULT_USER, Denial, Reason};
 use crate::clients::Role;
 use crate::commands::cluster::ensure_enabled;
 use crate::commands::connection::checked_name;
+use crate::commands::prelude::*;
 use crate::dispatch::client_state::Replies;
 use crate::dispatch::interruption::Interruption;
-
 use crate::resp::{Protocol, REDIS_VERSION};
 use crate::text::parse_integer;
 

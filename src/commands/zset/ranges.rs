@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::prefetch::{falling_ranks, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_entries};
 use crate::commands::prelude::*;
-
 use crate::text::parse_range_double;
 use crate::types::zset::{Cut, End, Entry, LexCut, Member, ScoreCut, SortedSet, SortedSetRef};
 

@@ -7,7 +7,6 @@ use super::packed::Fields;
 use super::{Field, Hash, HashRef};
 use crate::codec::{BASE_VERSION, Dialect, Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
-
 use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
 const PLAIN: u8 = 4;

@@ -137,6 +137,7 @@ fn read_intset(bytes: &[u8]) -> Option<Vec<Element<'static>>> {
     if ![2, 4, 8].contains(&width) || body.len() != width * u32::from_le_bytes(*count) as usize {
         return None;
     }
+
     fn read<const WIDTH: usize>(
         body: &[u8],
         integer: fn([u8; WIDTH]) -> i64,

@@ -248,6 +248,7 @@ impl<'a> Gathered<'a> {
             Self::Members(members) => SortedSet::from_sorted_iter(members.iter().copied(), packing),
         }
     }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
         let len = match self {
             Self::Ids(ids) => ids.len(),
