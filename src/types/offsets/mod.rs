@@ -80,6 +80,29 @@ impl OffsetBuffer {
         });
     }
 
+    /// The same for lists that may be missing or too long. Returns whether it has taken them all.
+    #[inline]
+    pub fn try_gather<'a>(
+        &mut self,
+        lists: impl Iterator<Item = Option<&'a [u16]>>,
+        most: usize,
+    ) -> bool {
+        let mut has_all = true;
+        self.fill(most, |out| {
+            let mut len = 0;
+            for list in lists {
+                let Some(list) = list.filter(|list| len + list.len() <= most) else {
+                    has_all = false;
+                    break;
+                };
+                copy_list(list, &mut out[len..]);
+                len += list.len();
+            }
+            len
+        });
+        has_all
+    }
+
     #[inline]
     pub fn extend(&mut self, words: impl ExactSizeIterator<Item = u16>) {
         let start = self.len;

@@ -18,6 +18,8 @@ use crate::types::offsets::OffsetBuffer;
 
 /// Past this many offsets, the result is likely to be dense anyway.
 const WORTH_MERGING: usize = MOST_OFFSETS * 5 / 4;
+/// Up to this many offsets, copying a list costs less than looking for a way around that.
+const SHORT_LIST: usize = 32;
 /// Past this many offsets, counting votes in frames costs less than sorting.
 const WORTH_SORTING: usize = 2 * MOST_OFFSETS;
 /// Past this many edges, painting them in a frame costs less than going through them.
@@ -76,6 +78,12 @@ impl Combiner {
 
     #[inline]
     pub fn or<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        let short = |page: &PageRef<'p>| page.as_offsets().filter(|list| list.len() <= SHORT_LIST);
+        if pages.len() > 2 && self.list.try_gather(pages.iter().map(short), WORTH_MERGING) {
+            self.list.sort();
+            self.list.drop_repeats();
+            return Shape::Offsets(&self.list).into();
+        }
         pages.iter_mut().for_each(|page| *page = !*page);
         self.intersect(pages, true)
     }
