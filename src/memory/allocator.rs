@@ -7,6 +7,7 @@
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -193,6 +194,12 @@ pub fn empty_thread_cache() {
 fn command(name: &CStr) {
     // SAFETY: the name ends in a NUL, and no value is read or written.
     unsafe { ffi::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) };
+}
+
+/// Which of a value's allocations are moved in one round of defragmenting it, under its lock.
+pub fn moved_in_round(round: usize) -> Range<usize> {
+    const STEP: usize = 32;
+    round * STEP..(round + 1) * STEP
 }
 
 /// Moves an allocation, unless its slab is nearly full, and returns where it now is.

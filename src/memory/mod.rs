@@ -10,7 +10,7 @@ mod shared_vec;
 
 pub use allocator::{
     AllocatorStats, Pages, STRIPES, Scratch, allocator_report, empty_thread_cache, in_pages,
-    lasting, own_stripe, purge, purge_allocator, start_background_purge, used,
+    lasting, moved_in_round, own_stripe, purge, purge_allocator, start_background_purge, used,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
 pub use lanes::{

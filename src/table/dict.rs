@@ -330,6 +330,11 @@ impl<T: Outside> Dict<T> {
         (goes_on, has_later)
     }
 
+    /// The same for a table whose values take one round. Returns whether there are later buckets.
+    pub fn defragment_flat(&mut self, buckets: std::ops::Range<usize>) -> bool {
+        self.defragment(buckets, 0).1
+    }
+
     /// Lets go of each part of the table once it is read, so that writers need not copy it any more.
     pub fn try_drain<E>(self, mut visit: impl FnMut(Stored<T>) -> Result<(), E>) -> Result<(), E> {
         self.buckets.into_pages().try_for_each(|page| {

@@ -67,6 +67,11 @@ impl Outside for SharedBytes {
     fn heap_bytes(&self) -> usize {
         self.heap_bytes()
     }
+
+    fn defragment(&mut self, _round: usize) -> bool {
+        self.defragment();
+        false
+    }
 }
 
 pub enum Payload<'a, T> {

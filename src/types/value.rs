@@ -257,7 +257,8 @@ macro_rules! value_types {
                         false
                     }
                     $(Self::$name(large) => {
-                        Arc::get_mut(large).is_some_and(|large| <$form as ValueType>::defragment(large, round))
+                        let allocations = crate::memory::moved_in_round(round);
+                        Arc::get_mut(large).is_some_and(|large| <$form as ValueType>::defragment(large, allocations))
                     })+
                 }
             }

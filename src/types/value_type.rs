@@ -1,6 +1,7 @@
 //! What the rest of the server asks of any type of value.
 
 use std::io;
+use std::ops::Range;
 
 use triomphe::Arc;
 
@@ -123,9 +124,9 @@ pub trait ValueType: Sized {
     /// About how many allocations freeing it takes.
     fn allocations(large: &Self::Large) -> usize;
 
-    /// Moves a few dozen of its allocations out of half-empty slabs, others in each round from 0 on.
-    /// Returns whether there are more.
-    fn defragment(_: &mut Self::Large, _round: usize) -> bool {
+    /// Moves some of its allocations, in an order of its own, out of half-empty slabs. Returns
+    /// whether there are later ones.
+    fn defragment(_: &mut Self::Large, _allocations: Range<usize>) -> bool {
         false
     }
 

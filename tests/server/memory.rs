@@ -135,6 +135,34 @@ fn deleting_makes_room_for_the_very_next_write() {
 }
 
 #[test]
+fn large_collections_stay_whole_while_a_quiet_server_closes_their_holes() {
+    fn ids(batch: usize) -> String {
+        let ids = (0..500).map(|index| format!(" {}", batch * 65_536 + index * 100));
+        ids.collect()
+    }
+    let writes: [fn(usize) -> String; 4] = [
+        |batch| format!("SADD {{key}}{}", ids(batch)),
+        |batch| format!("SADD {{key}}{}", ids(batch).replace(' ', " user:")),
+        |batch| format!("HSET {{key}}{}", ids(batch)),
+        |batch| format!("RPUSH {{key}} {batch:0>2500}"),
+    ];
+    for (write, batches) in writes.into_iter().zip([1500, 150, 300, 800]) {
+        let (_server, mut client) = Server::started("");
+        let keys = ["kept", "a", "b", "c"];
+        let lines =
+            (0..batches).flat_map(|batch| keys.map(|key| write(batch).replace("{key}", key)));
+        client.load(lines);
+        client.call("DEL a b c");
+        wait_until(|| client.info_number("lazyfree_pending_objects") == 0);
+        wait_until(|| client.info_number("allocator_frag_bytes") < 2_000_000);
+        let kept = client.contents();
+        client.call("DEL kept");
+        client.load((0..batches).map(|batch| write(batch).replace("{key}", "kept")));
+        assert!(client.contents() == kept);
+    }
+}
+
+#[test]
 fn keys_stay_whole_while_a_quiet_server_closes_the_holes_between_them() {
     let (_server, mut client) = Server::started("");
     let value = |number: usize| format!("{number:0>200}");

@@ -1,6 +1,7 @@
 //! A hash as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
 
 use std::io;
+use std::ops::Range;
 
 use super::forms::Table;
 use super::packed::Fields;
@@ -51,6 +52,10 @@ impl ValueType for Hash {
 
     fn allocations(table: &Table) -> usize {
         table.len() / 4
+    }
+
+    fn defragment(table: &mut Table, allocations: Range<usize>) -> bool {
+        table.defragment_flat(allocations)
     }
 
     fn rdb_version(hash: HashRef) -> u32 {

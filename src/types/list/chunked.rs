@@ -55,6 +55,14 @@ impl Chunked {
             + samples.map(|link| link.bytes.heap_bytes()).sum::<usize>() * self.chunks() / count
     }
 
+    /// Moves some chunks out of half-empty slabs. Returns whether there are later ones.
+    pub fn defragment(&mut self, links: Range<usize>) -> bool {
+        for link in self.links.iter_mut().skip(links.start).take(links.len()) {
+            link.bytes.defragment();
+        }
+        links.end < self.links.len()
+    }
+
     /// The index in the list of a chunk's first element.
     #[inline]
     fn start_of(&self, link: usize) -> usize {

@@ -1,6 +1,7 @@
 //! A list as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
 
 use std::io;
+use std::ops::Range;
 
 use super::chunked::Chunked;
 use super::forms::ListBuilder;
@@ -43,6 +44,10 @@ impl ValueType for List {
 
     fn allocations(list: &Chunked) -> usize {
         list.chunks()
+    }
+
+    fn defragment(list: &mut Chunked, allocations: Range<usize>) -> bool {
+        list.defragment(allocations)
     }
 
     fn rdb_type(_: ListRef, _: &Output) -> u8 {

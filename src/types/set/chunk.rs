@@ -128,6 +128,14 @@ impl Chunk {
         }
     }
 
+    pub fn defragment(&mut self) {
+        match &mut self.values {
+            Values::Offsets(offsets) => offsets.defragment(),
+            Values::Narrow(lows) => lows.defragment(),
+            Values::Bits(words) | Values::Wide(words) => words.defragment(),
+        }
+    }
+
     pub fn is_one_page(&self) -> bool {
         matches!(self.values, Values::Offsets(_) | Values::Bits(_))
     }

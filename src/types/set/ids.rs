@@ -1,5 +1,7 @@
 //! Any number of 64-bit integers: chunks in order, in groups, so that a change copies or moves few.
 
+use std::ops::Range;
+
 use super::chunk::{Chunk, MOST_LOOSE, page_of};
 use crate::memory::SharedVec;
 
@@ -87,6 +89,26 @@ impl Ids {
             group.chunks.heap_bytes() + group.chunks.iter().map(Chunk::heap_bytes).sum::<usize>()
         };
         self.groups.heap_bytes() + samples.map(bytes).sum::<usize>() * self.groups.len() / count
+    }
+
+    /// Moves some chunks out of half-empty slabs, numbered as if every group were full. Returns
+    /// whether there are later ones.
+    pub fn defragment(&mut self, numbers: Range<usize>) -> bool {
+        let Some(groups) = self.groups.get_mut() else {
+            return false;
+        };
+        let end = groups.len() * GROUP_CHUNKS;
+        for number in numbers.start..numbers.end.min(end) {
+            let chunks = &mut groups[number / GROUP_CHUNKS].chunks;
+            let index = number % GROUP_CHUNKS;
+            if index == 0 {
+                chunks.defragment();
+            }
+            if let Some(chunk) = chunks.get_mut().and_then(|chunks| chunks.get_mut(index)) {
+                chunk.defragment();
+            }
+        }
+        numbers.end < end
     }
 
     /// The group and the chunk in which a value belongs, unless the set is empty.

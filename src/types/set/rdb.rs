@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::ops::Range;
 
 use super::forms::gather;
 use super::id_algebra::Builder;
@@ -49,6 +50,12 @@ impl ValueType for Set {
 
     fn allocations(members: &Members) -> usize {
         members.ids.allocations() + (members.len() - members.ids.len()) / 16
+    }
+
+    fn defragment(members: &mut Members, allocations: Range<usize>) -> bool {
+        members.ids.defragment(allocations.clone())
+            | members.uuids.defragment_flat(allocations.clone())
+            | members.texts.defragment_flat(allocations)
     }
 
     fn rdb_type(set: SetRef, output: &Output) -> u8 {

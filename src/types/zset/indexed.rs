@@ -83,10 +83,8 @@ impl Indexed {
         self.list.heap_bytes() + self.index.heap_bytes()
     }
 
-    pub fn defragment(&mut self, round: usize) -> bool {
-        const STEP: usize = 32;
-        let range = round * STEP..(round + 1) * STEP;
-        self.list.defragment(range.clone()) | self.index.defragment(range)
+    pub fn defragment(&mut self, allocations: Range<usize>) -> bool {
+        self.list.defragment(allocations.clone()) | self.index.defragment(allocations)
     }
 
     #[inline(always)]

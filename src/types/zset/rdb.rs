@@ -1,6 +1,7 @@
 //! Sorted sets in files.
 
 use std::io;
+use std::ops::Range;
 
 use super::entry::{Entry, Member, MemberText};
 use super::indexed::{BLOCK_ENTRIES, Indexed};
@@ -52,8 +53,8 @@ impl ValueType for SortedSet {
         set.list().arena_len() + 2 * set.list().len() / BLOCK_ENTRIES
     }
 
-    fn defragment(set: &mut Indexed, round: usize) -> bool {
-        set.defragment(round)
+    fn defragment(set: &mut Indexed, allocations: Range<usize>) -> bool {
+        set.defragment(allocations)
     }
 
     fn rebuild(set: SortedSetRef, key: &[u8], emit: Emit) {
