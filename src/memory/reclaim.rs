@@ -15,6 +15,10 @@ static RECLAIMER: LazyLock<Sender<Garbage>> = LazyLock::new(|| {
     let reclaim = move || {
         for (values, garbage) in receiver {
             drop(garbage);
+            // This thread allocates nothing, so what its cache keeps would only pin slabs.
+            if PENDING.load(Relaxed) == values {
+                super::empty_thread_cache();
+            }
             FREED.fetch_add(values, Relaxed);
             PENDING.fetch_sub(values, Relaxed);
         }

@@ -29,6 +29,10 @@ fn waste() -> usize {
     AllocatorStats::read().map_or(0, |stats| stats.active.saturating_sub(stats.allocated))
 }
 
+fn is_worth_a_pass(bytes: usize) -> bool {
+    bytes >= LEAST_WASTE.max(memory::used() / WASTE_FRACTION)
+}
+
 impl Tidier {
     pub fn new(runtime: Handle) -> Self {
         Self {
@@ -53,7 +57,7 @@ impl Tidier {
             self.examined_at = memory::used();
             let waste = waste();
             self.lasting_waste = self.lasting_waste.min(waste);
-            if waste - self.lasting_waste < LEAST_WASTE.max(memory::used() / WASTE_FRACTION) {
+            if !is_worth_a_pass(waste - self.lasting_waste) {
                 return;
             }
             for _ in 0..node.threads {
@@ -70,7 +74,10 @@ impl Tidier {
             .defragment(self.pass.get_or_insert_default(), should_stop)
         {
             self.pass = None;
-            self.lasting_waste = waste();
+            // What was freed during the pass has left holes behind it, for the next one.
+            if !is_worth_a_pass(self.examined_at.saturating_sub(memory::used())) {
+                self.lasting_waste = waste();
+            }
             memory::purge_allocator();
         }
     }

@@ -146,7 +146,7 @@ fn large_collections_stay_whole_while_a_quiet_server_closes_their_holes() {
         |batch| format!("HSET {{key}}{}", ids(batch)),
         |batch| format!("RPUSH {{key}} {batch:0>2500}"),
     ];
-    for (write, batches) in writes.into_iter().zip([1500, 150, 300, 800]) {
+    for (write, batches) in writes.into_iter().zip([3000, 400, 600, 1600]) {
         let (_server, mut client) = Server::started("");
         let keys = ["kept", "a", "b", "c"];
         let lines =
@@ -154,7 +154,8 @@ fn large_collections_stay_whole_while_a_quiet_server_closes_their_holes() {
         client.load(lines);
         client.call("DEL a b c");
         wait_until(|| client.info_number("lazyfree_pending_objects") == 0);
-        wait_until(|| client.info_number("allocator_frag_bytes") < 2_000_000);
+        // The holes are about 12 MB, and the threads' caches hold on to about 2 MB.
+        wait_until(|| client.info_number("allocator_frag_bytes") < 5_000_000);
         let kept = client.contents();
         client.call("DEL kept");
         client.load((0..batches).map(|batch| write(batch).replace("{key}", "kept")));
