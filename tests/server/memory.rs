@@ -152,14 +152,12 @@ fn large_collections_stay_whole_while_a_quiet_server_closes_their_holes() {
         let lines =
             (0..batches).flat_map(|batch| keys.map(|key| write(batch).replace("{key}", key)));
         client.load(lines);
+        let kept = client.call("DUMP kept");
         client.call("DEL a b c");
         wait_until(|| client.info_number("lazyfree_pending_objects") == 0);
         // The holes are about 12 MB, and the threads' caches hold on to about 2 MB.
         wait_until(|| client.info_number("allocator_frag_bytes") < 5_000_000);
-        let kept = client.contents();
-        client.call("DEL kept");
-        client.load((0..batches).map(|batch| write(batch).replace("{key}", "kept")));
-        assert!(client.contents() == kept);
+        assert!(client.call("DUMP kept") == kept);
     }
 }
 
