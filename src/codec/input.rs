@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Read};
 use smallvec::SmallVec;
 
 use super::lzf::Decompressor;
-use super::packed::Element;
-use super::{Dialect, RdbError, Result, crc64};
+use super::packed::{Element, Listpack};
+use super::{Container, Dialect, RdbError, Result, crc64};
 
 /// The longest string that any setting of `proto-max-bulk-len` allows, and what `BITFIELD` adds.
 pub const LONGEST_STRING: usize = (4 << 30) + 8;
@@ -21,6 +21,8 @@ pub struct Input<'a> {
     checksum: crc_fast::Digest,
     passed: u64,
     decompressor: Decompressor,
+    /// The last string that was lent out whole.
+    lent: Vec<u8>,
 }
 
 /// Room for a string that is mostly short.
@@ -42,6 +44,7 @@ impl<'a> Input<'a> {
             checksum: crc64(),
             passed: 0,
             decompressor: Decompressor::default(),
+            lent: Vec::new(),
         }
     }
 
@@ -185,7 +188,23 @@ impl<'a> Input<'a> {
         Ok(buffer)
     }
 
-    /// The same, but a string that is stored as an integer stays one.
+    /// The same in a buffer of its own.
+    #[inline]
+    pub fn lend_string(&mut self) -> Result<&[u8]> {
+        let mut lent = std::mem::take(&mut self.lent);
+        self.string_in(&mut lent)?;
+        self.lent = lent;
+        Ok(&self.lent)
+    }
+
+    /// The elements in the next string.
+    pub fn elements(&mut self, container: Container) -> Result<Listpack<'_>> {
+        self.lend_string()?;
+        let elements = container.open(&mut self.lent);
+        elements.ok_or(RdbError::Damaged("a packed collection is malformed"))
+    }
+
+    /// As [`Self::string_in`], but a string that is stored as an integer stays one.
     #[inline(always)]
     pub fn element_in<'b>(&mut self, buffer: &'b mut ShortString) -> Result<Element<'b>> {
         let (element, len) = match self

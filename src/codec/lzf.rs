@@ -6,6 +6,8 @@
 //! A control byte below 32 starts that many literals plus one. Any other starts a copy: three bits
 //! of length (7 means that a byte more follows) and thirteen bits of distance.
 
+use std::hint::select_unpredictable;
+
 use super::{RdbError, Result};
 
 const WINDOW: usize = 1 << 13;
@@ -17,48 +19,92 @@ const TABLE_BITS: u32 = 13;
 /// Decoded bytes are handed on in pieces of this size, a whole number of pages.
 const PIECE: usize = 1 << 16;
 
-/// Remembers where three-byte sequences last occurred. Stale entries just fail to match.
-#[derive(Default)]
-pub struct Compressor(Vec<u32>);
+/// Remembers where four-byte sequences last occurred, as the low bits of their positions. Stale
+/// entries just fail to match. A copy of three bytes would save next to nothing, and take time.
+pub struct Compressor(Box<[u16; 1 << TABLE_BITS]>);
+
+impl Default for Compressor {
+    fn default() -> Self {
+        Self(Box::new([0; _]))
+    }
+}
+
+#[inline(always)]
+fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// How many bytes at `at` repeat those at `earlier`, as far as one copy goes.
+#[inline(always)]
+fn repeated_len(input: &[u8], earlier: usize, at: usize) -> usize {
+    let mut len = 0;
+    while let Some((old, new)) = word_at(input, earlier + len).zip(word_at(input, at + len)) {
+        if old != new {
+            return len + (old ^ new).trailing_zeros() as usize / 8;
+        }
+        len += size_of::<u64>();
+        if len == LONGEST_COPY {
+            return len;
+        }
+    }
+    let rest = input[at + len..].iter().zip(&input[earlier + len..]);
+    len + rest.take_while(|(new, old)| new == old).count()
+}
 
 impl Compressor {
     /// Appends the encoding of `input`. Encodings can be joined, since copies are relative.
     pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
-        self.0.resize(1 << TABLE_BITS, 0);
+        let four_at = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?));
         let mut at = 0;
         let mut literals = 0;
-        while let Some(&[a, b, c]) = input.get(at..at + 3) {
-            let slot =
-                u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS);
-            let earlier = std::mem::replace(&mut self.0[slot as usize], at as u32) as usize;
-            if earlier >= at || at - earlier > WINDOW || input[earlier..earlier + 3] != [a, b, c] {
+        while let Some(four) = four_at(at) {
+            let slot = &mut self.0[(four.wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS)) as usize];
+            let distance = usize::from((at as u16).wrapping_sub(*slot));
+            *slot = at as u16;
+            let is_in_reach = distance.wrapping_sub(1) < WINDOW.min(at);
+            let earlier = select_unpredictable(is_in_reach, at.wrapping_sub(distance), at);
+            if (four_at(earlier) == Some(four)) & is_in_reach {
+                let len = repeated_len(input, earlier, at);
+                push_literals(&input[literals..], at - literals, out);
+                push_copy(distance, len, out);
+                at += len;
+                literals = at;
+            } else {
                 // The longer nothing has matched, the faster the search moves on.
                 at += 1 + (at - literals) / 64;
-                continue;
             }
-            let len = input[at..]
-                .iter()
-                .zip(&input[earlier..])
-                .take(LONGEST_COPY)
-                .take_while(|(a, b)| a == b)
-                .count();
-            push_literals(&input[literals..at], out);
-            let distance = at - earlier - 1;
-            out.push(((len - 2).min(7) << 5 | distance >> 8) as u8);
-            out.extend((len - 2).checked_sub(7).map(|extra| extra as u8));
-            out.push(distance as u8);
-            at += len;
-            literals = at;
         }
-        push_literals(&input[literals..], out);
+        push_literals(&input[literals..], input.len() - literals, out);
     }
 }
 
-fn push_literals(literals: &[u8], out: &mut Vec<u8>) {
-    for run in literals.chunks(LONGEST_LITERAL) {
+/// Encodes the first `count` of these bytes.
+#[inline(always)]
+fn push_literals(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
+    if let Some(run) = bytes.first_chunk::<LONGEST_LITERAL>()
+        && count <= LONGEST_LITERAL
+    {
+        // A copy of a known length needs no call, and no guess at whether there are any.
+        let end = out.len() + count + usize::from(count > 0);
+        out.push((count as u8).wrapping_sub(1));
+        out.extend_from_slice(run);
+        return out.truncate(end);
+    }
+    for run in bytes[..count].chunks(LONGEST_LITERAL) {
         out.push(run.len() as u8 - 1);
         out.extend_from_slice(run);
     }
+}
+
+#[inline(always)]
+fn push_copy(distance: usize, len: usize, out: &mut Vec<u8>) {
+    let [low, high, ..] = (distance - 1).to_le_bytes();
+    let stored_len = len - 2;
+    let is_long = stored_len >= 7;
+    let second = select_unpredictable(is_long, stored_len.wrapping_sub(7) as u8, low);
+    let end = out.len() + 2 + usize::from(is_long);
+    out.extend_from_slice(&[(stored_len.min(7) as u8) << 5 | high, second, low]);
+    out.truncate(end);
 }
 
 /// Buffers that last from string to string. Each has room past its end, so that copies can have a

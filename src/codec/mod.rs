@@ -2,11 +2,13 @@
 //!
 //! No reader trusts a length: memory is taken only as the data arrives.
 
+mod containers;
 mod input;
 mod lzf;
 mod output;
 pub mod packed;
 
+pub use containers::Container;
 pub use input::{Input, string_length};
 pub use output::{Output, payload};
 

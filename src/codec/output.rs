@@ -85,16 +85,22 @@ impl<'a> Output<'a> {
         self.buffer.extend_from_slice(packed);
     }
 
+    /// Writes the string that spells this number.
+    #[inline]
+    pub fn integer(&mut self, integer: i32) {
+        let [a, b, c, d] = integer.to_le_bytes();
+        match integer {
+            -0x80..0x80 => self.buffer.extend([0xc0, a]),
+            -0x8000..0x8000 => self.buffer.extend([0xc1, a, b]),
+            _ => self.buffer.extend([0xc2, a, b, c, d]),
+        }
+    }
+
     /// Writes a string in its shortest encoding, and says whether that was compression.
     #[inline]
     pub fn string(&mut self, bytes: &[u8]) -> bool {
-        if let Some(integer) = parse_integer(bytes).and_then(|integer| i32::try_from(integer).ok())
-        {
-            let form = u8::from(i8::try_from(integer).is_err())
-                + u8::from(i16::try_from(integer).is_err());
-            self.buffer.push(0xc0 | form);
-            self.buffer
-                .extend_from_slice(&integer.to_le_bytes()[..1 << form]);
+        if let Some(integer) = parse_integer(bytes).and_then(|integer| integer.try_into().ok()) {
+            self.integer(integer);
             return false;
         }
         let mut packed = std::mem::take(&mut self.scratch);

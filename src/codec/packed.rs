@@ -1,6 +1,6 @@
-//! The containers in which Redis saves small collections.
+//! The listpack, in which Redis saves small collections and the parts of long ones.
 
-use crate::text::parse_double;
+use crate::text::{parse_double, parse_integer};
 
 #[derive(Clone, Copy)]
 pub enum Element<'a> {
@@ -20,6 +20,7 @@ impl<'a> Element<'a> {
         }
     }
 
+    #[inline]
     pub fn score(self) -> Option<f64> {
         match self {
             Self::Text(text) => parse_double(text),
@@ -28,91 +29,125 @@ impl<'a> Element<'a> {
     }
 }
 
-const END: u8 = 0xff;
+pub(super) const END: u8 = 0xff;
+const HEADER: usize = 6;
 
-#[inline(always)]
-fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Option<&'a [u8]> {
-    bytes.split_off(..count)
+/// The elements of a listpack that have not yet been read.
+#[derive(Clone)]
+pub struct Listpack<'a> {
+    bytes: &'a [u8],
+    /// What the header says, which stops at 65,535.
+    count: u16,
+    taken: usize,
 }
 
-#[inline(always)]
-fn little_endian(bytes: &mut &[u8], width: usize) -> Option<i64> {
-    let mut word = [0; 8];
-    word[8 - width..].copy_from_slice(take(bytes, width)?);
-    Some(i64::from_le_bytes(word) >> (64 - 8 * width))
-}
-
-/// Reads elements up to the end mark. Both containers start with their size in bytes, and end
-/// their header with a count that stops at 65,535.
-fn elements<'a>(
-    whole: &'a [u8],
-    header: usize,
-    next: impl Fn(&mut &'a [u8]) -> Option<Element<'a>>,
-) -> Option<Vec<Element<'a>>> {
-    let (header, mut bytes) = whole.split_at_checked(header)?;
-    let size = u32::from_le_bytes(*header.first_chunk()?);
-    let count = u16::from_le_bytes(*header.last_chunk()?);
-    let mut elements = Vec::with_capacity(usize::from(count).min(bytes.len()));
-    while *bytes.first()? != END {
-        elements.push(next(&mut bytes)?);
+impl<'a> Listpack<'a> {
+    #[inline]
+    pub fn open(whole: &'a [u8]) -> Option<Self> {
+        let (count, bytes) = open(whole, HEADER)?;
+        Some(Self {
+            bytes,
+            count,
+            taken: 0,
+        })
     }
-    let count_fits = count == u16::MAX || usize::from(count) == elements.len();
-    (bytes.len() == 1 && size as usize == whole.len() && count_fits).then_some(elements)
-}
 
-pub fn ziplist(whole: &[u8]) -> Option<Vec<Element<'_>>> {
-    elements(whole, 10, |bytes| {
-        // Each element starts with the length of the one before it.
-        take(bytes, if bytes[0] < 0xfe { 1 } else { 5 })?;
-        let code = *bytes.split_off_first()?;
-        let len = match code {
-            0..0x40 => code.into(),
-            0x40..0x80 => u16::from_be_bytes([code & 0x3f, *bytes.split_off_first()?]).into(),
-            0x80 => u32::from_be_bytes(*take(bytes, 4)?.first_chunk()?) as usize,
-            0xf1..=0xfd => return Some(Element::Integer((code - 0xf1).into())),
-            _ => {
-                let width = [0xfe, 0xc0, 0xf0, 0xd0, 0xe0]
-                    .iter()
-                    .zip([1, 2, 3, 4, 8])
-                    .find(|known| *known.0 == code)?
-                    .1;
-                return little_endian(bytes, width).map(Element::Integer);
-            }
-        };
-        take(bytes, len).map(Element::Text)
-    })
-}
+    /// How many elements to make room for.
+    #[inline]
+    pub fn expected(&self) -> usize {
+        usize::from(self.count).min(self.bytes.len())
+    }
 
-pub fn listpack(whole: &[u8]) -> Option<Vec<Element<'_>>> {
-    elements(whole, 6, |bytes| {
-        let before = bytes.len();
-        let code = *bytes.split_off_first()?;
-        let mut with_next =
-            |mask: u8| Some(u16::from_be_bytes([code & mask, *bytes.split_off_first()?]));
-        let element = match code {
-            0..0x80 => {
-                take(bytes, 1)?;
-                return Some(Element::Integer(code.into()));
+    /// Its bytes in all, before any element is taken.
+    pub fn size(&self) -> usize {
+        HEADER + self.bytes.len() + 1
+    }
+
+    /// Whether it has ended, with as many elements as it should have.
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.bytes.is_empty() && is_count(self.count, self.taken)
+    }
+
+    /// `None` if no sound element follows.
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<Element<'a>> {
+        let (element, len) = match *self.bytes {
+            [small @ 0..0x80, ..] => (Element::Integer(small.into()), 2),
+            [code @ 0x80..0xc0, ref rest @ ..] => {
+                let len = usize::from(code & 0x3f);
+                (Element::Text(rest.get(..len)?), len + 2)
             }
-            0x80..0xc0 => Element::Text(take(bytes, usize::from(code & 0x3f))?),
-            0xc0..0xe0 => Element::Integer(((with_next(0x1f)? << 3).cast_signed() >> 3).into()),
-            0xe0..0xf0 => {
-                let len = with_next(0x0f)?;
-                Element::Text(take(bytes, len.into())?)
+            [0xf3, a, b, c, d, ..] => {
+                (Element::Integer(i32::from_le_bytes([a, b, c, d]).into()), 6)
             }
-            0xf0 => {
-                let len = little_endian(bytes, 4)? as u32;
-                Element::Text(take(bytes, len as usize)?)
+            [high @ 0xc0..0xe0, low, ..] => {
+                let shifted = i16::from_be_bytes([high, low]) << 3;
+                (Element::Integer((shifted >> 3).into()), 3)
             }
-            0xf1 => Element::Integer(little_endian(bytes, 2)?),
-            0xf2 => Element::Integer(little_endian(bytes, 3)?),
-            0xf3 => Element::Integer(little_endian(bytes, 4)?),
-            0xf4 => Element::Integer(little_endian(bytes, 8)?),
+            [0xf2, a, b, c, ..] => {
+                let shifted = i32::from_le_bytes([0, a, b, c]);
+                (Element::Integer((shifted >> 8).into()), 5)
+            }
+            [0xf1, a, b, ..] => (Element::Integer(i16::from_le_bytes([a, b]).into()), 4),
+            [0xf4, ref rest @ ..] => (
+                Element::Integer(i64::from_le_bytes(*rest.first_chunk()?)),
+                10,
+            ),
+            [high @ 0xe0..=0xef, low, ref rest @ ..] => {
+                let len = usize::from(u16::from_be_bytes([high & 0x0f, low]));
+                (
+                    Element::Text(rest.get(..len)?),
+                    2 + len + trailer_len(2 + len),
+                )
+            }
+            [0xf0, a, b, c, d, ref rest @ ..] => {
+                let len = u32::from_le_bytes([a, b, c, d]) as usize;
+                (
+                    Element::Text(rest.get(..len)?),
+                    5 + len + trailer_len(5 + len),
+                )
+            }
             _ => return None,
         };
-        take(bytes, trailer_len(before - bytes.len()))?;
+        self.bytes = self.bytes.get(len..)?;
+        self.taken += 1;
         Some(element)
-    })
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, count: usize) -> Option<()> {
+        for _ in 0..count {
+            self.take()?;
+        }
+        Some(())
+    }
+
+    /// The next element, if that is an integer in any form.
+    #[inline(always)]
+    pub fn take_integer(&mut self) -> Option<i64> {
+        match self.take()? {
+            Element::Integer(integer) => Some(integer),
+            Element::Text(text) => parse_integer(text),
+        }
+    }
+}
+
+/// A listpack and a ziplist start with their size in bytes, and end their header with a count.
+/// Returns that, and the bytes of the elements.
+#[inline]
+pub(super) fn open(whole: &[u8], header: usize) -> Option<(u16, &[u8])> {
+    let (header, [body @ .., END]) = whole.split_at_checked(header)? else {
+        return None;
+    };
+    let size = u32::from_le_bytes(*header.first_chunk()?);
+    let count = u16::from_le_bytes(*header.last_chunk()?);
+    (size as usize == whole.len()).then_some((count, body))
+}
+
+#[inline(always)]
+pub(super) fn is_count(stored: u16, count: usize) -> bool {
+    stored == u16::MAX || usize::from(stored) == count
 }
 
 /// Each element of a listpack ends with its own length, in a number of bytes that steps up at these.
@@ -149,70 +184,65 @@ pub fn listpack_text_len(len: usize) -> usize {
     head + len + trailer_len(head + len)
 }
 
-#[derive(Default)]
+/// Writes one listpack after another in the same buffer.
 pub struct ListpackWriter {
-    body: Vec<u8>,
+    bytes: Vec<u8>,
     count: usize,
 }
 
+impl Default for ListpackWriter {
+    fn default() -> Self {
+        let mut bytes = Vec::with_capacity(1024);
+        bytes.resize(HEADER, 0);
+        Self { bytes, count: 0 }
+    }
+}
+
 impl ListpackWriter {
-    fn push(&mut self, head: &[u8], rest: &[u8]) {
-        self.body.extend_from_slice(head);
-        self.body.extend_from_slice(rest);
-        let len = head.len() + rest.len();
+    #[inline(always)]
+    pub fn integer(&mut self, integer: i64) {
+        let [a, b, c, d, e, f, g, h] = integer.to_le_bytes();
+        match listpack_integer_len(integer) {
+            2 => self.bytes.extend_from_slice(&[a, 1]),
+            3 => self.bytes.extend_from_slice(&[0xc0 | b & 0x1f, a, 2]),
+            4 => self.bytes.extend_from_slice(&[0xf1, a, b, 3]),
+            5 => self.bytes.extend_from_slice(&[0xf2, a, b, c, 4]),
+            6 => self.bytes.extend_from_slice(&[0xf3, a, b, c, d, 5]),
+            _ => self
+                .bytes
+                .extend_from_slice(&[0xf4, a, b, c, d, e, f, g, h, 9]),
+        }
+        self.count += 1;
+    }
+
+    pub fn text(&mut self, text: &[u8]) {
+        let start = self.bytes.len();
+        match (text.len() as u32).to_le_bytes() {
+            [len @ 0..64, 0, 0, 0] => self.bytes.push(0x80 | len),
+            [low, high @ 0..16, 0, 0] => self.bytes.extend([0xe0 | high, low]),
+            [a, b, c, d] => self.bytes.extend([0xf0, a, b, c, d]),
+        }
+        self.bytes.extend_from_slice(text);
+        let len = self.bytes.len() - start;
         let trailer = trailer_len(len);
         for place in (0..trailer).rev() {
             let follows_another = if place + 1 < trailer { 0x80 } else { 0 };
-            self.body
+            self.bytes
                 .push((len >> (7 * place)) as u8 & 0x7f | follows_another);
         }
         self.count += 1;
     }
 
-    pub fn integer(&mut self, integer: i64) {
-        let bytes = integer.to_le_bytes();
-        match listpack_integer_len(integer) {
-            2 => self.push(&bytes[..1], &[]),
-            3 => self.push(&[0xc0 | bytes[1] & 0x1f, bytes[0]], &[]),
-            10 => self.push(&[0xf4], &bytes),
-            len => self.push(&[0xf1 + (len as u8 - 4)], &bytes[..len - 2]),
-        }
+    /// Shows `visit` the whole listpack, and starts another.
+    pub fn finish<R>(&mut self, visit: impl FnOnce(&[u8]) -> R) -> R {
+        self.bytes.push(END);
+        let size = self.bytes.len() as u32;
+        let count = u16::try_from(self.count).unwrap_or(u16::MAX);
+        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
+        self.bytes[4..HEADER].copy_from_slice(&count.to_le_bytes());
+        let result = visit(&self.bytes);
+        self.bytes.truncate(HEADER);
+        self.count = 0;
+        result
     }
-
-    pub fn text(&mut self, text: &[u8]) {
-        match (text.len() as u32).to_le_bytes() {
-            [len @ 0..64, 0, 0, 0] => self.push(&[0x80 | len], text),
-            [low, high @ 0..16, 0, 0] => self.push(&[0xe0 | high, low], text),
-            [a, b, c, d] => self.push(&[0xf0, a, b, c, d], text),
-        }
-    }
-
-    pub fn finish(self) -> Vec<u8> {
-        let size = (self.body.len() as u32 + 7).to_le_bytes();
-        let count = u16::try_from(self.count).unwrap_or(u16::MAX).to_le_bytes();
-        [&size[..], &count, &self.body, &[END]].concat()
-    }
-}
-
-/// How Redis before 2.6 saved a small hash: a count, and then names and values. A value's length is
-/// followed by the number of unused bytes after it.
-pub fn zipmap(whole: &[u8]) -> Option<Vec<Element<'_>>> {
-    const LONG: u8 = 254;
-    let (&count, mut bytes) = whole.split_first()?;
-    let mut elements = Vec::new();
-    while bytes != [END] {
-        let len = match *bytes.split_off_first()? {
-            END => return None,
-            LONG => little_endian(&mut bytes, 4)? as u32 as usize,
-            len => len.into(),
-        };
-        let unused = if elements.len() % 2 == 1 {
-            *bytes.split_off_first()?
-        } else {
-            0
-        };
-        elements.push(Element::Text(take(&mut bytes, len)?));
-        take(&mut bytes, unused.into())?;
-    }
-    (count >= LONG || 2 * usize::from(count) == elements.len()).then_some(elements)
 }

@@ -62,11 +62,11 @@ fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
 /// Whether some hash seems to come twice. If not, none does.
 pub fn may_repeat(hashes: impl ExactSizeIterator<Item = Hash>) -> bool {
     let mut slots =
-        SmallVec::<[u64; 128]>::from_elem(0, (2 * hashes.len() + 32).next_power_of_two());
+        SmallVec::<[u32; 128]>::from_elem(0, (2 * hashes.len() + 32).next_power_of_two());
     let slots = &mut slots[..];
     let mask = slots.len() - 1;
     for Hash(hash) in hashes {
-        let mark = hash | 1 << 63;
+        let mark = (hash >> 32) as u32 | 1;
         let mut at = hash as usize & mask;
         while slots[at] != 0 {
             if slots[at] == mark {

@@ -49,13 +49,14 @@ pub(super) fn parse_hex<F: Float>(text: &str) -> Option<F> {
     format!("{text}{exponent}").parse().ok()
 }
 
+#[inline]
 fn parse_literal(text: &[u8]) -> Option<f64> {
-    let text = str::from_utf8(text).ok()?;
-    let hex = || parse_hex::<Double>(text).map(|value| f64::from_bits(value.to_bits() as u64));
-    text.parse()
-        .ok()
-        .or_else(hex)
-        .filter(|value| !value.is_nan())
+    let hex = || {
+        let value = parse_hex::<Double>(str::from_utf8(text).ok()?)?;
+        Some(f64::from_bits(value.to_bits() as u64))
+    };
+    let value = fast_float2::parse(text).ok().or_else(hex);
+    value.filter(|value| !value.is_nan())
 }
 
 /// The text of a double, on the stack.

@@ -90,8 +90,15 @@ impl<'a> Element<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn write(self, output: &mut Output) -> io::Result<()> {
-        self.with_text(|text| output.string(text));
+        if let Self::Integer(integer) = self
+            && let Ok(integer) = integer.try_into()
+        {
+            output.integer(integer);
+        } else {
+            self.with_text(|text| output.string(text));
+        }
         output.flush_if_full()
     }
 
@@ -104,6 +111,7 @@ impl<'a> Element<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn write_to(self, listpack: &mut packed::ListpackWriter) {
         match self {
             Self::Integer(integer) => listpack.integer(integer),

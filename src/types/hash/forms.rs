@@ -84,11 +84,9 @@ impl Hash {
             Self::Packed(bytes) => bytes,
         };
         let fields = Fields::new(bytes);
-        let is_short =
-            field.name.is_within(packing.hash_value) && field.value.is_within(packing.hash_value);
         let has_room = extent.is_some() || fields.len() < packing.hash_entries.min(MOST_FIELDS);
         match extent {
-            _ if !is_short || !has_room => *self = Self::unpacked(fields, field),
+            _ if !field.is_short(packing) || !has_room => *self = Self::unpacked(fields, field),
             _ if field.deadline.is_some() && !fields.has_deadlines => {
                 *bytes = packed::with_deadlines(fields);
                 self.set(field, packing);

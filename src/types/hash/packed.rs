@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::names;
+use crate::config::Packing;
 use crate::memory::SharedBytes;
 use crate::table::Key;
 use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
@@ -21,6 +22,13 @@ pub struct Field<'a> {
     pub value: Element<'a>,
     /// In milliseconds since the Unix epoch.
     pub deadline: Option<i64>,
+}
+
+impl Field<'_> {
+    #[inline(always)]
+    pub(super) fn is_short(self, packing: Packing) -> bool {
+        self.name.is_within(packing.hash_value) && self.value.is_within(packing.hash_value)
+    }
 }
 
 /// Where a field lies in the whole hash.
@@ -165,6 +173,50 @@ fn set_len(bytes: &mut SharedBytes, len: usize) {
     bytes.make_mut()[..2].copy_from_slice(&(len as u16).to_le_bytes());
 }
 
+#[inline(always)]
+fn share(name: Element) -> Option<names::Code> {
+    match name {
+        Element::Text(text) => names::share(Key::new(text)),
+        _ => None,
+    }
+}
+
+/// Makes a hash without deadlines, of distinct fields that are all at hand.
+pub struct Builder {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        let mut bytes = Vec::with_capacity(512);
+        bytes.resize(HEADER, 0);
+        Self { bytes, len: 0 }
+    }
+
+    /// Returns whether such a hash can have the field.
+    #[inline(always)]
+    pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
+        let has_room = self.len < packing.hash_entries.min(MOST_FIELDS);
+        if !has_room || !field.is_short(packing) || field.deadline.is_some() {
+            return false;
+        }
+        match share(field.name) {
+            Some(code) => self.bytes.extend_from_slice(&code),
+            None => field.name.append_to(&mut self.bytes),
+        }
+        field.value.append_to(&mut self.bytes);
+        self.len += 1;
+        true
+    }
+
+    pub fn finish(self) -> SharedBytes {
+        let mut bytes = SharedBytes::from(&self.bytes[..]);
+        set_len(&mut bytes, self.len);
+        bytes
+    }
+}
+
 #[inline]
 pub fn push(bytes: &mut SharedBytes, field: Field) {
     let Fields {
@@ -176,9 +228,7 @@ pub fn push(bytes: &mut SharedBytes, field: Field) {
         bytes.resize(HEADER, 0);
     }
     let mut encoded = Encoded::new();
-    if let Element::Text(text) = field.name
-        && let Some(code) = names::share(Key::new(text))
-    {
+    if let Some(code) = share(field.name) {
         encoded.extend_from_slice(&code);
     } else {
         field.name.encode_into(&mut encoded);

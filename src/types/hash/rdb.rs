@@ -4,9 +4,9 @@ use std::io;
 use std::ops::Range;
 
 use super::forms::Table;
-use super::packed::Fields;
+use super::packed::{Builder, Fields};
 use super::{Field, Hash, HashRef};
-use crate::codec::{BASE_VERSION, Dialect, Input, Output, RdbError, Result, packed};
+use crate::codec::{BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
@@ -151,30 +151,58 @@ impl ValueType for Hash {
 
 /// A hash that is being read, with a bit for each of its names. Where a name's bit is clear, there is
 /// no need to look for a second field of that name.
-#[derive(Default)]
 struct Loaded {
+    /// It has the fields for as long as they are few, short, without deadlines and surely distinct.
+    small: Option<Builder>,
     hash: Hash,
     names: [u64; 16],
 }
 
 impl Loaded {
+    fn new() -> Self {
+        Self {
+            small: Some(Builder::new()),
+            hash: Hash::default(),
+            names: [0; _],
+        }
+    }
+
     #[inline(always)]
     fn add(&mut self, field: Field, packing: Packing) -> Result<()> {
+        let bit = field.name.hash().0;
+        let word = &mut self.names[bit as usize / 64 % self.names.len()];
+        let is_unseen = *word >> (bit % 64) & 1 == 0;
+        *word |= 1 << (bit % 64);
+        if is_unseen
+            && let Some(small) = &mut self.small
+            && small.try_push(field, packing)
+        {
+            return Ok(());
+        }
+        self.add_any(field, is_unseen, packing)
+    }
+
+    #[inline(never)]
+    fn add_any(&mut self, field: Field, is_unseen: bool, packing: Packing) -> Result<()> {
         if field
             .deadline
             .is_some_and(|deadline| !(0..i64::MAX).contains(&deadline))
         {
             return Err(MALFORMED);
         }
-        let bit = field.name.hash().0;
-        let word = &mut self.names[bit as usize / 64 % self.names.len()];
-        let is_new = if *word >> (bit % 64) & 1 == 0 {
-            self.hash.store(field, None, packing)
+        let is_new = if is_unseen {
+            self.hash().store(field, None, packing)
         } else {
-            self.hash.set(field, packing)
+            self.hash().set(field, packing)
         };
-        *word |= 1 << (bit % 64);
         if is_new { Ok(()) } else { Err(MALFORMED) }
+    }
+
+    fn hash(&mut self) -> &mut Hash {
+        if let Some(small) = self.small.take() {
+            self.hash = Hash::Packed(small.finish());
+        }
+        &mut self.hash
     }
 }
 
@@ -185,7 +213,7 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
     } else {
         0
     };
-    let mut loaded = Loaded::default();
+    let mut loaded = Loaded::new();
     let [mut name, mut value] = Default::default();
     for _ in 0..input.length()? {
         let mut deadline = None;
@@ -209,35 +237,36 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
             packing,
         )?;
     }
-    Ok(loaded.hash)
+    Ok(std::mem::take(loaded.hash()))
 }
 
 fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
     if rdb_type == TIMED_LISTPACK {
         input.time()?;
     }
-    let bytes = input.string()?;
-    let elements = match rdb_type {
-        ZIPMAP => packed::zipmap(&bytes),
-        ZIPLIST => packed::ziplist(&bytes),
-        _ => packed::listpack(&bytes),
-    };
+    let mut elements = input.elements(match rdb_type {
+        ZIPMAP => Container::Zipmap,
+        ZIPLIST => Container::Ziplist,
+        _ => Container::Listpack,
+    })?;
     let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
-    let mut loaded = Loaded::default();
-    for parts in elements.ok_or(MALFORMED)?.chunks(2 + usize::from(is_timed)) {
-        let deadline = match *parts {
-            [_, _] if !is_timed => None,
-            [_, _, packed::Element::Integer(time)] => (time != 0).then_some(time),
-            _ => return Err(MALFORMED),
+    let mut loaded = Loaded::new();
+    while !elements.is_done() {
+        let (Some(name), Some(value)) = (elements.take(), elements.take()) else {
+            return Err(MALFORMED);
         };
+        let mut deadline = None;
+        if is_timed {
+            deadline = Some(elements.take_integer().ok_or(MALFORMED)?).filter(|&time| time != 0);
+        }
         loaded.add(
             Field {
-                name: parts[0].into(),
-                value: parts[1].into(),
+                name: name.into(),
+                value: value.into(),
                 deadline,
             },
             packing,
         )?;
     }
-    Ok(loaded.hash)
+    Ok(std::mem::take(loaded.hash()))
 }

@@ -48,7 +48,6 @@ fn with_trailers(body: &[u8], width: usize) -> Vec<u8> {
 }
 
 /// Makes chunks from the front to the back.
-#[derive(Default)]
 pub struct ChunkBuilder {
     len: usize,
     width: usize,
@@ -56,6 +55,14 @@ pub struct ChunkBuilder {
 }
 
 impl ChunkBuilder {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self {
+            len: 0,
+            width: 0,
+            body: Vec::with_capacity(bytes),
+        }
+    }
+
     #[inline(always)]
     pub fn chunk(&self) -> Chunk<'_> {
         Chunk {
@@ -93,10 +100,7 @@ impl ChunkBuilder {
     pub fn take_all_but_last(&mut self) -> SharedBytes {
         let mut chunk = self.chunk();
         let last = chunk.next_back().expect("it has an element");
-        let mut next = Self {
-            body: Vec::with_capacity(self.body.len()),
-            ..Self::default()
-        };
+        let mut next = Self::with_capacity(self.body.capacity());
         next.push(last);
         let bytes = chunk.to_bytes();
         *self = next;

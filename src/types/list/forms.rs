@@ -57,7 +57,7 @@ impl ListBuilder {
     pub fn new(packing: Packing) -> Self {
         Self {
             earlier: None,
-            last: ChunkBuilder::default(),
+            last: ChunkBuilder::with_capacity(2 * CHUNK_BYTES),
             limits: packed_limits(packing),
         }
     }

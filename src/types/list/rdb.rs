@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::chunked::Chunked;
 use super::forms::ListBuilder;
 use super::{List, ListRef};
-use crate::codec::{Input, Output, RdbError, Result, packed};
+use crate::codec::packed::ListpackWriter;
+use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::types::{Element, Emit, ValueType, emit_in_batches};
 
@@ -50,11 +51,20 @@ impl ValueType for List {
         list.defragment(allocations)
     }
 
-    fn rdb_type(_: ListRef, _: &Output) -> u8 {
-        PLAIN
+    /// Text compresses far better in listpacks than element by element, but older RDB has none.
+    fn rdb_type(list: ListRef, output: &Output) -> u8 {
+        let is_text = matches!(list.iter().next(), Some(Element::Text(_)));
+        if is_text && output.dialect == Dialect::Compact && output.compressor.is_some() {
+            LISTPACKS
+        } else {
+            PLAIN
+        }
     }
 
     fn write(list: ListRef, output: &mut Output) -> io::Result<()> {
+        if Self::rdb_type(list, output) == LISTPACKS {
+            return write_listpacks(list, output);
+        }
         output.length(list.len());
         list.iter().try_for_each(|element| element.write(output))
     }
@@ -68,8 +78,21 @@ impl ValueType for List {
                     list.push(input.element_in(&mut buffer)?.into());
                 }
             }
-            ZIPLIST => read_nodes(rdb_type, 1, input, &mut list)?,
-            ZIPLISTS | LISTPACKS => read_nodes(rdb_type, input.length()?, input, &mut list)?,
+            ZIPLIST => read_node(input, Container::Ziplist, &mut list)?,
+            ZIPLISTS => {
+                for _ in 0..input.length()? {
+                    read_node(input, Container::Ziplist, &mut list)?;
+                }
+            }
+            LISTPACKS => {
+                for _ in 0..input.length()? {
+                    match input.length()? {
+                        LISTPACK => read_node(input, Container::Listpack, &mut list)?,
+                        LONE_ELEMENT => list.push(Element::new(input.lend_string()?)),
+                        _ => return Err(MALFORMED),
+                    }
+                }
+            }
             _ => return Ok(None),
         }
         Ok(Some(list.finish()))
@@ -80,24 +103,51 @@ impl ValueType for List {
     }
 }
 
-fn read_nodes(rdb_type: u8, count: u64, input: &mut Input, list: &mut ListBuilder) -> Result<()> {
-    let mut buffer = Vec::new();
-    for _ in 0..count {
-        let container = if rdb_type == LISTPACKS {
-            Some(input.length()?)
+fn read_node(input: &mut Input, container: Container, list: &mut ListBuilder) -> Result<()> {
+    let mut elements = input.elements(container)?;
+    while !elements.is_done() {
+        let Some(element) = elements.take() else {
+            return Err(MALFORMED);
+        };
+        list.push(element.into());
+    }
+    Ok(())
+}
+
+fn write_listpacks(list: ListRef, output: &mut Output) -> io::Result<()> {
+    let counts = node_counts(list);
+    output.length(counts.len());
+    let mut elements = list.iter();
+    let mut listpack = ListpackWriter::default();
+    for count in counts {
+        let mut node = elements.by_ref().take(count);
+        if count == 1 {
+            output.length(LONE_ELEMENT as usize);
+            node.try_for_each(|element| element.write(output))?;
         } else {
-            None
-        };
-        let bytes = input.string_in(&mut buffer)?;
-        let elements = match container {
-            None => packed::ziplist(bytes),
-            Some(LISTPACK) => packed::listpack(bytes),
-            Some(LONE_ELEMENT) => Some(vec![packed::Element::Text(bytes)]),
-            Some(_) => None,
-        };
-        for element in elements.ok_or(MALFORMED)? {
-            list.push(element.into());
+            output.length(LISTPACK as usize);
+            node.for_each(|element| element.write_to(&mut listpack));
+            listpack.finish(|bytes| output.string(bytes));
+            output.flush_if_full()?;
         }
     }
     Ok(())
+}
+
+/// How many elements go into each node.
+fn node_counts(list: ListRef) -> Vec<usize> {
+    const NODE_BYTES: usize = 32 * 1024;
+    let mut counts = Vec::new();
+    let mut bytes = 0;
+    for len in list.iter().map(Element::listpack_len) {
+        bytes += len;
+        match counts.last_mut() {
+            Some(count) if bytes <= NODE_BYTES => *count += 1,
+            _ => {
+                counts.push(1);
+                bytes = len;
+            }
+        }
+    }
+    counts
 }

@@ -64,6 +64,24 @@ impl<'a> Packed<'a> {
         }
     }
 
+    /// The width of a set of integers, and their bytes.
+    pub fn cells(self) -> (usize, &'a [u8]) {
+        (self.width, self.body)
+    }
+
+    /// Whether integers that came from a file are in the order that they have to be in.
+    pub fn is_rising(self) -> bool {
+        fn rise<const WIDTH: usize, T: Ord>(body: &[u8], read: impl Fn([u8; WIDTH]) -> T) -> bool {
+            let cells = body.as_chunks().0;
+            cells.is_sorted_by(|&low, &high| read(low) < read(high))
+        }
+        match self.width {
+            2 => rise(self.body, i16::from_le_bytes),
+            4 => rise(self.body, i32::from_le_bytes),
+            _ => rise(self.body, i64::from_le_bytes),
+        }
+    }
+
     /// The members of a set of integers, as a large set would keep them.
     pub fn ids(self) -> Vec<u64> {
         (0..self.len)
@@ -169,6 +187,14 @@ pub fn add_integer(bytes: &mut SharedBytes, integer: i64) -> bool {
         _ => bytes.splice(start..start, &integer.to_le_bytes()),
     }
     true
+}
+
+/// A set of little-endian integers of this width.
+pub fn of_cells(width: u8, cells: &[u8]) -> SharedBytes {
+    let mut bytes = SharedBytes::with_capacity(1 + cells.len());
+    bytes.push(width);
+    bytes.extend_from_slice(cells);
+    bytes
 }
 
 /// A set of integers that rise.

@@ -7,9 +7,9 @@ use std::ops::Range;
 use super::forms::gather;
 use super::id_algebra::Builder;
 use super::members::Members;
-use super::packed::Packed;
+use super::packed::{self, Packed};
 use super::{Set, SetRef};
-use crate::codec::{Dialect, Input, Output, RdbError, Result, packed};
+use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::table::may_repeat;
 use crate::text::{push_varint, take_varint};
@@ -61,29 +61,32 @@ impl ValueType for Set {
     fn rdb_type(set: SetRef, output: &Output) -> u8 {
         match (set, output.dialect) {
             (SetRef::Large(_), Dialect::Compact) => COMPACT,
+            (SetRef::Packed(bytes), _) if Packed::new(bytes).is_integers() => INTSET,
             _ => PLAIN,
         }
     }
 
     fn write(set: SetRef, output: &mut Output) -> io::Result<()> {
-        if let (SetRef::Large(members), Dialect::Compact) = (set, output.dialect) {
-            return write_compact(members, output);
+        match (set, Self::rdb_type(set, output)) {
+            (SetRef::Large(members), COMPACT) => write_compact(members, output),
+            (SetRef::Packed(bytes), INTSET) => write_intset(Packed::new(bytes), output),
+            _ => {
+                output.length(set.len());
+                set.iter().try_for_each(|member| member.write(output))
+            }
         }
-        output.length(set.len());
-        set.iter().try_for_each(|member| member.write(output))
     }
 
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
         let set = match rdb_type {
             PLAIN => read_plain(input, packing)?,
-            INTSET => checked(&read_intset(&input.string()?).ok_or(MALFORMED)?, packing)?,
+            INTSET => read_intset(input.lend_string()?, packing)?,
             LISTPACK => {
-                let bytes = input.string()?;
-                let members: Vec<_> = packed::listpack(&bytes)
-                    .ok_or(MALFORMED)?
-                    .into_iter()
-                    .map(Element::from)
-                    .collect();
+                let mut elements = input.elements(Container::Listpack)?;
+                let mut members = Vec::with_capacity(elements.expected());
+                while !elements.is_done() {
+                    members.push(elements.take().ok_or(MALFORMED)?.into());
+                }
                 checked(&members, packing)?
             }
             COMPACT if input.dialect == Dialect::Compact => read_compact(input, packing)?,
@@ -136,30 +139,29 @@ fn read_plain(input: &mut Input, packing: Packing) -> Result<Set> {
     }
 }
 
-/// A width and a count of 32 bits each, and then the integers.
-fn read_intset(bytes: &[u8]) -> Option<Vec<Element<'static>>> {
-    let (width, rest) = bytes.split_first_chunk()?;
-    let (count, body) = rest.split_first_chunk()?;
-    let width = u32::from_le_bytes(*width) as usize;
-    if ![2, 4, 8].contains(&width) || body.len() != width * u32::from_le_bytes(*count) as usize {
-        return None;
-    }
+/// A width and a count of 32 bits each, and then the integers, as a packed set has them.
+fn write_intset(set: Packed, output: &mut Output) -> io::Result<()> {
+    let (width, cells) = set.cells();
+    let header = [width, set.len()].map(|number| (number as u32).to_le_bytes());
+    output.string(&[header.as_flattened(), cells].concat());
+    output.flush_if_full()
+}
 
-    fn read<const WIDTH: usize>(
-        body: &[u8],
-        integer: fn([u8; WIDTH]) -> i64,
-    ) -> Vec<Element<'static>> {
-        body.as_chunks()
-            .0
-            .iter()
-            .map(|&cell| Element::Integer(integer(cell)))
-            .collect()
+fn read_intset(bytes: &[u8], packing: Packing) -> Result<Set> {
+    let Some((&[width @ (2 | 4 | 8), 0, 0, 0, count @ ..], cells)) = bytes.split_first_chunk::<8>()
+    else {
+        return Err(MALFORMED);
+    };
+    let count = u32::from_le_bytes(count) as usize;
+    if cells.len() != count * usize::from(width) {
+        return Err(MALFORMED);
     }
-    Some(match width {
-        2 => read(body, |cell| i16::from_le_bytes(cell).into()),
-        4 => read(body, |cell| i32::from_le_bytes(cell).into()),
-        _ => read(body, i64::from_le_bytes),
-    })
+    let bytes = packed::of_cells(width, cells);
+    let set = Packed::new(&bytes);
+    if count <= packing.set_integers && set.is_rising() {
+        return Ok(Set::Packed(bytes));
+    }
+    checked(&set.collect::<Vec<_>>(), packing)
 }
 
 fn write_compact(members: &Members, output: &mut Output) -> io::Result<()> {

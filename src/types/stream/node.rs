@@ -5,6 +5,7 @@
 //! flags. A body is only values if the names are the node's, and otherwise names and values in turn.
 
 use super::StreamId;
+use crate::codec::packed::Listpack;
 use crate::memory::SharedBytes;
 use crate::text::{push_varint, take_varint};
 use crate::types::element::{Element, Encoded, encoded_len};
@@ -18,7 +19,7 @@ pub struct Entry<'a> {
     pub id: StreamId,
     /// Empty if the body has its own.
     pub(super) names: &'a [u8],
-    body: &'a [u8],
+    pub(super) body: &'a [u8],
     /// Where its tag lies in the node.
     pub(super) position: usize,
 }
@@ -83,61 +84,80 @@ fn number(bytes: &mut &[u8]) -> u64 {
 }
 
 #[inline(always)]
-fn push_head(
-    out: &mut impl Extend<u8>,
-    base: StreamId,
-    id: StreamId,
-    body_len: usize,
-    has_same_names: bool,
-) {
-    let flags = if has_same_names { SAME_NAMES } else { 0 };
-    push_varint(out, (body_len as u64) << FLAG_BITS | flags);
+fn tag(body_len: u64, has_same_names: bool) -> u64 {
+    body_len << FLAG_BITS | if has_same_names { SAME_NAMES } else { 0 }
+}
+
+#[inline(always)]
+fn push_head(out: &mut impl Extend<u8>, base: StreamId, id: StreamId, tag: u64) {
+    push_varint(out, tag);
     push_varint(out, id.millis - base.millis);
     push_varint(out, id.sequence);
 }
 
-/// Makes nodes whose entries are all at hand. Its buffers last from node to node.
+/// Makes nodes of the elements in listpacks. Its buffer lasts from node to node.
 #[derive(Default)]
 pub struct NodeBuilder {
     bytes: Vec<u8>,
-    body: Vec<u8>,
     /// The first and the last.
     ids: Option<(StreamId, StreamId)>,
     live: u32,
 }
 
 impl NodeBuilder {
+    /// Returns the length of what it appended.
     #[inline(always)]
-    fn set_body<'a>(&mut self, elements: impl Iterator<Item = Element<'a>>) {
-        self.body.clear();
-        for element in elements {
-            element.append_to(&mut self.body);
+    fn append(&mut self, count: usize, elements: &mut Listpack) -> Option<u64> {
+        let start = self.bytes.len();
+        for _ in 0..count {
+            Element::from(elements.take()?).append_to(&mut self.bytes);
+        }
+        Some((self.bytes.len() - start) as u64)
+    }
+
+    /// Puts a number where one byte has been left for it.
+    #[inline(always)]
+    fn fill_in(&mut self, at: usize, number: u64) {
+        if number < 0x80 {
+            self.bytes[at] = number as u8;
+        } else {
+            let mut varint = arrayvec::ArrayVec::<u8, 10>::new();
+            push_varint(&mut varint, number);
+            let end = self.bytes.len();
+            self.bytes.extend_from_slice(&varint[1..]);
+            self.bytes.copy_within(at + 1..end, at + varint.len());
+            self.bytes[at..][..varint.len()].copy_from_slice(&varint);
         }
     }
 
-    pub fn start<'a>(&mut self, names: impl Iterator<Item = Element<'a>>) {
-        self.set_body(names);
+    /// Starts a node with the next `count` elements as its names.
+    pub fn start(&mut self, count: usize, elements: &mut Listpack) -> Option<()> {
         self.bytes.clear();
-        push_varint(&mut self.bytes, self.body.len() as u64);
-        self.bytes.extend_from_slice(&self.body);
+        self.bytes.push(0);
+        let len = self.append(count, elements)?;
+        self.fill_in(0, len);
         self.ids = None;
         self.live = 0;
+        Some(())
     }
 
-    /// Adds an entry with a later id. Its `body` is only values if it has the node's names.
+    /// Adds an entry with a later id, whose body is the next `count` elements.
     #[inline(always)]
-    pub fn push<'a>(
+    pub fn push(
         &mut self,
         id: StreamId,
         has_same_names: bool,
-        body: impl Iterator<Item = Element<'a>>,
-    ) {
+        count: usize,
+        elements: &mut Listpack,
+    ) -> Option<()> {
         let base = self.ids.map_or(id, |(first, _)| first);
-        self.set_body(body);
-        push_head(&mut self.bytes, base, id, self.body.len(), has_same_names);
-        self.bytes.extend_from_slice(&self.body);
+        let position = self.bytes.len();
+        push_head(&mut self.bytes, base, id, 0);
+        let len = self.append(count, elements)?;
+        self.fill_in(position, tag(len, has_same_names));
         self.ids = Some((base, id));
         self.live += 1;
+        Some(())
     }
 
     /// The node and its id, unless it has no entries.
@@ -210,7 +230,7 @@ impl Node {
             listpack_bytes += Element::Integer(difference.cast_signed()).listpack_len();
         }
         let mut head = arrayvec::ArrayVec::<u8, 30>::new();
-        push_head(&mut head, base, id, body.len(), has_same_names);
+        push_head(&mut head, base, id, tag(body.len() as u64, has_same_names));
         self.bytes.reserve(head.len() + body.len());
         self.bytes.extend_from_slice(&head);
         self.bytes.extend_from_slice(&body);

@@ -5,10 +5,10 @@ use std::io;
 
 use super::node::{Node, NodeBuilder, elements};
 use super::{Entries, Group, Log, Producers, Stream, StreamId, StreamRef};
-use crate::codec::packed::{self, ListpackWriter};
-use crate::codec::{Dialect, Input, Output, RdbError, Result, payload};
+use crate::codec::packed::{Listpack, ListpackWriter};
+use crate::codec::{Container, Dialect, Input, Output, RdbError, Result, payload};
 use crate::config::Packing;
-use crate::types::{Element, Emit, ValueType};
+use crate::types::{Emit, ValueType};
 
 /// Each form adds to the one before: counts of entries, when consumers were active, producers, and
 /// entries that were given back.
@@ -118,9 +118,11 @@ impl ValueType for Stream {
             producers,
         } = stream.log();
         output.length(entries.nodes());
+        let mut listpack = ListpackWriter::default();
         for (base, node) in entries.nodes.iter() {
             output.raw_string(&base.to_bytes());
-            output.string(&to_listpack(*base, node));
+            write_node(*base, node, &mut listpack);
+            listpack.finish(|bytes| output.string(bytes));
             output.flush_if_full()?;
         }
         output.length(entries.len());
@@ -185,13 +187,12 @@ fn read_id(input: &mut Input) -> Result<StreamId> {
 
 /// Two counts and the node's names. Then for each entry: flags, its id as differences, its fields,
 /// and how many elements all that was.
-fn to_listpack(base: StreamId, node: &Node) -> Vec<u8> {
-    let mut out = ListpackWriter::default();
+fn write_node(base: StreamId, node: &Node, out: &mut ListpackWriter) {
     let names = node.split().0;
     for count in [node.live.into(), 0, elements(names).count() as i64] {
         out.integer(count);
     }
-    elements(names).for_each(|name| name.write_to(&mut out));
+    elements(names).for_each(|name| name.write_to(out));
     out.integer(0);
     for entry in node.entries(base) {
         let has_own_names = entry.names.is_empty();
@@ -202,52 +203,36 @@ fn to_listpack(base: StreamId, node: &Node) -> Vec<u8> {
         if has_own_names {
             out.integer(len);
         }
-        for field in entry.fields() {
-            field[usize::from(!has_own_names)..]
-                .iter()
-                .for_each(|element| element.write_to(&mut out));
-        }
+        elements(entry.body).for_each(|element| element.write_to(out));
         out.integer(if has_own_names { 2 * len + 4 } else { len + 3 });
     }
-    out.finish()
 }
 
 #[inline(always)]
-fn take_integer(rest: &mut &[packed::Element]) -> Option<i64> {
-    match Element::from(*rest.split_off_first()?) {
-        Element::Integer(integer) => Some(integer),
-        _ => None,
-    }
-}
-
-fn take_count(rest: &mut &[packed::Element]) -> Option<usize> {
-    usize::try_from(take_integer(rest)?)
+fn take_count(elements: &mut Listpack) -> Option<usize> {
+    u32::try_from(elements.take_integer()?)
         .ok()
-        .filter(|&count| count <= rest.len())
+        .map(|count| count as usize)
 }
 
 fn add_listpack(
     entries: &mut Entries,
     node: &mut NodeBuilder,
     base: StreamId,
-    listpack: &[u8],
+    mut elements: Listpack,
 ) -> Option<()> {
-    let all = packed::listpack(listpack)?;
-    let rest = &mut &all[..];
+    let listpack_bytes = elements.size();
+    let rest = &mut elements;
     let total = take_count(rest)? + take_count(rest)?;
     let name_count = take_count(rest)?;
-    node.start(
-        rest.split_off(..name_count)?
-            .iter()
-            .map(|&name| name.into()),
-    );
-    take_integer(rest)?;
+    node.start(name_count, rest)?;
+    rest.take_integer()?;
     let mut last_id = (entries.len() > 0).then_some(entries.last_id);
     for _ in 0..total {
-        let flags = take_integer(rest)?;
+        let flags = rest.take_integer()?;
         let id = StreamId {
-            millis: base.millis.wrapping_add_signed(take_integer(rest)?),
-            sequence: base.sequence.wrapping_add_signed(take_integer(rest)?),
+            millis: base.millis.wrapping_add_signed(rest.take_integer()?),
+            sequence: base.sequence.wrapping_add_signed(rest.take_integer()?),
         };
         let has_same_names = flags & SAME_NAMES != 0;
         let len = if has_same_names {
@@ -255,40 +240,32 @@ fn add_listpack(
         } else {
             2 * take_count(rest)?
         };
-        let body = rest.split_off(..len)?;
-        take_integer(rest)?;
         if flags & DELETED != 0 {
-            continue;
-        }
-        if body.is_empty() || last_id.replace(id) >= Some(id) {
+            rest.skip(len)?;
+        } else if len == 0 || last_id.replace(id) >= Some(id) {
             return None;
+        } else {
+            node.push(id, has_same_names, len, rest)?;
         }
-        node.push(
-            id,
-            has_same_names,
-            body.iter().map(|&element| element.into()),
-        );
+        rest.take_integer()?;
     }
-    if let Some((base, node)) = node.finish(listpack.len()) {
+    if let Some((base, node)) = node.finish(listpack_bytes) {
         entries.push_node(base, node);
     }
-    rest.is_empty().then_some(())
+    rest.is_done().then_some(())
 }
 
 fn read_entries(input: &mut Input, form: u8) -> Result<Entries> {
     let mut entries = Entries::default();
     let mut node = NodeBuilder::default();
-    let mut buffer = Vec::new();
     for _ in 0..input.length()? {
-        let base = input
-            .string_in(&mut buffer)?
-            .try_into()
-            .map_err(|_| MALFORMED)?;
+        let base = input.lend_string()?.try_into().map_err(|_| MALFORMED)?;
+        let elements = input.elements(Container::Listpack)?;
         add_listpack(
             &mut entries,
             &mut node,
             StreamId::from_bytes(base),
-            input.string_in(&mut buffer)?,
+            elements,
         )
         .ok_or(MALFORMED)?;
     }

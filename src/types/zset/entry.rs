@@ -155,6 +155,11 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    #[inline(always)]
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.score < other.score || (self.score == other.score && self.member < other.member)
+    }
+
     #[inline]
     pub fn order(&self, other: &Self) -> Ordering {
         match self.score.partial_cmp(&other.score) {

@@ -7,8 +7,8 @@ use super::entry::{Entry, Member, MemberText};
 use super::indexed::{BLOCK_ENTRIES, Indexed};
 use super::range::End;
 use super::set::{SortedSet, SortedSetRef, check_and_sort};
-use crate::codec::packed::{self, Element};
-use crate::codec::{Dialect, Input, Output, RdbError, Result};
+use crate::codec::packed::{Element, Listpack};
+use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::text::{DoubleText, parse_double, push_varint, take_varint};
 use crate::types::{Emit, ValueType, View, emit_in_batches};
@@ -95,15 +95,14 @@ impl ValueType for SortedSet {
                 Some(pairs.entries())
             }
             ZIPLIST | LISTPACK => {
-                let unpack = if rdb_type == ZIPLIST {
-                    packed::ziplist
+                let elements = input.elements(if rdb_type == ZIPLIST {
+                    Container::Ziplist
                 } else {
-                    packed::listpack
-                };
-                let elements = unpack(input.string_in(&mut bytes)?).ok_or(MALFORMED)?;
-                match entries_of(&elements) {
+                    Container::Listpack
+                })?;
+                match entries_of(elements.clone()) {
                     None => {
-                        pairs = Pairs::of_elements(&elements).ok_or(MALFORMED)?;
+                        pairs = Pairs::of_elements(elements).ok_or(MALFORMED)?;
                         Some(pairs.entries())
                     }
                     entries => entries,
@@ -146,18 +145,15 @@ fn read_score(input: &mut Input, rdb_type: u8) -> Result<f64> {
 }
 
 /// `None` also if a member is a negative number, whose text has to be made.
-fn entries_of<'a>(elements: &[Element<'a>]) -> Option<Vec<Entry<'a>>> {
-    let (pairs, []) = elements.as_chunks() else {
-        return None;
-    };
-    let mut entries = Vec::with_capacity(pairs.len());
-    for &[member, score] in pairs {
-        let member = match member {
+fn entries_of(mut elements: Listpack<'_>) -> Option<Vec<Entry<'_>>> {
+    let mut entries = Vec::with_capacity(elements.expected() / 2);
+    while !elements.is_done() {
+        let member = match elements.take()? {
             Element::Integer(id) => Member::Id(id.try_into().ok()?),
             Element::Text(text) => Member::new(text),
         };
         entries.push(Entry {
-            score: score.score()?,
+            score: elements.take()?.score()?,
             member,
         });
     }
@@ -183,13 +179,15 @@ impl Pairs {
         Ok(pairs)
     }
 
-    fn of_elements(elements: &[Element]) -> Option<Self> {
+    fn of_elements(mut elements: Listpack) -> Option<Self> {
         let mut pairs = Self::default();
-        for pair in elements.chunks(2) {
+        while !elements.is_done() {
             pairs
                 .text
-                .extend_from_slice(pair[0].text(&mut itoa::Buffer::new()));
-            pairs.ends.push((pairs.text.len(), pair.get(1)?.score()?));
+                .extend_from_slice(elements.take()?.text(&mut itoa::Buffer::new()));
+            pairs
+                .ends
+                .push((pairs.text.len(), elements.take()?.score()?));
         }
         Some(pairs)
     }

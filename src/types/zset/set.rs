@@ -42,7 +42,9 @@ pub(super) fn check_and_sort(entries: &mut [Entry]) -> bool {
             return false;
         }
     }
-    entries.sort_unstable_by(Entry::order);
+    if !entries.is_sorted_by(Entry::precedes) {
+        entries.sort_unstable_by(Entry::order);
+    }
     true
 }
 
