@@ -99,8 +99,8 @@ fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
             if let Some(prefetch) = command.prefetch {
                 group.targets.push((key, prefetch, resolved));
             }
-        } else if let Some(keys) = command.keys.first() {
-            for name in keys.of(resolved.request).take(KEYS_PER_COMMAND) {
+        } else {
+            for name in command.key_names(resolved.request).take(KEYS_PER_COMMAND) {
                 group.add_key(keyspace, db, Hash::of_bytes(name));
             }
         }

@@ -76,6 +76,8 @@ impl Reply {
             bytes = std::mem::take(&mut self.buffer);
         }
         let end = self.buffer.len();
+        // With what follows a string, so that this does not mean moving all of it.
+        self.buffer.reserve(range.len() - lent + VERY_SHORT);
         self.buffer.resize(end + range.len() - lent, 0);
         source.read(range.start + lent, &mut self.buffer[end..]);
         if lent > 0 {

@@ -71,7 +71,7 @@ fn bitop(call: &mut Call) -> Outcome {
 
 fn bitopcount(call: &mut Call) -> Outcome {
     let operator = parse_operator(call, 0)?;
-    let count = with_sources(call, |sources| sources.count(&operator))?;
+    let count = with_sources(call, |sources| operator.count(sources))?;
     call.reply.integer(count);
     Ok(())
 }

@@ -1,16 +1,18 @@
 //! The operators of `BITOP` and its kin.
 
-use super::Str;
+use smallvec::SmallVec;
+
 use super::combine::{Combiner, Operands, WORTH_FETCHING};
 use super::owned_page::Page;
 use super::page::PageRef;
 use super::sources::{Formula, Sources};
 use super::tally::Quorum;
+use super::writing::LONGEST_FLAT;
+use super::{Str, StrRef, flat, kernels};
+use crate::memory::SharedBytes;
 
 /// Far enough ahead for memory to answer in time.
 const PAGES_AHEAD: usize = 2;
-/// Strings this short are combined as plain bytes, since a page would be mostly padding.
-const SHORT: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum BitOp {
@@ -95,26 +97,33 @@ fn subtract<'r, 'p: 'r>(combiner: &'r mut Combiner, pages: &mut Operands<'p>) ->
 
 impl BitOp {
     pub fn apply(self, sources: &Sources) -> Str {
-        match self {
-            _ if sources.len() > SHORT => sources.combine(&self),
-            Self::And => fold_bytes(sources, |a, b| a & b),
-            Self::Or => fold_bytes(sources, |a, b| a | b),
-            Self::Xor => fold_bytes(sources, |a, b| a ^ b),
-            Self::Diff => fold_bytes(sources, |a, b| a & !b),
-            _ => sources.combine(&self),
+        match self.apply_flat(sources) {
+            Some(bytes) => bytes.into(),
+            None => sources.combine(&self),
         }
     }
-}
 
-fn fold_bytes(sources: &Sources, apply: impl Fn(u8, u8) -> u8) -> Str {
-    let mut buffer = vec![0; 2 * sources.len()];
-    let (result, source) = buffer.split_at_mut(sources.len());
-    sources.strings[0].read(0, result);
-    for string in &sources.strings[1..] {
-        string.read(0, source);
-        for (stored, &byte) in result.iter_mut().zip(&*source) {
-            *stored = apply(*stored, byte);
+    /// The set bits of the result.
+    pub fn count(self, sources: &Sources) -> u64 {
+        match self.apply_flat(sources) {
+            Some(bytes) => kernels::count(&bytes),
+            None => sources.count(&self),
         }
     }
-    Str::from(&*result)
+
+    /// The result as plain bytes, if the sources are mostly that.
+    fn apply_flat(self, sources: &Sources) -> Option<SharedBytes> {
+        let strings = sources.strings.iter();
+        let paged = strings
+            .clone()
+            .filter(|string| matches!(string, StrRef::Large(_)));
+        let is_mostly_paged = 2 * paged.count() > strings.len();
+        if sources.len() > LONGEST_FLAT || is_mostly_paged {
+            return None;
+        }
+        let flat = strings.map(|string| string.bytes(LONGEST_FLAT));
+        let flat: SmallVec<[_; 8]> = flat.collect::<Option<_>>()?;
+        let bytes: SmallVec<[_; 8]> = flat.iter().map(|bytes| &bytes[..]).collect();
+        flat::combine(self, &bytes, sources.len())
+    }
 }

@@ -284,8 +284,12 @@ impl Combiner {
         let frame = self.frame.insert(Frame::recycled());
         let bytes = frame.make_mut();
         let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
+        if dense.len() == pages.len() {
+            let marked = kernels::fold(operator, &dense, bytes) as u32;
+            return Shape::Dense { frame, marked }.into();
+        }
         match operator {
-            _ if !dense.is_empty() => kernels::fold(operator, &dense, bytes),
+            _ if !dense.is_empty() => _ = kernels::fold(operator, &dense, bytes),
             Fold::And => bytes.0.fill(u8::MAX),
             Fold::Or | Fold::Xor => bytes.0.fill(0),
         }
@@ -331,7 +335,9 @@ fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 
     let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
     match page.shape {
         Shape::Dense { .. } => {}
-        Shape::Offsets(offsets) if !page.inverted => kernels::paint_offsets(frame, offsets, apply),
+        Shape::Offsets(offsets) if !page.inverted => {
+            kernels::paint_offsets(&mut frame.0, offsets, apply)
+        }
         Shape::Edges(edges) if !page.inverted => {
             marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply_byte))
         }

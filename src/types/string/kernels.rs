@@ -154,13 +154,17 @@ pub fn extract(bytes: &[u8; FRAME_BYTES], inverted: bool, out: &mut [u16]) -> us
 
 /// Gives `apply` the word of each offset, with a mask of that bit.
 #[inline(always)]
-pub fn paint_offsets(frame: &mut FrameBytes, offsets: &[u16], apply: impl Fn(u32, u32) -> u32) {
-    let words: &mut [u32] = cast_slice_mut(&mut frame.0);
+pub fn paint_offsets(
+    page: &mut [u8; FRAME_BYTES],
+    offsets: &[u16],
+    apply: impl Fn(u32, u32) -> u32,
+) {
+    let words: &mut [[u8; 4]] = page.as_chunks_mut().0;
     dispatch!(*SIMD, _simd => {
         let words = &mut words[..FRAME_BYTES / 4];
         for &offset in offsets {
             let word = &mut words[usize::from(offset / 32)];
-            *word = apply(*word, (1u32 << ((offset ^ 7) % 32)).to_le());
+            *word = apply(u32::from_le_bytes(*word), 1 << ((offset ^ 7) % 32)).to_le_bytes();
         }
     });
 }
@@ -238,8 +242,8 @@ pub fn count_common([a, b]: [Source; 2]) -> usize {
     })
 }
 
-/// Folds one or more sources into `result`.
-pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) {
+/// Folds one or more sources into `result`, and counts its set bits while it waits for memory.
+pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
     dispatch!(*SIMD, simd => match operator {
         Fold::And => fold_with(simd, sources, result, |a, b| a & b),
         Fold::Or => fold_with(simd, sources, result, |a, b| a | b),
@@ -283,7 +287,7 @@ fn fold_with<S: Simd>(
     sources: &[Source],
     result: &mut FrameBytes,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
-) {
+) -> usize {
     if sources.iter().any(|&(_, inverted)| inverted) {
         fold_lines(
             simd,
@@ -292,7 +296,17 @@ fn fold_with<S: Simd>(
             apply,
             #[inline(always)]
             |source, at| stream_source(simd, source, at),
-        );
+        )
+    } else if let &[a, b] = sources {
+        // With a known count there is no loop over the sources.
+        fold_lines(
+            simd,
+            &[a, b],
+            result,
+            apply,
+            #[inline(always)]
+            |(frame, _), at| stream(simd, frame, at),
+        )
     } else {
         fold_lines(
             simd,
@@ -301,7 +315,7 @@ fn fold_with<S: Simd>(
             apply,
             #[inline(always)]
             |(frame, _), at| stream(simd, frame, at),
-        );
+        )
     }
 }
 
@@ -312,25 +326,27 @@ fn fold_lines<S: Simd>(
     result: &mut FrameBytes,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
     read: impl Fn(Source, usize) -> u64x8<S>,
-) {
-    let (first, rest) = sources.split_at(sources.len().min(SOURCES_PER_PASS));
-    for at in (0..FRAME_WORDS).step_by(LANES) {
-        let mut line = read(first[0], at);
-        for &source in &first[1..] {
-            line = apply(line, read(source, at));
-        }
-        prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
-        store(line, result, at);
-    }
-    for pass in rest.chunks(SOURCES_PER_PASS) {
+) -> usize {
+    let mut ones = u64x8::splat(simd, 0);
+    let passes = sources.len().div_ceil(SOURCES_PER_PASS);
+    for (done, pass) in sources.chunks(SOURCES_PER_PASS).enumerate() {
         for at in (0..FRAME_WORDS).step_by(LANES) {
-            let mut line = load(simd, result, at);
-            for &source in pass {
+            let mut line = read(pass[0], at);
+            for &source in &pass[1..] {
                 line = apply(line, read(source, at));
+            }
+            if done == 0 {
+                prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
+            } else {
+                line = apply(line, load(simd, result, at));
+            }
+            if done + 1 == passes {
+                ones += line.count_ones();
             }
             store(line, result, at);
         }
     }
+    ones.reduce_sum() as usize
 }
 
 #[cfg(test)]
@@ -368,10 +384,14 @@ pub(super) mod tests {
                 Fold::Or => a | b,
                 Fold::Xor => a ^ b,
             };
-            for frames in [1, 2, 8, 9, 19].map(frames) {
+            for (count, inverts) in [1, 2, 8, 9, 19]
+                .into_iter()
+                .flat_map(|count| [(count, false), (count, true)])
+            {
+                let frames = frames(count);
                 let sources: Vec<Source> = frames
                     .iter()
-                    .zip([true, false, true].into_iter().cycle())
+                    .zip([inverts, false, inverts].into_iter().cycle())
                     .collect();
                 let byte = |at: usize| {
                     let bytes =
@@ -382,8 +402,9 @@ pub(super) mod tests {
                 };
                 let expected = FrameBytes(std::array::from_fn(byte));
                 let mut result = FrameBytes::ONES;
-                fold(operator, &sources, &mut result);
+                let ones = fold(operator, &sources, &mut result);
                 assert_eq!(result, expected);
+                assert_eq!(ones, scalar_count(&expected.0) as usize);
                 if let (Fold::And, &[a, b]) = (operator, &sources[..]) {
                     assert_eq!(count_common([a, b]), scalar_count(&expected.0) as usize);
                 }
@@ -397,7 +418,7 @@ pub(super) mod tests {
         for one_in in [1, 2, 30, 2000, 100_000] {
             let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
             let mut frame = FrameBytes::ZEROS;
-            paint_offsets(&mut frame, &offsets, |word, mask| word | mask);
+            paint_offsets(&mut frame.0, &offsets, |word, mask| word | mask);
             let (odd, even): (Vec<u16>, Vec<u16>) =
                 offsets.iter().partition(|&&offset| offset % 2 == 1);
             let mut united = FrameBytes::ZEROS;

@@ -10,6 +10,7 @@ mod compact;
 mod exchange;
 mod expression;
 mod field;
+mod flat;
 mod group;
 pub mod hyperloglog;
 pub mod kernels;

@@ -158,6 +158,10 @@ impl<'a> PageRef<'a> {
         match self.shape {
             Shape::Dense { frame, .. } => out.copy_from_slice(&frame.0[start..][..out.len()]),
             Shape::Bytes(bytes) => bits::read_padded(bytes, start, out),
+            Shape::Offsets(offsets) if let Some(whole) = out.as_mut_array::<PAGE_BYTES>() => {
+                whole.fill(0);
+                kernels::paint_offsets(whole, offsets, |word, mask| word | mask);
+            }
             Shape::Offsets(offsets) => {
                 out.fill(0);
                 for &offset in &offsets[indices(offsets, range)] {

@@ -225,6 +225,8 @@ fn every_operator_agrees_with_counting_votes() {
                 bytes_of(&operator.apply(&sources)) == expected,
                 "{operator:?}, seed {seed}"
             );
+            assert!(bytes_of(&sources.combine(&operator)) == expected);
+            assert_eq!(operator.count(&sources), kernels::count(&expected));
             assert_eq!(sources.count(&operator), kernels::count(&expected));
         }
     }

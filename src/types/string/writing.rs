@@ -2,13 +2,14 @@
 
 use triomphe::Arc;
 
+use super::compact::count_edges;
 use super::{Paged, Str, bits, kernels};
 use crate::memory::SharedBytes;
 
 /// Pages cannot store a string this short in much less.
 const ALWAYS_FLAT: usize = 512;
 /// Up to here a dense string stays flat, since rounding it up to whole pages would waste much.
-const LONGEST_FLAT: usize = 64 * 1024;
+pub(super) const LONGEST_FLAT: usize = 64 * 1024;
 
 /// Whether pages would be the better store for `len` bytes, which would list so many words.
 fn wants_pages(len: usize, words: impl FnOnce() -> usize) -> bool {
@@ -21,6 +22,17 @@ fn listed_words(bytes: &[u8], len: usize) -> usize {
         edges if edges > len / 4 => edges,
         edges => edges.min(kernels::count(bytes) as usize),
     }
+}
+
+/// No fewer than [`listed_words`] would find, without expanding the pages.
+fn most_listed_words(paged: &Paged) -> usize {
+    let (mut ones, mut edges) = (0, 0);
+    for (_, page) in paged.pages(0) {
+        ones += page.ones();
+        // One more may lie at either end of the page.
+        edges += count_edges(page.shape, paged.len()) + 2;
+    }
+    ones.min(edges)
 }
 
 impl From<&[u8]> for Str {
@@ -46,7 +58,7 @@ impl From<SharedBytes> for Str {
 
 impl From<Paged> for Str {
     fn from(paged: Paged) -> Self {
-        if paged.len() > LONGEST_FLAT {
+        if wants_pages(paged.len(), || most_listed_words(&paged)) {
             return Self::large(paged);
         }
         let mut bytes = SharedBytes::new();
