@@ -2,7 +2,7 @@
 
 use crate::commands::prelude::*;
 use crate::text::parse_digits;
-use crate::types::zset::{End, Member, MemberProbe, SortedSet, prefetch_range};
+use crate::types::zset::{End, Member, MemberProbe, RangeProbe, SortedSet};
 
 #[inline(always)]
 fn member_at(position: usize, step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
@@ -40,21 +40,29 @@ pub fn last_path(step: u8, state: &mut u64, request: Args, value: ValueRef) -> b
     path_at(request.len() - 1, step, state, request, value)
 }
 
-fn ranks(from: End, request: Args, value: ValueRef) -> bool {
+#[inline(always)]
+fn ranks(from: End, step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    let Ok(set) = SortedSet::of(value) else {
+        return false;
+    };
+    if step > 0 {
+        return RangeProbe(*state).step(step, set);
+    }
     let number = |position| request.get(position).and_then(parse_digits);
-    if let Ok(set) = SortedSet::of(value)
-        && let Some(first) = number(2)
+    if let Some(first) = number(2)
         && let Some(last) = number(3)
+        && let Some(probe) = RangeProbe::new(set, first as usize..last as usize + 1, from)
     {
-        prefetch_range(set, first as usize..last as usize + 1, from);
+        *state = probe.0;
+        return true;
     }
     false
 }
 
-pub fn rising_ranks(_: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
-    ranks(End::Min, request, value)
+pub fn rising_ranks(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    ranks(End::Min, step, state, request, value)
 }
 
-pub fn falling_ranks(_: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
-    ranks(End::Max, request, value)
+pub fn falling_ranks(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
+    ranks(End::Max, step, state, request, value)
 }

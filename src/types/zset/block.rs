@@ -309,20 +309,39 @@ impl<'a> Block<'a> {
 
     /// Visits the first `count` entries whose member's hash passes the test.
     pub fn visit_matching(&self, test: HashTest, count: usize, visit: impl FnMut(Entry<'a>)) {
-        let passes = |&index: &usize| test.passes(self.member(index).hash());
         let entry = |index| self.entry(index);
-        if self.layout.has_text {
-            self.tagged(test.low_byte())
-                .filter(passes)
+        match self.layout.slot_width {
+            _ if self.layout.has_text => self
+                .tagged(test.low_byte())
+                .filter(|&index| test.passes(self.member(index).hash()))
                 .take(count)
                 .map(entry)
-                .for_each(visit);
-        } else {
-            (0..self.len())
-                .filter(passes)
-                .take(count)
-                .map(entry)
-                .for_each(visit);
+                .for_each(visit),
+            4 => self.visit_slots(test, count, visit, |id| {
+                Member::Id(u32::from_le_bytes(id).into())
+            }),
+            8 => self.visit_slots(test, count, visit, |id| Member::Id(u64::from_le_bytes(id))),
+            _ => self.visit_slots(test, count, visit, |uuid| Member::Uuid(Uuid(uuid))),
+        }
+    }
+
+    /// The same where the slots are the members.
+    #[inline(always)]
+    fn visit_slots<const WIDTH: usize>(
+        &self,
+        test: HashTest,
+        mut count: usize,
+        mut visit: impl FnMut(Entry<'a>),
+        member: impl Fn([u8; WIDTH]) -> Member<'a>,
+    ) {
+        for (index, &slot) in self.slots().as_chunks().0.iter().enumerate() {
+            if test.passes(member(slot).hash()) {
+                visit(self.entry(index));
+                count -= 1;
+                if count == 0 {
+                    return;
+                }
+            }
         }
     }
 

@@ -309,10 +309,21 @@ impl Indexed {
         count: usize,
         mut visit: impl FnMut(Entry<'a>),
     ) -> Option<u32> {
-        self.index.scan(cursor, count, |node, test, members| {
+        /// Blocks lie anywhere, so each is fetched this many turns early.
+        const AHEAD: usize = 3;
+        let mut found = Vec::new();
+        let next = self.index.scan(cursor, count, |node, test, members| {
+            self.list.prefetch_node(node);
+            found.push((node, test, members));
+        });
+        for (turn, &(node, test, members)) in found.iter().enumerate() {
+            if let Some(&(later, ..)) = found.get(turn + AHEAD) {
+                self.list.prefetch_block(later);
+            }
             self.list
                 .block(node)
-                .visit_matching(test, members, &mut visit)
-        })
+                .visit_matching(test, members, &mut visit);
+        }
+        next
     }
 }

@@ -22,7 +22,7 @@ pub use algebra::{
     top_of_union, union,
 };
 pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
-pub use probe::{MemberProbe, prefetch_range};
+pub use probe::{MemberProbe, RangeProbe};
 pub use range::End;
 pub use set::{SortedSet, SortedSetRef};
 pub use top::Top;

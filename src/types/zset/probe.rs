@@ -76,19 +76,44 @@ impl MemberProbe {
     }
 }
 
-/// Fetches the block of a short range's first entry, and the next one if the range goes on.
-#[inline]
-pub fn prefetch_range(set: SortedSetRef, positions: Range<usize>, from: End) {
-    let (View::Large(set), 1..=SHORT_RANGE) = (set, positions.len()) else {
-        return;
-    };
-    let list = set.list();
-    let ranks = from.ranks(positions, 0..list.len());
-    let (node, first) = list.node_at(ranks.start);
-    list.prefetch_block(node);
-    if ranks.end > first + list.span(node)
-        && let Some(next) = list.next(node)
-    {
-        list.prefetch_block(next);
+/// The way to a short range of ranks: its first node, and which of the entries from there on it has.
+#[derive(Clone, Copy, Default)]
+pub struct RangeProbe(pub u64);
+
+impl RangeProbe {
+    /// The first step. `None` if there is nothing worth fetching.
+    #[inline]
+    pub fn new(set: SortedSetRef, positions: Range<usize>, from: End) -> Option<Self> {
+        let (View::Large(set), 1..=SHORT_RANGE) = (set, positions.len()) else {
+            return None;
+        };
+        let list = set.list();
+        let ranks = from.ranks(positions, 0..list.len());
+        let (node, first) = list.node_at(ranks.start);
+        list.prefetch_node(node);
+        let [start, end] = [ranks.start, ranks.end].map(|rank| (rank - first) as u64);
+        Some(Self(u64::from(node) | start << 32 | end << 48))
+    }
+
+    /// Fetches the heads of the first two blocks, and then their entries. Returns whether there is
+    /// a further step.
+    #[inline]
+    pub fn step(self, step: u8, set: SortedSetRef) -> bool {
+        let View::Large(set) = set else { return false };
+        let list = set.list();
+        let fetch = |node: u32, entries: Range<usize>| match step {
+            1 => list.prefetch_head(node),
+            _ => list.block(node).prefetch_range(entries),
+        };
+        let node = self.0 as u32;
+        let [start, end] = [32, 48].map(|shift| usize::from((self.0 >> shift) as u16));
+        let len = list.span(node);
+        fetch(node, start..end.min(len));
+        if end > len
+            && let Some(next) = list.next(node)
+        {
+            fetch(next, 0..(end - len).min(list.span(next)));
+        }
+        step == 1
     }
 }

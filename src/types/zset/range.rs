@@ -130,11 +130,22 @@ impl<'a> Iterator for Entries<'a> {
     }
 
     #[inline(always)]
+    #[expect(
+        clippy::redundant_closure,
+        reason = "a call through `&mut F` is not inlined"
+    )]
     fn for_each<F: FnMut(Entry<'a>)>(self, mut visit: F) {
         let is_rising = self.from == End::Min;
         self.for_each_block(
             #[inline(always)]
-            |block, range| block.for_each_in(range, is_rising, &mut visit),
+            |block, range| {
+                block.for_each_in(
+                    range,
+                    is_rising,
+                    #[inline(always)]
+                    |entry| visit(entry),
+                )
+            },
         );
     }
 

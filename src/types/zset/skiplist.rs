@@ -202,6 +202,12 @@ impl Skiplist {
         self.nodes.0.prefetch(Nodes::place(node));
     }
 
+    /// Fetches what opening a block will read.
+    #[inline(always)]
+    pub fn prefetch_head(&self, node: u32) {
+        self.nodes[node].block.prefetch(0);
+    }
+
     /// Fetches a block's slots and scores.
     #[inline(always)]
     pub fn prefetch_block(&self, node: u32) {
