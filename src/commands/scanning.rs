@@ -1,5 +1,7 @@
 //! What `SCAN` and its kin have in common.
 
+use std::ops::Range;
+
 use super::prelude::*;
 use crate::text::Pattern;
 use crate::types::View;
@@ -7,6 +9,8 @@ use crate::types::View;
 pub const NANOSECONDS_PER_NAME: usize = 30;
 /// A pattern this long can take a while on a single name.
 pub const NANOSECONDS_PER_PATTERN_BYTE: usize = 1000;
+/// Room for the default count, and for the rest of the bucket that it ends in.
+const USUAL_PAGE: usize = 40;
 
 pub struct ScanOptions<'a> {
     pattern: &'a [u8],
@@ -15,8 +19,67 @@ pub struct ScanOptions<'a> {
     pub omits_values: bool,
 }
 
-/// Names, each of which may have a value beside it.
-pub type Page = Vec<(Vec<u8>, Option<Vec<u8>>)>;
+/// The names that a scan has met, each of which may have a value beside it, already in RESP.
+pub struct Page<'a> {
+    pattern: Pattern<'a>,
+    words: Reply,
+    entries: Vec<Entry>,
+}
+
+/// Where a name lies in a page's words, and where they end after it and its value.
+struct Entry {
+    name: Range<usize>,
+    end: usize,
+    words: usize,
+}
+
+impl Page<'_> {
+    #[inline]
+    pub fn push(&mut self, name: &[u8]) {
+        self.push_with(name, 1, |_| {});
+    }
+
+    #[inline]
+    pub fn push_pair(&mut self, name: &[u8], write_value: impl FnOnce(&mut Reply)) {
+        self.push_with(name, 2, write_value);
+    }
+
+    #[inline(always)]
+    fn push_with(&mut self, name: &[u8], words: usize, write_value: impl FnOnce(&mut Reply)) {
+        if !self.pattern.may_match(name) {
+            return;
+        }
+        self.words.bulk(name);
+        let name_end = self.words.len() - b"\r\n".len();
+        write_value(&mut self.words);
+        self.entries.push(Entry {
+            name: name_end - name.len()..name_end,
+            end: self.words.len(),
+            words,
+        });
+    }
+
+    /// Writes the entries whose names match.
+    fn write(mut self, cursor: u64, reply: &mut Reply) -> Outcome {
+        let bytes = self.words.flatten();
+        let mut kept: Vec<Range<usize>> = Vec::new();
+        let mut words = 0;
+        let mut start = 0;
+        for entry in self.entries {
+            if self.pattern.matches(&bytes[entry.name])? {
+                words += entry.words;
+                match kept.last_mut() {
+                    Some(last) if last.end == start => last.end = entry.end,
+                    _ => kept.push(start..entry.end),
+                }
+            }
+            start = entry.end;
+        }
+        write_head(reply, cursor, words);
+        kept.into_iter().for_each(|range| reply.raw(&bytes[range]));
+        Ok(())
+    }
+}
 
 impl<'a> ScanOptions<'a> {
     pub fn parse(call: &mut Call<'a, '_>) -> Outcome<Self> {
@@ -48,23 +111,19 @@ impl<'a> ScanOptions<'a> {
         Ok(options)
     }
 
-    /// Writes the part of a page whose names match.
+    pub fn page(&self) -> Page<'a> {
+        Page {
+            pattern: Pattern::new(self.pattern),
+            words: Reply::with_capacity(32 * USUAL_PAGE),
+            entries: Vec::with_capacity(USUAL_PAGE),
+        }
+    }
+
     pub fn answer(&self, call: &mut Call, cursor: u64, page: Page) -> Outcome {
-        let is_filtered = self.pattern != b"*";
-        let nanoseconds =
-            self.pattern.len() * NANOSECONDS_PER_PATTERN_BYTE + page.len() * NANOSECONDS_PER_NAME;
-        call.keys.compute(nanoseconds, || {
-            let pattern = Pattern::new(self.pattern);
-            let mut words = Vec::with_capacity(2 * page.len());
-            for (name, value) in page {
-                if !is_filtered || pattern.matches(&name)? {
-                    words.push(name);
-                    words.extend(value);
-                }
-            }
-            write_page(call.reply, cursor, &words);
-            Ok(())
-        })?
+        let nanoseconds = self.pattern.len() * NANOSECONDS_PER_PATTERN_BYTE
+            + page.entries.len() * NANOSECONDS_PER_NAME;
+        call.keys
+            .compute(nanoseconds, || page.write(cursor, call.reply))?
     }
 }
 
@@ -74,10 +133,10 @@ pub fn parse_cursor(call: &mut Call) -> Outcome<u64> {
         .map_err(|_| "invalid cursor")?)
 }
 
-fn write_page(reply: &mut Reply, cursor: u64, words: &[Vec<u8>]) {
+fn write_head(reply: &mut Reply, cursor: u64, words: usize) {
     reply.array(2);
     reply.bulk_number(cursor);
-    reply.bulks(words);
+    reply.array(words);
 }
 
 /// Answers `key cursor [option ...]`. `visit` fills a page from a cursor on, and returns the next.
@@ -89,11 +148,11 @@ pub fn scan_value<T: Typed>(
     let cursor = parse_cursor(call)?;
     let options = ScanOptions::parse(call);
     let Some(value) = call.keys.get::<T>(key)? else {
-        write_page(call.reply, 0, &[]);
+        write_head(call.reply, 0, 0);
         return Ok(());
     };
     let options = options?;
-    let mut page = Page::new();
+    let mut page = options.page();
     let next = visit(value, cursor, &options, &mut page);
     options.answer(call, next, page)
 }

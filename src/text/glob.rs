@@ -10,29 +10,50 @@ const BASE_STEPS: usize = 2_000_000;
 const STEPS_PER_BYTE: usize = 64;
 /// Redis gives up, without a match, on a pattern with more runs of stars.
 const MAX_STARS: usize = 1000;
+/// Comparing the prefix spends no steps, so it has to be short.
+const LONGEST_PREFIX: usize = 64;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("ERR pattern takes too much work to match")]
 pub struct PatternTooCostly;
 
 pub struct Pattern<'a> {
-    text: &'a [u8],
+    /// Its first bytes, which stand for themselves, and the rest.
+    prefix: &'a [u8],
+    rest: &'a [u8],
     steps_left: Cell<usize>,
 }
 
 impl<'a> Pattern<'a> {
     pub fn new(text: &'a [u8]) -> Self {
+        let is_plain = |byte: &&u8| !matches!(byte, b'*' | b'?' | b'[' | b'\\');
+        let plain = text.iter().take(LONGEST_PREFIX).take_while(is_plain);
+        let (prefix, rest) = text.split_at(plain.count());
         Self {
-            text,
+            prefix,
+            rest,
             steps_left: Cell::new(BASE_STEPS),
         }
     }
 
+    /// A quick test that every match passes, and that most other subjects fail.
+    #[inline]
+    pub fn may_match(&self, subject: &[u8]) -> bool {
+        subject.len() >= self.prefix.len() && self.prefix.iter().zip(subject).all(|(a, b)| a == b)
+    }
+
+    #[inline]
     pub fn matches(&self, subject: &[u8]) -> Result<bool, PatternTooCostly> {
-        let pattern = self.text;
-        if subject.is_empty() {
-            return Ok(pattern.is_empty() || pattern == b"*");
+        match self.rest {
+            _ if !self.may_match(subject) => Ok(false),
+            b"*" => Ok(true),
+            rest if subject.is_empty() => Ok(rest.is_empty()),
+            _ => self.rest_matches(&subject[self.prefix.len()..]),
         }
+    }
+
+    fn rest_matches(&self, subject: &[u8]) -> Result<bool, PatternTooCostly> {
+        let pattern = self.rest;
         self.steps_left
             .update(|steps| steps + subject.len() * STEPS_PER_BYTE);
         let mut at = 0;

@@ -172,10 +172,13 @@ fn hscan(call: &mut Call) -> Outcome {
     scan_value::<Hash>(call, |hash, cursor, options, page| {
         let next = hash.scan(cursor as u32, options.count, |field| {
             if is_current || field.deadline.is_none_or(|deadline| deadline >= now) {
-                page.push((
-                    field.name.to_vec(),
-                    (!options.omits_values).then(|| field.value.to_vec()),
-                ));
+                field.name.with_text(|name| {
+                    if options.omits_values {
+                        page.push(name);
+                    } else {
+                        page.push_pair(name, |words| write_element(words, field.value));
+                    }
+                });
             }
         });
         next.unwrap_or(0).into()

@@ -2,7 +2,7 @@
 
 use crate::commands::prelude::*;
 use crate::commands::scanning::{
-    NANOSECONDS_PER_NAME, NANOSECONDS_PER_PATTERN_BYTE, Page, ScanOptions, parse_cursor,
+    NANOSECONDS_PER_NAME, NANOSECONDS_PER_PATTERN_BYTE, ScanOptions, parse_cursor,
 };
 use crate::keyspace::Expired;
 use crate::text::{Pattern, PatternTooCostly};
@@ -15,9 +15,6 @@ pub const ROWS: &[Row] = rows! {
     "randomkey" 1 [READONLY VISITS_SHARDS] [] randomkey,
         "" "Returns a random key.";
 };
-
-/// Room for the default count, and for the rest of the bucket that it ends in.
-const USUAL_PAGE: usize = 40;
 
 fn keys(call: &mut Call) -> Outcome {
     let text = call.word()?;
@@ -50,13 +47,13 @@ fn keys(call: &mut Call) -> Outcome {
 fn scan(call: &mut Call) -> Outcome {
     let cursor = parse_cursor(call)?;
     let options = ScanOptions::parse(call)?;
-    let mut page = Page::with_capacity(USUAL_PAGE);
+    let mut page = options.page();
     let next = call.keys.scan(cursor, options.count, |item| {
         if options
             .type_name
             .is_none_or(|name| name.eq_ignore_ascii_case(item.value().kind().name().as_bytes()))
         {
-            page.push((item.key().to_vec(), None));
+            page.push(item.key());
         }
     })?;
     options.answer(call, next, page)

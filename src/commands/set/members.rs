@@ -224,7 +224,7 @@ fn srandmember(call: &mut Call) -> Outcome {
 fn sscan(call: &mut Call) -> Outcome {
     scan_value::<Set>(call, |set, cursor, options, page| {
         set.scan(cursor, options.count, |member| {
-            page.push((member.to_vec(), None))
+            member.with_text(|name| page.push(name))
         })
     })
 }

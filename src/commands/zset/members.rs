@@ -10,8 +10,7 @@ use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
-use crate::text::DoubleText;
-use crate::types::zset::{End, Member, SortedSet, SortedSetRef};
+use crate::types::zset::{End, Member, MemberText, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
     "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_path,
@@ -309,10 +308,9 @@ fn zrandmember(call: &mut Call) -> Outcome {
 fn zscan(call: &mut Call) -> Outcome {
     scan_value::<SortedSet>(call, |set, cursor, options, page| {
         let next = set.scan(cursor as u32, options.count, |entry| {
-            page.push((
-                entry.member.to_vec(),
-                Some(DoubleText::new(entry.score).to_vec()),
-            ))
+            page.push_pair(entry.member.text(&mut MemberText::default()), |words| {
+                words.double(entry.score)
+            })
         });
         next.unwrap_or(0).into()
     })
