@@ -5,7 +5,7 @@ use super::locks::Locks;
 use super::scope::SHARDS;
 use super::shard::{Counters, Shard};
 use super::{Dataset, Expired, Item, Key, LockedKeys, Obstacle};
-use crate::memory::{Access, drop_in_background};
+use crate::memory::{Access, drop_in_background, each_of};
 
 /// Expired keys that `RANDOMKEY` may draw before it gives up on chance.
 const RANDOM_TRIES: usize = 100;
@@ -77,11 +77,22 @@ impl LockedKeys<'_> {
     }
 
     fn part_lens(&self) -> Result<[usize; SHARDS], Obstacle> {
+        let len_in = |shard: &Shard| shard.dbs.get(self.settings.db_index).map_or(0, Db::len);
         let mut lens = [0; SHARDS];
-        for (number, len) in lens.iter_mut().enumerate() {
-            *len = self
-                .visit_part(number, |part| Some(part.len()))?
-                .unwrap_or(0);
+        let mut busy = u64::MAX;
+        // Those that are free are read together, so that their cache misses overlap.
+        if self.locks.held.readable() == 0 {
+            let mut locks = Locks::new(self.keyspace);
+            for number in 0..SHARDS {
+                locks.held.try_add(number, Access::Shared);
+            }
+            for number in each_of(locks.held.readable()) {
+                lens[number] = len_in(locks.held.get(number));
+            }
+            busy = !locks.held.readable();
+        }
+        for number in each_of(busy) {
+            lens[number] = self.visit(number, len_in)?;
         }
         Ok(lens)
     }

@@ -243,7 +243,7 @@ pub fn allocator_report() -> Vec<u8> {
     report
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct AllocatorStats {
     pub allocated: usize,
     pub active: usize,

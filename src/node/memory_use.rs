@@ -1,13 +1,37 @@
 //! What memory is used for.
 
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
 use super::Node;
-use crate::memory;
+use crate::memory::{self, AllocatorStats};
 use crate::system;
+
+/// Asking the kernel and the allocator takes longer than all the rest of `INFO` does.
+const SAMPLE_LIFE: Duration = Duration::from_millis(10);
+
+/// The resident memory and the allocator's totals, of just now or a moment ago.
+fn sample() -> (usize, Option<AllocatorStats>) {
+    static LATEST: Mutex<Option<(Instant, usize, Option<AllocatorStats>)>> = Mutex::new(None);
+    let mut latest = LATEST.lock();
+    latest.take_if(|(taken, ..)| taken.elapsed() > SAMPLE_LIFE);
+    let take = || {
+        (
+            Instant::now(),
+            system::resident_memory(),
+            AllocatorStats::read(),
+        )
+    };
+    let (_, resident, allocator) = *latest.get_or_insert_with(take);
+    (resident, allocator)
+}
 
 pub struct MemoryUse {
     pub used: usize,
     pub peak: usize,
     pub resident: usize,
+    pub allocator: Option<AllocatorStats>,
     pub startup: usize,
     pub log: usize,
     pub backlog: usize,
@@ -40,10 +64,12 @@ impl Node {
     pub fn memory_use(&self) -> MemoryUse {
         let (log, backlog) = self.keyspace.journal.memory();
         let used = memory::used();
+        let (resident, allocator) = sample();
         MemoryUse {
             used,
             peak: self.stats.peak_memory().max(used),
-            resident: system::resident_memory(),
+            resident,
+            allocator,
             startup: self.startup_memory,
             log,
             backlog,

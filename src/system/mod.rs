@@ -110,7 +110,9 @@ pub fn resident_memory() -> usize {
 }
 
 pub fn installed_memory() -> usize {
-    listed_size("/proc/meminfo", "MemTotal:").unwrap_or(0)
+    static BYTES: LazyLock<Option<usize>> =
+        LazyLock::new(|| listed_size("/proc/meminfo", "MemTotal:"));
+    BYTES.unwrap_or(0)
 }
 
 /// The time since the Unix epoch.

@@ -2,7 +2,7 @@
 
 use crate::commands::container::{bare, help};
 use crate::commands::prelude::*;
-use crate::memory::{self, AllocatorStats};
+use crate::memory;
 use crate::node::MemoryUse;
 
 pub const ROWS: &[Row] = rows! {
@@ -34,7 +34,7 @@ fn usage(call: &mut Call) -> Outcome {
 fn stats(call: &mut Call) -> Outcome {
     let keys: usize = call.keys.totals()?.dbs.iter().map(|db| db.keys).sum();
     let memory = call.client.node.memory_use();
-    let allocator = AllocatorStats::read().unwrap_or_default();
+    let allocator = memory.allocator.unwrap_or_default();
     let sizes = [
         ("peak.allocated", memory.peak),
         ("total.allocated", memory.used),

@@ -1,7 +1,7 @@
 //! `INFO memory`.
 
 use super::report::Report;
-use crate::memory::{self, AllocatorStats};
+use crate::memory;
 use crate::system;
 use crate::types::Type;
 
@@ -33,7 +33,7 @@ pub fn section(report: &mut Report) {
     );
     report.size("bitmap_stored_bytes", memory::in_pages());
     report.field("bitmap_pool_bytes", memory::pooled_bytes());
-    if let Some(allocator) = AllocatorStats::read() {
+    if let Some(allocator) = memory.allocator {
         report.field("allocator_allocated", allocator.allocated);
         report.field("allocator_active", allocator.active);
         report.field("allocator_resident", allocator.resident);

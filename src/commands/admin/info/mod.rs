@@ -7,6 +7,8 @@ mod replication;
 mod report;
 
 use std::fmt::Write;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use self::report::Report;
 use crate::clients::{ClientInfo, Role};
@@ -21,6 +23,9 @@ use crate::system;
 pub const ROWS: &[Row] = rows! {
     "info" -1 [LOADING STALE VISITS_SHARDS DANGEROUS] [] info, "[section ...]" "Reports on the server.";
 };
+
+static EXECUTABLE: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::current_exe().unwrap_or_default());
 
 type Section = fn(&mut Report);
 
@@ -50,7 +55,7 @@ fn info(call: &mut Call) -> Outcome {
     let totals = call.keys.totals()?;
     call.client.count_lookups(call.keys);
     let mut report = Report {
-        text: String::new(),
+        text: String::with_capacity(8192),
         node,
         catalog: call.client.catalog,
         config: &node.config(),
@@ -106,10 +111,7 @@ fn server(report: &mut Report) {
     report.field("hz", TICKS_PER_SECOND);
     report.field("configured_hz", TICKS_PER_SECOND);
     report.field("lru_clock", UsagePolicy::at_time(system::unix_millis()));
-    report.field(
-        "executable",
-        std::env::current_exe().unwrap_or_default().display(),
-    );
+    report.field("executable", EXECUTABLE.display());
     report.field(
         "config_file",
         config.file.clone().unwrap_or_default().display(),

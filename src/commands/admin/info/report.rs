@@ -21,11 +21,14 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     pub fn field(&mut self, name: impl Display, value: impl Display) {
-        _ = write!(
-            self.text,
-            "{name}:{}\r\n",
-            value.to_string().replace(['\r', '\n'], " ")
-        );
+        _ = write!(self.text, "{name}:");
+        let start = self.text.len();
+        _ = write!(self.text, "{value}");
+        if self.text[start..].contains(['\r', '\n']) {
+            let value = self.text.split_off(start);
+            self.text += &value.replace(['\r', '\n'], " ");
+        }
+        self.text += "\r\n";
     }
 
     pub fn flag(&mut self, name: impl Display, holds: bool) {
