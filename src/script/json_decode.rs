@@ -97,8 +97,7 @@ impl Decoder<'_> {
 
     fn number(&self, word: &[u8]) -> Token {
         let is_allowed = is_strict_number(word) || self.settings.get(Setting::DecodesInvalid) == 1;
-        match String::from_utf8_lossy(word)
-            .parse()
+        match fast_float2::parse(word)
             .ok()
             .or_else(|| parse_range_double(word))
         {
@@ -122,8 +121,11 @@ impl Decoder<'_> {
     fn string(&mut self) -> Result<Vec<u8>, &'static str> {
         let mut bytes = Vec::new();
         loop {
+            let rest = &self.text[self.at..];
+            let plain = memchr::memchr3(b'"', b'\\', 0, rest).unwrap_or(rest.len());
+            bytes.extend_from_slice(&rest[..plain]);
+            self.at += plain;
             match self.text[self.at..] {
-                [] | [0, ..] => return Err("unexpected end of string"),
                 [b'"', ..] => {
                     self.at += 1;
                     return Ok(bytes);
@@ -141,10 +143,7 @@ impl Decoder<'_> {
                     bytes.push(*byte);
                     self.at += 2;
                 }
-                [byte, ..] => {
-                    bytes.push(byte);
-                    self.at += 1;
-                }
+                _ => return Err("unexpected end of string"),
             }
         }
     }

@@ -6,6 +6,7 @@ use super::context::Lua;
 use super::convert::measure_sequence;
 use super::json_settings::{JsonSettings, Setting};
 use super::lua::{Kind, LuaError, LuaResult};
+use crate::text::DoubleText;
 
 /// The field of a metatable that makes a table an array, even when it is empty.
 pub const ARRAY_MARK: &str = "__is_cjson_array";
@@ -24,7 +25,7 @@ pub const ESCAPES: [(u8, u8); 8] = [
 pub fn encode(lua: &mut Lua, settings: JsonSettings) -> LuaResult {
     let mut encoder = Encoder {
         settings,
-        out: Vec::new(),
+        out: Vec::with_capacity(512),
         budget: Budget::new(lua),
     };
     encoder.value(lua, 0)?;
@@ -90,27 +91,33 @@ impl Encoder {
     }
 
     fn number(&mut self, number: f64) -> LuaResult<()> {
+        let digits = self.settings.get(Setting::Precision);
         match self.settings.get(Setting::EncodesInvalid) {
             0 if !number.is_finite() => return Err(refuse(Kind::Number, "must not be NaN or Inf")),
             2 if !number.is_finite() => self.out.extend(b"null"),
-            _ => self
-                .out
-                .extend(general_format(number, self.settings.get(Setting::Precision)).bytes()),
+            _ if let Some(whole) = DoubleText::as_integer(number)
+                && whole.unsigned_abs() < 10u64.pow(digits as u32) =>
+            {
+                self.out
+                    .extend(itoa::Buffer::new().format(whole).as_bytes())
+            }
+            _ => self.out.extend(general_format(number, digits).bytes()),
         }
         Ok(())
     }
 
-    fn string(&mut self, text: &[u8]) {
+    fn string(&mut self, mut text: &[u8]) {
+        let needs_escape = |byte: &u8| matches!(byte, b'"' | b'\\' | b'/' | ..0x20 | 0x7f);
         self.out.push(b'"');
-        for &byte in text {
-            match ESCAPES.iter().find(|escape| escape.0 == byte) {
+        while let Some(at) = text.iter().position(needs_escape) {
+            self.out.extend_from_slice(&text[..at]);
+            match ESCAPES.iter().find(|escape| escape.0 == text[at]) {
                 Some(&(_, letter)) => self.out.extend([b'\\', letter]),
-                None if byte.is_ascii_control() => {
-                    self.out.extend(format!("\\u{byte:04x}").bytes())
-                }
-                None => self.out.push(byte),
+                None => self.out.extend(format!("\\u{:04x}", text[at]).bytes()),
             }
+            text = &text[at + 1..];
         }
+        self.out.extend_from_slice(text);
         self.out.push(b'"');
     }
 
