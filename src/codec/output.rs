@@ -9,6 +9,10 @@ use crate::text::parse_integer;
 const FLUSH_AT: usize = 256 * 1024;
 /// Shorter strings do not repay the header of a compressed one.
 const WORTH_COMPRESSING: usize = 21;
+/// Ids and tokens do not compress. Once this many short strings in a row have not, only one in so
+/// many is tried.
+const PATIENCE: usize = 16;
+const SHORT: usize = 256;
 
 pub struct Output<'a> {
     pub dialect: Dialect,
@@ -19,6 +23,8 @@ pub struct Output<'a> {
     checksum: crc_fast::Digest,
     pub compressor: Option<Compressor>,
     scratch: Vec<u8>,
+    /// The strings since the last that compressed, of those that were long enough to.
+    unshrunk: usize,
 }
 
 impl<'a> Output<'a> {
@@ -32,6 +38,7 @@ impl<'a> Output<'a> {
             checksum: crc64(),
             compressor,
             scratch: Vec::new(),
+            unshrunk: 0,
         }
     }
 
@@ -108,10 +115,17 @@ impl<'a> Output<'a> {
         if bytes.len() >= WORTH_COMPRESSING
             && let Some(compressor) = &mut self.compressor
         {
-            compressor.compress(bytes, &mut packed);
+            self.unshrunk += 1;
+            if bytes.len() > SHORT
+                || self.unshrunk < PATIENCE
+                || self.unshrunk.is_multiple_of(PATIENCE + 1)
+            {
+                compressor.compress(bytes, &mut packed);
+            }
         }
         let shrank = !packed.is_empty() && packed.len() + 4 < bytes.len();
         if shrank {
+            self.unshrunk = 0;
             self.compressed_string(&packed, bytes.len())
         } else {
             self.raw_string(bytes)

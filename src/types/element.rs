@@ -9,7 +9,8 @@
 //! | `80`-`9f`, `a0`-`bf`, `c0`-`df` | One of 13, 29 or 45 bits, in 2, 4 or 6 bytes, high bits first |
 //! | `e0` | Any other, in 8 more bytes |
 //! | `e1` | A UUID, in 16 more |
-//! | `e2` | Longer text, after 8 bytes of length |
+//! | `e2` | Any longer text, after 8 bytes of length |
+//! | `e8`-`ef` | Text whose length has 11 bits, in 2 bytes, high bits first |
 //! | `f0`-`ff` | None. A hash uses these for its shared names. |
 
 use std::io;
@@ -24,6 +25,7 @@ const SHORT_TEXT: usize = 0x60;
 const WIDE_INTEGER: u8 = 0xe0;
 const UUID: u8 = 0xe1;
 const LONG_TEXT: u8 = 0xe2;
+const MEDIUM_TEXT: usize = 0x800;
 
 /// Text that is a canonical integer or a lower-case UUID is stored as that.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -142,6 +144,8 @@ impl<'a> Element<'a> {
             Self::Text(text) => {
                 if text.len() < SHORT_TEXT {
                     put(&[text.len() as u8]);
+                } else if text.len() < MEDIUM_TEXT {
+                    put(&(0xe800 | text.len() as u16).to_be_bytes());
                 } else {
                     put(&[LONG_TEXT]);
                     put(&(text.len() as u64).to_le_bytes());
@@ -200,7 +204,8 @@ impl<'a> Element<'a> {
             }
             WIDE_INTEGER => (Self::Integer(i64::from_le_bytes(array(&own[1..]))), 9),
             UUID => (Self::Uuid(Uuid(array(&own[1..]))), 17),
-            _ => (Self::Text(&own[9..encoded_len(own)]), encoded_len(own)),
+            LONG_TEXT => (Self::Text(&own[9..encoded_len(own)]), encoded_len(own)),
+            _ => (Self::Text(&own[2..encoded_len(own)]), encoded_len(own)),
         };
         *bytes = &own[len..];
         element
@@ -231,7 +236,8 @@ pub(super) fn encoded_len(bytes: &[u8]) -> usize {
         first @ 0x80..0xe0 => 2 * usize::from(first >> 5) - 6,
         WIDE_INTEGER => 9,
         UUID => 17,
-        _ => 9 + u64::from_le_bytes(array(&bytes[1..])) as usize,
+        LONG_TEXT => 9 + u64::from_le_bytes(array(&bytes[1..])) as usize,
+        _ => 2 + usize::from(u16::from_be_bytes(array(bytes))) % MEDIUM_TEXT,
     }
 }
 

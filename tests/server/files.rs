@@ -248,3 +248,60 @@ fn a_backup_beside_a_log_is_announced_and_kept() {
     assert_has(server.log(), "Not loading");
     assert!(std::fs::read(server.path("dump.rdb.original")).unwrap() == fixture("snapshot-1.rdb"));
 }
+
+#[test]
+fn elements_at_the_edges_of_every_encoding_survive_both_formats() {
+    let lengths = [
+        1, 31, 32, 63, 64, 95, 96, 125, 126, 252, 253, 2047, 2048, 4095, 4096, 16_377, 16_378,
+        40_000,
+    ];
+    let texts = lengths.map(|len| "x".repeat(len));
+    let limits = [0, 7, 12, 15, 23, 31, 62].map(|bits| 1i64 << bits);
+    let numbers = limits.iter().flat_map(|&n| [n - 1, n, -n, -n - 1]);
+    let numbers: Vec<_> = numbers.map(|number| number.to_string()).collect();
+    for format in ["compact", "redis"] {
+        let (mut server, mut client) = Server::started(&format!("--snapshot-format {format}"));
+        for (count, word) in (1..).zip(texts.iter().chain(&numbers)) {
+            client.load(
+                [
+                    format!("RPUSH list {word}"),
+                    format!("RPUSH list:{count} first {word}"),
+                    format!("HSET values:{count} name {word}"),
+                    format!("HSET names:{count} {word} value"),
+                    format!("SADD set:{count} 5 {word}"),
+                    format!("XADD stream {count}-1 same {word}"),
+                    format!("XADD stream:{count} 1-1 {word} value"),
+                ]
+                .into_iter(),
+            );
+        }
+        let expected = client.contents();
+        client.expect("SAVE");
+        assert!(server.start().contents() == expected, "{format}");
+    }
+}
+
+#[test]
+fn a_queue_of_like_jobs_stays_small_on_disk() {
+    let (mut server, mut client) = Server::started("");
+    let job = |id| format!("job=SendWelcomeMail;attempts=0;queue=default;user={id}");
+    client.load((0..5000).map(|id| format!("RPUSH jobs {}", job(id))));
+    let expected = client.contents();
+    client.expect("SAVE");
+    let size = std::fs::metadata(server.path("dump.rdb")).unwrap().len();
+    assert!(size < 5000 * 15, "{size}");
+    assert!(server.start().contents() == expected);
+}
+
+#[test]
+fn a_set_of_integers_is_put_in_order_and_refused_if_one_repeats() {
+    let (_server, mut client) = Server::started("");
+    let mut restore = |cells: [u8; 6]| {
+        let head = [11, 14, 2, 0, 0, 0, 3, 0, 0, 0];
+        let payload = [&head[..], &cells, &[9], &[0; 9]].concat();
+        client.call_words(&[b"RESTORE", b"ids", b"0", &payload, b"REPLACE"])
+    };
+    assert_eq!(restore([7, 0, 0xff, 0xff, 2, 0]), "+OK");
+    assert_eq!(restore([1, 0, 2, 0, 2, 0]), "-ERR Bad data format");
+    assert_eq!(client.words("SMEMBERS ids"), ["-1", "2", "7"]);
+}

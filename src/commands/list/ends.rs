@@ -209,12 +209,10 @@ impl Move {
         let packing = keys.settings.packing;
         let mut text = Vec::new();
         keys.edit_and_keep(source, Event::SILENT, |list: &mut List, _| {
-            text = list
-                .view()
-                .starting_from(from, 1)
-                .flat_map(Element::to_vec)
-                .collect();
-            list.remove(from.indexes(1, list.view().len()), packing);
+            let end = from.indexes(1, list.view().len());
+            list.view()
+                .for_each_in(end.clone(), |element| text = element.to_vec());
+            list.remove(end, packing);
             Ok::<_, WrongType>(1)
         })?;
         keys.edit(destination, push_event(to), |list: &mut List| {

@@ -86,7 +86,7 @@ impl ValueType for Hash {
             output.time(soonest);
         }
         output.length(hash.len());
-        for field in hash.iter() {
+        hash.iter().try_for_each(|field| {
             if rdb_type == TIMED {
                 output.length(
                     field
@@ -99,8 +99,8 @@ impl ValueType for Hash {
             if rdb_type == EARLY_TIMED {
                 output.time(field.deadline.unwrap_or(NO_DEADLINE));
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
