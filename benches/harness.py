@@ -75,9 +75,12 @@ class Bench:
         pools = [[Client(s.port) for _ in range(CONNECTIONS)] for s in self.servers]
         samples: list[list[float]] = [[] for _ in self.servers]
         digests = [0 for _ in self.servers]
-        for _ in range(rounds):
+        for turn in range(rounds):
             batches = [b"".join(command() for _ in range(depth)) + end for _ in range(waves * CONNECTIONS)]
-            for i, (server, pool) in enumerate(zip(self.servers, pools, strict=True)):
+            # Whichever server goes first meets cold caches and a slower client, so they take that in turns.
+            for place in range(len(self.servers)):
+                i = (turn + place) % len(self.servers)
+                server, pool = self.servers[i], pools[i]
                 before = server.cpu_seconds()
                 for wave in range(waves):
                     for client, batch in zip(pool, batches[wave * CONNECTIONS : (wave + 1) * CONNECTIONS], strict=True):

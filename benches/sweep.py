@@ -20,6 +20,7 @@ FILLERS: dict[str, Callable[[random.Random], Arg]] = {
     "fraction": lambda rng: repr(rng.random() * 1000),
     "degrees": lambda rng: f"{rng.random() * 10:.5f}",
     "time": lambda rng: EPOCH + rng.randrange(100_000),
+    "million": lambda rng: rng.randrange(1_000_000),
     "large": lambda rng: LARGE,
 }
 
@@ -39,7 +40,7 @@ def rows(b: Bench, setup: dict[str, int], templates: list[str], depth: int = 32,
             def command(template: str = template) -> bytes:
                 return filled(b.rng, template)
 
-            yield b.stream(f"`{template}`", 1, command, depth, ("DBSIZE",), rounds=5, waves=waves)
+            yield b.stream(f"`{template}`", 1, command, depth, ("DBSIZE",), rounds=6, waves=waves)
 
 
 def strings(b: Bench) -> Iterator[Row]:
@@ -55,6 +56,8 @@ def strings(b: Bench) -> Iterator[Row]:
         "EXPIRE s:<n> 1000",
         "SET d 1; DEL d",
         "SCAN <small> COUNT 10",
+        "SCAN 0 MATCH s:1* COUNT 200",
+        "INFO",
         "PUBLISH news <n>",
     ]
     yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)
@@ -80,6 +83,7 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZUNIONSTORE out:<k> 2 z:<k> z:<k>",
         "ZADD queue <time> job:<n>; ZPOPMIN queue",
         "ZRANDMEMBER text 5",
+        "ZSCAN text 0 COUNT 100",
         "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
     ]
     yield from rows(b, setup, templates, 16)
@@ -105,9 +109,11 @@ def collections(b: Bench) -> Iterator[Row]:
         "HGET h:<k> field:<small>",
         "HSET wide field:<n> value-<n>",
         "HGETALL h:<k>",
+        "HSCAN h:<k> 0",
         "HEXPIRE wide 1000 FIELDS 1 field:<n>",
         "LINDEX l:<k> <small>",
         "RPUSH queue job:<n>; LPOP queue",
+        "LMOVE l:<k> l:<k> LEFT RIGHT",
         "LREM l:<k> 1 item:<n>",
         "SORT l:<k> ALPHA LIMIT 0 10",
         "XREVRANGE events + - COUNT 10",
@@ -120,6 +126,20 @@ def counters(b: Bench) -> Iterator[Row]:
     week = " ".join(f"day:{day}" for day in range(7))
     templates = ["PFADD day:<day> <n>", "PFADD few:<k> <k>", f"PFCOUNT {week}", f"PFMERGE week {week}"]
     yield from rows(b, {"PFADD day:<day> <n> <n> <n> <n>": 100_000, "PFADD few:<k> <k>": 50_000}, templates, 4, 5)
+
+
+def short_bitmaps(b: Bench) -> Iterator[Row]:
+    """These fit the processor's cache, even as plain bytes."""
+    setup = {
+        "SETBIT half-of-100k:<day> <n> 1": 500_000,
+        "SETBIT 0.1%-of-1M:<day> <million> 1": 7_000,
+        "SETBIT 2%-of-1M:<day> <million> 1": 140_000,
+    }
+    keys = [template.split()[1] for template in setup]
+    templates = [
+        template for key in keys for template in (f"BITOP AND out {key} {key}", f"BITCOUNT {key}", f"GET {key}")
+    ]
+    yield from rows(b, setup, templates, 4)
 
 
 def bitmaps(b: Bench) -> Iterator[Row]:
@@ -135,8 +155,9 @@ def bitmaps(b: Bench) -> Iterator[Row]:
             def visit() -> bytes:
                 return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
 
-            yield b.stream(f"SETBIT and GETBIT, {share}", 1, visit, 32, ("BITCOUNT", "a"), rounds=5, waves=3)
+            yield b.stream(f"SETBIT and GETBIT, {share}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
 
 
 if __name__ == "__main__":
-    main(__doc__, strings, sorted_sets, collections, counters, bitmaps, peers=("Redis", "Valkey"), pinned=True)
+    groups = strings, sorted_sets, collections, counters, short_bitmaps, bitmaps
+    main(__doc__, *groups, peers=("Redis", "Valkey"), pinned=True)
