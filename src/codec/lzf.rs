@@ -7,6 +7,7 @@
 //! of length (7 means that a byte more follows) and thirteen bits of distance.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use super::{RdbError, Result};
 
@@ -135,8 +136,13 @@ fn decode(packed: &[u8], out: &mut [u8], end: usize) -> Option<(usize, usize)> {
     };
     let distance = (low << 8 | usize::from(code[code_len - 1])) + 1;
     let from = end.checked_sub(distance)?;
-    if len <= distance.min(SHORT_COPY) {
+    if len <= distance {
         out.copy_within(from..from + SHORT_COPY, end);
+        let mut done = SHORT_COPY;
+        while done < len {
+            out.copy_within(from + done..from + done + SHORT_COPY, end + done);
+            done += SHORT_COPY;
+        }
         return Some((code_len, len));
     }
     // A copy that overlaps its own output repeats it, doubling each time round.
@@ -160,39 +166,63 @@ impl Decompressor {
     ) -> Result<()> {
         const DAMAGED: RdbError = RdbError::Damaged("a compressed string does not decode");
         let packed = grow(&mut self.packed, packed_len.min(PIECE) + 2 * LONGEST_CODE);
-        let out = grow(&mut self.out, len.min(PIECE + WINDOW) + LONGEST_COPY);
+        let out = grow(
+            &mut self.out,
+            len.min(PIECE + WINDOW) + LONGEST_COPY + SHORT_COPY,
+        );
         let mut unread = 0..0;
         let mut end = 0;
-        let mut left = len;
-        loop {
-            if packed_len > 0 && unread.len() < LONGEST_CODE {
+        // What `end` would be after the last code.
+        let mut last_end = len;
+        while packed_len > 0 || !unread.is_empty() {
+            if packed_len > 0 && unread.len() <= LONGEST_CODE {
                 let count = packed_len.min(PIECE);
                 packed.copy_within(unread.clone(), 0);
                 read(&mut packed[unread.len()..][..count])?;
                 unread = 0..unread.len() + count;
                 packed_len -= count;
             }
-            if unread.is_empty() {
-                break;
-            }
-            let Some((taken, given)) = decode(&packed[unread.start..], out, end) else {
-                return Err(DAMAGED);
-            };
-            unread.start += taken;
-            if unread.start > unread.end || given > left {
+            let whole_codes = unread.end - if packed_len > 0 { LONGEST_CODE } else { 0 };
+            let full = last_end.min(PIECE + WINDOW);
+            (unread.start, end) =
+                decode_many(packed, unread.start..whole_codes, out, end..full).ok_or(DAMAGED)?;
+            if unread.start > unread.end || end > last_end {
                 return Err(DAMAGED);
             }
-            left -= given;
-            end += given;
             if end >= PIECE + WINDOW {
                 emit(&out[..PIECE]);
                 out.copy_within(PIECE..end, 0);
                 end -= PIECE;
+                last_end -= PIECE;
             }
         }
         emit(&out[..end]);
-        if left == 0 { Ok(()) } else { Err(DAMAGED) }
+        if end == last_end {
+            Ok(())
+        } else {
+            Err(DAMAGED)
+        }
     }
+}
+
+/// Decodes until it has passed the end of `codes` or of `room`, and returns where it is in each.
+/// On its own, this loop keeps all that it needs in registers.
+#[inline(never)]
+fn decode_many(
+    packed: &[u8],
+    mut codes: Range<usize>,
+    out: &mut [u8],
+    mut room: Range<usize>,
+) -> Option<(usize, usize)> {
+    if room.is_empty() {
+        return None;
+    }
+    while !codes.is_empty() && !room.is_empty() {
+        let (taken, given) = decode(packed.get(codes.start..)?, out, room.start)?;
+        codes.start += taken;
+        room.start += given;
+    }
+    Some((codes.start, room.start))
 }
 
 #[cfg(test)]
@@ -230,5 +260,31 @@ mod tests {
                 .unwrap();
             assert!(output == input);
         }
+    }
+
+    #[test]
+    fn damage_is_refused_or_decodes_to_the_stated_length() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut decompressor = Decompressor::default();
+        let mut refused = 0;
+        for round in 0..2000 {
+            let longest = if round % 100 == 0 { 3 * PIECE } else { 600 };
+            let input: Vec<u8> = (0..rng.usize(1..longest)).map(|_| rng.u8(..3)).collect();
+            let mut packed = Vec::new();
+            Compressor::default().compress(&input, &mut packed);
+            let at = rng.usize(..packed.len());
+            packed[at] = rng.u8(..);
+            let mut rest = &packed[..];
+            let mut len = 0;
+            let outcome = decompressor.decompress(
+                packed.len(),
+                input.len(),
+                |bytes| Ok(rest.read_exact(bytes)?),
+                |piece| len += piece.len(),
+            );
+            assert!(len == input.len() || (outcome.is_err() && len < input.len()));
+            refused += usize::from(outcome.is_err());
+        }
+        assert!(refused > 200, "{refused}");
     }
 }
