@@ -1,5 +1,6 @@
 """What snapshots, the append-only log and a replica cost."""
 
+import json
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,10 @@ def files(b: Bench) -> Iterator[Row]:
     def some_users(count: int) -> list[int]:
         return b.rng.sample(range(USERS), count)
 
+    def job(number: int) -> str:
+        data = {"user": b.user(), "token": b.rng.randbytes(16).hex()}
+        return json.dumps({"id": number, "job": "SendMail", "attempts": 0, "data": data})
+
     sets: dict[str, Callable[[], list[bytes]]] = {
         "2M counters": lambda: counters(2 * MILLION),
         "2M likes": lambda: liked("hot", some_users(2 * MILLION)),
@@ -33,6 +38,7 @@ def files(b: Bench) -> Iterator[Row]:
         "100,000 sets of 20 ids": lambda: [encode("SADD", f"fans:{post}", *some_users(20)) for post in range(100_000)],
         "200k hashes": lambda: posts(b.rng, 200_000),
         "2,000 lists": lambda: timelines(b.rng, 2000),
+        "300k queued jobs": lambda: [encode("RPUSH", f"queue:{n % 100}", job(n)) for n in range(300_000)],
         "a set of 1M ids": lambda: added("SADD", "fans", some_users(MILLION)),
         "500k stream entries": lambda: [encode("XADD", "events", 1 + n, "user", b.user()) for n in range(500_000)],
         "10 dense days": lambda: dense_days(b.rng, 10),
@@ -42,10 +48,10 @@ def files(b: Bench) -> Iterator[Row]:
         with b.fresh():
             b.load(commands())
             yield Row(f"Save {name}", "ms", b.medians(save, 3), 1)
-            yield Row(f"Start with {name}", "ms", b.medians(restart, 3), 1, correct=b.agree("DBSIZE"))
+            yield Row(f"Start with {name}", "ms", b.medians(restart, 7), 1, correct=b.agree("DBSIZE"))
             yield Row(f"File of {name}", "MB", [(s.dir / "dump.rdb").stat().st_size / 1e6 for s in b.servers], 0.99)
             shutil.copy(b.servers[1].dir / "dump.rdb", b.servers[0].dir / "dump.rdb")
-            yield Row(f"Start with Redis's file of {name}", "ms", b.medians(restart, 3), 1, correct=b.agree("DBSIZE"))
+            yield Row(f"Start with Redis's file of {name}", "ms", b.medians(restart, 7), 1, correct=b.agree("DBSIZE"))
 
 
 def is_saving(server: Server) -> bool:
