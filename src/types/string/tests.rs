@@ -301,6 +301,21 @@ fn size_depends_on_the_bits_and_not_on_how_they_came() {
 }
 
 #[test]
+fn a_short_bitmap_that_fills_up_becomes_flat_again() {
+    let mut string = Str::default();
+    string.grow(12_500);
+    assert!(matches!(string, Str::Large(_)));
+    let mut rng = Rng::with_seed(1);
+    let mut model = vec![0; 12_500];
+    for _ in 0..20_000 {
+        let offset = rng.usize(..100_000);
+        string.flip(offset as u64);
+        model[offset / 8] ^= bits::mask(offset);
+    }
+    assert!(matches!(&string, Str::Packed(bytes) if **bytes == *model));
+}
+
+#[test]
 fn roaring_payloads_keep_every_shape() {
     for seed in 0..30 {
         let rng = &mut Rng::with_seed(seed);

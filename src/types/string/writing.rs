@@ -99,7 +99,7 @@ impl Str {
     #[inline]
     pub fn write(&mut self, start: usize, text: &[u8]) {
         let bytes = match self {
-            Self::Large(paged) => return Arc::make_mut(paged).write(start, text),
+            Self::Large(_) => return self.edit_pages(|paged| paged.write(start, text)),
             Self::Packed(bytes) => bytes,
         };
         let end = start + text.len();
@@ -138,7 +138,20 @@ impl Str {
     pub(super) fn flip_in_byte(&mut self, at: usize, mask: u8) {
         match self {
             Self::Packed(bytes) => bytes.make_mut()[at] ^= mask,
-            Self::Large(paged) => Arc::make_mut(paged).flip(at, mask),
+            Self::Large(paged) if paged.len() > LONGEST_FLAT => Arc::make_mut(paged).flip(at, mask),
+            Self::Large(_) => self.edit_pages(|paged| paged.flip(at, mask)),
+        }
+    }
+
+    /// Changes a paged string. A short one becomes flat again once its pages take more room.
+    #[inline(never)]
+    fn edit_pages(&mut self, edit: impl FnOnce(&mut Paged)) {
+        let Self::Large(paged) = self else { return };
+        let paged = Arc::make_mut(paged);
+        let before = paged.heap_bytes();
+        edit(paged);
+        if paged.len() <= LONGEST_FLAT && paged.heap_bytes() > before.max(paged.len()) {
+            *self = std::mem::take(paged).into();
         }
     }
 }
