@@ -1,4 +1,5 @@
-//! Operations on whole databases. Those that only look visit one shard at a time.
+//! Operations on whole databases.
+//! Those that only look never wait for a shard while they have another.
 
 use super::db::{Db, Sums};
 use super::locks::Locks;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::forms::Table;
 use super::packed::{Builder, Fields};
 use super::{Field, Hash, HashRef};
-use crate::codec::{BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result};
+use crate::codec::{BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result, packed};
 use crate::config::Packing;
 use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
@@ -257,7 +257,10 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         };
         let mut deadline = None;
         if is_timed {
-            deadline = Some(elements.take_integer().ok_or(MALFORMED)?).filter(|&time| time != 0);
+            let Some(packed::Element::Integer(time)) = elements.take() else {
+                return Err(MALFORMED);
+            };
+            deadline = (time != 0).then_some(time);
         }
         loaded.add(
             Field {

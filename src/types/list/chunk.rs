@@ -100,7 +100,7 @@ impl ChunkBuilder {
     pub fn take_all_but_last(&mut self) -> SharedBytes {
         let mut chunk = self.chunk();
         let last = chunk.next_back().expect("it has an element");
-        let mut next = Self::with_capacity(self.body.capacity());
+        let mut next = Self::with_capacity(self.body.len());
         next.push(last);
         let bytes = chunk.to_bytes();
         *self = next;
