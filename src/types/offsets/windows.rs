@@ -85,18 +85,34 @@ fn search_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
 
 /// The same by comparing each with each, which is quicker in a narrow vector.
 #[inline(always)]
-fn compare_all<S: Simd>(simd: S, offsets: S::u16s, others: &[u16]) -> u64 {
-    // A pair of others is broadcast at once, so the offsets are compared in both of their orders.
-    let swapped = swap_lanes::<S, 1>(simd, offsets);
-    let mut hits = S::u16s::splat(simd, 0);
-    let mut swapped_hits = hits;
-    for &pair in others.as_chunks::<2>().0 {
-        let pair: S::u16s = S::u32s::splat(simd, bytemuck::cast::<_, u32>(pair)).bitcast();
-        hits |= offsets.simd_eq(pair).to_vector().bitcast::<S::u16s>();
-        swapped_hits |= swapped.simd_eq(pair).to_vector().bitcast::<S::u16s>();
+fn compare_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
+    // Four orders of the others and four of the offsets bring every two lanes together.
+    let others = [
+        others,
+        swap_lanes::<S, 2>(simd, others),
+        swap_lanes::<S, 4>(simd, others),
+        swap_lanes::<S, 6>(simd, others),
+    ];
+    let mut least = least_difference::<S, 0>(simd, offsets, others);
+    least = least.min(least_difference::<S, 1>(simd, offsets, others));
+    if S::u16s::LEN > 8 {
+        least = least.min(least_difference::<S, 8>(simd, offsets, others));
+        least = least.min(least_difference::<S, 9>(simd, offsets, others));
     }
-    hits |= swap_lanes::<S, 1>(simd, swapped_hits);
-    hits.simd_eq(u16::MAX).to_bitmask()
+    least.simd_eq(0).to_bitmask()
+}
+
+/// Zero for each offset that one of `others` has in the lane whose number differs by `FLIP`.
+/// With masks in place of differences, the compiler would narrow and widen each of them.
+#[inline(always)]
+fn least_difference<S: Simd, const FLIP: usize>(
+    simd: S,
+    offsets: S::u16s,
+    [a, b, c, d]: [S::u16s; 4],
+) -> S::u16s {
+    let moved = swap_lanes::<S, FLIP>(simd, offsets);
+    let least = (moved ^ a).min(moved ^ b).min((moved ^ c).min(moved ^ d));
+    swap_lanes::<S, FLIP>(simd, least)
 }
 
 /// Writes the offsets that `others` has, or those that it lacks, and counts them. It is not empty.
@@ -121,7 +137,7 @@ pub fn sift<S: Simd>(
         others.pass(&other, own.last);
         let common = match S::u16s::LEN {
             MOST_LANES => search_all(simd, own.offsets, other.offsets),
-            lanes => compare_all(simd, own.offsets, &others.list[other.start..][..lanes]),
+            _ => compare_all(simd, own.offsets, other.offsets),
         };
         let keep = (common ^ flip) & lanes_between(own.settled, end);
         len += store_kept(simd, own.offsets, keep, &mut out[len..]);
