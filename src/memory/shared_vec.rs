@@ -159,7 +159,7 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
             let is_large =
                 capacity * size_of::<T>() > LARGEST_FINE_CLASS && capacity > self.capacity();
             self.reallocate(if is_large {
-                capacity + capacity / 8
+                capacity.max(self.len() + self.len() / 8)
             } else {
                 capacity
             });
@@ -308,6 +308,26 @@ impl<T: Copy, A: Account> SharedVec<T, A> {
     #[inline]
     pub fn extend_from_slice(&mut self, items: &[T]) {
         self.splice(self.len()..self.len(), items);
+    }
+
+    /// Appends `count` arrays, which `make` gives by their numbers.
+    #[inline(always)]
+    pub fn extend_with<const N: usize>(
+        &mut self,
+        count: usize,
+        mut make: impl FnMut(usize) -> [T; N],
+    ) {
+        let len = self.len();
+        let new_len = len.strict_add(count.strict_mul(N));
+        self.own(new_len);
+        let room = self.items().wrapping_add(len).cast::<[T; N]>();
+        // SAFETY: this is the sole owner, and there is room for `new_len` items, which all get written.
+        unsafe {
+            for number in 0..count {
+                room.add(number).write(make(number));
+            }
+            self.set_len(new_len);
+        }
     }
 
     /// Cuts the vector to `new_len` items, or pads it with `filler`.

@@ -17,7 +17,7 @@ use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
 /// Past this many offsets, the result is likely to be dense anyway.
-const WORTH_MERGING: usize = MOST_OFFSETS * 5 / 4;
+const WORTH_MERGING: usize = MOST_OFFSETS * 17 / 16;
 /// Up to this many offsets, copying a list costs less than looking for a way around that.
 const SHORT_LIST: usize = 32;
 /// Past this many offsets, counting votes in frames costs less than sorting.

@@ -7,8 +7,6 @@ use crate::memory::{SharedBytes, prefetch, prefetch_all};
 use crate::system::SIMD;
 
 const LINE: usize = 64;
-/// Lines that are gathered in the first cache before they join the result.
-const LINES_PER_COPY: usize = 16;
 /// In bytes. The processor takes too long to notice by itself that a short string is read in order.
 const READ_AHEAD: usize = 1024;
 
@@ -60,12 +58,17 @@ fn padded(rest: &[u8]) -> [u8; LINE] {
 }
 
 impl<S: Simd> Lines<'_, S> {
+    #[inline(always)]
+    fn load_line(&self, line: &[u8; LINE]) -> u8x64<S> {
+        prefetch(line.as_ptr().wrapping_add(READ_AHEAD));
+        u8x64::from_slice(self.simd, line)
+    }
+
     /// Past its end, a source is zeros.
     #[inline(always)]
     fn load(&self, source: &[u8], at: usize) -> u8x64<S> {
-        prefetch(source.as_ptr().wrapping_add(at + READ_AHEAD));
         match source.get(at..).unwrap_or_default() {
-            rest if rest.len() >= LINE => u8x64::from_slice(self.simd, &rest[..LINE]),
+            rest if let Some(line) = rest.first_chunk() => self.load_line(line),
             [] => u8x64::splat(self.simd, 0),
             rest => u8x64::from_slice(self.simd, &padded(rest)),
         }
@@ -80,18 +83,41 @@ impl<S: Simd> Lines<'_, S> {
         finish: impl Fn(T) -> u8x64<S>,
     ) -> SharedBytes {
         let mut result = SharedBytes::with_capacity(self.len);
-        let mut stretch = [[0; LINE]; LINES_PER_COPY];
-        for first in (0..self.len).step_by(size_of_val(&stretch)) {
-            for (line, at) in stretch.iter_mut().zip((first..self.len).step_by(LINE)) {
-                let mut state = start(self.load(self.sources[0], at));
-                for source in &self.sources[1..] {
-                    state = add(state, self.load(source, at));
-                }
-                finish(state).store_slice(line);
-            }
-            let bytes = stretch.as_flattened();
-            result.extend_from_slice(&bytes[..bytes.len().min(self.len - first)]);
+        if let [a, b] = self.sources {
+            // As far as both reach, a line needs no look at their lengths.
+            let count = a.len().min(b.len()) / LINE;
+            let [a, b] = [a, b].map(|source| &source.as_chunks::<LINE>().0[..count]);
+            result.extend_with(
+                count,
+                #[inline(always)]
+                |number| {
+                    let first = self.load_line(&a[number]);
+                    finish(add(start(first), self.load_line(&b[number]))).to_array()
+                },
+            );
         }
+        let done = result.len();
+        result.extend_with(
+            (self.len - done) / LINE,
+            #[inline(always)]
+            |number| finish(self.fold_line(done + number * LINE, &start, &add)).to_array(),
+        );
+        let last = finish(self.fold_line(result.len(), &start, &add));
+        result.extend_from_slice(&last.as_slice()[..self.len % LINE]);
         result
+    }
+
+    #[inline(always)]
+    fn fold_line<T>(
+        &self,
+        at: usize,
+        start: &impl Fn(u8x64<S>) -> T,
+        add: &impl Fn(T, u8x64<S>) -> T,
+    ) -> T {
+        let mut state = start(self.load(self.sources[0], at));
+        for source in &self.sources[1..] {
+            state = add(state, self.load(source, at));
+        }
+        state
     }
 }
