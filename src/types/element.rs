@@ -123,7 +123,7 @@ impl<'a> Element<'a> {
 
     /// Gives `put` its packed form, in pieces whose lengths are mostly constant.
     #[inline(always)]
-    fn encode_with(self, mut put: impl FnMut(&[u8])) {
+    pub(super) fn encode_with(self, mut put: impl FnMut(&[u8])) {
         match self {
             Self::Integer(integer) => match integer {
                 0..0x20 => put(&[0x60 | integer as u8]),

@@ -272,6 +272,20 @@ fn add_trailers(bytes: &mut SharedBytes) {
     .to_bytes();
 }
 
+/// A chunk of one long element, which is copied only once.
+pub fn lone(element: Element) -> SharedBytes {
+    /// No element's own length takes more.
+    const LONGEST_PREFIX: usize = 9;
+    let mut bytes =
+        SharedBytes::with_capacity(HEADER + with_trailer(LONGEST_PREFIX + element.text_len()));
+    bytes.resize(HEADER, 0);
+    element.encode_with(|piece| bytes.extend_from_slice(piece));
+    let len = bytes.len() - HEADER;
+    push_trailer(&mut bytes, len);
+    write_header(&mut bytes, 1, 0, 0);
+    bytes
+}
+
 /// Puts an encoded element at `index`.
 #[inline]
 pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {

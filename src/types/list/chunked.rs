@@ -7,8 +7,21 @@ use super::chunk::{self, Chunk};
 use crate::memory::SharedBytes;
 use crate::types::element::Encoded;
 
-/// A chunk takes no more elements once it has about this many bytes.
-pub const CHUNK_BYTES: usize = 4000;
+/// With their headers, chunks of this many bytes fill one of the allocator's sizes.
+pub const SHORT_CHUNK: usize = 4096 - 24;
+const LONG_CHUNK: usize = 8192 - 24;
+/// Elements of this many bytes leave more of a chunk unused, and are few to step over.
+const LONG_ELEMENT: usize = 64;
+
+/// A chunk takes no element of this length past so many bytes.
+#[inline(always)]
+pub fn chunk_bytes(element_len: usize) -> usize {
+    if element_len < LONG_ELEMENT {
+        SHORT_CHUNK
+    } else {
+        LONG_CHUNK
+    }
+}
 
 #[derive(Clone)]
 struct Link {
@@ -24,7 +37,7 @@ pub struct Chunked {
 }
 
 fn has_room(bytes: &[u8], element: &Encoded) -> bool {
-    Chunk::new(bytes).listpack_bytes() + element.len() <= CHUNK_BYTES
+    Chunk::new(bytes).listpack_bytes() + element.len() <= chunk_bytes(element.len())
 }
 
 impl Chunked {
@@ -49,7 +62,7 @@ impl Chunked {
 
     /// From evenly spaced chunks, if there are many.
     pub fn heap_bytes(&self) -> usize {
-        let samples = self.links.iter().step_by((self.chunks() / 512) | 1);
+        let samples = self.links.iter().step_by((self.chunks() / 64) | 1);
         let count = samples.len().max(1);
         self.links.capacity() * size_of::<Link>()
             + samples.map(|link| link.bytes.heap_bytes()).sum::<usize>() * self.chunks() / count
@@ -136,6 +149,18 @@ impl Chunked {
             }
         }
         chunk::insert(&mut self.links[link].bytes, within, element);
+        self.note_growth(link, 1);
+    }
+
+    /// Puts a chunk of one element at an index.
+    pub fn insert_chunk(&mut self, index: usize, bytes: SharedBytes) {
+        if index == self.len {
+            return self.push_chunk(bytes);
+        }
+        let link = self.link_at(index);
+        let link = self.split(link, index - self.start_of(link));
+        let start = self.links[link].start;
+        self.links.insert(link, Link { start, bytes });
         self.note_growth(link, 1);
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::chunk::{self, Chunk, ChunkBuilder, MOST_ELEMENTS};
-use super::chunked::{CHUNK_BYTES, Chunked};
+use super::chunked::{Chunked, SHORT_CHUNK, chunk_bytes};
 use crate::config::Packing;
 use crate::types::{Element, Form, View};
 
@@ -57,7 +57,7 @@ impl ListBuilder {
     pub fn new(packing: Packing) -> Self {
         Self {
             earlier: None,
-            last: ChunkBuilder::with_capacity(2 * CHUNK_BYTES),
+            last: ChunkBuilder::with_capacity(2 * SHORT_CHUNK),
             limits: packed_limits(packing),
         }
     }
@@ -74,10 +74,14 @@ impl ListBuilder {
 
     #[cold]
     fn start_chunk(&mut self) {
+        let chunk = self.last.chunk();
+        self.limits = (
+            MOST_ELEMENTS,
+            chunk_bytes(chunk.listpack_bytes() / chunk.len()),
+        );
         self.earlier
             .get_or_insert_default()
             .push_chunk(self.last.take_all_but_last());
-        self.limits = (MOST_ELEMENTS, CHUNK_BYTES);
     }
 
     pub fn finish(self) -> List {
@@ -93,6 +97,12 @@ impl ListBuilder {
 impl List {
     #[inline]
     pub fn insert(&mut self, index: usize, element: Element, packing: Packing) {
+        if let Element::Text(text) = element
+            && text.len() > chunk_bytes(text.len())
+            && !packs(1, text.len(), packing)
+        {
+            return self.edit_chunks(|list| list.insert_chunk(index, chunk::lone(element)));
+        }
         let encoded = element.encode();
         if let Self::Packed(bytes) = self {
             let chunk = Chunk::new(bytes);
@@ -103,12 +113,20 @@ impl List {
             ) {
                 return chunk::insert(bytes, index, encoded);
             }
+        }
+        self.edit_chunks(|list| list.insert(index, encoded));
+    }
+
+    /// Takes the large form, and changes that.
+    #[inline(always)]
+    fn edit_chunks(&mut self, edit: impl FnOnce(&mut Chunked)) {
+        if let Self::Packed(bytes) = self {
             let mut list = Chunked::default();
-            list.push_chunk(chunk.to_bytes());
+            list.push_chunk(Chunk::new(bytes).to_bytes());
             *self = Self::large(list);
         }
         if let Self::Large(list) = self {
-            Arc::make_mut(list).insert(index, encoded);
+            edit(Arc::make_mut(list));
         }
     }
 
