@@ -35,6 +35,18 @@ fn stored_pieces(source: &dyn Source, mut range: Range<usize>) -> impl Iterator<
     })
 }
 
+/// Appends a range a step at a time, so that the room is still in the cache when it is filled.
+fn expand(source: &dyn Source, mut range: Range<usize>, out: &mut Vec<u8>) {
+    const STEP: usize = 8192;
+    while !range.is_empty() {
+        let len = range.len().min(STEP - range.start % STEP);
+        let end = out.len();
+        out.resize(end + len, 0);
+        source.read(range.start, &mut out[end..]);
+        range.start += len;
+    }
+}
+
 /// Output that comes before the open buffer: some bytes, and then the rest of a string.
 pub(super) struct Part {
     bytes: Vec<u8>,
@@ -75,11 +87,9 @@ impl Reply {
             self.in_parts = self.len() + lent;
             bytes = std::mem::take(&mut self.buffer);
         }
-        let end = self.buffer.len();
         // With what follows a string, so that this does not mean moving all of it.
         self.buffer.reserve(range.len() - lent + VERY_SHORT);
-        self.buffer.resize(end + range.len() - lent, 0);
-        source.read(range.start + lent, &mut self.buffer[end..]);
+        expand(&source, range.start + lent..range.end, &mut self.buffer);
         if lent > 0 {
             self.parts.push_back(Part {
                 bytes,

@@ -4,9 +4,11 @@ use std::cell::{Cell, RefCell};
 
 use crate::resp::Requests;
 
-const KEPT_OUTPUT: usize = 256 * 1024;
+/// Room for a few values of 100 KB, since a new buffer is copied each time that it doubles.
+const KEPT_OUTPUT: usize = 512 * 1024;
 /// Pipelines that are ready together each hold a buffer until all of them send.
 const KEPT_OUTPUTS: usize = 16;
+const KEPT_IN_ALL: usize = 4 << 20;
 
 thread_local! {
     static INPUT: Cell<Option<Box<Requests>>> = const { Cell::new(None) };
@@ -35,11 +37,13 @@ pub fn borrow_output(buffer: &mut Vec<u8>) {
 #[inline]
 pub fn return_output(buffer: &mut Vec<u8>) {
     let buffer = std::mem::take(buffer);
-    if (1..=KEPT_OUTPUT).contains(&buffer.capacity()) {
-        OUTPUTS.with_borrow_mut(|spares| {
-            if spares.len() < KEPT_OUTPUTS {
-                spares.push(buffer);
-            }
-        });
+    if !(1..=KEPT_OUTPUT).contains(&buffer.capacity()) {
+        return;
     }
+    OUTPUTS.with_borrow_mut(|spares| {
+        let kept: usize = spares.iter().map(Vec::capacity).sum();
+        if spares.len() < KEPT_OUTPUTS && kept + buffer.capacity() <= KEPT_IN_ALL {
+            spares.push(buffer);
+        }
+    });
 }
