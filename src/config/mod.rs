@@ -16,6 +16,8 @@ pub use packing::Packing;
 pub use rewrite::{replace_file, rewrite};
 pub use setting::*;
 
+use std::sync::LazyLock;
+
 use directives::DIRECTIVES;
 
 /// When a directive may change.
@@ -56,13 +58,24 @@ impl Directive {
             .map(Self)
     }
 
+    /// The names that start with `prefix`, aliases included, each with its directive.
+    pub fn starting_with(prefix: &[u8]) -> impl Iterator<Item = (&'static str, Self)> {
+        static SORTED: LazyLock<Vec<(&str, Directive)>> = LazyLock::new(|| {
+            let named =
+                |directive: Directive| directive.names().iter().map(move |&name| (name, directive));
+            let mut all: Vec<_> = Directive::all().flat_map(named).collect();
+            all.sort_by_key(|&(name, _)| name);
+            all
+        });
+        let first = SORTED.partition_point(|(name, _)| name.as_bytes() < prefix);
+        let later = SORTED[first..].iter().copied();
+        later.take_while(move |(name, _)| name.as_bytes().starts_with(prefix))
+    }
+
     pub fn find(name: &[u8]) -> Option<Self> {
-        Self::all().find(|directive| {
-            directive
-                .names()
-                .iter()
-                .any(|own| own.as_bytes().eq_ignore_ascii_case(name))
-        })
+        let lowered = name.to_ascii_lowercase();
+        let (own, directive) = Self::starting_with(&lowered).next()?;
+        (own.len() == name.len()).then_some(directive)
     }
 
     pub fn name(self) -> &'static str {

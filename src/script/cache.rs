@@ -1,6 +1,6 @@
 //! The scripts that the server knows, whichever engines have compiled them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -76,8 +76,8 @@ impl Script {
 #[derive(Default)]
 struct Contents {
     all: HashMap<Sha, Arc<Script>>,
-    /// Those that may make way for others.
-    from_eval: Vec<Arc<Script>>,
+    /// Those that may make way for others, by some earlier use and then by when they were added.
+    from_eval: BTreeMap<(u64, u64), Arc<Script>>,
 }
 
 #[derive(Default)]
@@ -110,35 +110,35 @@ impl Cache {
         if let Some(known) = contents.all.get(&script.sha) {
             return known.clone();
         }
-        script
-            .last_use
-            .store(2 * (self.additions.fetch_add(1, Relaxed) + 1), Relaxed);
+        let now = 2 * (self.additions.fetch_add(1, Relaxed) + 1);
+        script.last_use.store(now, Relaxed);
         let script = Arc::new(script);
         contents.all.insert(script.sha, script.clone());
-        contents.from_eval.push(script.clone());
+        contents.from_eval.insert((now, now), script.clone());
         script
     }
 
     /// Drops the least recently used scripts that nobody asked to keep, if there are too many.
     pub(super) fn trim(&self) {
         let contents = &mut *self.contents.write();
-        contents
-            .from_eval
-            .retain(|script| script.last_use.load(Relaxed) != FOREVER);
-        while contents.from_eval.len() > KEPT_FROM_EVAL {
-            let uses = contents
-                .from_eval
-                .iter()
-                .map(|script| script.last_use.load(Relaxed));
-            let (_, oldest) = uses.zip(0..).min().expect("there are many");
-            let script = contents.from_eval.remove(oldest);
-            script.is_cached.store(false, Relaxed);
-            contents.all.remove(&script.sha);
+        while contents.from_eval.len() > KEPT_FROM_EVAL
+            && let Some(((listed_use, added), script)) = contents.from_eval.pop_first()
+        {
+            let last_use = script.last_use.load(Relaxed);
+            if last_use > listed_use {
+                contents.from_eval.insert((last_use, added), script);
+            } else {
+                script.is_cached.store(false, Relaxed);
+                contents.all.remove(&script.sha);
+            }
         }
     }
 
     pub(super) fn keep(&self, script: &Script) {
-        script.last_use.store(FOREVER, Relaxed);
+        if script.last_use.swap(FOREVER, Relaxed) != FOREVER {
+            let from_eval = &mut self.contents.write().from_eval;
+            from_eval.retain(|_, other| !std::ptr::eq(&**other, script));
+        }
     }
 
     pub(super) fn clear(&self) {

@@ -36,6 +36,11 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    /// What every match starts with.
+    pub fn prefix(&self) -> &'a [u8] {
+        self.prefix
+    }
+
     /// A quick test that every match passes, and that most other subjects fail.
     #[inline]
     pub fn may_match(&self, subject: &[u8]) -> bool {

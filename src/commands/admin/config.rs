@@ -24,9 +24,7 @@ fn get(call: &mut Call) -> Outcome {
     for word in call.args {
         let lowered = word.to_ascii_lowercase();
         let pattern = Pattern::new(&lowered);
-        for (name, directive) in Directive::all()
-            .flat_map(|directive| directive.names().iter().map(move |name| (name, directive)))
-        {
+        for (name, directive) in Directive::starting_with(pattern.prefix()) {
             if pattern.matches(name.as_bytes())? {
                 // A name that is asked for exactly comes back as it was spelled.
                 let spelling = if lowered == name.as_bytes() {
