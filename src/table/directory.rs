@@ -66,7 +66,7 @@ impl<T: Clone> Directory<T> {
 
     /// The sum of `bytes` over all items, estimated from evenly spaced ones if there are many.
     pub fn estimate(&self, bytes: impl Fn(&T) -> usize) -> usize {
-        const SAMPLES: usize = 512;
+        const SAMPLES: usize = 64;
         let samples = (0..self.len()).step_by((self.len() / SAMPLES) | 1);
         let count = samples.len().max(1);
         samples.map(|index| bytes(&self[index])).sum::<usize>() * self.len() / count

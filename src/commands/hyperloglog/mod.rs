@@ -68,7 +68,7 @@ fn pfcount(call: &mut Call) -> Outcome {
         call.reply.integer(count);
         return Ok(());
     }
-    let count = Union::of(std::iter::once(counter))?.estimate();
+    let count = hyperloglog::count(counter)?;
     // As in Redis, a counter remembers its count, but only where a write could be passed on.
     let log = &call.client.node.persistence.log;
     let is_unlogged = call.client.conditions.contains(Condition::LOGGING)

@@ -214,17 +214,42 @@ impl Union {
         Str::from(counter)
     }
 
-    /// Otmar Ertl's improved estimator (arXiv:1702.01284), which needs no bias tables.
     pub fn estimate(&self) -> u64 {
-        let histogram = registers::count_ranks(&self.ranks).map(f64::from);
-        let registers = REGISTERS as f64;
-        let mut sum = registers * tau((registers - histogram[RANK_BITS + 1]) / registers);
-        for count in histogram[1..=RANK_BITS].iter().rev() {
-            sum = (sum + count) * 0.5;
-        }
-        sum += registers * sigma(histogram[0] / registers);
-        (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
+        estimate(registers::count_ranks(&self.ranks))
     }
+}
+
+/// The estimate of one counter. The runs of a sparse one are counted as they are.
+pub fn count(counter: StrRef) -> Result<u64, HllError> {
+    if header(counter)?[ENCODING_AT] == DENSE {
+        return Ok(Union::of(std::iter::once(counter))?.estimate());
+    }
+    let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
+    let mut codes = &bytes[HEADER..];
+    let mut histogram = [0; 64];
+    while !codes.is_empty() {
+        let (run, width) = Run::read(codes)?;
+        histogram[usize::from(run.rank)] += run.len as u32;
+        codes = &codes[width..];
+    }
+    if histogram.iter().sum::<u32>() == REGISTERS as u32 {
+        Ok(estimate(histogram))
+    } else {
+        Err(HllError::Corrupt)
+    }
+}
+
+/// Otmar Ertl's improved estimator (arXiv:1702.01284), which needs no bias tables. It takes the
+/// number of registers with each rank.
+fn estimate(histogram: [u32; 64]) -> u64 {
+    let histogram = histogram.map(f64::from);
+    let registers = REGISTERS as f64;
+    let mut sum = registers * tau((registers - histogram[RANK_BITS + 1]) / registers);
+    for count in histogram[1..=RANK_BITS].iter().rev() {
+        sum = (sum + count) * 0.5;
+    }
+    sum += registers * sigma(histogram[0] / registers);
+    (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
 }
 
 fn sigma(mut x: f64) -> f64 {
@@ -399,6 +424,7 @@ mod tests {
             for limit in [usize::MAX, 0, 0] {
                 let union = Union::of(std::iter::once(counter.view())).unwrap();
                 assert!(union.ranks == expected);
+                assert_eq!(super::count(counter.view()), Ok(union.estimate()));
                 counter = union.to_counter(counter.view(), limit).unwrap();
             }
         }
