@@ -9,6 +9,7 @@ use super::error::{Failure, Outcome};
 use super::execute::{invoke, note_unknown, write_error};
 use super::interruption::{Delay, Interruption};
 use super::locking::add_to_scope;
+use super::lookahead::keep_ahead;
 use super::scripts::flags_of;
 use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{LockedKeys, Obstacle, Scope, Turn};
@@ -37,6 +38,7 @@ impl Batch<'_> {
         let mut time_read_at = self.client.tick;
         let mut done = 0;
         while let Some(resolved) = requests.get(done) {
+            keep_ahead(&requests[done..]);
             self.client.handle.collect_mail(reply);
             if resolved.command.is(Flags::STARTS_QUEUE)
                 && let Some(count) = self.run_whole_transaction(&requests[done..], reply)

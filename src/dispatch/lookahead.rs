@@ -2,11 +2,11 @@
 
 use arrayvec::ArrayVec;
 
-use super::spec::{Flags, Prefetch, Resolved};
+use super::spec::{Approach, Flags, Prefetch, Resolved};
 use crate::keyspace::Keyspace;
-use crate::resp::{Args, BATCH};
+use crate::resp::BATCH;
 use crate::table::Hash;
-use crate::types::{Value, ValueRef};
+use crate::types::Value;
 
 /// Fewer commands have too little to overlap.
 const WORTHWHILE: usize = 4;
@@ -14,6 +14,8 @@ const WORTHWHILE: usize = 4;
 const KEYS: usize = 16;
 /// Of a command with many keys, only the first are fetched.
 const KEYS_PER_COMMAND: usize = 3;
+/// In commands: how far ahead of its handler a block of several lines is fetched.
+const LEAD: usize = 4;
 
 #[derive(Default)]
 struct Group<'a, 'r> {
@@ -22,15 +24,6 @@ struct Group<'a, 'r> {
     growing: u32,
     /// Each request that reads inside a value, with the number of its key.
     targets: ArrayVec<(usize, Prefetch, &'a mut Resolved<'r>), BATCH>,
-}
-
-/// A request on its way into a value.
-struct Probe<'a> {
-    prefetch: Prefetch,
-    state: &'a mut u64,
-    request: &'a Args<'a>,
-    value: ValueRef<'a>,
-    goes_on: bool,
 }
 
 impl Group<'_, '_> {
@@ -50,30 +43,27 @@ impl Group<'_, '_> {
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
         keyspace.try_prefetch::<KEYS>(db, &self.keys, self.growing, |values| {
             values.iter().flatten().copied().for_each(Value::prefetch);
-            let mut probes = ArrayVec::<_, BATCH>::new();
+            let mut approaches = ArrayVec::<_, BATCH>::new();
             for (key, prefetch, resolved) in &mut self.targets {
                 if let Some(value) = values[*key]
                     && !matches!(value, Value::Packed(..))
                 {
-                    probes.push(Probe {
-                        prefetch: *prefetch,
-                        state: &mut resolved.hint,
-                        request: &resolved.request,
+                    let approach = Approach {
+                        request: resolved.request,
                         value: value.view(),
-                        goes_on: true,
-                    });
+                        step: 0,
+                        state: &mut resolved.hint,
+                        wanted: &mut resolved.wanted,
+                    };
+                    approaches.push((*prefetch, approach));
                 }
             }
-            for step in 0.. {
-                let mut any_goes_on = false;
-                for probe in probes.iter_mut().filter(|probe| probe.goes_on) {
-                    probe.goes_on =
-                        (probe.prefetch)(step, probe.state, *probe.request, probe.value);
-                    any_goes_on |= probe.goes_on;
-                }
-                if !any_goes_on {
-                    break;
-                }
+            while !approaches.is_empty() {
+                approaches.retain(|(prefetch, approach)| {
+                    let goes_on = prefetch(approach);
+                    approach.step += 1;
+                    goes_on
+                });
             }
         });
         self.keys.clear();
@@ -84,8 +74,25 @@ impl Group<'_, '_> {
 
 #[inline]
 pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
-    if batch.len() >= WORTHWHILE {
-        prefetch_all(keyspace, db, batch);
+    if batch.len() < WORTHWHILE {
+        return;
+    }
+    prefetch_all(keyspace, db, batch);
+    // Scattered lines wait for their addresses to be translated, which overlaps best in a tight loop.
+    for resolved in batch.iter_mut() {
+        resolved.wanted.prefetch_if_one_line();
+    }
+    for resolved in batch.iter().take(LEAD) {
+        resolved.wanted.prefetch();
+    }
+}
+
+/// Call before running the first of these. A core has only so many misses in flight, so asking for
+/// all blocks at once would stall it when it could be running commands.
+#[inline(always)]
+pub fn keep_ahead(rest: &[Resolved]) {
+    if let Some(later) = rest.get(LEAD) {
+        later.wanted.prefetch();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::key_spec::Keys;
 pub use crate::acl::Categories;
+use crate::memory::Wanted;
 use crate::resp::Args;
 use crate::table::{Hash, Key};
 use crate::types::ValueRef;
@@ -78,10 +79,21 @@ impl Flags {
         .union(Self::RUNS_FUNCTION);
 }
 
-/// Takes one step, counted from 0, towards what a request will read inside its first key's value.
-/// The word is its own from step to step, and the handler gets it as a hint. Returns whether there
-/// is a further step.
-pub type Prefetch = fn(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool;
+/// Takes one step towards what a request will read inside its first key's value, and returns
+/// whether there is a further one.
+pub type Prefetch = fn(&mut Approach) -> bool;
+
+/// A request on its way into a value.
+pub struct Approach<'a> {
+    pub request: Args<'a>,
+    pub value: ValueRef<'a>,
+    /// Counted from 0.
+    pub step: u8,
+    /// The prefetch's own from step to step. The handler gets it as a hint.
+    pub state: &'a mut u64,
+    /// What the last step leaves to be fetched shortly before the handler runs.
+    pub wanted: &'a mut Wanted,
+}
 
 /// A row's place in the table.
 pub type CommandId = usize;
@@ -199,6 +211,7 @@ pub struct Resolved<'a> {
     pub hash: Option<Hash>,
     /// What the row's [`Prefetch`] has left, or zero.
     pub hint: u64,
+    pub wanted: Wanted,
 }
 
 impl<'a> Resolved<'a> {
@@ -213,6 +226,7 @@ impl<'a> Resolved<'a> {
             request,
             hash,
             hint: 0,
+            wanted: Wanted::default(),
         }
     }
 

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, LockedKeys, Scope, Watch};
+use crate::memory::Wanted;
 use crate::resp::OwnedArgs;
 use crate::table::Hash;
 
@@ -51,6 +52,7 @@ impl Transaction {
                 request,
                 hash,
                 hint: 0,
+                wanted: Wanted::default(),
             }
         };
         let mut queue = SmallVec::<[_; 8]>::new();

@@ -56,3 +56,36 @@ pub(super) fn prefetch_lines(start: *const u8, len: usize) {
     }
     prefetch(start.wrapping_add(len.saturating_sub(1)));
 }
+
+/// Bytes to fetch later. They may have been freed by then.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    address: usize,
+    len: usize,
+}
+
+impl Wanted {
+    #[inline(always)]
+    pub fn new<T>(start: *const T, len: usize) -> Self {
+        Self {
+            address: start.addr(),
+            len,
+        }
+    }
+
+    /// Fetches a single byte now, and then wants it no more.
+    #[inline(always)]
+    pub fn prefetch_if_one_line(&mut self) {
+        if self.len == 1 {
+            prefetch(std::ptr::without_provenance::<u8>(self.address));
+            self.len = 0;
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        if self.len > 0 {
+            prefetch_lines(std::ptr::without_provenance(self.address), self.len);
+        }
+    }
+}

@@ -12,7 +12,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use super::allocator::{Account, General, good_size, move_if_sparse};
-use super::prefetch::prefetch_lines;
+use super::prefetch::{Wanted, prefetch_lines};
 
 /// The size of the header, and the unit and alignment of every allocation.
 const UNIT: usize = 16;
@@ -142,6 +142,12 @@ impl<T, A: Account> SharedVec<T, A> {
             0 => super::prefetch(self.header.as_ptr()),
             _ => prefetch_lines(self.header.as_ptr().cast(), UNIT + count * size_of::<T>()),
         }
+    }
+
+    /// The same, for later.
+    #[inline(always)]
+    pub fn want(&self, count: usize) -> Wanted {
+        Wanted::new(self.header.as_ptr(), UNIT + count * size_of::<T>())
     }
 
     /// Fetches the item at `index`, which need not exist, without waiting for the header.

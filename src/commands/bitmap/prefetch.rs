@@ -5,35 +5,32 @@ use crate::text::parse_digits;
 use crate::types::string::Str;
 
 #[inline(always)]
-fn at_offset(
-    offset: impl FnOnce() -> Option<u64>,
-    step: u8,
-    state: &mut u64,
-    value: ValueRef,
-) -> bool {
-    let Ok(string) = Str::of(value) else {
+fn at_offset(offset: impl FnOnce(Args) -> Option<u64>, approach: &mut Approach) -> bool {
+    let Ok(string) = Str::of(approach.value) else {
         return false;
     };
-    if step > 0 {
-        string.prefetch_bit(*state);
+    if approach.step > 0 {
+        *approach.wanted = string.want_bit(*approach.state);
         return false;
     }
-    let Some(offset) = offset() else { return false };
+    let Some(offset) = offset(approach.request) else {
+        return false;
+    };
     string.prefetch_directory(offset);
-    *state = offset;
+    *approach.state = offset;
     true
 }
 
-pub fn bit(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
-    at_offset(|| parse_digits(request.get(2)?), step, state, value)
+pub fn bit(approach: &mut Approach) -> bool {
+    at_offset(|request| parse_digits(request.get(2)?), approach)
 }
 
-pub fn first_field(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
-    let offset = || match request.get(4)? {
+pub fn first_field(approach: &mut Approach) -> bool {
+    let offset = |request: Args| match request.get(4)? {
         [b'#', index @ ..] => {
             parse_digits(index)?.checked_mul(parse_digits(request.get(3)?.get(1..)?)?)
         }
         offset => parse_digits(offset),
     };
-    at_offset(offset, step, state, value)
+    at_offset(offset, approach)
 }

@@ -6,11 +6,12 @@ use crate::table;
 use crate::types::WrongType;
 use crate::types::hash::{Hash, HashRef};
 
-pub fn first_field(step: u8, state: &mut u64, request: Args, value: ValueRef) -> bool {
-    if step == 0 {
-        *state = Key::new(request.get(2).unwrap_or_default()).hash.0;
+pub fn first_field(approach: &mut Approach) -> bool {
+    if approach.step == 0 {
+        *approach.state = Key::new(approach.request.get(2).unwrap_or_default()).hash.0;
     }
-    Hash::of(value).is_ok_and(|hash| hash.prefetch(step, table::Hash(*state)))
+    let name = table::Hash(*approach.state);
+    Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(approach.step, name))
 }
 
 /// A clone of the hash, which is empty if the key is missing.

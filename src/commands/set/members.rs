@@ -34,9 +34,9 @@ pub const ROWS: &[Row] = rows! {
 const SADD: Event = Event::set("sadd");
 const SREM: Event = Event::set("srem");
 
-fn first_member(step: u8, _: &mut u64, request: Args, value: ValueRef) -> bool {
-    Set::of(value)
-        .is_ok_and(|set| set.prefetch(step, Element::new(request.get(2).unwrap_or_default())))
+fn first_member(approach: &mut Approach) -> bool {
+    let member = || Element::new(approach.request.get(2).unwrap_or_default());
+    Set::of(approach.value).is_ok_and(|set| set.prefetch(approach.step, member()))
 }
 
 pub fn write_set(reply: &mut Reply, set: SetRef) {

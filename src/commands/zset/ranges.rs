@@ -193,7 +193,11 @@ fn write_range(
     let set = SortedSet::of(item.value())?;
     let ranks = ranks(set);
     if ranks.len() < LONG_LIST {
-        write_entries(call.reply, set.range(ranks, from), with_scores);
+        write_entries(
+            call.reply,
+            set.range_with_hint(ranks, from, call.hint),
+            with_scores,
+        );
         return Ok(());
     }
     let set = SortedSet::try_from(item.to_value())?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{bits, kernels};
-use crate::memory::{FRAME_BYTES, Frame, FrameBytes, prefetch};
+use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
@@ -119,14 +119,16 @@ impl<'a> PageRef<'a> {
         }
     }
 
+    /// About where [`Self::get`] will look.
     #[inline(always)]
-    pub fn prefetch(self, offset: usize) {
+    pub fn want(self, offset: usize) -> Wanted {
         match self.shape {
-            Shape::Offsets(list) | Shape::Edges(list) => {
-                prefetch(list.as_ptr().wrapping_add(list.len() * offset / PAGE_BITS))
-            }
-            Shape::Dense { frame, .. } => prefetch(&frame.0[offset / 8]),
-            Shape::Bytes(_) => {}
+            Shape::Offsets(list) | Shape::Edges(list) => Wanted::new(
+                list.as_ptr().wrapping_add(list.len() * offset / PAGE_BITS),
+                1,
+            ),
+            Shape::Dense { frame, .. } => Wanted::new(&frame.0[offset / 8], 1),
+            Shape::Bytes(_) => Wanted::default(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::page::{PAGE_BYTES, PageRef, Shape};
 use super::{StrRef, bits, paged};
+use crate::memory::Wanted;
 
 impl<'a> StrRef<'a> {
     #[inline]
@@ -118,7 +119,7 @@ impl<'a> StrRef<'a> {
         }
     }
 
-    /// Fetches what [`Self::prefetch_bit`] will read.
+    /// Fetches what [`Self::want_bit`] will read.
     #[inline]
     pub fn prefetch_directory(self, offset: u64) {
         if let Self::Large(paged) = self {
@@ -127,11 +128,9 @@ impl<'a> StrRef<'a> {
     }
 
     #[inline]
-    pub fn prefetch_bit(self, offset: u64) {
-        if let Self::Large(paged) = self {
-            let (index, within) = paged::locate(offset);
-            paged.page(index).prefetch(within);
-        }
+    pub fn want_bit(self, offset: u64) -> Wanted {
+        let (index, within) = paged::locate(offset);
+        self.page(index).want(within)
     }
 
     /// The set bits in a range inside the string.

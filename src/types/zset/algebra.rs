@@ -9,6 +9,7 @@ use super::probe::MemberProbe;
 use super::set::SortedSetRef;
 use super::top::Top;
 use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
+use crate::memory::Wanted;
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -305,9 +306,11 @@ fn sift<'a>(
                 .map(|entry| MemberProbe::new(entry.member))
                 .collect();
             for step in 0..MemberProbe::STEPS {
-                probes
-                    .iter_mut()
-                    .for_each(|probe| _ = probe.step(step, other.set));
+                for probe in &mut probes {
+                    let mut block = Wanted::default();
+                    probe.step(step, other.set, &mut block);
+                    block.prefetch();
+                }
             }
             let mut kept = 0;
             for (at, probe) in probes.into_iter().enumerate() {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::entry::Member;
 use super::range::End;
 use super::set::SortedSetRef;
-use crate::memory::prefetch_all;
+use crate::memory::{Wanted, prefetch_all};
 use crate::table::Hash;
 use crate::types::View;
 
@@ -29,9 +29,9 @@ impl MemberProbe {
         Self(member.hash().0)
     }
 
-    /// Returns whether there is a further step.
+    /// Returns whether there is a further step. The last leaves the member's block in `wanted`.
     #[inline(always)]
-    pub fn step(&mut self, step: u8, set: SortedSetRef) -> bool {
+    pub fn step(&mut self, step: u8, set: SortedSetRef, wanted: &mut Wanted) -> bool {
         let set = match set {
             View::Large(set) => set,
             View::Packed(bytes) => {
@@ -51,7 +51,7 @@ impl MemberProbe {
                 self.0 = node.into();
             }
             _ if self.0 == Self::MISSING => {}
-            _ => set.list().prefetch_block(self.0 as u32),
+            _ => *wanted = set.list().want_block(self.0 as u32),
         }
         step + 1 < Self::STEPS
     }

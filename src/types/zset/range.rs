@@ -55,13 +55,14 @@ impl<'a> Entries<'a> {
     }
 
     #[inline]
-    pub(super) fn of_list(list: &'a Skiplist, ranks: Range<usize>, from: End) -> Self {
+    pub(super) fn of_list(list: &'a Skiplist, ranks: Range<usize>, from: End, hint: u32) -> Self {
         let first = from.first(&ranks);
-        let (node, rank) = list.node_at(first);
+        let (node, rank) = list.node_near(first, hint);
         let block = list.block(node);
         let here =
             ranks.start.saturating_sub(rank)..block.len().min(ranks.end.saturating_sub(rank));
-        if !here.is_empty() {
+        // With a hint, they have been fetched.
+        if hint == 0 && !here.is_empty() {
             block.prefetch_range(here);
         }
         Self {

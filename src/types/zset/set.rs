@@ -228,9 +228,15 @@ impl<'a> SortedSetRef<'a> {
     /// The entries with these ranks, which must exist, starting `from` one end.
     #[inline]
     pub fn range(self, ranks: Range<usize>, from: End) -> Entries<'a> {
+        self.range_with_hint(ranks, from, 0)
+    }
+
+    /// The same, given what a `RangeProbe` has left. Any hint is safe.
+    #[inline]
+    pub fn range_with_hint(self, ranks: Range<usize>, from: End, hint: u64) -> Entries<'a> {
         match self {
             Self::Packed(bytes) => Entries::of_block(Block::new(bytes), ranks, from),
-            Self::Large(set) => Entries::of_list(set.list(), ranks, from),
+            Self::Large(set) => Entries::of_list(set.list(), ranks, from, hint as u32),
         }
     }
 

@@ -8,7 +8,7 @@ use std::ops::{Index, IndexMut, Range};
 
 use super::block::Block;
 use super::entry::{Cut, Entry};
-use crate::memory::{SharedBytes, SharedVec};
+use crate::memory::{SharedBytes, SharedVec, Wanted};
 use crate::table::Directory;
 
 /// One node in four reaches each next level, so this serves 16 million blocks.
@@ -17,8 +17,8 @@ const HEAD: u32 = 0;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
-    /// The first score of this link's own block, so that a search seldom opens a block.
-    score: f64,
+    /// The first score of the next node, so that a search seldom reads a node that it does not enter.
+    next_score: f64,
     next: u32,
     /// The entries from the start of this node to the start of the next, or to the end.
     span: u32,
@@ -208,11 +208,16 @@ impl Skiplist {
         self.nodes[node].block.prefetch(0);
     }
 
-    /// Fetches a block's slots and scores.
+    /// A block's slots and scores.
+    #[inline(always)]
+    pub fn want_block(&self, node: u32) -> Wanted {
+        let node = &self.nodes[node];
+        node.block.want(node.columns.into())
+    }
+
     #[inline(always)]
     pub fn prefetch_block(&self, node: u32) {
-        let node = &self.nodes[node];
-        node.block.prefetch(node.columns.into());
+        self.want_block(node).prefetch();
     }
 
     #[inline]
@@ -233,15 +238,12 @@ impl Skiplist {
         let mut node = HEAD;
         let mut rank = 0;
         for level in (0..self.levels).rev() {
-            let mut link = links[node as usize + level];
-            while link.next != HEAD {
-                let next = links[link.next as usize + level];
-                if !enter(link.next, next.score, (rank + link.span) as usize) {
-                    break;
-                }
+            while let link = links[node as usize + level]
+                && link.next != HEAD
+                && enter(link.next, link.next_score, (rank + link.span) as usize)
+            {
                 node = link.next;
                 rank += link.span;
-                link = next;
             }
             path.nodes[level] = node;
             path.ranks[level] = rank;
@@ -262,8 +264,8 @@ impl Skiplist {
     pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
         let link = self.links[self.finger[0] as usize];
         let is_inside = self.finger[0] != HEAD
-            && link.score < entry.score
-            && (link.next == HEAD || entry.score < self.links[link.next as usize].score);
+            && (link.next == HEAD || entry.score < link.next_score)
+            && self.block(self.finger[0]).score(0) < entry.score;
         if !is_inside {
             self.finger = self.seek(entry).nodes;
         }
@@ -336,6 +338,28 @@ impl Skiplist {
         (node, (target - left) as usize)
     }
 
+    /// The same, without a descent if `hint` is a node shortly before. Any number is a safe hint.
+    #[inline]
+    pub fn node_near(&self, rank: usize, hint: u32) -> (u32, usize) {
+        /// In entries.
+        const SHORT_WALK: usize = 256;
+        if hint == HEAD || self.block_if_any(hint).len() == 0 {
+            return self.node_at(rank);
+        }
+        let mut node = hint;
+        let mut first = self.rank_of(hint);
+        if !(first..first + SHORT_WALK).contains(&rank) {
+            return self.node_at(rank);
+        }
+        while first + self.span(node) <= rank
+            && let Some(next) = self.next(node)
+        {
+            first += self.span(node);
+            node = next;
+        }
+        (node, first)
+    }
+
     /// The length of a node's block, without opening it.
     #[inline]
     pub fn span(&self, node: u32) -> usize {
@@ -351,17 +375,31 @@ impl Skiplist {
     #[inline]
     pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut SharedBytes)) {
         let node = &mut self.nodes[path.node()];
-        let before = Block::new(&node.block).len();
+        let block = Block::new(&node.block);
+        let (len_before, score_before) = (block.len(), block.score(0));
         edit(&mut node.block);
         node.note_columns();
         let block = Block::new(&node.block);
         let score = block.score(0);
-        let growth = block.len().wrapping_sub(before);
-        let height = self.towers[path.node() as usize].height();
-        for link in &mut self.links.make_mut()[path.node() as usize..][..height] {
-            link.score = score;
+        let growth = block.len().wrapping_sub(len_before);
+        if score != score_before {
+            self.announce_score(path.node(), score);
         }
         self.add_to_spans(path, 0..self.levels, growth);
+    }
+
+    /// Gives a node's new first score to the links that lead to it.
+    #[inline(never)]
+    fn announce_score(&mut self, node: u32, score: f64) {
+        let links = self.links.make_mut();
+        let tower = self.towers[node as usize];
+        let mut before = tower.back() as usize;
+        for level in (0..tower.height()).rev() {
+            while links[before + level].next != node {
+                before = links[before + level].next as usize;
+            }
+            links[before + level].next_score = score;
+        }
     }
 
     /// Accounts for `growth` more entries, which wraps for fewer, under these levels of the path.
@@ -399,12 +437,14 @@ impl Skiplist {
             let before = &mut links[path.nodes[level] as usize + level];
             let reach = rank - path.ranks[level];
             let link = Link {
-                score,
-                next: before.next,
                 span: before.span - reach + len as u32,
+                ..*before
             };
-            before.next = node;
-            before.span = reach;
+            *before = Link {
+                next_score: score,
+                next: node,
+                span: reach,
+            };
             links[node as usize + level] = link;
         }
         self.towers.make_mut()[node as usize] = Tower::new(path.nodes[height - 1], height);
@@ -432,8 +472,10 @@ impl Skiplist {
         for level in 0..height {
             let link = links[node as usize + level];
             let before = &mut links[path.nodes[level] as usize + level];
-            before.next = link.next;
-            before.span = before.span + link.span - len as u32;
+            *before = Link {
+                span: before.span + link.span - len as u32,
+                ..link
+            };
         }
         self.nodes[links[node as usize].next].previous = path.node();
         links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);

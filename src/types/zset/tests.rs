@@ -65,6 +65,12 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
             .iter()
             .eq(model[start..end].iter().rev())
     );
+    for hint in 0..200 {
+        let start = rng.usize(..=model.len());
+        let end = model.len().min(start + 3);
+        let listed = set.range_with_hint(start..end, End::Min, hint);
+        assert_eq!(owned(listed), model[start..end]);
+    }
     if let Some(&(bound, _)) = model.get(start) {
         let expected = model.partition_point(|entry| entry.0 < bound)
             ..model.partition_point(|entry| entry.0 <= bound);
