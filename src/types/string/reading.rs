@@ -108,7 +108,7 @@ impl<'a> StrRef<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bit(self, offset: u64) -> bool {
         match self {
             Self::Packed(bytes) => bits::get(bytes, offset as usize),
@@ -127,10 +127,13 @@ impl<'a> StrRef<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn want_bit(self, offset: u64) -> Wanted {
         let (index, within) = paged::locate(offset);
-        self.page(index).want(within)
+        match self {
+            Self::Large(paged) => paged.page(index).want(within),
+            Self::Packed(_) => Wanted::default(),
+        }
     }
 
     /// The set bits in a range inside the string.
