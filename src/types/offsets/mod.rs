@@ -1,5 +1,6 @@
 //! Vector kernels for strictly rising lists of 16-bit offsets, which bitmaps and sets of ids share.
 
+mod extraction;
 mod sorting;
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ mod windows;
 
 use fearless_simd::dispatch;
 
+use self::extraction::Bitmap;
 use self::vector::MOST_LANES;
 use crate::system::SIMD;
 
@@ -31,6 +33,15 @@ impl OffsetBuffer {
             self.room.resize(most + MOST_LANES, 0);
         }
         self.len = write(&mut self.room);
+    }
+
+    /// Takes the offsets of a bitmap's set bits, or of its clear ones. There are at most `most`.
+    pub fn extract(&mut self, bitmap: &Bitmap, inverted: bool, most: usize) {
+        let blank = if inverted { u8::MAX } else { 0 };
+        self.fill(
+            most,
+            |out| dispatch!(*SIMD, simd => extraction::extract(simd, bitmap, blank, out)),
+        );
     }
 
     /// Keeps those of `offsets` that `keep` accepts, without a branch for each.

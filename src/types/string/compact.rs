@@ -127,16 +127,16 @@ pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
         }),
         Shape::Dense { .. } | Shape::Bytes(_) => {
             let edges = kernels::edges(whole_bytes(shape).expect("the page has been padded"));
-            out.fill(MOST_EDGES, |out| kernels::extract(&edges.0, false, out));
+            out.extract(&edges.0, false, MOST_EDGES);
         }
     }
 }
 
 fn list_offsets(page: PageRef, ones: usize, out: &mut OffsetBuffer) {
+    if let Some(bytes) = whole_bytes(page.shape) {
+        return out.extract(bytes, page.inverted, ones);
+    }
     out.fill(ones, |out| {
-        if let Some(bytes) = whole_bytes(page.shape) {
-            return kernels::extract(bytes, page.inverted, out);
-        }
         let store = |(slot, offset): (&mut u16, usize)| *slot = offset as u16;
         match page.shape {
             Shape::Edges(edges) if !page.inverted => out

@@ -1,7 +1,7 @@
 //! The loops over dense pages, compiled for each instruction set and chosen at run time.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::{dispatch, prelude::*, u8x64, u16x8, u64x8};
+use fearless_simd::{dispatch, prelude::*, u8x64, u64x8};
 
 use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
 use crate::system::SIMD;
@@ -24,30 +24,6 @@ pub enum Fold {
 
 /// A frame, and whether to invert it as it is read.
 pub type Source<'a> = (&'a FrameBytes, bool);
-
-/// For each byte, where its set bits are: counted from the low bit, and from the high bit.
-static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
-static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
-
-const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
-    let mut table = [[0; 8]; 256];
-    let mut cell = 0;
-    while cell < 256 * 8 {
-        let byte = (cell / 8) as u8;
-        let bits = if from_high_bit {
-            byte.reverse_bits()
-        } else {
-            byte
-        };
-        let position = cell % 8;
-        if bits >> position & 1 == 1 {
-            let earlier = (bits & ((1 << position) - 1)).count_ones();
-            table[byte as usize][earlier as usize] = position as u16;
-        }
-        cell += 1;
-    }
-    table
-}
 
 pub fn count(bytes: &[u8]) -> u64 {
     let (head, lines, tail) = bytemuck::pod_align_to::<u8, [u64; LANES]>(bytes);
@@ -117,39 +93,6 @@ pub fn edges(bytes: &[u8; FRAME_BYTES]) -> FrameBytes {
         }
     });
     result
-}
-
-/// Writes out the offsets of the set bits, or of the clear ones, and counts them. `out` has room for
-/// eight more than there are.
-pub fn extract(bytes: &[u8; FRAME_BYTES], inverted: bool, out: &mut [u16]) -> usize {
-    /// Bytes whose positions are gathered before their bits are.
-    const STRIDE: usize = 1024;
-    let blank = if inverted { u8::MAX } else { 0 };
-    dispatch!(*SIMD, simd => {
-        let mut len = 0;
-        let mut positions = [0; STRIDE + 8];
-        for stride in (0..FRAME_BYTES).step_by(STRIDE) {
-            let mut found = 0;
-            for line in (stride..stride + STRIDE).step_by(64) {
-                let used = u8x64::from_slice(simd, &bytes[line..][..64]).simd_ne(blank).to_bitmask();
-                if used == 0 {
-                    continue;
-                }
-                for (eighth, used) in used.to_le_bytes().into_iter().enumerate() {
-                    let here = u16x8::from_slice(simd, &FROM_LOW_BIT[usize::from(used)]);
-                    (here + (line + eighth * 8) as u16).store_slice(&mut positions[found..][..8]);
-                    found += used.count_ones() as usize;
-                }
-            }
-            for &position in &positions[..found] {
-                let byte = bytes[usize::from(position) % FRAME_BYTES] ^ blank;
-                let here = u16x8::from_slice(simd, &FROM_HIGH_BIT[usize::from(byte)]);
-                (here + position * 8).store_slice(&mut out[len..][..8]);
-                len += byte.count_ones() as usize;
-            }
-        }
-        len
-    })
 }
 
 /// Gives `apply` the word of each offset, with a mask of that bit.
@@ -413,7 +356,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn painting_extracting_and_finding_edges_agree_with_their_scalar_twins() {
+    fn painting_and_finding_edges_agree_with_their_scalar_twins() {
         let mut rng = fastrand::Rng::with_seed(1);
         for one_in in [1, 2, 30, 2000, 100_000] {
             let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
@@ -426,17 +369,12 @@ pub(super) mod tests {
             assert_eq!(united, frame);
             let bit = |offset: u16| bits::get(&frame.0, offset.into());
             assert!((0..=u16::MAX).filter(|&offset| bit(offset)).eq(offsets));
-            let mut out = vec![0; 8 * FRAME_BYTES + 8];
-            for inverted in [false, true] {
-                let len = extract(&frame.0, inverted, &mut out);
-                let expected = (0..=u16::MAX).filter(|&offset| bit(offset) != inverted);
-                assert!(expected.eq(out[..len].iter().copied()));
-            }
             let is_edge = |&offset: &u16| bit(offset) != offset.checked_sub(1).is_some_and(bit);
             let expected: Vec<u16> = (0..=u16::MAX).filter(is_edge).collect();
-            let len = extract(&edges(&frame.0).0, false, &mut out);
-            assert_eq!(out[..len], expected);
-            assert_eq!(count_edges(&frame.0, usize::MAX), len);
+            let edges = edges(&frame.0);
+            let found = (0..=u16::MAX).filter(|&offset| bits::get(&edges.0, offset.into()));
+            assert_eq!(count_edges(&frame.0, usize::MAX), expected.len());
+            assert!(found.eq(expected));
         }
     }
 }

@@ -1,0 +1,154 @@
+//! Listing the set bits of a bitmap of 65,536, whose bytes start at their high bit.
+//!
+//! Both kernels first gather the bytes that are in use, and then the bits of those. Neither step
+//! branches on a bit.
+
+use fearless_simd::{mask8x64, prelude::*, u8x64, u16x8, u16x32};
+
+use super::vector::{MOST_LANES, lane_selector};
+
+pub type Bitmap = [u8; 1 << 13];
+
+const LINE: usize = 64;
+/// In bytes: how much is gathered at a time.
+const STRIDE: usize = 2048;
+
+/// For each byte, where its set bits are: counted from the low bit, and from the high bit.
+static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
+static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
+
+const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
+    let mut table = [[0; 8]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let byte = (cell / 8) as u8;
+        let bits = if from_high_bit {
+            byte.reverse_bits()
+        } else {
+            byte
+        };
+        let position = cell % 8;
+        if bits >> position & 1 == 1 {
+            let earlier = (bits & ((1 << position) - 1)).count_ones();
+            table[byte as usize][earlier as usize] = position as u16;
+        }
+        cell += 1;
+    }
+    table
+}
+
+/// Writes the offsets of the bits that differ from those of `blank`, and counts them. `out` has room
+/// for a vector after them.
+#[inline(always)]
+pub fn extract<S: Simd>(simd: S, bitmap: &Bitmap, blank: u8, out: &mut [u16]) -> usize {
+    // Only the widest vectors have an instruction to compress their lanes.
+    if S::u16s::LEN == MOST_LANES {
+        by_compressing(simd, bitmap, blank, out)
+    } else {
+        by_tables(simd, bitmap, blank, out)
+    }
+}
+
+#[inline(always)]
+fn by_compressing<S: Simd>(simd: S, bitmap: &Bitmap, blank: u8, out: &mut [u16]) -> usize {
+    let lanes = u8x64::from_fn(simd, |lane| lane as u8);
+    // The bytes in use, and the offset of each one's first bit.
+    let mut bytes = [0; STRIDE + LINE];
+    let mut starts = [0; STRIDE + LINE];
+    let mut len = 0;
+    for stride in (0..bitmap.len()).step_by(STRIDE) {
+        let mut found = 0;
+        for at in (stride..stride + STRIDE).step_by(LINE) {
+            let line = u8x64::from_slice(simd, &bitmap[at..][..LINE]) ^ blank;
+            let used = line.simd_ne(0);
+            let count = used.to_bitmask().count_ones() as usize;
+            line.compress(used).store_slice(&mut bytes[found..][..LINE]);
+            let (low, high) = lanes.compress(used).widen();
+            ((low + at as u16) << 3).store_slice(&mut starts[found..][..MOST_LANES]);
+            if count > MOST_LANES {
+                ((high + at as u16) << 3)
+                    .store_slice(&mut starts[found + MOST_LANES..][..MOST_LANES]);
+            }
+            found += count;
+        }
+        bytes[found..][..8].fill(0);
+        for line in &mut bytes.as_chunks_mut::<LINE>().0[..found.div_ceil(LINE)] {
+            *line = line.map(u8::reverse_bits);
+        }
+        for (number, &eight) in bytes.as_chunks().0[..found.div_ceil(8)].iter().enumerate() {
+            let bits = u64::from_le_bytes(eight);
+            let count = bits.count_ones() as usize;
+            let starts = u16x32::from_slice(simd, &starts[8 * number..][..MOST_LANES]);
+            let (low, high) = lanes.compress(mask8x64::from_bitmask(simd, bits)).widen();
+            offsets_of(low, starts).store_slice(&mut out[len..][..MOST_LANES]);
+            if count > MOST_LANES {
+                offsets_of(high, starts).store_slice(&mut out[len + MOST_LANES..][..MOST_LANES]);
+            }
+            len += count;
+        }
+    }
+    len
+}
+
+/// Turns the numbers of bits in eight gathered bytes into offsets.
+#[inline(always)]
+fn offsets_of<S: Simd>(bits: u16x32<S>, starts: u16x32<S>) -> u16x32<S> {
+    let selectors = (bits >> 3) * (lane_selector(1) - lane_selector(0)) + lane_selector(0);
+    starts.swizzle_dyn(selectors.to_bytes()) + (bits & 7)
+}
+
+#[inline(always)]
+fn by_tables<S: Simd>(simd: S, bitmap: &Bitmap, blank: u8, out: &mut [u16]) -> usize {
+    // Of the lines in use: where each starts, and a bit for each of its bytes in use.
+    let mut lines = [(0, 0); STRIDE / LINE];
+    let mut positions = [0; STRIDE + LINE];
+    let mut len = 0;
+    for stride in (0..bitmap.len()).step_by(STRIDE) {
+        let mut used_lines = 0;
+        for at in (stride..stride + STRIDE).step_by(LINE) {
+            let line = u8x64::from_slice(simd, &bitmap[at..][..LINE]);
+            let used = line.simd_ne(blank).to_bitmask();
+            lines[used_lines] = (at as u16, used);
+            used_lines += usize::from(used != 0);
+        }
+        let mut found = 0;
+        for &(at, used) in &lines[..used_lines] {
+            let room = &mut positions[found..][..LINE];
+            let mut first = u16x8::splat(simd, at);
+            let mut count = 0;
+            for used in used.to_le_bytes() {
+                let here = u16x8::from_slice(simd, &FROM_LOW_BIT[usize::from(used)]);
+                (first + here).store_slice(&mut room[count..][..8]);
+                first += 8;
+                count += used.count_ones() as usize;
+            }
+            found += count;
+        }
+        // Four bytes have at most a vector of offsets, so they share one look at the room left.
+        let (fours, rest) = positions[..found].as_chunks::<4>();
+        for four in fours {
+            len += list_bytes(simd, bitmap, blank, four, &mut out[len..][..MOST_LANES]);
+        }
+        len += list_bytes(simd, bitmap, blank, rest, &mut out[len..]);
+    }
+    len
+}
+
+/// The same as [`extract`], for the bytes at these positions.
+#[inline(always)]
+fn list_bytes<S: Simd>(
+    simd: S,
+    bitmap: &Bitmap,
+    blank: u8,
+    positions: &[u16],
+    out: &mut [u16],
+) -> usize {
+    let mut len = 0;
+    for &position in positions {
+        let byte = bitmap[usize::from(position) % bitmap.len()] ^ blank;
+        let here = u16x8::from_slice(simd, &FROM_HIGH_BIT[usize::from(byte)]);
+        (here + position * 8).store_slice(&mut out[len..][..8]);
+        len += byte.count_ones() as usize;
+    }
+    len
+}
