@@ -126,51 +126,69 @@ struct Pool {
     slabs: usize,
 }
 
+/// Some frames of one slab, by their numbers.
+#[derive(Default)]
+struct FrameSet([u64; SLAB_BYTES / FRAME_BYTES / 64]);
+
+impl FrameSet {
+    fn len(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0 == [0; _]
+    }
+
+    fn insert(&mut self, index: usize) {
+        self.0[index / 64] |= 1 << (index % 64);
+    }
+
+    /// In rising order, a new bitmap's frames follow one another, which reading ahead relies on.
+    fn pop_lowest(&mut self) -> Option<usize> {
+        let at = self.0.iter().position(|&word| word != 0)?;
+        let bit = self.0[at].trailing_zeros() as usize;
+        self.0[at] ^= 1 << bit;
+        Some(at * 64 + bit)
+    }
+}
+
 #[derive(Default)]
 struct Slab {
     /// Free frames that still take memory.
-    resident: Vec<u8>,
+    resident: FrameSet,
     /// Free frames that were never used, or were given back to the system.
-    untouched: Vec<u8>,
+    untouched: FrameSet,
     /// Whether a frame came or went since the last trim.
     busy: bool,
-}
-
-impl Slab {
-    fn free(&self) -> usize {
-        self.resident.len() + self.untouched.len()
-    }
 }
 
 impl Pool {
     fn take(&mut self) -> usize {
         if self.open.is_empty() {
-            let untouched = (1..=USABLE_FRAMES as u8).rev().collect();
+            let mut slab = Slab::default();
+            (1..=USABLE_FRAMES).for_each(|index| slab.untouched.insert(index));
             let address = map_slab(self.slabs >= SMALL_PAGE_SLABS);
-            self.open.insert(
-                address,
-                Slab {
-                    untouched,
-                    ..Slab::default()
-                },
-            );
+            self.open.insert(address, slab);
             self.slabs += 1;
         }
         let mut entry = self.open.first_entry().expect("a slab was just added");
         let address = *entry.key();
         let slab = entry.get_mut();
-        let index = slab.resident.pop().or_else(|| slab.untouched.pop());
+        let index = slab
+            .resident
+            .pop_lowest()
+            .or_else(|| slab.untouched.pop_lowest());
         slab.busy = true;
-        if slab.free() == 0 {
+        if slab.resident.is_empty() && slab.untouched.is_empty() {
             entry.remove();
         }
-        address + usize::from(index.expect("an open slab has a free frame")) * FRAME_BYTES
+        address + index.expect("an open slab has a free frame") * FRAME_BYTES
     }
 
     fn give_back(&mut self, address: usize) {
         let offset = address % SLAB_BYTES;
         let slab = self.open.entry(address - offset).or_default();
-        slab.resident.push((offset / FRAME_BYTES) as u8);
+        slab.resident.insert(offset / FRAME_BYTES);
         slab.busy = true;
     }
 }
@@ -195,7 +213,7 @@ pub fn trim_frames() {
         if std::mem::take(&mut slab.busy) {
             continue;
         }
-        if slab.free() == USABLE_FRAMES {
+        if slab.resident.len() + slab.untouched.len() == USABLE_FRAMES {
             pool.open.remove(&address);
             pool.slabs -= 1;
             drop(pool);
@@ -203,12 +221,11 @@ pub fn trim_frames() {
             unsafe { unmap(address, SLAB_BYTES) };
         } else if slab.resident.len() >= WORTH_TRIMMING {
             use_huge_pages(address, false);
-            for index in slab.resident.drain(..) {
-                let frame =
-                    ptr::with_exposed_provenance_mut(address + usize::from(index) * FRAME_BYTES);
+            while let Some(index) = slab.resident.pop_lowest() {
+                let frame = ptr::with_exposed_provenance_mut(address + index * FRAME_BYTES);
                 // SAFETY: the frame is free and the pool is locked, so nobody reads it.
                 unsafe { libc::madvise(frame, FRAME_BYTES, libc::MADV_DONTNEED) };
-                slab.untouched.push(index);
+                slab.untouched.insert(index);
             }
         }
     }

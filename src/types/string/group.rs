@@ -125,6 +125,13 @@ impl Group {
         }
     }
 
+    pub fn allocations(&self) -> usize {
+        match &self.store {
+            Store::Pooled(pool) | Store::LongPooled(pool) => usize::from(!pool.is_empty()),
+            Store::Separate(pages) => 1 + pages.len(),
+        }
+    }
+
     #[inline(always)]
     fn has(&self, index: usize) -> bool {
         self.present >> index & 1 == 1

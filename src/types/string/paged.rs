@@ -68,6 +68,10 @@ impl Paged {
         self.groups.capacity() * size_of::<Group>() + self.group_bytes
     }
 
+    pub fn allocations(&self) -> usize {
+        self.groups.iter().map(Group::allocations).sum()
+    }
+
     /// A bit for each page of a group that has a set bit.
     #[inline]
     pub fn present(&self, group: usize) -> u64 {

@@ -48,8 +48,9 @@ impl ValueType for Str {
         paged.heap_bytes()
     }
 
+    /// Freeing some hundreds of pages costs less than waking a thread, and the next result reuses them.
     fn allocations(paged: &Paged) -> usize {
-        paged.heap_bytes() / 4096
+        paged.allocations() / 8
     }
 
     /// What a paged string would take if it were flat.
