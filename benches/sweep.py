@@ -58,6 +58,7 @@ def strings(b: Bench) -> Iterator[Row]:
         "SCAN <small> COUNT 10",
         "SCAN 0 MATCH s:1* COUNT 200",
         "INFO",
+        "DBSIZE",
         "PUBLISH news <n>",
     ]
     yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)
@@ -120,6 +121,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "XADD jobs MAXLEN ~ 1000 * job <n>; XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >",
     ]
     yield from rows(b, setup, templates, 16)
+    large = ["RPUSH queue <large>; LPOP queue", "HGET pages page:<day>", "XADD mail MAXLEN 10 * body <large>"]
+    yield from rows(b, {"HSET pages page:<day> <large>": 50}, large, 2, 2)
 
 
 def counters(b: Bench) -> Iterator[Row]:
@@ -134,11 +137,11 @@ def short_bitmaps(b: Bench) -> Iterator[Row]:
         "SETBIT half-of-100k:<day> <n> 1": 500_000,
         "SETBIT 0.1%-of-1M:<day> <million> 1": 7_000,
         "SETBIT 2%-of-1M:<day> <million> 1": 140_000,
+        "SETBIT 12%-of-1M:<day> <million> 1": 900_000,
     }
     keys = [template.split()[1] for template in setup]
-    templates = [
-        template for key in keys for template in (f"BITOP AND out {key} {key}", f"BITCOUNT {key}", f"GET {key}")
-    ]
+    commands = ("BITOP AND out {0} {0}", "BITOP OR out {0} {0}", "BITCOUNT {0}", "GET {0}")
+    templates = [command.format(key) for key in keys for command in commands]
     yield from rows(b, setup, templates, 4)
 
 
