@@ -1,0 +1,240 @@
+//! A skiplist whose nodes are blocks, with spans so that ranks are as cheap as searches.
+//!
+//! Towers lie in one arena: a node's number is the index of its lowest link, and its higher links
+//! follow. A node keeps its number for life, so the member index can refer to it. Node 0 is the
+//! head, has no entries, and also stands for "no next node". Every other node has an entry.
+
+mod edit;
+mod search;
+
+use std::ops::{Index, IndexMut, Range};
+
+use super::block::Block;
+use crate::memory::{SharedBytes, SharedVec, Wanted};
+use crate::table::Directory;
+
+/// One node in four reaches each next level, so this serves 16 million blocks.
+const MAX_HEIGHT: usize = 12;
+const HEAD: u32 = 0;
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    /// The first score of the next node, so that a search seldom reads a node that it does not enter.
+    next_score: f64,
+    next: u32,
+    /// The entries from the start of this node to the start of the next, or to the end.
+    span: u32,
+}
+
+/// A tower's height, and the nearest tower before it that is at least as high. Following those leads
+/// from a node to the head along the path of a search for it, with nothing to compare.
+#[derive(Clone, Copy, Default)]
+struct Tower(u32);
+
+impl Tower {
+    const HEIGHT_BITS: u32 = 4;
+
+    fn new(back: u32, height: usize) -> Self {
+        Self(back << Self::HEIGHT_BITS | height as u32)
+    }
+
+    #[inline(always)]
+    fn back(self) -> u32 {
+        self.0 >> Self::HEIGHT_BITS
+    }
+
+    #[inline(always)]
+    fn height(self) -> usize {
+        self.0 as usize % (1 << Self::HEIGHT_BITS)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Node {
+    block: SharedBytes,
+    previous: u32,
+    /// The length of the block without its text, so that it can be fetched before it is opened.
+    columns: u16,
+}
+
+impl Node {
+    #[inline]
+    fn note_columns(&mut self) {
+        self.columns = Block::new(&self.block).layout.text_at() as u16;
+    }
+}
+
+/// The nodes by their numbers. Only a tower's lowest place is used, so the head takes just one.
+#[derive(Clone)]
+struct Nodes(Directory<Node>);
+
+impl Nodes {
+    #[inline(always)]
+    fn place(node: u32) -> usize {
+        (node as usize).saturating_sub(MAX_HEIGHT - 1)
+    }
+}
+
+impl Index<u32> for Nodes {
+    type Output = Node;
+
+    #[inline(always)]
+    fn index(&self, node: u32) -> &Node {
+        &self.0[Self::place(node)]
+    }
+}
+
+impl IndexMut<u32> for Nodes {
+    #[inline(always)]
+    fn index_mut(&mut self, node: u32) -> &mut Node {
+        &mut self.0[Self::place(node)]
+    }
+}
+
+/// The way to a node: at each level, the last node not after it, and that node's first rank.
+#[derive(Clone, Default)]
+pub struct Path {
+    nodes: [u32; MAX_HEIGHT],
+    ranks: [u32; MAX_HEIGHT],
+}
+
+impl Path {
+    pub fn node(&self) -> u32 {
+        self.nodes[0]
+    }
+
+    /// The rank of the node's first entry.
+    pub fn rank(&self) -> usize {
+        self.ranks[0] as usize
+    }
+}
+
+#[derive(Clone)]
+pub struct Skiplist {
+    links: SharedVec<Link>,
+    /// By their nodes' numbers, and apart from the links so that they stay in the cache.
+    towers: SharedVec<Tower>,
+    nodes: Nodes,
+    /// For each height, the first of a chain of unused towers.
+    unused: [u32; MAX_HEIGHT],
+    levels: usize,
+    len: usize,
+    /// Counts nodes added at the end, from a secret start. Taking their heights from it spaces the
+    /// towers evenly, which shortens a search by a third.
+    appended: u32,
+    /// The way to the latest insertion, until a node comes or goes. Likes arrive roughly in order
+    /// of time, so the next one mostly belongs there too.
+    finger: [u32; MAX_HEIGHT],
+}
+
+impl Default for Skiplist {
+    fn default() -> Self {
+        Self {
+            links: [Link::default(); MAX_HEIGHT][..].into(),
+            towers: [Tower::default(); MAX_HEIGHT][..].into(),
+            nodes: Nodes([Node::default()].into_iter().collect()),
+            unused: [HEAD; MAX_HEIGHT],
+            levels: 1,
+            len: 0,
+            appended: fastrand::u32(..),
+            finger: [HEAD; MAX_HEIGHT],
+        }
+    }
+}
+
+impl Skiplist {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Every node's number is below this.
+    pub fn arena_len(&self) -> usize {
+        self.links.len()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.links.heap_bytes()
+            + self.towers.heap_bytes()
+            + self.nodes.0.heap_bytes()
+            + self.nodes.0.estimate(|node| node.block.heap_bytes())
+    }
+
+    /// In the arena's order, in which the cache misses overlap.
+    pub fn has_only_ids(&self) -> bool {
+        self.nodes
+            .0
+            .iter()
+            .all(|node| Block::new(&node.block).has_only_ids())
+    }
+
+    /// Moves some blocks out of half-empty slabs. Returns whether there are later ones.
+    pub fn defragment(&mut self, places: Range<usize>) -> bool {
+        self.nodes
+            .0
+            .defragment(places, |node| node.block.defragment())
+    }
+
+    #[inline(always)]
+    pub fn block(&self, node: u32) -> Block<'_> {
+        Block::new(&self.nodes[node].block)
+    }
+
+    /// The same for any number. One that is not a node's has no entries.
+    #[inline(always)]
+    pub fn block_if_any(&self, node: u32) -> Block<'_> {
+        self.block(if (node as usize) < self.arena_len() {
+            node
+        } else {
+            HEAD
+        })
+    }
+
+    /// Fetches the first steps of [`Self::seek_node`].
+    #[inline(always)]
+    pub fn prefetch_path(&self, node: u32) {
+        self.towers.prefetch_item(node as usize);
+        self.links.prefetch_item(node as usize);
+        self.links.prefetch_item((node as usize).wrapping_sub(4));
+    }
+
+    /// Fetches what [`Self::prefetch_block`] will read.
+    #[inline(always)]
+    pub fn prefetch_node(&self, node: u32) {
+        self.nodes.0.prefetch(Nodes::place(node));
+    }
+
+    /// Fetches what opening a block will read.
+    #[inline(always)]
+    pub fn prefetch_head(&self, node: u32) {
+        self.nodes[node].block.prefetch(0);
+    }
+
+    /// A block's slots and scores.
+    #[inline(always)]
+    pub fn want_block(&self, node: u32) -> Wanted {
+        let node = &self.nodes[node];
+        node.block.want(node.columns.into())
+    }
+
+    #[inline(always)]
+    pub fn prefetch_block(&self, node: u32) {
+        self.want_block(node).prefetch();
+    }
+
+    #[inline]
+    pub fn next(&self, node: u32) -> Option<u32> {
+        Some(self.links[node as usize].next).filter(|&next| next != HEAD)
+    }
+
+    #[inline]
+    pub fn previous(&self, node: u32) -> Option<u32> {
+        Some(self.nodes[node].previous).filter(|&previous| previous != HEAD)
+    }
+
+    /// The length of a node's block, without opening it.
+    #[inline]
+    pub fn span(&self, node: u32) -> usize {
+        self.links[node as usize].span as usize
+    }
+}

@@ -1,0 +1,141 @@
+//! Finding a node by score, by rank or by its number, and the way to it.
+
+use super::{HEAD, MAX_HEIGHT, Path, Skiplist};
+use crate::types::zset::entry::{Cut, Entry};
+
+impl Skiplist {
+    /// Descends to the last node that `enter` accepts by its number, first score and first rank.
+    #[inline]
+    fn descend(&self, enter: impl Fn(u32, f64, usize) -> bool) -> Path {
+        let links = &self.links[..];
+        let mut path = Path::default();
+        let mut node = HEAD;
+        let mut rank = 0;
+        for level in (0..self.levels).rev() {
+            while let link = links[node as usize + level]
+                && link.next != HEAD
+                && enter(link.next, link.next_score, (rank + link.span) as usize)
+            {
+                node = link.next;
+                rank += link.span;
+            }
+            path.nodes[level] = node;
+            path.ranks[level] = rank;
+        }
+        path
+    }
+
+    /// The last node that starts before the cut, or else the first node.
+    #[inline]
+    pub fn seek(&self, cut: &impl Cut) -> Path {
+        self.descend(|node, score, rank| {
+            cut.follows(score, || self.block(node).member(0)) || rank == 0
+        })
+    }
+
+    /// As [`Self::seek`], but the path has no ranks.
+    #[inline]
+    pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
+        let link = self.links[self.finger[0] as usize];
+        let is_inside = self.finger[0] != HEAD
+            && (link.next == HEAD || entry.score < link.next_score)
+            && self.block(self.finger[0]).score(0) < entry.score;
+        if !is_inside {
+            self.finger = self.seek(entry).nodes;
+        }
+        Path {
+            nodes: self.finger,
+            ranks: [0; MAX_HEIGHT],
+        }
+    }
+
+    /// Goes back to the head, and returns the node's first rank. `visit` gets each node on the way, the
+    /// level at which it is reached, and the entries from its start to that of the first.
+    #[inline(always)]
+    fn climb(&self, mut node: u32, mut visit: impl FnMut(u32, usize, u32)) -> u32 {
+        let links = &self.links[..];
+        let towers = &self.towers[..];
+        let mut distance = 0;
+        while node != HEAD {
+            let tower = towers[node as usize];
+            let level = tower.height() - 1;
+            node = tower.back();
+            distance += links[node as usize + level].span;
+            visit(node, level, distance);
+        }
+        distance
+    }
+
+    /// The rank of a node's first entry.
+    #[inline]
+    pub fn rank_of(&self, node: u32) -> usize {
+        self.climb(node, |_, _, _| {}) as usize
+    }
+
+    #[inline]
+    pub fn seek_node(&self, target: u32) -> Path {
+        // Each node is written for all the levels above, which spares a guess at its height.
+        let mut nodes = [target; 2 * MAX_HEIGHT];
+        let mut distances = [0; 2 * MAX_HEIGHT];
+        let rank = self.climb(target, |node, level, distance| {
+            nodes[level + 1..][..MAX_HEIGHT].fill(node);
+            distances[level + 1..][..MAX_HEIGHT].fill(distance);
+        });
+        Path {
+            nodes: std::array::from_fn(|level| nodes[level]),
+            ranks: std::array::from_fn(|level| rank - distances[level]),
+        }
+    }
+
+    /// The node that holds this rank, or else the last node.
+    #[inline]
+    pub fn seek_rank(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first <= rank)
+    }
+
+    /// The end of [`Self::seek_rank`]'s path and its first rank, found by the spans alone.
+    #[inline]
+    pub fn node_at(&self, rank: usize) -> (u32, usize) {
+        let links = &self.links[..];
+        let target = rank.min(self.len.saturating_sub(1)) as u32;
+        let mut node = HEAD;
+        let mut left = target;
+        for level in (0..self.levels).rev() {
+            while let link = links[node as usize + level]
+                && link.span <= left
+                && link.next != HEAD
+            {
+                node = link.next;
+                left -= link.span;
+            }
+        }
+        (node, (target - left) as usize)
+    }
+
+    /// The same, without a descent if `hint` is a node shortly before. Any number is a safe hint.
+    #[inline]
+    pub fn node_near(&self, rank: usize, hint: u32) -> (u32, usize) {
+        /// In entries.
+        const SHORT_WALK: usize = 256;
+        if hint == HEAD || self.block_if_any(hint).len() == 0 {
+            return self.node_at(rank);
+        }
+        let mut node = hint;
+        let mut first = self.rank_of(hint);
+        if !(first..first + SHORT_WALK).contains(&rank) {
+            return self.node_at(rank);
+        }
+        while first + self.span(node) <= rank
+            && let Some(next) = self.next(node)
+        {
+            first += self.span(node);
+            node = next;
+        }
+        (node, first)
+    }
+
+    /// The node before the one that starts at this rank, which may be the head.
+    pub fn seek_before(&self, rank: usize) -> Path {
+        self.descend(|_, _, first| first < rank)
+    }
+}
