@@ -158,27 +158,14 @@ impl Union {
         registers::merge(&mut self.ranks, &sources);
     }
 
-    fn merge_sparse(&mut self, mut codes: &[u8]) -> Result<(), HllError> {
-        let mut index = 0;
-        while !codes.is_empty() {
-            let (run, width) = Run::read(codes)?;
+    fn merge_sparse(&mut self, codes: &[u8]) -> Result<(), HllError> {
+        visit_runs(codes, |first, run| {
             if run.rank > 0 {
-                for own in self
-                    .ranks
-                    .get_mut(index..index + run.len)
-                    .ok_or(HllError::Corrupt)?
-                {
+                for own in &mut self.ranks[first..][..run.len] {
                     *own = run.rank.max(*own);
                 }
             }
-            index += run.len;
-            codes = &codes[width..];
-        }
-        if index == REGISTERS {
-            Ok(())
-        } else {
-            Err(HllError::Corrupt)
-        }
+        })
     }
 
     /// The union as a counter that replaces `previous`: sparse if all were, and that fits `sparse_limit`.
@@ -225,15 +212,29 @@ pub fn count(counter: StrRef) -> Result<u64, HllError> {
         return Ok(Union::of(std::iter::once(counter))?.estimate());
     }
     let bytes = counter.bytes(LONGEST_SPARSE).ok_or(HllError::Corrupt)?;
-    let mut codes = &bytes[HEADER..];
     let mut histogram = [0; 64];
+    visit_runs(&bytes[HEADER..], |_, run| {
+        histogram[usize::from(run.rank)] += run.len as u32;
+    })?;
+    Ok(estimate(histogram))
+}
+
+/// Shows `visit` each run of a sparse counter with its first register. They have to cover them all.
+#[inline]
+fn visit_runs(mut codes: &[u8], mut visit: impl FnMut(usize, Run)) -> Result<(), HllError> {
+    let mut first = 0;
     while !codes.is_empty() {
         let (run, width) = Run::read(codes)?;
-        histogram[usize::from(run.rank)] += run.len as u32;
+        let end = first + run.len;
+        if end > REGISTERS {
+            return Err(HllError::Corrupt);
+        }
+        visit(first, run);
+        first = end;
         codes = &codes[width..];
     }
-    if histogram.iter().sum::<u32>() == REGISTERS as u32 {
-        Ok(estimate(histogram))
+    if first == REGISTERS {
+        Ok(())
     } else {
         Err(HllError::Corrupt)
     }
