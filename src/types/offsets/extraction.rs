@@ -5,7 +5,7 @@
 
 use fearless_simd::{mask8x64, prelude::*, u8x64, u16x8, u16x32};
 
-use super::vector::{MOST_LANES, lane_selector};
+use super::vector::{MOST_LANES, bit_positions, lane_selector};
 
 pub type Bitmap = [u8; 1 << 13];
 
@@ -16,26 +16,6 @@ const STRIDE: usize = 2048;
 /// For each byte, where its set bits are: counted from the low bit, and from the high bit.
 static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
 static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
-
-const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
-    let mut table = [[0; 8]; 256];
-    let mut cell = 0;
-    while cell < 256 * 8 {
-        let byte = (cell / 8) as u8;
-        let bits = if from_high_bit {
-            byte.reverse_bits()
-        } else {
-            byte
-        };
-        let position = cell % 8;
-        if bits >> position & 1 == 1 {
-            let earlier = (bits & ((1 << position) - 1)).count_ones();
-            table[byte as usize][earlier as usize] = position as u16;
-        }
-        cell += 1;
-    }
-    table
-}
 
 /// Writes the offsets of the bits that differ from those of `blank`, and counts them. `out` has room
 /// for a vector after them.

@@ -7,17 +7,36 @@ pub const MOST_LANES: usize = 32;
 
 /// For each set of eight lanes, the swizzle that brings them to the front.
 static COMPRESSIONS: [[u16; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
+    let mut table = bit_positions(false);
     let mut cell = 0;
     while cell < 256 * 8 {
-        let lanes = cell / 8;
-        let lane = cell % 8;
-        let earlier = (lanes & ((1usize << lane) - 1)).count_ones();
-        table[lanes][earlier as usize] = lane_selector(lane);
+        let lane = &mut table[cell / 8][cell % 8];
+        *lane = lane_selector(*lane as usize);
         cell += 1;
     }
     table
 };
+
+/// For each byte, where its set bits are.
+pub const fn bit_positions(from_high_bit: bool) -> [[u16; 8]; 256] {
+    let mut table = [[0; 8]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let byte = (cell / 8) as u8;
+        let bits = if from_high_bit {
+            byte.reverse_bits()
+        } else {
+            byte
+        };
+        let position = cell % 8;
+        if bits >> position & 1 == 1 {
+            let earlier = (bits & ((1 << position) - 1)).count_ones();
+            table[byte as usize][earlier as usize] = position as u16;
+        }
+        cell += 1;
+    }
+    table
+}
 
 /// A bit for each lane from `start` up to `end`.
 #[inline(always)]
