@@ -48,7 +48,7 @@ pub fn prefetch_first_lines(bytes: &[u8]) {
 
 /// Fetches every line that `len` bytes from `start` on touch.
 #[inline(always)]
-pub(super) fn prefetch_lines(start: *const u8, len: usize) {
+fn prefetch_lines(start: *const u8, len: usize) {
     let mut offset = 0;
     while offset < len {
         prefetch(start.wrapping_add(offset));

@@ -12,7 +12,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use super::allocator::{Account, General, good_size, move_if_sparse};
-use super::prefetch::{Wanted, prefetch_lines};
+use super::prefetch::Wanted;
 
 /// The size of the header, and the unit and alignment of every allocation.
 const UNIT: usize = 16;
@@ -140,7 +140,7 @@ impl<T, A: Account> SharedVec<T, A> {
     pub fn prefetch(&self, count: usize) {
         match count {
             0 => super::prefetch(self.header.as_ptr()),
-            _ => prefetch_lines(self.header.as_ptr().cast(), UNIT + count * size_of::<T>()),
+            _ => self.want(count).prefetch(),
         }
     }
 
