@@ -6,6 +6,7 @@ mod lanes;
 mod lock_set;
 mod prefetch;
 mod reclaim;
+mod sampling;
 mod shared_vec;
 
 pub use allocator::{
@@ -19,4 +20,5 @@ pub use lanes::{
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{Wanted, prefetch, prefetch_all, prefetch_first_lines};
 pub use reclaim::{drop_in_background, reclaim_counts, reset_reclaimed};
+pub use sampling::estimate_bytes;
 pub use shared_vec::{SharedBytes, SharedVec};

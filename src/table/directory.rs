@@ -1,7 +1,7 @@
 //! A long array in two levels, so that a writer who shares it copies one short page.
 
 use super::linear::Width;
-use crate::memory::SharedVec;
+use crate::memory::{SharedVec, estimate_bytes};
 
 /// Items in a page. Copying one takes some microseconds.
 pub const PAGE: usize = 128;
@@ -66,10 +66,7 @@ impl<T: Clone> Directory<T> {
 
     /// The sum of `bytes` over all items, estimated from evenly spaced ones if there are many.
     pub fn estimate(&self, bytes: impl Fn(&T) -> usize) -> usize {
-        const SAMPLES: usize = 64;
-        let samples = (0..self.len()).step_by((self.len() / SAMPLES) | 1);
-        let count = samples.len().max(1);
-        samples.map(|index| bytes(&self[index])).sum::<usize>() * self.len() / count
+        estimate_bytes(self.len(), 64, |index| bytes(&self[index]))
     }
 
     /// Fetches an item without waiting for its page.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::chunk::{self, Chunk};
-use crate::memory::SharedBytes;
+use crate::memory::{SharedBytes, estimate_bytes};
 use crate::types::element::Encoded;
 
 /// With their headers, chunks of this many bytes fill one of the allocator's sizes.
@@ -62,10 +62,8 @@ impl Chunked {
 
     /// From evenly spaced chunks, if there are many.
     pub fn heap_bytes(&self) -> usize {
-        let samples = self.links.iter().step_by((self.chunks() / 64) | 1);
-        let count = samples.len().max(1);
-        self.links.capacity() * size_of::<Link>()
-            + samples.map(|link| link.bytes.heap_bytes()).sum::<usize>() * self.chunks() / count
+        let bytes = |link: usize| self.links[link].bytes.heap_bytes();
+        self.links.capacity() * size_of::<Link>() + estimate_bytes(self.chunks(), 64, bytes)
     }
 
     /// Moves some chunks out of half-empty slabs. Returns whether there are later ones.

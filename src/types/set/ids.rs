@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::chunk::{Chunk, MOST_LOOSE, page_of};
-use crate::memory::SharedVec;
+use crate::memory::{SharedVec, estimate_bytes};
 
 pub const GROUP_CHUNKS: usize = 128;
 /// A page with this many values keeps a chunk to itself.
@@ -83,12 +83,11 @@ impl Ids {
 
     /// From evenly spaced groups, if there are many.
     pub fn heap_bytes(&self) -> usize {
-        let samples = self.groups.iter().step_by((self.groups.len() / 16) | 1);
-        let count = samples.len().max(1);
-        let bytes = |group: &Group| {
-            group.chunks.heap_bytes() + group.chunks.iter().map(Chunk::heap_bytes).sum::<usize>()
+        let bytes = |group: usize| {
+            let chunks = &self.groups[group].chunks;
+            chunks.heap_bytes() + chunks.iter().map(Chunk::heap_bytes).sum::<usize>()
         };
-        self.groups.heap_bytes() + samples.map(bytes).sum::<usize>() * self.groups.len() / count
+        self.groups.heap_bytes() + estimate_bytes(self.groups.len(), 16, bytes)
     }
 
     /// Moves some chunks out of half-empty slabs, numbered as if every group were full. Returns
