@@ -56,6 +56,18 @@ impl Frame {
         frame
     }
 
+    /// The same, but the one in `slot` will do if it has no other owner.
+    #[inline]
+    pub fn reuse(slot: &mut Option<Self>) -> &mut Self {
+        slot.take_if(|frame| !frame.is_unique());
+        slot.get_or_insert_with(Self::recycled)
+    }
+
+    #[inline]
+    fn is_unique(&self) -> bool {
+        self.owners().load(Ordering::Acquire) == 1
+    }
+
     pub fn copy_of(bytes: &FrameBytes) -> Self {
         let mut frame = Self::recycled();
         frame.make_mut().0.copy_from_slice(&bytes.0);
@@ -64,7 +76,7 @@ impl Frame {
 
     #[inline]
     pub fn make_mut(&mut self) -> &mut FrameBytes {
-        if self.owners().load(Ordering::Acquire) != 1 {
+        if !self.is_unique() {
             *self = Self::copy_of(self);
         }
         // SAFETY: this is the only owner, and it is borrowed mutably.

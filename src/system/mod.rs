@@ -15,6 +15,15 @@ pub use clock::Clock;
 /// The widest vector instructions that this processor has.
 pub static SIMD: LazyLock<fearless_simd::Level> = LazyLock::new(fearless_simd::Level::new);
 
+/// That level and the narrower ones, so that a kernel is tested at each width.
+#[cfg(test)]
+pub fn simd_levels() -> Vec<fearless_simd::Level> {
+    let mut levels = vec![*SIMD, fearless_simd::Level::baseline()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(SIMD.as_avx2().map(fearless_simd::Level::Avx2));
+    levels
+}
+
 /// Whether the other end has closed a socket, even if data from it is still unread.
 pub fn has_hung_up(socket: RawFd) -> bool {
     let mut query = libc::pollfd {

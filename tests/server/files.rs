@@ -66,6 +66,30 @@ fn every_fixture_loads_whole() {
 }
 
 #[test]
+fn bitmaps_of_every_density_come_back_from_every_kind_of_file() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    // From page to page, 0% to 8% of the bits are set.
+    let mut byte = |at: usize| {
+        let mut bit = || u8::from(rng.usize(..200) < at / 8192);
+        (0..8).fold(0, |byte, _| byte << 1 | bit())
+    };
+    let bytes: Vec<u8> = (0..135_000).map(&mut byte).collect();
+    for flags in ["", "--snapshot-format redis", "--appendonly yes"] {
+        let (mut server, mut client) = Server::started(flags);
+        assert_eq!(client.call_words(&[b"SET", b"few", &bytes]), "+OK");
+        let echoed = client.call_words(&[b"ECHO", &bytes]);
+        client.expect("BITOP NOT most few\nSAVE\nBGREWRITEAOF");
+        client.wait_for("aof_rewrite_in_progress", "0");
+        server.kill();
+        let mut client = server.start();
+        client.expect("BITOP NOT again most");
+        for key in ["few", "again"] {
+            assert!(client.call(&format!("GET {key}")) == echoed, "{flags}");
+        }
+    }
+}
+
+#[test]
 fn a_redis_dump_is_kept_before_it_is_first_replaced() {
     let mut server = with_file("dump.rdb", &fixture("redis-8.8.rdb"), "");
     server.start().expect("SAVE\nSAVE");

@@ -2,16 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use fearless_simd::Level;
-
 use super::*;
-
-fn levels() -> Vec<Level> {
-    let mut levels = vec![*SIMD, Level::baseline()];
-    #[cfg(target_arch = "x86_64")]
-    levels.extend(SIMD.as_avx2().map(Level::Avx2));
-    levels
-}
+use crate::system::simd_levels;
 
 /// Words of any count, from a narrow or a wide span at either end of their range.
 fn draw<const LISTS: usize>(rng: &mut fastrand::Rng) -> [Vec<u16>; LISTS] {
@@ -27,7 +19,7 @@ fn draw<const LISTS: usize>(rng: &mut fastrand::Rng) -> [Vec<u16>; LISTS] {
 fn sifting_and_merging_agree_with_their_scalar_twins() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut buffer = OffsetBuffer::default();
-    for level in levels().into_iter().cycle().take(3000) {
+    for level in simd_levels().into_iter().cycle().take(3000) {
         let [a, b] = draw(&mut rng).map(BTreeSet::from_iter);
         let [listed_a, listed_b] = [&a, &b].map(|set| Vec::from_iter(set.clone()));
         for keep_common in [false, true] {
@@ -56,7 +48,7 @@ fn sifting_and_merging_agree_with_their_scalar_twins() {
 fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut buffer = OffsetBuffer::default();
-    for level in levels().into_iter().cycle().take(3000) {
+    for level in simd_levels().into_iter().cycle().take(3000) {
         let lists = draw::<3>(&mut rng);
         let mut expected = lists.concat();
         let len = expected.len();
@@ -76,7 +68,7 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
 #[test]
 fn extracting_agrees_with_its_scalar_twin() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for level in levels() {
+    for level in simd_levels() {
         for (one_in, blank) in [1, 2, 10, 30, 2000, 100_000]
             .into_iter()
             .flat_map(|one_in| [(one_in, 0), (one_in, u8::MAX)])

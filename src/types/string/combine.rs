@@ -7,21 +7,23 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::bits;
-use super::compact::{MOST_OFFSETS, list_edges};
+use super::compact::{MOST_EDGES, MOST_OFFSETS, list_edges, with_bytes};
 use super::kernels::{self, Fold, Marks, Source};
 use super::lists::{self, Runs};
-use super::owned_page::ListKind;
+use super::owned_page::{Layout, ListKind};
 use super::page::{PageRef, Shape, marked_runs};
 use super::tally::{Quorum, Tally};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
-/// Past this many offsets, the result is likely to be dense anyway.
+/// Past this many offsets, the result is unlikely to stay a list of them.
 const WORTH_MERGING: usize = MOST_OFFSETS * 17 / 16;
+/// Up to this many offsets, looking each up in a masked page costs less than expanding that.
+const FEW_LOOKUPS: usize = 48;
 /// Up to this many offsets, copying a list costs less than looking for a way around that.
 const SHORT_LIST: usize = 32;
 /// Past this many offsets, counting votes in frames costs less than sorting.
-const WORTH_SORTING: usize = 2 * MOST_OFFSETS;
+const WORTH_SORTING: usize = 4000;
 /// Past this many edges, painting them in a frame costs less than going through them.
 const WORTH_WALKING: usize = 4000;
 /// From this many offsets on, marking bytes and packing them costs less than painting bits.
@@ -45,21 +47,26 @@ pub struct Combiner {
     expanded: Vec<FrameBytes>,
 }
 
-/// The length of all the lists, if every page is a list of the given kind.
+/// Whether every page is a list of the given kind, with at most so many words in all.
 #[inline]
-fn total_words(pages: &[PageRef], accepts: impl Fn(ListKind) -> bool) -> Option<usize> {
+fn are_lists(pages: &[PageRef], most: usize, accepts: impl Fn(ListKind) -> bool) -> bool {
     let words = |&page| match ListKind::of(page) {
         Some((kind, list)) if accepts(kind) => Some(list.len()),
         _ => None,
     };
-    pages.iter().map(words).sum()
+    let total: Option<usize> = pages.iter().map(words).sum();
+    total.is_some_and(|total| total <= most)
+}
+
+fn is_offsets(kind: ListKind) -> bool {
+    kind.layout == Layout::Offsets
 }
 
 fn is_worth_walking(pages: &[PageRef]) -> bool {
     let has_edges = pages
         .iter()
         .any(|page| matches!(page.shape, Shape::Edges(_)));
-    has_edges && total_words(pages, |_| true).is_some_and(|words| words <= WORTH_WALKING)
+    has_edges && are_lists(pages, WORTH_WALKING, |kind| kind.layout != Layout::Masked)
 }
 
 #[inline]
@@ -79,7 +86,7 @@ impl Combiner {
     #[inline]
     pub fn or<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
         let short = |page: &PageRef<'p>| page.as_offsets().filter(|list| list.len() <= SHORT_LIST);
-        if pages.len() > 2 && self.list.try_gather(pages.iter().map(short), WORTH_MERGING) {
+        if pages.len() > 2 && self.list.try_gather(pages.iter().map(short), WORTH_SORTING) {
             self.list.sort();
             self.list.drop_repeats();
             return Shape::Offsets(&self.list).into();
@@ -110,9 +117,7 @@ impl Combiner {
         } else if let Some((_, sparsest)) = lens.min() {
             let offsets = pages.remove(sparsest).as_offsets().unwrap_or_default();
             self.filter(offsets, pages)
-        } else if total_words(pages, |kind| !kind.is_edges)
-            .is_some_and(|words| words <= WORTH_MERGING)
-        {
+        } else if are_lists(pages, WORTH_MERGING, is_offsets) {
             // Every page lists its clear bits.
             !self.merge(pages, true)
         } else if is_worth_walking(pages) {
@@ -134,13 +139,9 @@ impl Combiner {
         });
         let result = if pages.len() < 2 {
             pages.pop().unwrap_or(PageRef::EMPTY)
-        } else if total_words(pages, |kind| !kind.is_edges)
-            .is_some_and(|words| words <= WORTH_MERGING)
-        {
+        } else if are_lists(pages, WORTH_MERGING, is_offsets) {
             self.merge(pages, false)
-        } else if total_words(pages, |kind| kind.is_edges)
-            .is_some_and(|words| words <= WORTH_MERGING)
-        {
+        } else if are_lists(pages, 2 * MOST_EDGES, |kind| kind.layout == Layout::Edges) {
             // An edge of the result is an edge of an odd number of pages.
             self.merge(pages, false);
             Shape::Edges(&self.list).into()
@@ -161,9 +162,9 @@ impl Combiner {
         } else if matches!(quorum, Quorum::AtLeast(1)) {
             return self.or(pages);
         }
-        if total_words(pages, |kind| !kind.is_edges && !kind.inverted)
-            .is_some_and(|words| words <= WORTH_SORTING)
-        {
+        if are_lists(pages, WORTH_SORTING, |kind| {
+            is_offsets(kind) && !kind.inverted
+        }) {
             self.sort_words(pages);
             self.list.keep_by_count(|votes| match quorum {
                 Quorum::Exactly(_) => votes == wanted,
@@ -172,7 +173,7 @@ impl Combiner {
             return Shape::Offsets(&self.list).into();
         }
         self.tally(pages);
-        let frame = self.frame.insert(Frame::recycled());
+        let frame = Frame::reuse(&mut self.frame);
         self.tally.select(quorum, frame.make_mut());
         counted(frame)
     }
@@ -217,8 +218,12 @@ impl Combiner {
             }
             match page.shape {
                 Shape::Offsets(others) => self.list.sift(left, others, !page.inverted),
-                Shape::Dense { frame, .. } => self.list.filter(left, |offset| {
-                    bits::get(&frame.0, offset.into()) != page.inverted
+                Shape::Masked(_) if left.len() <= FEW_LOOKUPS => {
+                    self.list.filter(left, |offset| page.get(offset))
+                }
+                Shape::Masked(_) | Shape::Dense { .. } => with_bytes(page.shape, |bytes| {
+                    let keep = |offset: u16| bits::get(bytes, offset.into()) != page.inverted;
+                    self.list.filter(left, keep);
                 }),
                 Shape::Edges(edges) if left.len() * 8 > edges.len() => {
                     lists::keep_within(left, edges, page.inverted, &mut self.list)
@@ -278,10 +283,8 @@ impl Combiner {
     }
 
     /// Folds the dense pages, and paints the others on top.
-    fn fold<'p>(&mut self, operator: Fold, pages: &[PageRef<'p>]) -> PageRef<'_> {
-        // Giving the last frame back first makes the pool hand out one that is in the cache.
-        self.frame = None;
-        let frame = self.frame.insert(Frame::recycled());
+    fn fold<'p>(&mut self, operator: Fold, mut pages: &[PageRef<'p>]) -> PageRef<'_> {
+        let frame = Frame::reuse(&mut self.frame);
         let bytes = frame.make_mut();
         let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
         if dense.len() == pages.len() {
@@ -290,6 +293,10 @@ impl Combiner {
         }
         match operator {
             _ if !dense.is_empty() => _ = kernels::fold(operator, &dense, bytes),
+            _ if matches!(pages[0].shape, Shape::Masked(_)) => {
+                pages[0].read(0, &mut bytes.0);
+                pages = &pages[1..];
+            }
             Fold::And => bytes.0.fill(u8::MAX),
             Fold::Or | Fold::Xor => bytes.0.fill(0),
         }
@@ -312,6 +319,9 @@ impl Combiner {
             .filter(|page| !is_marked || listed(page).is_none())
         {
             match operator {
+                _ if let Shape::Masked(masked) = page.shape => {
+                    masked.fold(operator, page.inverted, bytes)
+                }
                 Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
                 Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
                 Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),
@@ -329,7 +339,7 @@ fn counted(frame: &Frame) -> PageRef<'_> {
     .into()
 }
 
-/// Applies the set bits of a page that is not dense to a frame.
+/// Applies the set bits of a page that is neither dense nor masked to a frame.
 #[inline(always)]
 fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
     let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;

@@ -1,12 +1,18 @@
-//! Choosing a page's shape. The choice depends on its bits alone, and is made nowhere else.
+//! Choosing a page's shape. The choice is made nowhere else, and depends on its bits alone, but for
+//! a tie between offsets and a mask.
 
 use super::kernels;
+use super::masked::Masked;
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, marked_runs};
-use crate::memory::Frame;
+use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
-/// With their header, these fill half a frame. More would be slower to combine than a frame is.
-pub const MOST_OFFSETS: usize = 2040;
+/// Between these counts, a list of offsets and a masked page differ by at most a tenth in size. A list
+/// then stays one, since converting it takes long. Any other page is masked, which is quicker.
+pub const LEAST_MASKED: usize = 896;
+pub const MOST_OFFSETS: usize = 1200;
+/// Even with a byte for each, these fit half a frame. A smaller saving is not worth the time.
+pub const MOST_MASKED: usize = 3000;
 /// An edge costs more time than an offset does.
 pub const MOST_EDGES: usize = 1016;
 
@@ -55,7 +61,8 @@ impl Compactor {
         let is_best = match page.shape {
             Shape::Edges(_) => has_runs,
             Shape::Offsets(offsets) => !has_runs && offsets.len() <= MOST_OFFSETS,
-            Shape::Dense { .. } => !has_runs && listed > MOST_OFFSETS,
+            Shape::Masked(_) => !has_runs && (LEAST_MASKED..=MOST_MASKED).contains(&listed),
+            Shape::Dense { .. } => !has_runs && listed > MOST_MASKED,
             Shape::Bytes(_) => false,
         };
         if is_best && let Some(unchanged) = unchanged {
@@ -63,9 +70,15 @@ impl Compactor {
         } else if has_runs {
             list_edges(page.shape, &mut self.list);
             PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
-        } else if listed <= MOST_OFFSETS {
+        } else if listed < LEAST_MASKED {
             list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
             PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
+        } else if listed <= MOST_MASKED {
+            let inverted = page.inverted != is_mostly_set;
+            let masked = with_bytes(page.shape, |bytes| {
+                Masked::pack(bytes, inverted, listed, &mut self.list)
+            });
+            PageRef::from(Shape::Masked(masked)).inverted_if(is_mostly_set)
         } else {
             let frame = self.frame.insert(copy.unwrap_or_else(|| {
                 let mut frame = Frame::recycled();
@@ -88,11 +101,17 @@ fn looks_dense(bytes: &[u8]) -> bool {
     bytes.iter().take(SAMPLE).filter(is_mixed).count() > SAMPLE / 4
 }
 
-fn whole_bytes(shape: Shape<'_>) -> Option<&[u8; PAGE_BYTES]> {
+/// Shows `look` the marks as a whole page of bytes.
+#[inline]
+pub fn with_bytes<R>(shape: Shape, look: impl FnOnce(&[u8; PAGE_BYTES]) -> R) -> R {
     match shape {
-        Shape::Dense { frame, .. } => Some(&frame.0),
-        Shape::Bytes(bytes) => bytes.first_chunk(),
-        Shape::Offsets(_) | Shape::Edges(_) => None,
+        Shape::Dense { frame, .. } => look(&frame.0),
+        Shape::Bytes(bytes) if let Some(whole) = bytes.first_chunk() => look(whole),
+        _ => {
+            let mut bytes = FrameBytes::ZEROS;
+            PageRef::from(shape).read(0, &mut bytes.0);
+            look(&bytes.0)
+        }
     }
 }
 
@@ -107,12 +126,14 @@ pub fn count_edges(shape: Shape, limit: usize) -> usize {
             let gaps: u16 = pairs.map(|(a, b)| u16::from(b - a != 1)).sum();
             2 * (usize::from(gaps) + 1) - usize::from(offsets.last() == Some(&u16::MAX))
         }
+        Shape::Masked(masked) if masked.least_edges() > limit => masked.least_edges(),
+        Shape::Masked(_) => with_bytes(shape, |bytes| kernels::count_edges(bytes, limit)),
         Shape::Dense { frame, .. } => kernels::count_edges(&frame.0, limit),
         Shape::Bytes(bytes) => kernels::count_edges(bytes, limit),
     }
 }
 
-/// The edges of the marked runs. A page of bytes may have at most [`MOST_EDGES`].
+/// The edges of the marked runs. Any shape but those two lists may have at most [`MOST_EDGES`].
 pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
     match shape {
         Shape::Edges(edges) => out.filter(edges, |_| true),
@@ -125,16 +146,17 @@ pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
             }
             len
         }),
-        Shape::Dense { .. } | Shape::Bytes(_) => {
-            let edges = kernels::edges(whole_bytes(shape).expect("the page has been padded"));
+        Shape::Masked(_) | Shape::Dense { .. } | Shape::Bytes(_) => {
+            let edges = with_bytes(shape, kernels::edges);
             out.extract(&edges.0, false, MOST_EDGES);
         }
     }
 }
 
-fn list_offsets(page: PageRef, ones: usize, out: &mut OffsetBuffer) {
-    if let Some(bytes) = whole_bytes(page.shape) {
-        return out.extract(bytes, page.inverted, ones);
+/// The offsets of a page's set bits, of which there are `ones`.
+pub fn list_offsets(page: PageRef, ones: usize, out: &mut OffsetBuffer) {
+    if !matches!(page.shape, Shape::Offsets(_) | Shape::Edges(_)) {
+        return with_bytes(page.shape, |bytes| out.extract(bytes, page.inverted, ones));
     }
     out.fill(ones, |out| {
         let store = |(slot, offset): (&mut u16, usize)| *slot = offset as u16;

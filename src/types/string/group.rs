@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::owned_page::{ListKind, Page, Words};
+use super::owned_page::{Layout, ListKind, Page, Words};
 use super::page::PageRef;
 use crate::memory::{Pages, SharedVec};
 
@@ -10,7 +10,8 @@ pub const GROUP_PAGES: usize = u64::BITS as usize;
 /// In words. Changing a longer pool would move too much, so its pages are separated first.
 const LONGEST_EDITED_POOL: usize = 2040;
 /// The most words of lists whose ends fit in one word.
-const LONGEST_SHORT_POOL: usize = (1 << 14) - 1;
+const LONGEST_SHORT_POOL: usize = u16::MAX as usize >> KIND_BITS;
+const KIND_BITS: u32 = 3;
 
 #[derive(Clone)]
 enum Store {
@@ -22,24 +23,28 @@ enum Store {
     Separate(SharedVec<Page, Pages>),
 }
 
-/// Where a list ends, counted from the start of the first, above two bits for its kind.
+/// Where a list ends, counted from the start of the first, above the bits for its kind.
 #[derive(Clone, Copy)]
 struct Entry(u32);
 
 impl Entry {
     fn new(end: usize, kind: ListKind) -> Self {
-        Self((end as u32) << 2 | u32::from(kind.is_edges) << 1 | u32::from(kind.inverted))
+        Self((end as u32) << KIND_BITS | (kind.layout as u32) << 1 | u32::from(kind.inverted))
     }
 
     #[inline(always)]
     fn end(self) -> usize {
-        (self.0 >> 2) as usize
+        (self.0 >> KIND_BITS) as usize
     }
 
     #[inline(always)]
     fn kind(self) -> ListKind {
         ListKind {
-            is_edges: self.0 & 2 != 0,
+            layout: match self.0 >> 1 & 3 {
+                0 => Layout::Offsets,
+                1 => Layout::Edges,
+                _ => Layout::Masked,
+            },
             inverted: self.0 & 1 != 0,
         }
     }
@@ -82,7 +87,7 @@ fn locate(pool: &[u16], count: usize, rank: usize) -> (ListKind, Range<usize>) {
 #[inline]
 fn shift_ends(pool: &mut Words, ranks: Range<usize>, distance: isize) {
     for entry in &mut pool.make_mut()[ranks] {
-        *entry = entry.wrapping_add((distance << 2) as u16);
+        *entry = entry.wrapping_add((distance << KIND_BITS) as u16);
     }
 }
 
@@ -356,6 +361,11 @@ impl GroupBuilder {
         if self.pages.is_empty()
             && let Some((kind, list)) = ListKind::of(page)
         {
+            if self.entries.is_empty() {
+                // The rest are likely to be alike, and growing step by step would copy them again.
+                self.lists
+                    .reserve(list.len() * (GROUP_PAGES - index) * 9 / 8);
+            }
             self.lists.extend_from_slice(list);
             return self.entries.push(Entry::new(self.lists.len(), kind));
         }

@@ -16,6 +16,7 @@ pub mod hyperloglog;
 pub mod kernels;
 mod lcs;
 mod lists;
+mod masked;
 mod owned_page;
 mod page;
 mod paged;

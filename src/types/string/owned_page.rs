@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use super::compact::{Compactor, MOST_EDGES, MOST_OFFSETS, count_edges};
+use super::compact::{Compactor, LEAST_MASKED, MOST_EDGES, MOST_MASKED, MOST_OFFSETS, count_edges};
+use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, search};
 use super::{bits, kernels};
 use crate::memory::{Frame, Pages, SharedVec};
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
+const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
 /// Writing this many bytes to a list is done bit by bit.
@@ -16,10 +18,17 @@ const FEW_BYTES: usize = 8;
 
 pub type Words = SharedVec<u16, Pages>;
 
-/// What a list of 16-bit words means.
+/// What a list of 16-bit words is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Offsets,
+    Edges,
+    Masked,
+}
+
 #[derive(Clone, Copy)]
 pub struct ListKind {
-    pub is_edges: bool,
+    pub layout: Layout,
     pub inverted: bool,
 }
 
@@ -27,32 +36,22 @@ impl ListKind {
     /// A page's list, if it is one.
     #[inline(always)]
     pub fn of(page: PageRef<'_>) -> Option<(Self, &[u16])> {
+        let (layout, list) = match page.shape {
+            Shape::Offsets(list) => (Layout::Offsets, list),
+            Shape::Edges(list) => (Layout::Edges, list),
+            Shape::Masked(Masked(list)) => (Layout::Masked, list),
+            Shape::Dense { .. } | Shape::Bytes(_) => return None,
+        };
         let inverted = page.inverted;
-        match page.shape {
-            Shape::Offsets(list) => Some((
-                Self {
-                    is_edges: false,
-                    inverted,
-                },
-                list,
-            )),
-            Shape::Edges(list) => Some((
-                Self {
-                    is_edges: true,
-                    inverted,
-                },
-                list,
-            )),
-            Shape::Dense { .. } | Shape::Bytes(_) => None,
-        }
+        Some((Self { layout, inverted }, list))
     }
 
     #[inline(always)]
     pub fn view(self, list: &[u16]) -> PageRef<'_> {
-        let shape = if self.is_edges {
-            Shape::Edges(list)
-        } else {
-            Shape::Offsets(list)
+        let shape = match self.layout {
+            Layout::Offsets => Shape::Offsets(list),
+            Layout::Edges => Shape::Edges(list),
+            Layout::Masked => Shape::Masked(Masked(list)),
         };
         PageRef {
             shape,
@@ -63,21 +62,32 @@ impl ListKind {
     /// Inverts one bit of the list that is `range` of `words`.
     #[inline]
     pub fn flip(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
-        let (mut len, was_marked) = toggle(words, range.clone(), offset, self.is_edges);
-        if self.is_edges && offset < u16::MAX {
+        if self.layout == Layout::Masked {
+            return self.flip_masked(words, range, offset);
+        }
+        let is_edges = self.layout == Layout::Edges;
+        let (mut len, was_marked) = toggle(words, range.clone(), offset, is_edges);
+        if is_edges && offset < u16::MAX {
             len = toggle(words, range.start..range.start + len, offset + 1, true).0;
         }
-        let most = if self.is_edges {
-            MOST_EDGES
-        } else {
-            MOST_OFFSETS
-        };
+        let most = if is_edges { MOST_EDGES } else { MOST_OFFSETS };
         Flipped {
             len,
             is_set: was_marked == self.inverted,
             needs_review: len / REVIEW_STEP > range.len() / REVIEW_STEP
                 || len > most
-                || len <= usize::from(self.is_edges),
+                || len <= usize::from(is_edges),
+        }
+    }
+
+    fn flip_masked(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
+        let (len, was_marked) = masked::toggle(words, range.clone(), offset.into());
+        let marked = Masked(&words[range.start..][..len]).marked();
+        Flipped {
+            len,
+            is_set: was_marked == self.inverted,
+            needs_review: !(LEAST_MASKED..=MOST_MASKED).contains(&marked)
+                || marked.is_multiple_of(MASKED_REVIEW_STEP),
         }
     }
 }
@@ -278,7 +288,7 @@ impl Page {
         {
             let listed = (*marked as usize).min(PAGE_BITS - *marked as usize);
             let edges = count_edges(Shape::Bytes(&frame.0), 8 * MOST_EDGES);
-            let distance = (listed - MOST_OFFSETS).min((edges - MOST_EDGES) / 2);
+            let distance = (listed - MOST_MASKED).min((edges - MOST_EDGES) / 2);
             *slack = LEAST_SLACK.max(distance as u16);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::masked::Masked;
 use super::{bits, kernels};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
 
@@ -16,6 +17,7 @@ pub enum Shape<'a> {
     /// From the first of these up to the second, from the third up to the fourth, and so on. After
     /// an odd number, the last run reaches the end of the page.
     Edges(&'a [u16]),
+    Masked(Masked<'a>),
     Dense {
         frame: &'a Frame,
         marked: u32,
@@ -92,6 +94,7 @@ impl<'a> PageRef<'a> {
     pub fn is_empty(self) -> bool {
         match self.shape {
             Shape::Offsets(list) | Shape::Edges(list) => list.is_empty() && !self.inverted,
+            Shape::Masked(_) => false,
             Shape::Dense { marked, .. } => {
                 marked as usize == PAGE_BITS * usize::from(self.inverted)
             }
@@ -109,6 +112,7 @@ impl<'a> PageRef<'a> {
         let marked = match self.shape {
             Shape::Offsets(offsets) => offsets.len(),
             Shape::Edges(edges) => marked_runs(edges).map(|run| run.len()).sum(),
+            Shape::Masked(masked) => masked.marked(),
             Shape::Dense { marked, .. } => marked as usize,
             Shape::Bytes(bytes) => kernels::count(bytes) as usize,
         };
@@ -127,6 +131,7 @@ impl<'a> PageRef<'a> {
                 list.as_ptr().wrapping_add(list.len() * offset / PAGE_BITS),
                 1,
             ),
+            Shape::Masked(masked) => masked.want(offset),
             Shape::Dense { frame, .. } => Wanted::new(&frame.0[offset / 8], 1),
             Shape::Bytes(_) => Wanted::default(),
         }
@@ -148,6 +153,7 @@ impl<'a> PageRef<'a> {
             Shape::Dense { frame, .. } => bits::get(&frame.0, offset.into()),
             Shape::Offsets(offsets) => search(offsets, offset).is_ok(),
             Shape::Edges(edges) => edges.partition_point(|&edge| edge <= offset) % 2 == 1,
+            Shape::Masked(masked) => masked.get(offset.into()),
             Shape::Bytes(bytes) => bits::get(bytes, offset.into()),
         };
         is_marked != self.inverted
@@ -159,6 +165,7 @@ impl<'a> PageRef<'a> {
         let range = start * 8..(start + out.len()) * 8;
         match self.shape {
             Shape::Dense { frame, .. } => out.copy_from_slice(&frame.0[start..][..out.len()]),
+            Shape::Masked(masked) => masked.read(start, out),
             Shape::Bytes(bytes) => bits::read_padded(bytes, start, out),
             Shape::Offsets(offsets) if let Some(whole) = out.as_mut_array::<PAGE_BYTES>() => {
                 whole.fill(0);
@@ -190,6 +197,7 @@ impl<'a> PageRef<'a> {
             _ if len == PAGE_BITS => return self.ones(),
             Shape::Offsets(offsets) => indices(offsets, range).len(),
             Shape::Edges(edges) => marked_runs_within(edges, range).map(|run| run.len()).sum(),
+            Shape::Masked(masked) => masked.count(range),
             Shape::Dense { frame, .. } => bits::count(&frame.0, range) as usize,
             Shape::Bytes(bytes) => bits::count(bytes, range) as usize,
         };
@@ -202,13 +210,9 @@ impl<'a> PageRef<'a> {
         let found = match self.shape {
             Shape::Offsets(offsets) => {
                 let later = offsets[indices(offsets, from..PAGE_BITS)].iter();
-                let mut later = later.map(|&offset| usize::from(offset));
-                if wants_marked {
-                    later.next()?
-                } else {
-                    from + later.zip(from..).take_while(|(a, b)| a == b).count()
-                }
+                first_among(later.map(|&offset| offset.into()), wants_marked, from)?
             }
+            Shape::Masked(masked) => first_among(masked.offsets(from), wants_marked, from)?,
             Shape::Edges(edges) => {
                 let passed = edges.partition_point(|&edge| usize::from(edge) <= from);
                 if (passed % 2 == 1) == wants_marked {
@@ -237,20 +241,39 @@ impl<'a> PageRef<'a> {
 
     /// The offsets of the set bits from `from` on.
     pub fn offsets(self, from: usize) -> impl Iterator<Item = usize> + use<'a> {
-        let (listed, bytes, rest): (&[u16], &[u8], _) = match self.shape {
-            Shape::Offsets(offsets) if !self.inverted => (
-                &offsets[indices(offsets, from..PAGE_BITS)],
-                &[],
-                Self::EMPTY,
-            ),
-            Shape::Dense { frame, .. } => (&[], &frame.0, Self::EMPTY),
-            _ => (&[], &[], self),
-        };
+        let (mut listed, mut bytes, mut masked, mut runs) = (&[][..], &[][..], None, Self::EMPTY);
+        match self.shape {
+            Shape::Offsets(offsets) if !self.inverted => {
+                listed = &offsets[indices(offsets, from..PAGE_BITS)];
+            }
+            Shape::Masked(marks) if !self.inverted => masked = Some(marks),
+            Shape::Dense { frame, .. } => bytes = &frame.0,
+            _ => runs = self,
+        }
         listed
             .iter()
             .map(|&offset| offset.into())
             .chain(bits::offsets(bytes, !self.inverted, from))
-            .chain(rest.runs(from).flatten())
+            .chain(
+                masked
+                    .into_iter()
+                    .flat_map(move |marks| marks.offsets(from)),
+            )
+            .chain(runs.runs(from).flatten())
+    }
+}
+
+/// The first offset from `from` on that is marked, or is not. `marks` are those from there on.
+#[inline]
+fn first_among(
+    mut marks: impl Iterator<Item = usize>,
+    wants_marked: bool,
+    from: usize,
+) -> Option<usize> {
+    if wants_marked {
+        marks.next()
+    } else {
+        Some(from + marks.zip(from..).take_while(|(a, b)| a == b).count())
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::io;
 
-use super::compact::count_edges;
+use super::compact::{count_edges, list_offsets};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::paged::PagedBuilder;
 use super::{Paged, Str, StrRef};
 use crate::codec::{Dialect, Input, Output, RdbError, Result, string_length};
 use crate::config::Packing;
 use crate::text::parse_integer;
+use crate::types::offsets::OffsetBuffer;
 use crate::types::{Emit, ValueType};
 
 const STRING: u8 = 0;
@@ -203,6 +204,7 @@ fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
     output.length(paged.len());
     let mut next = 0;
     let mut untried = 0;
+    let mut offsets = OffsetBuffer::default();
     let mut buffer = [0; PAGE_BYTES];
     for (index, page) in paged.pages(0) {
         output.length(index - next + 1);
@@ -212,7 +214,8 @@ fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
             let ends = page.runs(0).flat_map(|run| [run.start, run.end - 1]);
             write_words(output, RUNS, ends);
         } else if page.ones() < PAGE_BYTES / 2 {
-            write_words(output, OFFSETS, page.offsets(0));
+            list_offsets(page, page.ones(), &mut offsets);
+            write_words(output, OFFSETS, offsets.iter().map(|&offset| offset.into()));
         } else {
             output.buffer.push(BYTES);
             page.read(0, &mut buffer);

@@ -274,8 +274,10 @@ fn threads_share_an_operation_without_changing_its_result() {
 fn size_depends_on_the_bits_and_not_on_how_they_came() {
     const LEN: usize = 24 * PAGE_BYTES;
     type Pattern = fn(usize) -> bool;
-    let shapes: [(Pattern, usize); 4] = [
-        (|offset| offset % 50 == 7, 2),
+    let shapes: [(Pattern, usize); 6] = [
+        (|offset| offset % 25 == 7, 1),
+        (|offset| offset % 50 != 7, 2),
+        (|offset| offset % 50 == 7, 3),
         (|offset| offset % 1000 != 7, 25),
         (|offset| offset % 1000 < 100, 18),
         (|offset| offset % 10_000 < 1000, 50),

@@ -1,0 +1,227 @@
+//! A page without its blank bytes: a mask says which bytes are in use, and only those are stored.
+//!
+//! From about one marked bit in 64 on, that is smaller than a list of offsets. It also expands and
+//! packs a vector at a time, where a list has to be painted bit by bit.
+//!
+//! Its words are a header, the mask, and the bytes in use, padded with a zero to a whole word. The
+//! header has the count of marked bits, and then the bytes in use up to the end of each stretch.
+
+mod lines;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::dispatch;
+
+use self::lines::LINE;
+use super::bits;
+use super::kernels::Fold;
+use crate::memory::{FRAME_BYTES, FrameBytes, Pages, SharedVec, Wanted, each_of};
+use crate::system::SIMD;
+use crate::types::offsets::OffsetBuffer;
+
+/// So many bytes of the page have one cache line of the mask.
+const STRETCH: usize = 8 * LINE;
+const HEADER_WORDS: usize = 1 + FRAME_BYTES / STRETCH;
+const MASK_BYTES: usize = FRAME_BYTES / 8;
+const FIXED_WORDS: usize = HEADER_WORDS + MASK_BYTES / 2;
+
+/// A bit for each byte of a line, from the low bit of the first byte on.
+type LineMask = [u8; 8];
+
+#[derive(Clone, Copy)]
+pub struct Masked<'a>(pub &'a [u16]);
+
+impl<'a> Masked<'a> {
+    /// Marks the set bits of a page, or its clear ones. There are `marked` of those.
+    pub fn pack(
+        page: &[u8; FRAME_BYTES],
+        inverted: bool,
+        marked: usize,
+        out: &'a mut OffsetBuffer,
+    ) -> Self {
+        let blank = if inverted { u8::MAX } else { 0 };
+        out.fill(FIXED_WORDS + marked.div_ceil(2), |words| {
+            let (header, rest) = words.split_at_mut(HEADER_WORDS);
+            let (mask, bytes) = cast_slice_mut(rest).split_at_mut(MASK_BYTES);
+            let (count, ends) = header.split_at_mut(1);
+            count[0] = marked as u16;
+            let used = dispatch!(*SIMD, simd => lines::pack(simd, page, blank, ends, mask, bytes));
+            bytes[used] = 0;
+            FIXED_WORDS + used.div_ceil(2)
+        });
+        Self(out)
+    }
+
+    #[inline(always)]
+    pub fn marked(self) -> usize {
+        self.0[0].into()
+    }
+
+    #[inline(always)]
+    fn used_before_stretch(self, stretch: usize) -> usize {
+        if stretch == 0 {
+            0
+        } else {
+            self.0[stretch].into()
+        }
+    }
+
+    #[inline(always)]
+    fn mask(self) -> &'a [LineMask] {
+        cast_slice(&self.0[HEADER_WORDS..FIXED_WORDS])
+    }
+
+    #[inline(always)]
+    fn bytes(self) -> &'a [u8] {
+        &cast_slice(&self.0[FIXED_WORDS..])[..self.0[HEADER_WORDS - 1].into()]
+    }
+
+    #[inline(always)]
+    fn is_used(self, at: usize) -> bool {
+        u64::from_le_bytes(self.mask()[at / LINE]) >> (at % LINE) & 1 == 1
+    }
+
+    /// How many bytes before this one are in use.
+    fn rank(self, at: usize) -> usize {
+        let stretch = at / STRETCH;
+        let masks = &self.mask().as_chunks::<{ STRETCH / LINE }>().0[stretch];
+        let used: u32 = dispatch!(*SIMD, _simd => {
+            let before = |(line, &mask): (usize, &LineMask)| {
+                let bytes = (at % STRETCH).saturating_sub(line * LINE);
+                (u64::from_le_bytes(mask) & !u64::MAX.unbounded_shl(bytes as u32)).count_ones()
+            };
+            masks.iter().enumerate().map(before).sum()
+        });
+        self.used_before_stretch(stretch) + used as usize
+    }
+
+    /// A byte that is not full has an edge inside it, and a full one accounts for eight marks.
+    pub fn least_edges(self) -> usize {
+        let used = self.bytes().len();
+        used - (self.marked() - used) / 7
+    }
+
+    /// Where [`Self::get`] will look first.
+    #[inline(always)]
+    pub fn want(self, offset: usize) -> Wanted {
+        Wanted::new(&self.mask()[offset / 8 / LINE], 1)
+    }
+
+    #[inline]
+    pub fn get(self, offset: usize) -> bool {
+        self.is_used(offset / 8) && self.bytes()[self.rank(offset / 8)] & bits::mask(offset) != 0
+    }
+
+    /// The marked bits in a range.
+    pub fn count(self, range: Range<usize>) -> usize {
+        let place = |offset: usize| match offset / 8 {
+            FRAME_BYTES => self.bytes().len() * 8,
+            at if self.is_used(at) => self.rank(at) * 8 + offset % 8,
+            at => self.rank(at) * 8,
+        };
+        bits::count(self.bytes(), place(range.start)..place(range.end)) as usize
+    }
+
+    /// The offsets of the marked bits from `from` on.
+    pub fn offsets(self, from: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let first = (from / 8).min(FRAME_BYTES - 1);
+        let places = (first / LINE..FRAME_BYTES / LINE).flat_map(move |line| {
+            let passed = first.saturating_sub(line * LINE);
+            let used = u64::from_le_bytes(self.mask()[line]) & u64::MAX << passed;
+            each_of(used).map(move |byte| line * LINE + byte)
+        });
+        places
+            .zip(&self.bytes()[self.rank(first)..])
+            .flat_map(|(at, byte)| each_of(byte.reverse_bits().into()).map(move |bit| at * 8 + bit))
+            .skip_while(move |&offset| offset < from)
+    }
+
+    /// Copies out the marks from byte `start` on.
+    pub fn read(self, start: usize, out: &mut [u8]) {
+        let (head, rest) = out.split_at_mut(out.len().min(start.next_multiple_of(LINE) - start));
+        self.read_each(start, head);
+        let start = start + head.len();
+        let (lines, tail) = rest.as_chunks_mut::<LINE>();
+        self.read_each(start + lines.len() * LINE, tail);
+        if !lines.is_empty() {
+            let mask = &self.mask()[start / LINE..];
+            let bytes = &self.bytes()[self.rank(start)..];
+            dispatch!(*SIMD, simd => lines::expand(simd, mask, bytes, lines, |_, line| line));
+        }
+    }
+
+    fn read_each(self, start: usize, out: &mut [u8]) {
+        let mut rank = None;
+        for (at, byte) in (start..).zip(out) {
+            *byte = 0;
+            if self.is_used(at) {
+                let rank = rank.get_or_insert_with(|| self.rank(at));
+                *byte = self.bytes()[*rank];
+                *rank += 1;
+            }
+        }
+    }
+
+    /// Folds the marks into a frame, or the other bits if `inverted`.
+    pub fn fold(self, operator: Fold, inverted: bool, frame: &mut FrameBytes) {
+        let flip = if inverted { u8::MAX } else { 0 };
+        let (mask, bytes) = (self.mask(), self.bytes());
+        let out = frame.0.as_chunks_mut().0;
+        dispatch!(*SIMD, simd => match operator {
+            Fold::And => lines::expand(simd, mask, bytes, out, |old, line| old & (line ^ flip)),
+            Fold::Or => lines::expand(simd, mask, bytes, out, |old, line| old | (line ^ flip)),
+            Fold::Xor => lines::expand(simd, mask, bytes, out, |old, line| old ^ (line ^ flip)),
+        });
+    }
+}
+
+/// Inverts one mark of the page that is `range` of `words`. Returns the page's new length, and
+/// whether that bit was marked.
+pub fn toggle(
+    words: &mut SharedVec<u16, Pages>,
+    range: Range<usize>,
+    offset: usize,
+) -> (usize, bool) {
+    let at = offset / 8;
+    let page = Masked(&words[range.clone()]);
+    let rank = page.rank(at);
+    let used = page.bytes().len();
+    let old = if page.is_used(at) {
+        page.bytes()[rank]
+    } else {
+        0
+    };
+    let new = old ^ bits::mask(offset);
+    let growth = i16::from(old == 0) - i16::from(new == 0);
+    let len = FIXED_WORDS + used.strict_add_signed(growth.into()).div_ceil(2);
+    if len > range.len() {
+        words.insert(range.end, 0);
+    }
+    let own = &mut words.make_mut()[range.start..][..len.max(range.len())];
+    let (header, rest) = own.split_at_mut(HEADER_WORDS);
+    let (mask, bytes) = cast_slice_mut::<_, u8>(rest).split_at_mut(MASK_BYTES);
+    header[0] = header[0].wrapping_add_signed(if new > old { 1 } else { -1 });
+    if new == 0 {
+        bytes.copy_within(rank + 1..used, rank);
+        bytes[used - 1] = 0;
+    } else {
+        if old == 0 {
+            bytes.copy_within(rank..used, rank + 1);
+        }
+        bytes[rank] = new;
+    }
+    if growth != 0 {
+        mask[at / 8] ^= 1 << (at % 8);
+        for end in &mut header[1 + at / STRETCH..] {
+            *end = end.wrapping_add_signed(growth);
+        }
+    }
+    if len < range.len() {
+        words.remove(range.end - 1);
+        words.trim();
+    }
+    (len, new < old)
+}
