@@ -1,6 +1,8 @@
 //! Operations on whole databases.
 //! Those that only look never wait for a shard while they have another.
 
+use std::num::NonZeroU64;
+
 use super::db::{Db, Sums};
 use super::locks::Locks;
 use super::scope::SHARDS;
@@ -10,6 +12,16 @@ use crate::memory::{Access, drop_in_background, each_of};
 
 /// Expired keys that `RANDOMKEY` may draw before it gives up on chance.
 const RANDOM_TRIES: usize = 100;
+
+/// A shard's note says how many keys a database has there, below that database's number plus one.
+fn note_of_len(db: usize, len: usize) -> Option<NonZeroU64> {
+    let len = u32::try_from(len).ok()?;
+    NonZeroU64::new((db as u64 + 1) << 32 | u64::from(len))
+}
+
+fn noted_len(note: NonZeroU64, db: usize) -> Option<usize> {
+    (note.get() >> 32 == db as u64 + 1).then_some(note.get() as u32 as usize)
+}
 
 #[derive(Clone, Default)]
 pub struct DbTotals {
@@ -78,21 +90,31 @@ impl LockedKeys<'_> {
     }
 
     fn part_lens(&self) -> Result<[usize; SHARDS], Obstacle> {
-        let len_in = |shard: &Shard| shard.dbs.get(self.settings.db_index).map_or(0, Db::len);
+        let db = self.settings.db_index;
+        let len_in = |shard: &Shard| shard.dbs.get(db).map_or(0, Db::len);
         let mut lens = [0; SHARDS];
-        let mut busy = u64::MAX;
-        // Those that are free are read together, so that their cache misses overlap.
+        let mut unknown = u64::MAX;
         if self.locks.held.readable() == 0 {
+            // Those that are free are read together, so that their cache misses overlap.
             let mut locks = Locks::new(self.keyspace);
-            for number in 0..SHARDS {
-                locks.held.try_add(number, Access::Shared);
+            for (number, len) in lens.iter_mut().enumerate() {
+                let note = self.keyspace.shards.note(number);
+                if let Some(noted) = note.and_then(|note| noted_len(note, db)) {
+                    *len = noted;
+                    unknown ^= 1 << number;
+                } else {
+                    locks.held.try_add(number, Access::Shared);
+                }
             }
             for number in each_of(locks.held.readable()) {
                 lens[number] = len_in(locks.held.get(number));
+                if let Some(note) = note_of_len(db, lens[number]) {
+                    locks.held.leave_note(number, note);
+                }
             }
-            busy = !locks.held.readable();
+            unknown &= !locks.held.readable();
         }
-        for number in each_of(busy) {
+        for number in each_of(unknown) {
             lens[number] = self.visit(number, len_in)?;
         }
         Ok(lens)

@@ -3,6 +3,8 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::RawRwLock;
@@ -35,6 +37,8 @@ pub enum Access {
 #[repr(C, align(128))]
 struct Slot<T> {
     lock: RawRwLock,
+    /// What a reader has noted about the value, or zero since a writer took the lock.
+    note: AtomicU64,
     value: UnsafeCell<T>,
 }
 
@@ -47,6 +51,7 @@ impl<T: Default> Default for LockSet<T> {
     fn default() -> Self {
         Self(Box::new(std::array::from_fn(|_| Slot {
             lock: RawRwLock::INIT,
+            note: AtomicU64::new(0),
             value: UnsafeCell::default(),
         })))
     }
@@ -55,6 +60,12 @@ impl<T: Default> Default for LockSet<T> {
 impl<T> LockSet<T> {
     pub fn is_locked(&self, number: usize) -> bool {
         self.0[number].lock.is_locked()
+    }
+
+    /// What [`Held::leave_note`] has left, unless a writer has come since. It takes no lock.
+    #[inline(always)]
+    pub fn note(&self, number: usize) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.0[number].note.load(Relaxed))
     }
 
     /// Starts to bring a lock to this core.
@@ -101,10 +112,14 @@ impl<T> Held<'_, T> {
         access: Access,
         acquire: impl FnOnce(&RawRwLock) -> bool,
     ) -> bool {
-        let is_taken = acquire(&self.slots[number].lock);
+        let slot = &self.slots[number];
+        let is_taken = acquire(&slot.lock);
         if is_taken {
             self.readable |= 1 << number;
-            self.writable |= u64::from(access == Access::Exclusive) << number;
+            if access == Access::Exclusive {
+                self.writable |= 1 << number;
+                slot.note.store(0, Relaxed);
+            }
         }
         is_taken
     }
@@ -152,6 +167,13 @@ impl<T> Held<'_, T> {
         readable
     }
 
+    /// Spares later readers the lock. Only a reader may, since a writer could change the value yet.
+    pub fn leave_note(&self, number: usize, note: NonZeroU64) {
+        let shared = self.readable & !self.writable;
+        assert!(shared >> number & 1 == 1, "it is not held by a reader");
+        self.slots[number].note.store(note.get(), Relaxed);
+    }
+
     #[inline(always)]
     pub fn get(&self, number: usize) -> &T {
         let slot = &self.slots[number];
@@ -196,6 +218,19 @@ mod tests {
         drop(second);
         assert!(writer.try_add(63, Access::Exclusive) && writer.try_add(0, Access::Shared));
         assert_eq!(*writer.get(0), 7);
+    }
+
+    #[test]
+    fn a_note_lasts_until_a_writer_comes() {
+        let set = LockSet::<u32>::default();
+        let mut holder = set.holder();
+        holder.try_add(5, Access::Shared);
+        holder.leave_note(5, NonZeroU64::MAX);
+        assert!(!set.holder().try_add(5, Access::Exclusive));
+        holder.release();
+        assert_eq!((set.note(5), set.note(6)), (Some(NonZeroU64::MAX), None));
+        holder.add(5);
+        assert_eq!(set.note(5), None);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::harness::{Client, Server, assert_has, likes, wait_until};
 
@@ -29,6 +29,33 @@ fn while_racing(
             }
         }
     });
+}
+
+#[test]
+fn a_count_of_keys_shows_every_write_before_it() {
+    let (server, mut client) = Server::started("--threads 4");
+    let databases = AtomicUsize::new(1);
+    let count_own_keys = |client: &mut Client, _: &mut fastrand::Rng| {
+        client.expect(&format!("SELECT {}", databases.fetch_add(1, Relaxed)));
+        for count in 1..300 {
+            client.expect(&format!("SET {count} 1\nDBSIZE => :{count}"));
+        }
+    };
+    while_racing(&server, count_own_keys, |client| {
+        client.expect("DBSIZE => :0")
+    });
+    client.expect(
+        "SWAPDB 0 1
+         DBSIZE => :299
+         MULTI\nDEL 1\nDBSIZE\nDEL 2
+         EXEC => *3 :1 :298 :1
+         DBSIZE => :297
+         EVAL \"redis.call('del', '3') return redis.call('dbsize')\" 0 => :296
+         DBSIZE => :296
+         PEXPIRE 4 1",
+    );
+    wait_until(|| client.number("DBSIZE") == 295);
+    client.expect("FLUSHDB\nDBSIZE => :0\nRANDOMKEY => $-1");
 }
 
 #[test]
