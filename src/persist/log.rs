@@ -5,11 +5,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
-use tokio::task::block_in_place;
+use tokio::task::{block_in_place, yield_now};
 
 use super::disk::File;
 use crate::journal::record;
@@ -63,6 +64,8 @@ pub struct Log {
     is_failing: AtomicBool,
     failure: Mutex<Option<LogFailure>>,
     sync_wanted: (Mutex<bool>, Condvar),
+    /// Whether the next sync to end has a writer who asks for it, so that others need not.
+    has_leader: AtomicBool,
     /// Notified after each sync, and each failure.
     pub progress: Notify,
 }
@@ -82,6 +85,7 @@ impl Log {
             is_failing: AtomicBool::default(),
             failure: Mutex::default(),
             sync_wanted: Default::default(),
+            has_leader: AtomicBool::default(),
             progress: Notify::new(),
         }
     }
@@ -246,14 +250,22 @@ impl Log {
 
     /// Flushes, and waits for the disk. Other threads can append meanwhile.
     pub fn sync(&self) {
+        let has_tried = self.sync_file();
+        if self.has_leader.swap(false, SeqCst) || has_tried {
+            self.progress.notify_waiters();
+        }
+    }
+
+    /// Returns whether there was anything to sync.
+    fn sync_file(&self) -> bool {
         let mut writer = self.writer();
         self.flush_with(&mut writer);
         let mark = self.written();
         if mark <= self.synced() || writer.is_tainted {
-            return;
+            return false;
         }
         let Some(file) = writer.file.clone() else {
-            return;
+            return false;
         };
         let outcome = MutexGuard::unlocked(&mut writer, || file.sync());
         let is_current = writer
@@ -265,8 +277,7 @@ impl Log {
             Err(error) if is_current => self.taint(&mut writer, &error),
             _ => {}
         }
-        drop(writer);
-        self.progress.notify_waiters();
+        true
     }
 
     pub(super) fn taint(&self, writer: &mut Writer, error: &io::Error) {
@@ -277,6 +288,16 @@ impl Log {
     pub fn request_sync(&self) {
         *self.sync_wanted.0.lock() = true;
         self.sync_wanted.1.notify_one();
+    }
+
+    /// Makes sure that a sync will end, and [`Self::progress`] be notified. One writer asks for it on
+    /// behalf of all, once the clients that are ready have had their turn. Those that the last sync
+    /// has released thus join the next, which makes the groups larger and the syncs fewer.
+    pub async fn request_shared_sync(&self) {
+        if !self.has_leader.swap(true, SeqCst) {
+            yield_now().await;
+            self.request_sync();
+        }
     }
 
     /// The life of the thread that syncs. Requests made during one sync share the next.

@@ -7,8 +7,7 @@ use crate::config::Fsync;
 use crate::persist::LogFailure;
 use crate::resp::Reply;
 
-/// A client that has waited for other writers in vain does not wait for its next few writes. A sync
-/// costs so much that it is always worth the wait.
+/// A client that has waited for other writers in vain does not wait for its next few writes.
 const WRITES_ALONE: u8 = 8;
 
 impl Connection {
@@ -34,11 +33,11 @@ impl Connection {
         }
         if self.writes_alone > 0 {
             self.writes_alone -= 1;
-        } else {
+        } else if !needs_sync {
             // Other clients that are ready add their writes first, and all share one system call.
             let logged = self.node.keyspace.journal.logged();
             yield_now().await;
-            if self.node.keyspace.journal.logged() == logged && !needs_sync {
+            if self.node.keyspace.journal.logged() == logged {
                 self.writes_alone = WRITES_ALONE;
             }
         }
@@ -48,7 +47,7 @@ impl Connection {
             if !needs_sync {
                 log.flush();
             } else if !is_safe() {
-                log.request_sync();
+                log.request_shared_sync().await;
                 progress.await;
             }
         }

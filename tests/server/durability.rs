@@ -2,7 +2,7 @@
 
 use rlimit::Resource;
 
-use crate::harness::{Client, Server, assert_has, wait_until};
+use crate::harness::{Client, Server, assert_has, crowd, wait_until};
 
 pub const LOG: &str = "appendonlydir/appendonly.aof.tallybit";
 const WRITERS: usize = 4;
@@ -75,6 +75,32 @@ fn kill_9_loses_no_acknowledged_write_before_during_or_after_a_rewrite() {
                 );
             }
             server.client().expect("GET ballast:99999 => $5 99999");
+        }
+    }
+}
+
+#[test]
+fn no_writer_is_left_waiting_for_a_sync_whatever_becomes_of_the_log() {
+    let (server, mut client) = Server::started("--appendonly yes --appendfsync always --threads 4");
+    let mut writers = crowd(&server, 1000);
+    let changes = [
+        "PING",
+        "BGREWRITEAOF",
+        "CONFIG SET appendonly no",
+        "CONFIG SET appendonly yes",
+        "CONFIG SET appendfsync no",
+        "CONFIG SET appendfsync always",
+    ];
+    for (round, change) in changes.into_iter().enumerate() {
+        for (number, writer) in writers.iter_mut().enumerate() {
+            writer.send(&format!("INCR count:{number}"));
+        }
+        // One that leaves may be the one that asks for everybody's sync.
+        writers.remove(0);
+        writers.insert(0, server.client());
+        client.expect(change);
+        for writer in &mut writers[1..] {
+            assert_eq!(writer.read(), format!(":{}", round + 1));
         }
     }
 }
