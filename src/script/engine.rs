@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use hashbrown::HashTable;
-
 use super::arguments::ONE_VALUE;
 use super::budget::Budget;
-use super::cache::{Script, Sha};
+use super::cache::{Cache, Script, Sha};
+use super::compiled::Compiled;
 use super::context::{COUNTED, Context, Function, Lasting, Lua, Purpose};
 use super::convert::ReplyWriter;
 use super::error::ScriptError;
@@ -20,11 +19,8 @@ use super::reach::Reach;
 use super::watchdog::{Progress, Watch, Watchdog};
 use super::{header, sandbox};
 use crate::resp::{Args, Protocol, Reply};
-use crate::table::Hash;
 
 const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
-/// Compiled functions that an engine keeps at least, before it looks for those no longer cached.
-const FEW_FUNCTIONS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct ScriptLimits {
@@ -64,26 +60,14 @@ pub struct Engine {
     inputs: Inputs,
     on_error: Kept,
     library_environment: Environment,
-    functions: HashTable<(Arc<Script>, Kept)>,
-    sweep_at: usize,
+    compiled: Compiled,
     /// What was left after the latest full collection.
     live_memory: usize,
 }
 
-fn hash_of(script: &Arc<Script>) -> u64 {
-    Hash::of_integer(Arc::as_ptr(script).addr() as u64).0
-}
-
-fn is_plain(script: &Script) -> bool {
-    script.reach.is_some()
-}
-
 /// Pushes the function of a source.
-fn compile(
-    lua: &mut Lua,
-    source: &[u8],
-    environment: Kept,
-) -> Result<header::ScriptFlags, ScriptError> {
+fn compile(lua: &mut Lua, source: &[u8]) -> Result<header::ScriptFlags, ScriptError> {
+    let environment = lua.host().environment.get();
     let (flags, code) = header::split(source)?;
     if lua
         .compile(code, Purpose::Scripts.chunk_name(), environment)
@@ -213,8 +197,7 @@ impl Engine {
             interpreter,
             inputs,
             on_error,
-            functions: HashTable::new(),
-            sweep_at: FEW_FUNCTIONS,
+            compiled: Compiled::default(),
             live_memory: 0,
         }
     }
@@ -223,50 +206,36 @@ impl Engine {
         self.interpreter.stack().used_memory()
     }
 
-    /// Checks a source, and finds out what there is to know about it.
-    pub fn examine(
+    /// Checks a source, finds out what there is to know about it, and adds it to the cache.
+    pub fn load(
         &mut self,
         sha: Sha,
         source: &[u8],
         limits: ScriptLimits,
-    ) -> Result<Script, ScriptError> {
+        cache: &Cache,
+    ) -> Result<Arc<Script>, ScriptError> {
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(limits.memory);
-        let script = compile(lua, source, lua.host().environment.get())
-            .map(|flags| Script::new(sha, source, flags, Reach::of(&lua.bytecode())));
+        let script = compile(lua, source).map(|flags| {
+            let script = cache.add(Script::new(sha, source, flags, Reach::of(&lua.bytecode())));
+            if self.compiled.get(&script).is_none() {
+                self.compiled.add(lua, &script, &self.inputs);
+            }
+            script
+        });
         self.tidy(limits);
         script
     }
 
     #[inline]
     fn function(&mut self, script: &Arc<Script>) -> Result<Kept, ScriptError> {
-        if let Some(&(_, function)) = self
-            .functions
-            .find(hash_of(script), |(known, _)| Arc::ptr_eq(known, script))
-        {
+        if let Some(function) = self.compiled.get(script) {
             return Ok(function);
         }
         let lua = &mut self.interpreter.stack();
-        if self.functions.len() >= self.sweep_at {
-            for (_, function) in self.functions.extract_if(|(script, _)| !script.is_cached()) {
-                lua.let_go(function);
-            }
-            self.sweep_at = FEW_FUNCTIONS + self.functions.len() * 5 / 4;
-        }
         lua.limit_memory(0);
-        let environment = if is_plain(script) {
-            self.inputs.plain
-        } else {
-            lua.host().environment.get()
-        };
-        compile(lua, &script.source, environment)?;
-        let function = lua.keep();
-        self.functions.insert_unique(
-            hash_of(script),
-            (script.clone(), function),
-            |(script, _)| hash_of(script),
-        );
-        Ok(function)
+        compile(lua, &script.source)?;
+        Ok(self.compiled.add(lua, script, &self.inputs))
     }
 
     /// Runs a script, whose commands go to `dispatch`, and writes its reply.

@@ -5,6 +5,7 @@ mod arguments;
 mod bit;
 mod budget;
 mod cache;
+mod compiled;
 mod context;
 mod convert;
 mod engine;

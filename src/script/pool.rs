@@ -71,9 +71,7 @@ impl Scripts {
         let is_new = known.is_none();
         let script = match known {
             Some(script) => script,
-            None => self
-                .cache
-                .add(self.with_engine(|engine| engine.examine(sha, source, limits))?),
+            None => self.with_engine(|engine| engine.load(sha, source, limits, &self.cache))?,
         };
         if kept {
             self.cache.keep(&script);

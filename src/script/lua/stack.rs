@@ -378,10 +378,16 @@ impl<'a, H: Host> Lua<'a, H> {
         if status != 0 {
             return Err(LuaError::Pushed);
         }
+        self.set_environment(environment);
+        Ok(())
+    }
+
+    /// Gives the function on top other globals.
+    pub fn set_environment(&mut self, environment: Kept) {
+        self.slot(-1);
         self.push_kept(environment);
         self.table(-1);
         ffi!(self.lua_setfenv(-2));
-        Ok(())
     }
 
     /// The bytecode of the function on top.
