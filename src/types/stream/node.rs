@@ -240,30 +240,33 @@ impl Node {
     }
 
     /// Those that are not deleted.
-    #[inline]
+    #[inline(always)]
     pub fn entries(&self, base: StreamId) -> impl Iterator<Item = Entry<'_>> {
         let (names, mut rest) = self.split();
-        std::iter::from_fn(move || {
-            while !rest.is_empty() {
-                let position = self.bytes.len() - rest.len();
-                let tag = number(&mut rest);
-                let id = StreamId {
-                    millis: base.millis + number(&mut rest),
-                    sequence: number(&mut rest),
-                };
-                let body = rest.split_off(..(tag >> FLAG_BITS) as usize)?;
-                if tag & DELETED == 0 {
-                    let names = if tag & SAME_NAMES == 0 { &[] } else { names };
-                    return Some(Entry {
-                        id,
-                        names,
-                        body,
-                        position,
-                    });
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                while !rest.is_empty() {
+                    let position = self.bytes.len() - rest.len();
+                    let tag = number(&mut rest);
+                    let id = StreamId {
+                        millis: base.millis + number(&mut rest),
+                        sequence: number(&mut rest),
+                    };
+                    let body = rest.split_off(..(tag >> FLAG_BITS) as usize)?;
+                    if tag & DELETED == 0 {
+                        let names = if tag & SAME_NAMES == 0 { &[] } else { names };
+                        return Some(Entry {
+                            id,
+                            names,
+                            body,
+                            position,
+                        });
+                    }
                 }
-            }
-            None
-        })
+                None
+            },
+        )
     }
 
     pub fn prefetch(&self) {

@@ -8,6 +8,7 @@ use super::{Entries, Group, Log, Producers, Stream, StreamId, StreamRef};
 use crate::codec::packed::{Listpack, ListpackWriter};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result, payload};
 use crate::config::Packing;
+use crate::types::element::Element;
 use crate::types::{Emit, ValueType};
 
 /// Each form adds to the one before: counts of entries, when consumers were active, producers, and
@@ -196,15 +197,19 @@ fn write_node(base: StreamId, node: &Node, out: &mut ListpackWriter) {
     out.integer(0);
     for entry in node.entries(base) {
         let has_own_names = entry.names.is_empty();
-        let len = entry.len() as i64;
         out.integer(if has_own_names { 0 } else { SAME_NAMES });
         out.integer(entry.id.millis.wrapping_sub(base.millis).cast_signed());
         out.integer(entry.id.sequence.wrapping_sub(base.sequence).cast_signed());
         if has_own_names {
-            out.integer(len);
+            out.integer(entry.len() as i64);
         }
-        elements(entry.body).for_each(|element| element.write_to(out));
-        out.integer(if has_own_names { 2 * len + 4 } else { len + 3 });
+        let mut written = 3 + i64::from(has_own_names);
+        let mut body = entry.body;
+        while !body.is_empty() {
+            Element::take(&mut body).write_to(out);
+            written += 1;
+        }
+        out.integer(written);
     }
 }
 
