@@ -59,6 +59,10 @@ def strings(b: Bench) -> Iterator[Row]:
         "SCAN 0 MATCH s:1* COUNT 200",
         "INFO",
         "DBSIZE",
+        "SET d 1; DBSIZE",
+        "RANDOMKEY",
+        "COMMAND INFO get",
+        "EVAL return(<n>) 0",
         "PUBLISH news <n>",
     ]
     yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)

@@ -1,5 +1,7 @@
 //! `COMMAND`: the table, as clients read it.
 
+use smallvec::SmallVec;
+
 use super::syntax;
 use crate::commands::container::help;
 use crate::commands::prelude::*;
@@ -17,31 +19,28 @@ pub const ROWS: &[Row] = rows! {
     "command|help" 2 [LOADING STALE] [] help, "" "Lists the subcommands.";
 };
 
-fn write_statuses(reply: &mut Reply, words: impl IntoIterator<Item = impl std::fmt::Display>) {
-    let words: Vec<_> = words.into_iter().collect();
-    reply.set(words.len());
-    words.iter().for_each(|word| reply.status(word));
+/// Writes the names of flags in lower case, each after a prefix. Redis has those of two letters, which
+/// are rights to a key, in capitals.
+fn write_names<'a>(reply: &mut Reply, prefix: &str, names: impl Iterator<Item = &'a str>) {
+    let names: SmallVec<[_; 16]> = names.collect();
+    reply.set(names.len());
+    let mut word = String::with_capacity(32);
+    for name in names {
+        word.clear();
+        word.extend([prefix, name]);
+        if name.len() > 2 {
+            word.make_ascii_lowercase();
+        }
+        reply.status(&word);
+    }
 }
 
-fn category_names(command: &Command) -> impl Iterator<Item = String> {
-    command
-        .categories()
-        .iter_names()
-        .map(|(name, _)| name.to_lowercase())
+fn category_names(command: &Command) -> impl Iterator<Item = &'static str> {
+    command.categories().iter_names().map(|(name, _)| name)
 }
 
-/// Redis spells the first four in capitals.
 fn write_rights(reply: &mut Reply, rights: Rights) {
-    write_statuses(
-        reply,
-        rights.iter_names().map(|(name, _)| {
-            if name.len() == 2 {
-                name.into()
-            } else {
-                name.to_lowercase()
-            }
-        }),
-    );
+    write_names(reply, "", rights.iter_names().map(|(name, _)| name));
 }
 
 /// The last of the keys, counted from the first or, if negative, from the end of the request.
@@ -88,25 +87,14 @@ fn write_info(reply: &mut Reply, command: &Command) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity);
-    let movable = command
-        .keys
-        .iter()
-        .any(Keys::is_movable)
-        .then(|| "movablekeys".into());
-    write_statuses(
-        reply,
-        (command.flags & Flags::SHOWN)
-            .iter_names()
-            .map(|(name, _)| name.to_lowercase())
-            .chain(movable),
-    );
+    let movable = command.keys.iter().any(Keys::is_movable);
+    let flags = (command.flags & Flags::SHOWN).iter_names();
+    let flags = flags.map(|(name, _)| name);
+    write_names(reply, "", flags.chain(movable.then_some("movablekeys")));
     key_range(command)
         .into_iter()
         .for_each(|number| reply.integer(number));
-    write_statuses(
-        reply,
-        category_names(command).map(|name| format!("@{name}")),
-    );
+    write_names(reply, "@", category_names(command));
     reply.set(0);
     reply.set(command.keys.len());
     for keys in command.keys {
@@ -223,8 +211,9 @@ fn list(call: &mut Call) -> Outcome {
         let word = call.word()?.to_ascii_lowercase();
         match filter.as_deref() {
             Some(b"MODULE") => commands.clear(),
-            Some(b"ACLCAT") => commands
-                .retain(|command| category_names(command).any(|name| name.as_bytes() == word)),
+            Some(b"ACLCAT") => commands.retain(|command| {
+                category_names(command).any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+            }),
             Some(b"PATTERN") => commands
                 .retain(|command| Pattern::new(&word).matches(command.name.as_bytes()) == Ok(true)),
             _ => return Err(CommandError::Syntax.into()),
