@@ -6,39 +6,61 @@
 use fearless_simd::{mask8x64, prelude::*, u8x64, u16x8, u16x32};
 
 use super::vector::{MOST_LANES, bit_positions, lane_selector};
+use crate::memory::each_of;
 
 pub type Bitmap = [u8; 1 << 13];
 
 const LINE: usize = 64;
 /// In bytes: how much is gathered at a time.
-const STRIDE: usize = 2048;
+const STRIDE: usize = u32::BITS as usize * LINE;
+/// With this few, a third of the lines are blank, which repays a look at each.
+const FEW_BITS: usize = 140;
 
 /// For each byte, where its set bits are: counted from the low bit, and from the high bit.
 static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
 static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
 
-/// Writes the offsets of the bits that differ from those of `blank`, and counts them. `out` has room
-/// for a vector after them.
+/// Writes the offsets of the bits that differ from those of `blank`, and counts them. There are at
+/// most `most`, and `out` has room for a vector after those.
 #[inline(always)]
-pub fn extract<S: Simd>(simd: S, bitmap: &Bitmap, blank: u8, out: &mut [u16]) -> usize {
+pub fn extract<S: Simd>(
+    simd: S,
+    bitmap: &Bitmap,
+    blank: u8,
+    most: usize,
+    out: &mut [u16],
+) -> usize {
     // Only the widest vectors have an instruction to compress their lanes.
     if S::u16s::LEN == MOST_LANES {
-        by_compressing(simd, bitmap, blank, out)
+        by_compressing(simd, bitmap, blank, most <= FEW_BITS, out)
     } else {
         by_tables(simd, bitmap, blank, out)
     }
 }
 
 #[inline(always)]
-fn by_compressing<S: Simd>(simd: S, bitmap: &Bitmap, blank: u8, out: &mut [u16]) -> usize {
+fn by_compressing<S: Simd>(
+    simd: S,
+    bitmap: &Bitmap,
+    blank: u8,
+    skips_blank_lines: bool,
+    out: &mut [u16],
+) -> usize {
     let lanes = u8x64::from_fn(simd, |lane| lane as u8);
     // The bytes in use, and the offset of each one's first bit.
     let mut bytes = [0; STRIDE + LINE];
     let mut starts = [0; STRIDE + LINE];
     let mut len = 0;
     for stride in (0..bitmap.len()).step_by(STRIDE) {
+        let mut lines = u32::MAX;
+        if skips_blank_lines {
+            for (number, line) in bitmap[stride..][..STRIDE].chunks_exact(LINE).enumerate() {
+                let is_blank = u8x64::from_slice(simd, line).simd_ne(blank).to_bitmask() == 0;
+                lines ^= u32::from(is_blank) << number;
+            }
+        }
         let mut found = 0;
-        for at in (stride..stride + STRIDE).step_by(LINE) {
+        for at in each_of(lines.into()).map(|number| stride + number * LINE) {
             let line = u8x64::from_slice(simd, &bitmap[at..][..LINE]) ^ blank;
             let used = line.simd_ne(0);
             let count = used.to_bitmask().count_ones() as usize;

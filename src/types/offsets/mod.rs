@@ -40,7 +40,7 @@ impl OffsetBuffer {
         let blank = if inverted { u8::MAX } else { 0 };
         self.fill(
             most,
-            |out| dispatch!(*SIMD, simd => extraction::extract(simd, bitmap, blank, out)),
+            |out| dispatch!(*SIMD, simd => extraction::extract(simd, bitmap, blank, most, out)),
         );
     }
 

@@ -69,7 +69,7 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
 fn extracting_agrees_with_its_scalar_twin() {
     let mut rng = fastrand::Rng::with_seed(1);
     for level in simd_levels() {
-        for (one_in, blank) in [1, 2, 10, 30, 2000, 100_000]
+        for (one_in, blank) in [1, 2, 10, 30, 500, 2000, 100_000]
             .into_iter()
             .flat_map(|one_in| [(one_in, 0), (one_in, u8::MAX)])
         {
@@ -81,7 +81,7 @@ fn extracting_agrees_with_its_scalar_twin() {
             let mut buffer = OffsetBuffer::default();
             buffer.fill(
                 offsets.len(),
-                |out| dispatch!(level, simd => extraction::extract(simd, &bitmap, blank, out)),
+                |out| dispatch!(level, simd => extraction::extract(simd, &bitmap, blank, offsets.len(), out)),
             );
             assert_eq!(*buffer, offsets);
         }

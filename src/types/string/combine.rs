@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::bits;
-use super::compact::{MOST_EDGES, MOST_OFFSETS, list_edges, with_bytes};
+use super::compact::{MOST_EDGES, MOST_OFFSETS, edges_of, with_bytes};
 use super::kernels::{self, Fold, Marks, Source};
 use super::lists::{self, Runs};
 use super::owned_page::{Layout, ListKind};
@@ -259,10 +259,11 @@ impl Combiner {
 
     fn intersect_edges(&mut self, pages: &[PageRef]) -> PageRef<'_> {
         if let [a, b] = *pages {
-            list_edges(a.shape, &mut self.previous);
-            list_edges(b.shape, &mut self.converted);
             lists::intersect_edges(
-                [&self.previous, &self.converted],
+                [
+                    edges_of(a.shape, &mut self.previous),
+                    edges_of(b.shape, &mut self.converted),
+                ],
                 [a.inverted, b.inverted],
                 &mut self.list,
             );
@@ -270,12 +271,7 @@ impl Combiner {
         }
         // A bit is clear if it is in a clear run of any page.
         for page in pages {
-            let edges = if let Shape::Edges(edges) = page.shape {
-                edges
-            } else {
-                list_edges(page.shape, &mut self.converted);
-                &self.converted
-            };
+            let edges = edges_of(page.shape, &mut self.converted);
             self.runs.add(edges, !page.inverted);
         }
         self.runs.unite(&mut self.list);

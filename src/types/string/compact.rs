@@ -57,7 +57,8 @@ impl Compactor {
             return PageRef::EMPTY.inverted_if(is_mostly_set);
         }
         let most_edges = MOST_EDGES.min(listed * 3 / 4);
-        let has_runs = count_edges(page.shape, most_edges) <= most_edges;
+        let edges = count_edges(page.shape, most_edges);
+        let has_runs = edges <= most_edges;
         let is_best = match page.shape {
             Shape::Edges(_) => has_runs,
             Shape::Offsets(offsets) => !has_runs && offsets.len() <= MOST_OFFSETS,
@@ -68,7 +69,7 @@ impl Compactor {
         if is_best && let Some(unchanged) = unchanged {
             unchanged
         } else if has_runs {
-            list_edges(page.shape, &mut self.list);
+            list_edges(page.shape, edges, &mut self.list);
             PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
         } else if listed < LEAST_MASKED {
             list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
@@ -133,8 +134,17 @@ pub fn count_edges(shape: Shape, limit: usize) -> usize {
     }
 }
 
-/// The edges of the marked runs. Any shape but those two lists may have at most [`MOST_EDGES`].
-pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
+/// The edges of the marked runs, which are listed in `spare` unless they are stored.
+#[inline]
+pub fn edges_of<'a>(shape: Shape<'a>, spare: &'a mut OffsetBuffer) -> &'a [u16] {
+    if let Shape::Edges(edges) = shape {
+        return edges;
+    }
+    list_edges(shape, count_edges(shape, usize::MAX), spare);
+    spare
+}
+
+fn list_edges(shape: Shape, count: usize, out: &mut OffsetBuffer) {
     match shape {
         Shape::Edges(edges) => out.filter(edges, |_| true),
         Shape::Offsets(offsets) => out.fill(2 * offsets.len(), |out| {
@@ -148,7 +158,7 @@ pub fn list_edges(shape: Shape, out: &mut OffsetBuffer) {
         }),
         Shape::Masked(_) | Shape::Dense { .. } | Shape::Bytes(_) => {
             let edges = with_bytes(shape, kernels::edges);
-            out.extract(&edges.0, false, MOST_EDGES);
+            out.extract(&edges.0, false, count);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::bits;
 use super::compact::Compactor;
-use super::group::{GROUP_PAGES, Group, GroupBuilder};
+use super::group::{GROUP_PAGES, Group, GroupBuilder, PageReader};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 
 const GROUP_BITS: u64 = (GROUP_PAGES * PAGE_BITS) as u64;
@@ -84,6 +84,12 @@ impl Paged {
             Some(group) => group.page(index % GROUP_PAGES),
             None => PageRef::EMPTY,
         }
+    }
+
+    #[inline]
+    pub fn reader(&self, group: usize) -> PageReader<'_> {
+        let group = self.groups.get(group);
+        group.map_or(PageReader::of_bytes(&[]), PageReader::of_group)
     }
 
     /// The pages from `first` on that have a set bit, with their numbers.
@@ -267,12 +273,6 @@ pub fn pages_of(group: usize, mut present: u64) -> impl Iterator<Item = usize> {
         present &= present.wrapping_sub(1);
         (index < GROUP_PAGES).then_some(group * GROUP_PAGES + index)
     })
-}
-
-/// A bit for each page of a group that a string of `len` bytes reaches.
-pub fn pages_within(len: usize, group: usize) -> u64 {
-    let count = len.div_ceil(PAGE_BYTES).saturating_sub(group * GROUP_PAGES);
-    !u64::MAX.unbounded_shl(count.min(GROUP_PAGES) as u32)
 }
 
 /// The page that holds a bit, and the bit's offset there.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::group::{GROUP_PAGES, PageReader, pages_within};
 use super::page::{PAGE_BYTES, PageRef, Shape};
 use super::{StrRef, bits, paged};
 use crate::memory::Wanted;
@@ -28,7 +29,7 @@ impl<'a> StrRef<'a> {
     #[inline]
     pub(super) fn present(self, group: usize) -> u64 {
         match self {
-            Self::Packed(bytes) => paged::pages_within(bytes.len(), group),
+            Self::Packed(bytes) => pages_within(bytes.len(), group),
             Self::Large(paged) => paged.present(group),
         }
     }
@@ -38,6 +39,17 @@ impl<'a> StrRef<'a> {
     pub(super) fn prefetch_group(self, group: usize) {
         if let Self::Large(paged) = self {
             paged.prefetch_group(group);
+        }
+    }
+
+    #[inline]
+    pub(super) fn reader(self, group: usize) -> PageReader<'a> {
+        match self {
+            Self::Packed(bytes) => {
+                let rest = bytes.get(group * GROUP_PAGES * PAGE_BYTES..);
+                PageReader::of_bytes(rest.unwrap_or_default())
+            }
+            Self::Large(paged) => paged.reader(group),
         }
     }
 

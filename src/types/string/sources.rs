@@ -1,9 +1,11 @@
 //! Going through several bitmaps together, page by page, on one thread or more.
 
+use smallvec::SmallVec;
+
 use super::combine::{Combiner, Operands};
-use super::group::GROUP_PAGES;
+use super::group::{GROUP_PAGES, pages_within};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
-use super::paged::{PagedBuilder, pages_of, pages_within};
+use super::paged::{PagedBuilder, pages_of};
 use super::{Str, StrRef};
 
 /// A second thread pays for its start once it has about this many bytes to read.
@@ -48,14 +50,6 @@ impl<'a> Sources<'a> {
         self.len.div_ceil(GROUP_PAGES * PAGE_BYTES)
     }
 
-    #[inline]
-    pub(super) fn load(&self, index: usize, pages: &mut Operands<'a>) {
-        pages.resize(self.strings.len(), PageRef::EMPTY);
-        for (page, string) in pages.iter_mut().zip(&self.strings) {
-            *page = string.page(index);
-        }
-    }
-
     /// Shows `visit` the sources' pages at each position. Each thread has a state of its own and a
     /// stretch of positions, and the states come back in order. `other_bytes` is what `visit` reads
     /// besides.
@@ -79,12 +73,18 @@ impl<'a> Sources<'a> {
         let run = |part: usize| {
             let mut state = S::default();
             let mut pages = Operands::new();
+            let mut readers = SmallVec::<[_; 4]>::new();
             for group in groups * part / threads..groups * (part + 1) / threads {
+                readers.clear();
                 for string in &self.strings {
                     string.prefetch_group(group + 1);
+                    readers.push(string.reader(group));
                 }
                 for index in self.pages_in(group, every_page) {
-                    self.load(index, &mut pages);
+                    pages.resize(readers.len(), PageRef::EMPTY);
+                    for (page, reader) in pages.iter_mut().zip(&mut readers) {
+                        *page = reader.read(index % GROUP_PAGES);
+                    }
                     visit(&mut state, index, &mut pages);
                 }
             }
@@ -183,7 +183,8 @@ impl<'a> Sources<'a> {
         let mut found = Vec::new();
         for index in indices.filter(|&index| index >= first) {
             let base = (index * PAGE_BITS) as u64;
-            self.load(index, &mut pages);
+            pages.clear();
+            pages.extend(self.strings.iter().map(|string| string.page(index)));
             self.evaluate(formula, &mut combiner, index, &mut pages, |page| {
                 let offsets = page.offsets(from.saturating_sub(base) as usize);
                 found.extend(

@@ -1,17 +1,20 @@
 //! Half a megabyte of a string: up to 64 pages, of which only those with a set bit are stored.
 
-use std::ops::Range;
+mod builder;
+mod pool;
+mod reader;
 
-use super::owned_page::{Layout, ListKind, Page, Words};
+pub use self::builder::GroupBuilder;
+pub use self::reader::{PageReader, pages_within};
+
+use self::pool::{Entry, locate, locate_by, shift_ends};
+use super::owned_page::{Page, Words};
 use super::page::PageRef;
 use crate::memory::{Pages, SharedVec};
 
 pub const GROUP_PAGES: usize = u64::BITS as usize;
 /// In words. Changing a longer pool would move too much, so its pages are separated first.
 const LONGEST_EDITED_POOL: usize = 2040;
-/// The most words of lists whose ends fit in one word.
-const LONGEST_SHORT_POOL: usize = u16::MAX as usize >> KIND_BITS;
-const KIND_BITS: u32 = 3;
 
 #[derive(Clone)]
 enum Store {
@@ -21,74 +24,6 @@ enum Store {
     /// The same for long lists, with two words for each. It is never changed.
     LongPooled(Words),
     Separate(SharedVec<Page, Pages>),
-}
-
-/// Where a list ends, counted from the start of the first, above the bits for its kind.
-#[derive(Clone, Copy)]
-struct Entry(u32);
-
-impl Entry {
-    fn new(end: usize, kind: ListKind) -> Self {
-        Self((end as u32) << KIND_BITS | (kind.layout as u32) << 1 | u32::from(kind.inverted))
-    }
-
-    #[inline(always)]
-    fn end(self) -> usize {
-        (self.0 >> KIND_BITS) as usize
-    }
-
-    #[inline(always)]
-    fn kind(self) -> ListKind {
-        ListKind {
-            layout: match self.0 >> 1 & 3 {
-                0 => Layout::Offsets,
-                1 => Layout::Edges,
-                _ => Layout::Masked,
-            },
-            inverted: self.0 & 1 != 0,
-        }
-    }
-
-    /// The first alone will do in a short pool.
-    fn words(self) -> [u16; 2] {
-        [self.0 as u16, (self.0 >> 16) as u16]
-    }
-}
-
-/// The kind and the place of one list in a pool of `count`, whose entries have `WIDTH` words.
-#[inline(always)]
-fn locate_by<const WIDTH: usize>(
-    pool: &[u16],
-    count: usize,
-    rank: usize,
-) -> (ListKind, Range<usize>) {
-    let entry = |rank: usize| {
-        let words = pool.as_chunks::<WIDTH>().0[rank];
-        Entry(
-            words
-                .iter()
-                .rfold(0, |bits, &word| bits << 16 | u32::from(word)),
-        )
-    };
-    let start = rank.checked_sub(1).map_or(0, |before| entry(before).end());
-    (
-        entry(rank).kind(),
-        count * WIDTH + start..count * WIDTH + entry(rank).end(),
-    )
-}
-
-/// The same in a short pool.
-#[inline(always)]
-fn locate(pool: &[u16], count: usize, rank: usize) -> (ListKind, Range<usize>) {
-    locate_by::<1>(pool, count, rank)
-}
-
-/// Moves the ends of some lists in a short pool.
-#[inline]
-fn shift_ends(pool: &mut Words, ranks: Range<usize>, distance: isize) {
-    for entry in &mut pool.make_mut()[ranks] {
-        *entry = entry.wrapping_add((distance << KIND_BITS) as u16);
-    }
 }
 
 #[derive(Clone)]
@@ -337,76 +272,6 @@ impl Group {
         match &mut self.store {
             Store::Separate(pages) => pages,
             _ => unreachable!("the pages have just been separated"),
-        }
-    }
-}
-
-/// Makes groups from pages in their best shapes, which come in rising order.
-#[derive(Default)]
-pub struct GroupBuilder {
-    present: u64,
-    ones: usize,
-    /// The lists so far, until a dense page comes.
-    entries: Vec<Entry>,
-    lists: Vec<u16>,
-    /// Every page so far, from then on.
-    pages: Vec<Page>,
-}
-
-impl GroupBuilder {
-    #[inline]
-    pub fn push(&mut self, index: usize, page: PageRef) {
-        self.present |= 1 << index;
-        self.ones += page.ones();
-        if self.pages.is_empty()
-            && let Some((kind, list)) = ListKind::of(page)
-        {
-            if self.entries.is_empty() {
-                // The rest are likely to be alike, and growing step by step would copy them again.
-                self.lists
-                    .reserve(list.len() * (GROUP_PAGES - index) * 9 / 8);
-            }
-            self.lists.extend_from_slice(list);
-            return self.entries.push(Entry::new(self.lists.len(), kind));
-        }
-        let mut start = 0;
-        for entry in self.entries.drain(..) {
-            self.pages
-                .push(entry.kind().view(&self.lists[start..entry.end()]).into());
-            start = entry.end();
-        }
-        self.pages.push(page.into());
-    }
-
-    /// Also starts the next group.
-    pub fn finish(&mut self) -> Group {
-        let page_bytes = self.pages.iter().map(Page::heap_bytes).sum::<usize>() as u32;
-        let store = if self.pages.is_empty() {
-            let is_short = self.lists.len() <= LONGEST_SHORT_POOL;
-            let width = if is_short { 1 } else { 2 };
-            let mut pool = Words::with_capacity(self.entries.len() * width + self.lists.len());
-            pool.extend(
-                self.entries
-                    .drain(..)
-                    .flat_map(|entry| entry.words().into_iter().take(width)),
-            );
-            if !self.lists.is_empty() {
-                pool.extend_from_slice(&self.lists);
-            }
-            if is_short {
-                Store::Pooled(pool)
-            } else {
-                Store::LongPooled(pool)
-            }
-        } else {
-            Store::Separate(self.pages.drain(..).collect())
-        };
-        self.lists.clear();
-        Group {
-            present: std::mem::take(&mut self.present),
-            ones: std::mem::take(&mut self.ones) as u32,
-            page_bytes,
-            store,
         }
     }
 }
