@@ -114,14 +114,12 @@ impl BitOp {
     /// The result as plain bytes, if the sources are mostly that.
     fn apply_flat(self, sources: &Sources) -> Option<SharedBytes> {
         let strings = sources.strings.iter();
-        let paged = strings
-            .clone()
-            .filter(|string| matches!(string, StrRef::Large(_)));
-        let is_mostly_paged = 2 * paged.count() > strings.len();
-        if sources.len() > LONGEST_FLAT || is_mostly_paged {
+        let is_paged = |string: &&StrRef| matches!(string, StrRef::Large(_));
+        let paged = strings.clone().filter(is_paged).count();
+        if 2 * paged > strings.len() || (paged > 0 && sources.len() > LONGEST_FLAT) {
             return None;
         }
-        let flat = strings.map(|string| string.bytes(LONGEST_FLAT));
+        let flat = strings.map(|string| string.bytes(sources.len()));
         let flat: SmallVec<[_; 8]> = flat.collect::<Option<_>>()?;
         let bytes: SmallVec<[_; 8]> = flat.iter().map(|bytes| &bytes[..]).collect();
         flat::combine(self, &bytes, sources.len())

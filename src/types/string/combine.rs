@@ -72,7 +72,8 @@ fn is_worth_walking(pages: &[PageRef]) -> bool {
 #[inline]
 fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
     match page.shape {
-        Shape::Dense { frame, .. } => Some((frame, page.inverted)),
+        Shape::Dense { frame, .. } => Some((&frame.0, page.inverted)),
+        Shape::Bytes(bytes) => Some((bytes.first_chunk()?, page.inverted)),
         _ => None,
     }
 }
@@ -310,10 +311,10 @@ impl Combiner {
                 .get_or_insert_default()
                 .unite(&mut lists, bytes, |bits, mask| bits | mask);
         }
-        for &page in pages
-            .iter()
-            .filter(|page| !is_marked || listed(page).is_none())
-        {
+        let is_done = |page: &PageRef<'p>| {
+            as_source(*page).is_some() || (is_marked && listed(page).is_some())
+        };
+        for &page in pages.iter().filter(|page| !is_done(page)) {
             match operator {
                 _ if let Shape::Masked(masked) = page.shape => {
                     masked.fold(operator, page.inverted, bytes)
@@ -340,7 +341,6 @@ fn counted(frame: &Frame) -> PageRef<'_> {
 fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
     let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
     match page.shape {
-        Shape::Dense { .. } => {}
         Shape::Offsets(offsets) if !page.inverted => {
             kernels::paint_offsets(&mut frame.0, offsets, apply)
         }

@@ -102,6 +102,11 @@ fn looks_dense(bytes: &[u8]) -> bool {
     bytes.iter().take(SAMPLE).filter(is_mixed).count() > SAMPLE / 4
 }
 
+/// A page with this many edges has too many set bits for any list, and too many clear ones.
+pub fn is_surely_dense(page: &[u8]) -> bool {
+    kernels::count_edges(page, 2 * MOST_MASKED) > 2 * MOST_MASKED
+}
+
 /// Shows `look` the marks as a whole page of bytes.
 #[inline]
 pub fn with_bytes<R>(shape: Shape, look: impl FnOnce(&[u8; PAGE_BYTES]) -> R) -> R {

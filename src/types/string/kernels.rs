@@ -22,8 +22,8 @@ pub enum Fold {
     Xor,
 }
 
-/// A frame, and whether to invert it as it is read.
-pub type Source<'a> = (&'a FrameBytes, bool);
+/// A page's bytes, and whether to invert them as they are read.
+pub type Source<'a> = (&'a [u8; FRAME_BYTES], bool);
 
 pub fn count(bytes: &[u8]) -> u64 {
     let (head, lines, tail) = bytemuck::pod_align_to::<u8, [u64; LANES]>(bytes);
@@ -200,9 +200,9 @@ pub(super) fn load<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> 
 }
 
 #[inline(always)]
-pub(super) fn stream<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
-    prefetch(frame.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
-    load(simd, frame, at)
+pub(super) fn stream<S: Simd>(simd: S, page: &[u8; FRAME_BYTES], at: usize) -> u64x8<S> {
+    prefetch(page.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
+    u8x64::from_slice(simd, &page[at * 8..][..LANES * 8]).bitcast()
 }
 
 #[inline(always)]
@@ -334,13 +334,13 @@ pub(super) mod tests {
                 let frames = frames(count);
                 let sources: Vec<Source> = frames
                     .iter()
+                    .map(|frame| &frame.0)
                     .zip([inverts, false, inverts].into_iter().cycle())
                     .collect();
                 let byte = |at: usize| {
-                    let bytes =
-                        sources.iter().map(
-                            |&(frame, inverted)| if inverted { !frame.0[at] } else { frame.0[at] },
-                        );
+                    let bytes = sources
+                        .iter()
+                        .map(|&(frame, inverted)| if inverted { !frame[at] } else { frame[at] });
                     bytes.reduce(scalar).unwrap()
                 };
                 let expected = FrameBytes(std::array::from_fn(byte));

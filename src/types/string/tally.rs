@@ -69,13 +69,13 @@ fn add_eight<S: Simd>(simd: S, sources: &[&FrameBytes], digits: &mut [FrameBytes
         for (carry, four) in to_fours.iter_mut().zip(sources.chunks(4)) {
             let a = full_add(
                 &mut ones,
-                stream(simd, four[0], at),
-                stream(simd, four[1], at),
+                stream(simd, &four[0].0, at),
+                stream(simd, &four[1].0, at),
             );
             let b = full_add(
                 &mut ones,
-                stream(simd, four[2], at),
-                stream(simd, four[3], at),
+                stream(simd, &four[2].0, at),
+                stream(simd, &four[3].0, at),
             );
             *carry = full_add(&mut twos, a, b);
         }

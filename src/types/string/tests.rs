@@ -318,6 +318,30 @@ fn a_short_bitmap_that_fills_up_becomes_flat_again() {
 }
 
 #[test]
+fn a_long_document_is_flat_until_its_first_edit() {
+    let mut model = vec![0; 100_000];
+    Rng::with_seed(1).fill(&mut model);
+    let whole = Str::from(&model[..]);
+    assert!(matches!(whole, Str::Packed(_)));
+    let [mut flipped, mut written] = [whole.clone(), whole.clone()];
+    flipped.flip(0);
+    written.write(0, &[model[0] ^ 0x80]);
+    let mut difference = vec![0; model.len()];
+    difference[0] = 0x80;
+    for edited in [flipped, written] {
+        assert!(matches!(edited, Str::Large(_)));
+        let strings = [whole.clone(), edited];
+        assert!(bytes_of(&BitOp::Xor.apply(&Sources::new(&strings, 1))) == difference);
+    }
+    let twice = [whole.clone(), whole];
+    let nothing = BitOp::Xor.apply(&Sources::new(&twice, 1));
+    assert!(nothing.view().stored_bytes() < 100);
+
+    model[..PAGE_BYTES].fill(0);
+    assert!(matches!(Str::from(&model[..]), Str::Large(_)));
+}
+
+#[test]
 fn roaring_payloads_keep_every_shape() {
     for seed in 0..30 {
         let rng = &mut Rng::with_seed(seed);

@@ -2,7 +2,8 @@
 
 use triomphe::Arc;
 
-use super::compact::count_edges;
+use super::compact::{count_edges, is_surely_dense};
+use super::page::PAGE_BYTES;
 use super::{Paged, Str, bits, kernels};
 use crate::memory::SharedBytes;
 
@@ -10,10 +11,23 @@ use crate::memory::SharedBytes;
 const ALWAYS_FLAT: usize = 512;
 /// Up to here a dense string stays flat, since rounding it up to whole pages would waste much.
 pub(super) const LONGEST_FLAT: usize = 64 * 1024;
+/// Up to here, a string that comes whole and has only dense pages is flat until its first edit. Such
+/// a one is mostly a document, which is quicker to store and to send in one piece.
+const LONGEST_UNEDITED: usize = 256 * 1024;
 
 /// Whether pages would be the better store for `len` bytes, which would list so many words.
 fn wants_pages(len: usize, words: impl FnOnce() -> usize) -> bool {
     len > LONGEST_FLAT || (len > ALWAYS_FLAT && words() < len / 8)
+}
+
+/// Whether a string that comes whole is kept as it is.
+#[inline]
+fn stays_flat(bytes: &[u8]) -> bool {
+    match bytes.len() {
+        len @ ..=LONGEST_FLAT => !wants_pages(len, || listed_words(bytes, len)),
+        ..=LONGEST_UNEDITED => bytes.chunks_exact(PAGE_BYTES).all(is_surely_dense),
+        _ => false,
+    }
 }
 
 /// About how many words pages would list for these bytes, or any large number if that is many.
@@ -38,20 +52,20 @@ fn most_listed_words(paged: &Paged) -> usize {
 impl From<&[u8]> for Str {
     #[inline]
     fn from(text: &[u8]) -> Self {
-        if wants_pages(text.len(), || listed_words(text, text.len())) {
-            Self::large(Paged::from_bytes(text))
-        } else {
+        if stays_flat(text) {
             Self::Packed(text.into())
+        } else {
+            Self::large(Paged::from_bytes(text))
         }
     }
 }
 
 impl From<SharedBytes> for Str {
     fn from(bytes: SharedBytes) -> Self {
-        if wants_pages(bytes.len(), || listed_words(&bytes, bytes.len())) {
-            Self::large(Paged::from_bytes(&bytes))
-        } else {
+        if stays_flat(&bytes) {
             Self::Packed(bytes)
+        } else {
+            Self::large(Paged::from_bytes(&bytes))
         }
     }
 }
@@ -64,10 +78,10 @@ impl From<Paged> for Str {
         let mut bytes = SharedBytes::new();
         bytes.resize(paged.len(), 0);
         paged.read(0, bytes.make_mut());
-        if wants_pages(bytes.len(), || listed_words(&bytes, bytes.len())) {
-            Self::large(paged)
-        } else {
+        if stays_flat(&bytes) {
             Self::Packed(bytes)
+        } else {
+            Self::large(paged)
         }
     }
 }
@@ -99,8 +113,8 @@ impl Str {
     #[inline]
     pub fn write(&mut self, start: usize, text: &[u8]) {
         let bytes = match self {
-            Self::Large(_) => return self.edit_pages(|paged| paged.write(start, text)),
-            Self::Packed(bytes) => bytes,
+            Self::Packed(bytes) if bytes.len() <= LONGEST_FLAT => bytes,
+            _ => return self.edit_pages(|paged| paged.write(start, text)),
         };
         let end = start + text.len();
         if end > bytes.capacity()
@@ -137,15 +151,18 @@ impl Str {
     #[inline(always)]
     pub(super) fn flip_in_byte(&mut self, at: usize, mask: u8) {
         match self {
-            Self::Packed(bytes) => bytes.make_mut()[at] ^= mask,
+            Self::Packed(bytes) if bytes.len() <= LONGEST_FLAT => bytes.make_mut()[at] ^= mask,
             Self::Large(paged) if paged.len() > LONGEST_FLAT => Arc::make_mut(paged).flip(at, mask),
-            Self::Large(_) => self.edit_pages(|paged| paged.flip(at, mask)),
+            _ => self.edit_pages(|paged| paged.flip(at, mask)),
         }
     }
 
-    /// Changes a paged string. A short one becomes flat again once its pages take more room.
+    /// Changes a string as pages. A short one becomes flat again once its pages take more room.
     #[inline(never)]
     fn edit_pages(&mut self, edit: impl FnOnce(&mut Paged)) {
+        if let Self::Packed(bytes) = self {
+            *self = Self::large(Paged::from_bytes(bytes));
+        }
         let Self::Large(paged) = self else { return };
         let paged = Arc::make_mut(paged);
         let before = paged.heap_bytes();
