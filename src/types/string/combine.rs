@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::bits;
-use super::compact::{MOST_EDGES, MOST_OFFSETS, edges_of, with_bytes};
+use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
 use super::kernels::{self, Fold, Marks, Source};
 use super::lists::{self, Runs};
 use super::owned_page::{Layout, ListKind};
@@ -16,8 +16,8 @@ use super::tally::{Quorum, Tally};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
-/// Past this many offsets, the result is unlikely to stay a list of them.
-const WORTH_MERGING: usize = MOST_OFFSETS * 17 / 16;
+/// Up to this many bits that two masked pages share are listed, and looked up in any further pages.
+const WORTH_LISTING: usize = 400;
 /// Up to this many offsets, looking each up in a masked page costs less than expanding that.
 const FEW_LOOKUPS: usize = 48;
 /// Up to this many offsets, copying a list costs less than looking for a way around that.
@@ -60,6 +60,12 @@ fn are_lists(pages: &[PageRef], most: usize, accepts: impl Fn(ListKind) -> bool)
 
 fn is_offsets(kind: ListKind) -> bool {
     kind.layout == Layout::Offsets
+}
+
+/// With more offsets, the result is unlikely to stay a list of them.
+#[inline]
+fn is_worth_merging(pages: &[PageRef]) -> bool {
+    are_lists(pages, BOUNDS.most_offsets * 17 / 16, is_offsets)
 }
 
 fn is_worth_walking(pages: &[PageRef]) -> bool {
@@ -118,11 +124,13 @@ impl Combiner {
         } else if let Some((_, sparsest)) = lens.min() {
             let offsets = pages.remove(sparsest).as_offsets().unwrap_or_default();
             self.filter(offsets, pages)
-        } else if are_lists(pages, WORTH_MERGING, is_offsets) {
+        } else if is_worth_merging(pages) {
             // Every page lists its clear bits.
             !self.merge(pages, true)
         } else if is_worth_walking(pages) {
             self.intersect_edges(pages)
+        } else if let Some(common) = self.few_common(pages) {
+            self.filter(&common, pages)
         } else if negate {
             pages.iter_mut().for_each(|page| *page = !*page);
             return self.fold(Fold::Or, pages);
@@ -140,7 +148,7 @@ impl Combiner {
         });
         let result = if pages.len() < 2 {
             pages.pop().unwrap_or(PageRef::EMPTY)
-        } else if are_lists(pages, WORTH_MERGING, is_offsets) {
+        } else if is_worth_merging(pages) {
             self.merge(pages, false)
         } else if are_lists(pages, 2 * MOST_EDGES, |kind| kind.layout == Layout::Edges) {
             // An edge of the result is an edge of an odd number of pages.
@@ -194,6 +202,24 @@ impl Combiner {
                 .add(&frames.collect::<ArrayVec<_, { Tally::BATCH }>>());
         }
         &self.tally
+    }
+
+    /// Of more than two pages, takes out two masked ones if they share few bits, and lists those.
+    fn few_common(&mut self, pages: &mut Operands) -> Option<Vec<u16>> {
+        let is_masked = |page: &PageRef| matches!(page.shape, Shape::Masked(_)) && !page.inverted;
+        let first = pages.iter().position(is_masked)?;
+        let last = pages.iter().rposition(is_masked)?;
+        if first == last || pages.len() == 2 {
+            return None;
+        }
+        let ones = self.fold(Fold::And, &[pages[first], pages[last]]).ones();
+        if ones > WORTH_LISTING {
+            return None;
+        }
+        self.list.extract(&self.frame.as_ref()?.0, false, ones);
+        pages.remove(last);
+        pages.remove(first);
+        Some(self.list.to_vec())
     }
 
     /// Keeps the offsets that every page has. One page is probed at a time and without branches,

@@ -1,18 +1,44 @@
 //! Choosing a page's shape. The choice is made nowhere else, and depends on its bits alone, but for
 //! a tie between offsets and a mask.
 
+use std::ops::Range;
+use std::sync::LazyLock;
+
 use super::kernels;
-use super::masked::Masked;
+use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
-/// Between these counts, a list of offsets and a masked page differ by at most a tenth in size. A list
-/// then stays one, since converting it takes long. Any other page is masked, which is quicker.
-pub const LEAST_MASKED: usize = 896;
-pub const MOST_OFFSETS: usize = 1200;
-/// Even with a byte for each, these fit half a frame. A smaller saving is not worth the time.
-pub const MOST_MASKED: usize = 3000;
+/// Which shape suits a page without runs, by its count of set bits, or of clear ones if that is less.
+pub struct Bounds {
+    pub most_offsets: usize,
+    pub masked: Range<usize>,
+    pub least_dense: usize,
+}
+
+/// A page is dense once another shape could take over half a frame. Where offsets and a mask overlap,
+/// they differ by at most a tenth in size. A list then stays one, since converting it takes long.
+const WITH_MASKS: Bounds = Bounds {
+    most_offsets: 1200,
+    masked: 896..3000,
+    least_dense: 3000,
+};
+const WITHOUT_MASKS: Bounds = Bounds {
+    most_offsets: 2040,
+    masked: 0..0,
+    least_dense: 2041,
+};
+
+/// Unit tests meet every shape on any processor.
+pub static BOUNDS: LazyLock<Bounds> = LazyLock::new(|| {
+    if masked::is_quick() || cfg!(test) {
+        WITH_MASKS
+    } else {
+        WITHOUT_MASKS
+    }
+});
+
 /// An edge costs more time than an offset does.
 pub const MOST_EDGES: usize = 1016;
 
@@ -59,11 +85,12 @@ impl Compactor {
         let most_edges = MOST_EDGES.min(listed * 3 / 4);
         let edges = count_edges(page.shape, most_edges);
         let has_runs = edges <= most_edges;
+        let bounds = &*BOUNDS;
         let is_best = match page.shape {
             Shape::Edges(_) => has_runs,
-            Shape::Offsets(offsets) => !has_runs && offsets.len() <= MOST_OFFSETS,
-            Shape::Masked(_) => !has_runs && (LEAST_MASKED..=MOST_MASKED).contains(&listed),
-            Shape::Dense { .. } => !has_runs && listed > MOST_MASKED,
+            Shape::Offsets(offsets) => !has_runs && offsets.len() <= bounds.most_offsets,
+            Shape::Masked(_) => !has_runs && bounds.masked.contains(&listed),
+            Shape::Dense { .. } => !has_runs && listed >= bounds.least_dense,
             Shape::Bytes(_) => false,
         };
         if is_best && let Some(unchanged) = unchanged {
@@ -71,15 +98,15 @@ impl Compactor {
         } else if has_runs {
             list_edges(page.shape, edges, &mut self.list);
             PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
-        } else if listed < LEAST_MASKED {
-            list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
-            PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
-        } else if listed <= MOST_MASKED {
+        } else if bounds.masked.contains(&listed) {
             let inverted = page.inverted != is_mostly_set;
             let masked = with_bytes(page.shape, |bytes| {
                 Masked::pack(bytes, inverted, listed, &mut self.list)
             });
             PageRef::from(Shape::Masked(masked)).inverted_if(is_mostly_set)
+        } else if listed < bounds.least_dense {
+            list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
+            PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
         } else {
             let frame = self.frame.insert(copy.unwrap_or_else(|| {
                 let mut frame = Frame::recycled();
@@ -104,7 +131,8 @@ fn looks_dense(bytes: &[u8]) -> bool {
 
 /// A page with this many edges has too many set bits for any list, and too many clear ones.
 pub fn is_surely_dense(page: &[u8]) -> bool {
-    kernels::count_edges(page, 2 * MOST_MASKED) > 2 * MOST_MASKED
+    let limit = 2 * BOUNDS.least_dense;
+    kernels::count_edges(page, limit) > limit
 }
 
 /// Shows `look` the marks as a whole page of bytes.

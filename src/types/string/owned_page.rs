@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::compact::{Compactor, LEAST_MASKED, MOST_EDGES, MOST_MASKED, MOST_OFFSETS, count_edges};
+use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, search};
 use super::{bits, kernels};
@@ -70,7 +70,11 @@ impl ListKind {
         if is_edges && offset < u16::MAX {
             len = toggle(words, range.start..range.start + len, offset + 1, true).0;
         }
-        let most = if is_edges { MOST_EDGES } else { MOST_OFFSETS };
+        let most = if is_edges {
+            MOST_EDGES
+        } else {
+            BOUNDS.most_offsets
+        };
         Flipped {
             len,
             is_set: was_marked == self.inverted,
@@ -86,7 +90,7 @@ impl ListKind {
         Flipped {
             len,
             is_set: was_marked == self.inverted,
-            needs_review: !(LEAST_MASKED..=MOST_MASKED).contains(&marked)
+            needs_review: !BOUNDS.masked.contains(&marked)
                 || marked.is_multiple_of(MASKED_REVIEW_STEP),
         }
     }
@@ -288,7 +292,7 @@ impl Page {
         {
             let listed = (*marked as usize).min(PAGE_BITS - *marked as usize);
             let edges = count_edges(Shape::Bytes(&frame.0), 8 * MOST_EDGES);
-            let distance = (listed - MOST_MASKED).min((edges - MOST_EDGES) / 2);
+            let distance = (listed - BOUNDS.least_dense).min((edges - MOST_EDGES) / 2);
             *slack = LEAST_SLACK.max(distance as u16);
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::masked::Masked;
 use super::{bits, kernels};
-use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
+use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
@@ -137,12 +137,12 @@ impl<'a> PageRef<'a> {
         }
     }
 
-    /// Fetches what looking up these offsets would read of a dense page.
+    /// Fetches what looking up these offsets would first read of a dense or masked page.
     #[inline]
     pub fn prefetch_all(self, offsets: &[u16]) {
-        if let Shape::Dense { frame, .. } = self.shape {
+        if let Shape::Dense { .. } | Shape::Masked(_) = self.shape {
             for &offset in offsets {
-                prefetch(&frame.0[usize::from(offset / 8)]);
+                self.want(offset.into()).prefetch_if_one_line();
             }
         }
     }

@@ -1,45 +1,14 @@
 //! Vector kernels that drop the blank bytes of a cache line, and put them back.
-//!
-//! Only the widest vectors have instructions for that. The others look up a swizzle for eight bytes
-//! at a time.
 
-use fearless_simd::{mask8x64, prelude::*, u8x16, u8x64, u64x2};
+use fearless_simd::{mask8x64, prelude::*, u8x64};
 
 use super::{LineMask, STRETCH};
 use crate::memory::{FRAME_BYTES, prefetch};
 
 pub const LINE: usize = 64;
-/// Adding this moves a swizzle of eight bytes on by one.
-const EACH_BYTE: u64 = u64::MAX / 0xff;
 
-/// For each mask of eight bytes, the swizzle that brings those to the front, and the one that takes
-/// them back.
-static GATHER: [u64; 256] = swizzles(false);
-static SCATTER: [u64; 256] = swizzles(true);
-
-const fn swizzles(scatters: bool) -> [u64; 256] {
-    /// Selects a zero, even after it has been moved on.
-    const NO_BYTE: u8 = 0x80;
-    let mut table = [0; 256];
-    let mut mask = 0;
-    while mask < 256 {
-        let mut selectors = [NO_BYTE; 8];
-        let (mut place, mut rank) = (0, 0);
-        while place < 8 {
-            if mask >> place & 1 == 1 {
-                if scatters {
-                    selectors[place] = rank as u8;
-                } else {
-                    selectors[rank] = place as u8;
-                }
-                rank += 1;
-            }
-            place += 1;
-        }
-        table[mask] = u64::from_ne_bytes(selectors);
-        mask += 1;
-    }
-    table
+pub fn fits_one_vector<S: Simd>(_: S) -> bool {
+    S::u8s::LEN == LINE
 }
 
 /// Writes the bytes that differ from `blank`, as that difference, with their mask and their running
@@ -60,36 +29,15 @@ pub fn pack<S: Simd>(
         let lines = stretch.as_chunks::<LINE>().0;
         for (line, mask) in lines.iter().zip(masks.as_chunks_mut().0) {
             let line = u8x64::from_slice(simd, line) ^ blank;
-            *mask = pack_line(simd, line, &mut bytes[used..][..LINE]);
+            let is_used = line.simd_ne(0);
+            line.compress(is_used)
+                .store_slice(&mut bytes[used..][..LINE]);
+            *mask = is_used.to_bitmask().to_le_bytes();
             used += u64::from_le_bytes(*mask).count_ones() as usize;
         }
         *end = used as u16;
     }
     used
-}
-
-#[inline(always)]
-fn pack_line<S: Simd>(simd: S, line: u8x64<S>, out: &mut [u8]) -> LineMask {
-    let used = line.simd_ne(0);
-    let mask = used.to_bitmask().to_le_bytes();
-    if S::u8s::LEN == LINE {
-        line.compress(used).store_slice(out);
-        return mask;
-    }
-    let mut len = 0;
-    for (part, &[low, high]) in line.as_slice().chunks_exact(16).zip(mask.as_chunks().0) {
-        let swizzles = [
-            GATHER[usize::from(low)],
-            GATHER[usize::from(high)] + 8 * EACH_BYTE,
-        ];
-        let swizzle = u64x2::from_slice(simd, &swizzles).to_bytes();
-        let packed: u64x2<S> = u8x16::from_slice(simd, part).swizzle_dyn(swizzle).bitcast();
-        for (eight, mask) in packed.as_slice().iter().zip([low, high]) {
-            out[len..][..8].copy_from_slice(&eight.to_ne_bytes());
-            len += mask.count_ones() as usize;
-        }
-    }
-    mask
 }
 
 /// Replaces each line of `out` with what `apply` makes of it and of the next expanded line.
@@ -127,31 +75,11 @@ fn expand_while_whole<'a, S: Simd>(
             break;
         };
         prefetch(next_page.wrapping_add(done * LINE / 2));
-        let line = expand_line(simd, mask, packed);
+        let mask = u64::from_le_bytes(mask);
+        let line = u8x64::from_slice(simd, packed).expand(mask8x64::from_bitmask(simd, mask));
         apply(u8x64::from_slice(simd, out), line).store_slice(out);
-        bytes = &bytes[u64::from_le_bytes(mask).count_ones() as usize..];
+        bytes = &bytes[mask.count_ones() as usize..];
         done += 1;
     }
     (done, bytes)
-}
-
-#[inline(always)]
-fn expand_line<S: Simd>(simd: S, mask: LineMask, packed: &[u8]) -> u8x64<S> {
-    if S::u8s::LEN == LINE {
-        let used = mask8x64::from_bitmask(simd, u64::from_le_bytes(mask));
-        return u8x64::from_slice(simd, packed).expand(used);
-    }
-    let mut parts = [u8x16::splat(simd, 0); 4];
-    let mut passed = 0;
-    for (part, &[low, high]) in parts.iter_mut().zip(mask.as_chunks().0) {
-        let swizzles = [
-            SCATTER[usize::from(low)],
-            SCATTER[usize::from(high)] + u64::from(low.count_ones()) * EACH_BYTE,
-        ];
-        let swizzle = u64x2::from_slice(simd, &swizzles).to_bytes();
-        *part = u8x16::from_slice(simd, &packed[passed..][..16]).swizzle_dyn_precise(swizzle);
-        passed += u16::from_le_bytes([low, high]).count_ones() as usize;
-    }
-    let [a, b, c, d] = parts;
-    a.combine(b).combine(c.combine(d))
 }

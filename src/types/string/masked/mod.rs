@@ -31,6 +31,11 @@ const FIXED_WORDS: usize = HEADER_WORDS + MASK_BYTES / 2;
 /// A bit for each byte of a line, from the low bit of the first byte on.
 type LineMask = [u8; 8];
 
+/// Only the widest vectors have instructions to pack and expand. Without those, lists are quicker.
+pub fn is_quick() -> bool {
+    dispatch!(*SIMD, simd => lines::fits_one_vector(simd))
+}
+
 #[derive(Clone, Copy)]
 pub struct Masked<'a>(pub &'a [u16]);
 
