@@ -150,7 +150,8 @@ mod tests {
     #[test]
     fn doubles_are_spelled_as_redis_spells_them() {
         let spellings = "0 -0 1.5 -inf 5e+18 9.3e+18 123456789012345680000 1e+21 0.00001 0.000001 \
-            1e-7 1.234567e-5 1.23456789012345e-4 1234567.125 0.30000000000000004 5e-324";
+            1e-7 1.234567e-5 1.23456789012345e-4 1234567.125 0.30000000000000004 5e-324 \
+            0.123 0.1234 0.12345 7.00000001 1700000000.123456 844.4218515250482";
         for text in spellings.split_whitespace() {
             let value = parse_double(text.as_bytes()).unwrap();
             assert_eq!(&*DoubleText::new(value), text.as_bytes());

@@ -16,6 +16,8 @@ const POWERS: usize = 87;
 /// A scaled number has a binary exponent in this range, so its whole part fits 32 bits.
 const SCALED_EXPONENTS: std::ops::RangeInclusive<i32> = -60..=-32;
 
+type Digits = ArrayVec<u8, 18>;
+
 /// `mantissa × 2^exponent`
 #[derive(Clone, Copy)]
 struct Binary {
@@ -65,7 +67,7 @@ fn scale_for(exponent: i32) -> (Binary, i32) {
 }
 
 /// The ASCII digits of a finite, positive number, and the power of ten that the last one is worth.
-pub fn digits(value: f64) -> (ArrayVec<u8, 18>, i32) {
+pub fn digits(value: f64) -> (Digits, i32) {
     const HIDDEN_BIT: u64 = 1 << 52;
     let fraction = value.to_bits() % HIDDEN_BIT;
     let (mantissa, exponent) = match (value.to_bits() >> 52) as i32 {
@@ -97,32 +99,26 @@ pub fn digits(value: f64) -> (ArrayVec<u8, 18>, i32) {
 
 /// The fewest digits of `upper` that stay within `width` of it, moved towards the number that lies
 /// `distance` below it. All three have `point` bits after the binary point.
-fn shortest_prefix(
-    upper: u64,
-    mut width: u64,
-    mut distance: u64,
-    point: u32,
-) -> (ArrayVec<u8, 18>, i32) {
-    let one = 1u64 << point;
-    let mut digits = ArrayVec::new();
-    let mut rest = upper;
-    let mut unit = (upper >> point).ilog10() as i32;
-    let mut step = 10u64.pow(unit as u32) << point;
-    loop {
-        digits.push(b'0' + (rest / step) as u8);
-        rest %= step;
-        if rest < width || (unit >= 0 && rest == width) {
-            break;
-        }
-        unit -= 1;
-        if step > one {
-            step /= 10;
-        } else {
-            rest *= 10;
-            width *= 10;
-            distance *= 10;
-        }
-    }
+fn shortest_prefix(upper: u64, width: u64, distance: u64, point: u32) -> (Digits, i32) {
+    let mut prefix = Prefix {
+        digits: Digits::new(),
+        unit: 0,
+        rest: upper,
+        width,
+        distance,
+    };
+    let step = if upper % (1 << point) <= width {
+        prefix.end_in_whole_part(point)
+    } else {
+        prefix.end_in_fraction(point)
+    };
+    let Prefix {
+        mut digits,
+        unit,
+        mut rest,
+        width,
+        distance,
+    } = prefix;
     let last = digits.len() - 1;
     while rest < distance
         && width - rest >= step
@@ -132,4 +128,62 @@ fn shortest_prefix(
         rest += step;
     }
     (digits, unit)
+}
+
+struct Prefix {
+    digits: Digits,
+    /// The power of ten that the last digit is worth.
+    unit: i32,
+    /// What the digits leave out. Each digit of the fraction scales it, and the other two, by ten.
+    rest: u64,
+    width: u64,
+    distance: u64,
+}
+
+/// Both ways to end return what the last digit is worth, in the scale of the rest.
+impl Prefix {
+    fn end_in_whole_part(&mut self, point: u32) -> u64 {
+        self.unit = (self.rest >> point).ilog10() as i32;
+        let mut step = 10u64.pow(self.unit as u32) << point;
+        loop {
+            self.digits.push(b'0' + (self.rest / step) as u8);
+            self.rest %= step;
+            if self.rest <= self.width {
+                return step;
+            }
+            self.unit -= 1;
+            step /= 10;
+        }
+    }
+
+    #[inline]
+    fn end_in_fraction(&mut self, point: u32) -> u64 {
+        let one = 1 << point;
+        let whole = (self.rest >> point) as u32;
+        self.digits
+            .extend(itoa::Buffer::new().format(whole).bytes());
+        self.rest %= one;
+        // Once there are enough digits, more are enough too. So if four more are not, all are needed.
+        while self.rest.wrapping_mul(10_000) % one >= self.width.saturating_mul(10_000) {
+            let four = self.take_digits(4, point);
+            let digits = [four / 1000, four / 100 % 10, four / 10 % 10, four % 10];
+            self.digits.extend(digits.map(|digit| b'0' + digit as u8));
+        }
+        while self.rest >= self.width {
+            let digit = self.take_digits(1, point);
+            self.digits.push(b'0' + digit as u8);
+        }
+        one
+    }
+
+    #[inline(always)]
+    fn take_digits(&mut self, count: u32, point: u32) -> u32 {
+        let scale = 10u64.pow(count);
+        let scaled = u128::from(self.rest) * u128::from(scale);
+        self.rest = scaled as u64 % (1 << point);
+        self.width *= scale;
+        self.distance *= scale;
+        self.unit -= count as i32;
+        (scaled >> point) as u32
+    }
 }
