@@ -295,9 +295,13 @@ impl<'a> Block<'a> {
     /// The text members whose hash has this low byte.
     #[inline]
     fn tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
-        let width = usize::from(self.layout.slot_width);
-        let tags = memchr::memchr_iter(tag, self.slots()).filter(move |at| at & (width - 1) == 0);
-        tags.map(move |at| at >> width.trailing_zeros())
+        let words = self.slots().as_chunks().0;
+        let is_wide = usize::from(self.layout.slot_width == 8);
+        let find_from = move |at: usize| Some(at + find_word(&words[at..], 0xff, tag.into())?);
+        let mut next = 0;
+        std::iter::from_fn(move || find_from(next).inspect(|at| next = at + 1))
+            .filter(move |at| at & is_wide == 0)
+            .map(move |at| at >> is_wide)
     }
 
     fn find_text(&self, member: Member) -> Option<usize> {
