@@ -89,6 +89,7 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZADD queue <time> job:<n>; ZPOPMIN queue",
         "ZRANDMEMBER text 5",
         "ZSCAN text 0 COUNT 100",
+        "ZSCAN z:<k> 0",
         "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
     ]
     yield from rows(b, setup, templates, 16)
@@ -146,7 +147,7 @@ def short_bitmaps(b: Bench) -> Iterator[Row]:
     keys = [template.split()[1] for template in setup]
     commands = ("BITOP AND out {0} {0}", "BITOP OR out {0} {0}", "BITCOUNT {0}", "GET {0}")
     templates = [command.format(key) for key in keys for command in commands]
-    yield from rows(b, setup, templates, 4)
+    yield from rows(b, setup, [*templates, "SETRANGE 2%-of-1M:<day> <n> seventeen-letters"], 4)
 
 
 def bitmaps(b: Bench) -> Iterator[Row]:

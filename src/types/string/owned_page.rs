@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+
 use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::masked::{self, Masked};
-use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, search};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices, search};
 use super::{bits, kernels};
 use crate::memory::{Frame, Pages, SharedVec};
 
@@ -82,6 +84,24 @@ impl ListKind {
                 || len > most
                 || len <= usize::from(is_edges),
         }
+    }
+
+    /// Overwrites some bytes of a page that is masked, or a list of offsets.
+    fn splice(self, words: &mut Words, start: usize, bytes: &[u8]) {
+        let flip = if self.inverted { u8::MAX } else { 0 };
+        let marks: ArrayVec<u8, { masked::LONGEST_WRITE }> =
+            bytes.iter().map(|byte| byte ^ flip).collect();
+        if self.layout == Layout::Masked {
+            masked::write(words, 0..words.len(), start, &marks);
+            return;
+        }
+        let offsets = bits::offsets(&marks, true, 0).map(|offset| (start * 8 + offset) as u16);
+        let offsets: ArrayVec<u16, { 8 * masked::LONGEST_WRITE }> = offsets.collect();
+        words.splice(
+            indices(words, start * 8..(start + bytes.len()) * 8),
+            &offsets,
+        );
+        words.trim();
     }
 
     fn flip_masked(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
@@ -263,6 +283,12 @@ impl Page {
                 for offset in bits::offsets(&differing, true, 0) {
                     self.flip((range.start + offset) as u16);
                 }
+            }
+            Self::List { kind, words }
+                if kind.layout != Layout::Edges && bytes.len() <= masked::LONGEST_WRITE =>
+            {
+                kind.splice(words, start, bytes);
+                self.review();
             }
             Self::List { .. } => {
                 let mut whole = [0; PAGE_BYTES];

@@ -294,7 +294,7 @@ pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
 
 /// Where the offsets inside `range` lie.
 #[inline]
-fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
+pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
     let before = |bound| offsets.partition_point(|&offset| usize::from(offset) < bound);
     before(range.start)..before(range.end)
 }

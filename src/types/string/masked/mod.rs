@@ -30,6 +30,7 @@ const FIXED_WORDS: usize = HEADER_WORDS + MASK_BYTES / 2;
 
 /// A bit for each byte of a line, from the low bit of the first byte on.
 type LineMask = [u8; 8];
+type Words = SharedVec<u16, Pages>;
 
 /// Only the widest vectors have instructions to pack and expand. Without those, lists are quicker.
 pub fn is_quick() -> bool {
@@ -183,50 +184,63 @@ impl<'a> Masked<'a> {
     }
 }
 
+/// The most bytes that [`write`] takes. For more, expanding the page is as quick.
+pub const LONGEST_WRITE: usize = 256;
+
 /// Inverts one mark of the page that is `range` of `words`. Returns the page's new length, and
 /// whether that bit was marked.
-pub fn toggle(
-    words: &mut SharedVec<u16, Pages>,
-    range: Range<usize>,
-    offset: usize,
-) -> (usize, bool) {
-    let at = offset / 8;
+pub fn toggle(words: &mut Words, range: Range<usize>, offset: usize) -> (usize, bool) {
+    let mut old = [0];
+    Masked(&words[range.clone()]).read_each(offset / 8, &mut old);
+    let len = write(words, range, offset / 8, &[old[0] ^ bits::mask(offset)]);
+    (len, bits::get(&old, offset % 8))
+}
+
+/// Overwrites the marks from byte `start` on, and returns the page's new length.
+#[inline]
+pub fn write(words: &mut Words, range: Range<usize>, start: usize, marks: &[u8]) -> usize {
     let page = Masked(&words[range.clone()]);
-    let rank = page.rank(at);
-    let used = page.bytes().len();
-    let old = if page.is_used(at) {
-        page.bytes()[rank]
-    } else {
-        0
-    };
-    let new = old ^ bits::mask(offset);
-    let growth = i16::from(old == 0) - i16::from(new == 0);
-    let len = FIXED_WORDS + used.strict_add_signed(growth.into()).div_ceil(2);
+    let places = start..start + marks.len();
+    let first = page.rank(start);
+    let old = first..first + places.clone().filter(|&at| page.is_used(at)).count();
+    let new = first..first + marks.iter().filter(|&&byte| byte != 0).count();
+    let ones = |bytes: &[u8]| -> u16 { bytes.iter().map(|byte| byte.count_ones() as u16).sum() };
+    let marked = page.marked() as u16 - ones(&page.bytes()[old.clone()]) + ones(marks);
+    let used_before = page.bytes().len();
+    let used = used_before - old.len() + new.len();
+    let len = FIXED_WORDS + used.div_ceil(2);
     if len > range.len() {
-        words.insert(range.end, 0);
+        words.splice(
+            range.end..range.end,
+            &[0; LONGEST_WRITE / 2][..len - range.len()],
+        );
     }
+
     let own = &mut words.make_mut()[range.start..][..len.max(range.len())];
     let (header, rest) = own.split_at_mut(HEADER_WORDS);
     let (mask, bytes) = cast_slice_mut::<_, u8>(rest).split_at_mut(MASK_BYTES);
-    header[0] = header[0].wrapping_add_signed(if new > old { 1 } else { -1 });
-    if new == 0 {
-        bytes.copy_within(rank + 1..used, rank);
-        bytes[used - 1] = 0;
-    } else {
-        if old == 0 {
-            bytes.copy_within(rank..used, rank + 1);
-        }
-        bytes[rank] = new;
+    header[0] = marked;
+    if new.end != old.end {
+        bytes.copy_within(old.end..used_before, new.end);
+        bytes[used..used.next_multiple_of(2)].fill(0);
     }
-    if growth != 0 {
-        mask[at / 8] ^= 1 << (at % 8);
-        for end in &mut header[1 + at / STRETCH..] {
-            *end = end.wrapping_add_signed(growth);
+    let mut next = first;
+    for (at, &byte) in places.zip(marks) {
+        if byte != 0 {
+            bytes[next] = byte;
+            next += 1;
+        }
+        let growth = i16::from(byte != 0) - i16::from(mask[at / 8] >> (at % 8) & 1);
+        if growth != 0 {
+            mask[at / 8] ^= 1 << (at % 8);
+            for end in &mut header[1 + at / STRETCH..] {
+                *end = end.wrapping_add_signed(growth);
+            }
         }
     }
     if len < range.len() {
-        words.remove(range.end - 1);
+        words.splice(range.start + len..range.end, &[]);
         words.trim();
     }
-    (len, new < old)
+    len
 }

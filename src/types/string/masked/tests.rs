@@ -86,7 +86,7 @@ fn reads_agree_with_plain_bytes() {
 }
 
 #[test]
-fn toggling_gives_what_packing_would_and_spares_the_neighbours() {
+fn editing_gives_what_packing_would_and_spares_the_neighbours() {
     let rng = &mut Rng::with_seed(3);
     for _ in 0..40 {
         let mut page = draw(rng);
@@ -100,6 +100,15 @@ fn toggling_gives_what_packing_would_and_spares_the_neighbours() {
             let outcome = toggle(&mut words, range, offset);
             assert_eq!(outcome, (words.len() - 2, bits::get(&page.0, offset)));
             page.0[offset / 8] ^= bits::mask(offset);
+            assert_eq!(words[..], among_neighbours(&page));
+
+            let len = (rng.usize(..LONGEST_WRITE) >> rng.u8(..8)) + 1;
+            let start = (offset / 8).min(FRAME_BYTES - len);
+            let one_in = rng.choice([1, 4, 1000]).unwrap();
+            let marks = &mut page.0[start..][..len];
+            marks.fill_with(|| rng.u8(1..) * u8::from(rng.u32(..one_in) == 0));
+            let range = 1..words.len() - 1;
+            assert_eq!(write(&mut words, range, start, marks) + 2, words.len());
             assert_eq!(words[..], among_neighbours(&page));
         }
     }
