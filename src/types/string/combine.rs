@@ -7,13 +7,14 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::bits;
-use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
-use super::kernels::{self, Fold, Marks, Source};
+use super::compact::{BOUNDS, MOST_EDGES, edges_of, list_offsets, with_bytes};
+use super::folding::{Folder, as_source};
+use super::kernels::{self, Fold};
 use super::lists::{self, Runs};
 use super::owned_page::{Layout, ListKind};
-use super::page::{PageRef, Shape, marked_runs};
+use super::page::{PageRef, Shape};
 use super::tally::{Quorum, Tally};
-use crate::memory::{Frame, FrameBytes};
+use crate::memory::FrameBytes;
 use crate::types::offsets::OffsetBuffer;
 
 /// Up to this many bits that two masked pages share are listed, and looked up in any further pages.
@@ -26,8 +27,6 @@ const SHORT_LIST: usize = 32;
 const WORTH_SORTING: usize = 4000;
 /// Past this many edges, painting them in a frame costs less than going through them.
 const WORTH_WALKING: usize = 4000;
-/// From this many offsets on, marking bytes and packing them costs less than painting bits.
-const WORTH_MARKING: usize = 3000;
 /// About as many cache misses as a core can have in flight.
 pub const WORTH_FETCHING: usize = 24;
 
@@ -40,8 +39,7 @@ pub struct Combiner {
     list: OffsetBuffer,
     previous: OffsetBuffer,
     converted: OffsetBuffer,
-    frame: Option<Frame>,
-    marks: Option<Marks>,
+    folder: Folder,
     runs: Runs,
     tally: Tally,
     expanded: Vec<FrameBytes>,
@@ -73,15 +71,6 @@ fn is_worth_walking(pages: &[PageRef]) -> bool {
         .iter()
         .any(|page| matches!(page.shape, Shape::Edges(_)));
     has_edges && are_lists(pages, WORTH_WALKING, |kind| kind.layout != Layout::Masked)
-}
-
-#[inline]
-fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
-    match page.shape {
-        Shape::Dense { frame, .. } => Some((&frame.0, page.inverted)),
-        Shape::Bytes(bytes) => Some((bytes.first_chunk()?, page.inverted)),
-        _ => None,
-    }
 }
 
 impl Combiner {
@@ -133,9 +122,9 @@ impl Combiner {
             self.filter(&common, pages)
         } else if negate {
             pages.iter_mut().for_each(|page| *page = !*page);
-            return self.fold(Fold::Or, pages);
+            return self.folder.fold(Fold::Or, pages);
         } else {
-            self.fold(Fold::And, pages)
+            self.folder.fold(Fold::And, pages)
         };
         result.inverted_if(negate)
     }
@@ -155,7 +144,7 @@ impl Combiner {
             self.merge(pages, false);
             Shape::Edges(&self.list).into()
         } else {
-            self.fold(Fold::Xor, pages)
+            self.folder.fold(Fold::Xor, pages)
         };
         result.inverted_if(negate)
     }
@@ -182,9 +171,7 @@ impl Combiner {
             return Shape::Offsets(&self.list).into();
         }
         self.tally(pages);
-        let frame = Frame::reuse(&mut self.frame);
-        self.tally.select(quorum, frame.make_mut());
-        counted(frame)
+        self.folder.fill(|frame| self.tally.select(quorum, frame))
     }
 
     /// Counts, for each bit, the pages that have it.
@@ -212,11 +199,11 @@ impl Combiner {
         if first == last || pages.len() == 2 {
             return None;
         }
-        let ones = self.fold(Fold::And, &[pages[first], pages[last]]).ones();
-        if ones > WORTH_LISTING {
+        let common = self.folder.fold(Fold::And, &[pages[first], pages[last]]);
+        if common.ones() > WORTH_LISTING {
             return None;
         }
-        self.list.extract(&self.frame.as_ref()?.0, false, ones);
+        list_offsets(common, common.ones(), &mut self.list);
         pages.remove(last);
         pages.remove(first);
         Some(self.list.to_vec())
@@ -303,95 +290,5 @@ impl Combiner {
         }
         self.runs.unite(&mut self.list);
         !PageRef::from(Shape::Edges(&self.list))
-    }
-
-    /// Folds the dense pages, and paints the others on top.
-    fn fold<'p>(&mut self, operator: Fold, mut pages: &[PageRef<'p>]) -> PageRef<'_> {
-        let frame = Frame::reuse(&mut self.frame);
-        let bytes = frame.make_mut();
-        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
-        if dense.len() == pages.len() {
-            let marked = kernels::fold(operator, &dense, bytes) as u32;
-            return Shape::Dense { frame, marked }.into();
-        }
-        match operator {
-            _ if !dense.is_empty() => _ = kernels::fold(operator, &dense, bytes),
-            _ if matches!(pages[0].shape, Shape::Masked(_)) => {
-                pages[0].read(0, &mut bytes.0);
-                pages = &pages[1..];
-            }
-            Fold::And => bytes.0.fill(u8::MAX),
-            Fold::Or | Fold::Xor => bytes.0.fill(0),
-        }
-        let is_and = matches!(operator, Fold::And);
-        let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
-        let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
-        let is_marked = !matches!(operator, Fold::Xor)
-            && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
-        if is_marked && is_and {
-            self.marks
-                .get_or_insert_default()
-                .unite(&mut lists, bytes, |bits, mask| bits & !mask);
-        } else if is_marked {
-            self.marks
-                .get_or_insert_default()
-                .unite(&mut lists, bytes, |bits, mask| bits | mask);
-        }
-        let is_done = |page: &PageRef<'p>| {
-            as_source(*page).is_some() || (is_marked && listed(page).is_some())
-        };
-        for &page in pages.iter().filter(|page| !is_done(page)) {
-            match operator {
-                _ if let Shape::Masked(masked) = page.shape => {
-                    masked.fold(operator, page.inverted, bytes)
-                }
-                Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
-                Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
-                Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),
-            }
-        }
-        counted(frame)
-    }
-}
-
-fn counted(frame: &Frame) -> PageRef<'_> {
-    Shape::Dense {
-        frame,
-        marked: kernels::count(&frame.0) as u32,
-    }
-    .into()
-}
-
-/// Applies the set bits of a page that is neither dense nor masked to a frame.
-#[inline(always)]
-fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
-    let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
-    match page.shape {
-        Shape::Offsets(offsets) if !page.inverted => {
-            kernels::paint_offsets(&mut frame.0, offsets, apply)
-        }
-        Shape::Edges(edges) if !page.inverted => {
-            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply_byte))
-        }
-        Shape::Edges([first, later @ ..]) => {
-            let before = (*first > 0).then_some(0..usize::from(*first));
-            for run in before.into_iter().chain(marked_runs(later)) {
-                bits::paint(&mut frame.0, run, apply_byte);
-            }
-        }
-        Shape::Bytes(bytes) => {
-            let flip = if page.inverted { u8::MAX } else { 0 };
-            let (head, tail) = frame.0.split_at_mut(bytes.len());
-            for (stored, byte) in head.iter_mut().zip(bytes) {
-                *stored = apply_byte(*stored, byte ^ flip);
-            }
-            if page.inverted {
-                tail.iter_mut()
-                    .for_each(|stored| *stored = apply_byte(*stored, flip));
-            }
-        }
-        _ => page
-            .runs(0)
-            .for_each(|run| bits::paint(&mut frame.0, run, apply_byte)),
     }
 }

@@ -11,6 +11,7 @@ mod exchange;
 mod expression;
 mod field;
 mod flat;
+mod folding;
 mod group;
 pub mod hyperloglog;
 pub mod kernels;

@@ -1,0 +1,126 @@
+//! Combining pages of any shape in a frame.
+
+use smallvec::SmallVec;
+
+use super::bits;
+use super::kernels::{self, Fold, Marks, Source};
+use super::page::{PageRef, Shape, marked_runs};
+use crate::memory::{Frame, FrameBytes};
+
+/// From this many offsets on, marking bytes and packing them costs less than painting bits.
+const WORTH_MARKING: usize = 3000;
+
+/// Scratch space that lasts from page to page. It also holds the latest result.
+#[derive(Default)]
+pub struct Folder {
+    frame: Option<Frame>,
+    marks: Option<Marks>,
+}
+
+#[inline]
+pub fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
+    match page.shape {
+        Shape::Dense { frame, .. } => Some((&frame.0, page.inverted)),
+        Shape::Bytes(bytes) => Some((bytes.first_chunk()?, page.inverted)),
+        _ => None,
+    }
+}
+
+impl Folder {
+    /// The page that `write` leaves in a frame, all of which it overwrites.
+    pub fn fill(&mut self, write: impl FnOnce(&mut FrameBytes)) -> PageRef<'_> {
+        let frame = Frame::reuse(&mut self.frame);
+        write(frame.make_mut());
+        counted(frame)
+    }
+
+    /// Folds the dense pages, and paints the others on top.
+    pub fn fold<'p>(&mut self, operator: Fold, mut pages: &[PageRef<'p>]) -> PageRef<'_> {
+        let frame = Frame::reuse(&mut self.frame);
+        let bytes = frame.make_mut();
+        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
+        if dense.len() == pages.len() {
+            let marked = kernels::fold(operator, &dense, bytes) as u32;
+            return Shape::Dense { frame, marked }.into();
+        }
+        match operator {
+            _ if !dense.is_empty() => _ = kernels::fold(operator, &dense, bytes),
+            _ if matches!(pages[0].shape, Shape::Masked(_)) => {
+                pages[0].read(0, &mut bytes.0);
+                pages = &pages[1..];
+            }
+            Fold::And => bytes.0.fill(u8::MAX),
+            Fold::Or | Fold::Xor => bytes.0.fill(0),
+        }
+        let is_and = matches!(operator, Fold::And);
+        let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
+        let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
+        let is_marked = !matches!(operator, Fold::Xor)
+            && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
+        if is_marked && is_and {
+            self.marks
+                .get_or_insert_default()
+                .unite(&mut lists, bytes, |bits, mask| bits & !mask);
+        } else if is_marked {
+            self.marks
+                .get_or_insert_default()
+                .unite(&mut lists, bytes, |bits, mask| bits | mask);
+        }
+        let is_done = |page: &PageRef<'p>| {
+            as_source(*page).is_some() || (is_marked && listed(page).is_some())
+        };
+        for &page in pages.iter().filter(|page| !is_done(page)) {
+            match operator {
+                _ if let Shape::Masked(masked) = page.shape => {
+                    masked.fold(operator, page.inverted, bytes)
+                }
+                Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
+                Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
+                Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),
+            }
+        }
+        counted(frame)
+    }
+}
+
+fn counted(frame: &Frame) -> PageRef<'_> {
+    Shape::Dense {
+        frame,
+        marked: kernels::count(&frame.0) as u32,
+    }
+    .into()
+}
+
+/// Applies the set bits of a page that is neither dense nor masked to a frame.
+#[inline(always)]
+fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
+    let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
+    match page.shape {
+        Shape::Offsets(offsets) if !page.inverted => {
+            kernels::paint_offsets(&mut frame.0, offsets, apply)
+        }
+        Shape::Edges(edges) if !page.inverted => {
+            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply_byte))
+        }
+        Shape::Edges([first, later @ ..]) => {
+            let before = (*first > 0).then_some(0..usize::from(*first));
+            for run in before.into_iter().chain(marked_runs(later)) {
+                bits::paint(&mut frame.0, run, apply_byte);
+            }
+        }
+        Shape::Bytes(bytes) => {
+            let flip = if page.inverted { u8::MAX } else { 0 };
+            let (head, tail) = frame.0.split_at_mut(bytes.len());
+            for (stored, byte) in head.iter_mut().zip(bytes) {
+                *stored = apply_byte(*stored, byte ^ flip);
+            }
+            if page.inverted {
+                tail.iter_mut()
+                    .for_each(|stored| *stored = apply_byte(*stored, flip));
+            }
+        }
+        _ => page
+            .runs(0)
+            .for_each(|run| bits::paint(&mut frame.0, run, apply_byte)),
+    }
+}
