@@ -206,19 +206,21 @@ impl Engine {
         self.interpreter.stack().used_memory()
     }
 
-    /// Checks a source, finds out what there is to know about it, and adds it to the cache.
+    /// Checks a source, finds out what there is to know about it, and adds it to the cache. The
+    /// compiled function counts towards the limit on memory, so it stays only if it `will_run` now.
     pub fn load(
         &mut self,
         sha: Sha,
         source: &[u8],
         limits: ScriptLimits,
         cache: &Cache,
+        will_run: bool,
     ) -> Result<Arc<Script>, ScriptError> {
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(limits.memory);
         let script = compile(lua, source).map(|flags| {
             let script = cache.add(Script::new(sha, source, flags, Reach::of(&lua.bytecode())));
-            if self.compiled.get(&script).is_none() {
+            if will_run && self.compiled.get(&script).is_none() {
                 self.compiled.add(lua, &script, &self.inputs);
             }
             script

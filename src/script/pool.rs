@@ -71,7 +71,9 @@ impl Scripts {
         let is_new = known.is_none();
         let script = match known {
             Some(script) => script,
-            None => self.with_engine(|engine| engine.load(sha, source, limits, &self.cache))?,
+            None => {
+                self.with_engine(|engine| engine.load(sha, source, limits, &self.cache, !kept))?
+            }
         };
         if kept {
             self.cache.keep(&script);
