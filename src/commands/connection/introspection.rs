@@ -1,5 +1,6 @@
 //! `COMMAND`: the table, as clients read it.
 
+use arrayvec::ArrayString;
 use smallvec::SmallVec;
 
 use super::syntax;
@@ -24,14 +25,14 @@ pub const ROWS: &[Row] = rows! {
 fn write_names<'a>(reply: &mut Reply, prefix: &str, names: impl Iterator<Item = &'a str>) {
     let names: SmallVec<[_; 16]> = names.collect();
     reply.set(names.len());
-    let mut word = String::with_capacity(32);
     for name in names {
-        word.clear();
-        word.extend([prefix, name]);
+        let mut word = ArrayString::<32>::new();
+        word.push_str(prefix);
+        word.push_str(name);
         if name.len() > 2 {
             word.make_ascii_lowercase();
         }
-        reply.status(&word);
+        reply.status(word);
     }
 }
 
