@@ -64,7 +64,7 @@ impl Frame {
     }
 
     #[inline]
-    fn is_unique(&self) -> bool {
+    pub fn is_unique(&self) -> bool {
         self.owners().load(Ordering::Acquire) == 1
     }
 

@@ -8,6 +8,7 @@ mod prefetch;
 mod reclaim;
 mod sampling;
 mod shared_vec;
+mod streaming;
 
 pub use allocator::{
     AllocatorStats, Pages, STRIPES, Scratch, allocator_report, empty_thread_cache, in_pages,
@@ -22,3 +23,4 @@ pub use prefetch::{Wanted, prefetch, prefetch_all, prefetch_first_lines};
 pub use reclaim::{drop_in_background, reclaim_counts, reset_reclaimed};
 pub use sampling::estimate_bytes;
 pub use shared_vec::{SharedBytes, SharedVec};
+pub use streaming::stream_lines;

@@ -36,6 +36,10 @@ impl Formula for BitOp {
         *self == Self::Not
     }
 
+    fn is_one_step(&self) -> bool {
+        !matches!(self, Self::Diff1 | Self::AndOr)
+    }
+
     #[inline]
     fn evaluate<R>(
         &self,

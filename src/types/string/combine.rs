@@ -74,6 +74,12 @@ fn is_worth_walking(pages: &[PageRef]) -> bool {
 }
 
 impl Combiner {
+    /// Says whether results that are kept will have left the cache before they are read.
+    #[inline]
+    pub fn set_outgrows_cache(&mut self, outgrows: bool) {
+        self.folder.outgrows_cache = outgrows;
+    }
+
     #[inline]
     pub fn and<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
         self.intersect(pages, false)

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::bits;
-use super::kernels::{self, Fold, Marks, Source};
+use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
 use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
 
@@ -15,6 +15,8 @@ const WORTH_MARKING: usize = 3000;
 pub struct Folder {
     frame: Option<Frame>,
     marks: Option<Marks>,
+    /// Whether results that are kept will have left the cache before they are read.
+    pub outgrows_cache: bool,
 }
 
 #[inline]
@@ -36,11 +38,20 @@ impl Folder {
 
     /// Folds the dense pages, and paints the others on top.
     pub fn fold<'p>(&mut self, operator: Fold, mut pages: &[PageRef<'p>]) -> PageRef<'_> {
+        // If the latest result stayed dense and was kept, this one is likely to be.
+        let streams = self.outgrows_cache
+            && pages.len() <= SOURCES_PER_PASS
+            && self.frame.as_ref().is_some_and(|frame| !frame.is_unique());
         let frame = Frame::reuse(&mut self.frame);
         let bytes = frame.make_mut();
         let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
         if dense.len() == pages.len() {
-            let marked = kernels::fold(operator, &dense, bytes) as u32;
+            let fold = if streams {
+                kernels::fold_past_cache
+            } else {
+                kernels::fold
+            };
+            let marked = fold(operator, &dense, bytes) as u32;
             return Shape::Dense { frame, marked }.into();
         }
         match operator {

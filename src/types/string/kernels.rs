@@ -3,14 +3,14 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{dispatch, prelude::*, u8x64, u64x8};
 
-use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
+use crate::memory::{FRAME_BYTES, FrameBytes, prefetch, stream_lines};
 use crate::system::SIMD;
 
 /// Words in a vector, which is also one cache line.
 pub(super) const LANES: usize = 8;
 pub(super) const FRAME_WORDS: usize = FRAME_BYTES / 8;
 /// Sources read in one pass. Fewer leave the memory bus idle; more outrun the CPU's prefetcher.
-const SOURCES_PER_PASS: usize = 8;
+pub const SOURCES_PER_PASS: usize = 8;
 /// The CPU's own prefetcher stops at each 4 KiB boundary. A bitmap's frames usually follow one
 /// another, so reading ahead past the end of one warms the next.
 const READ_AHEAD_WORDS: usize = 128;
@@ -194,6 +194,44 @@ pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usiz
     })
 }
 
+/// The same in one pass, for a result that goes straight to memory. That saves reading its frame.
+pub fn fold_past_cache(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
+    dispatch!(*SIMD, simd => match operator {
+        Fold::And => fold_past_cache_with(simd, sources, result, |a, b| a & b),
+        Fold::Or => fold_past_cache_with(simd, sources, result, |a, b| a | b),
+        Fold::Xor => fold_past_cache_with(simd, sources, result, |a, b| a ^ b),
+    })
+}
+
+#[inline(always)]
+fn fold_past_cache_with<S: Simd>(
+    simd: S,
+    sources: &[Source],
+    result: &mut FrameBytes,
+    apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
+) -> usize {
+    /// Seeing that a page has no runs seldom takes more than these.
+    const CACHED_LINES: usize = 17;
+    let mut ones = u64x8::splat(simd, 0);
+    for line in result.0.as_chunks::<64>().0.iter().take(CACHED_LINES) {
+        prefetch(line.as_ptr().wrapping_add(FRAME_BYTES));
+    }
+    stream_lines(
+        result,
+        CACHED_LINES,
+        #[inline(always)]
+        |number| {
+            let mut line = stream_source(simd, sources[0], number * LANES);
+            for &source in &sources[1..] {
+                line = apply(line, stream_source(simd, source, number * LANES));
+            }
+            ones += line.count_ones();
+            line.into()
+        },
+    );
+    ones.reduce_sum() as usize
+}
+
 #[inline(always)]
 pub(super) fn load<S: Simd>(simd: S, frame: &FrameBytes, at: usize) -> u64x8<S> {
     u64x8::from_slice(simd, &cast_slice(&frame.0)[at..at + LANES])
@@ -344,10 +382,12 @@ pub(super) mod tests {
                     bytes.reduce(scalar).unwrap()
                 };
                 let expected = FrameBytes(std::array::from_fn(byte));
-                let mut result = FrameBytes::ONES;
-                let ones = fold(operator, &sources, &mut result);
-                assert_eq!(result, expected);
-                assert_eq!(ones, scalar_count(&expected.0) as usize);
+                for fold in [fold, fold_past_cache] {
+                    let mut result = FrameBytes::ONES;
+                    let ones = fold(operator, &sources, &mut result);
+                    assert_eq!(result, expected);
+                    assert_eq!(ones, scalar_count(&expected.0) as usize);
+                }
                 if let (Fold::And, &[a, b]) = (operator, &sources[..]) {
                     assert_eq!(count_common([a, b]), scalar_count(&expected.0) as usize);
                 }

@@ -10,6 +10,8 @@ use super::{Str, StrRef};
 
 /// A second thread pays for its start once it has about this many bytes to read.
 const BYTES_PER_THREAD: usize = 8 << 20;
+/// Reading this much pushes a result out of the cache.
+const BEYOND_CACHE: usize = 16 << 20;
 
 /// The operands of one command, as they were when it began.
 pub struct Sources<'a> {
@@ -50,6 +52,13 @@ impl<'a> Sources<'a> {
         self.len.div_ceil(GROUP_PAGES * PAGE_BYTES)
     }
 
+    fn stored_bytes(&self) -> usize {
+        self.strings
+            .iter()
+            .map(|string| string.stored_bytes())
+            .sum()
+    }
+
     /// Shows `visit` the sources' pages at each position. Each thread has a state of its own and a
     /// stretch of positions, and the states come back in order. `other_bytes` is what `visit` reads
     /// besides.
@@ -60,14 +69,9 @@ impl<'a> Sources<'a> {
         visit: impl Fn(&mut S, usize, &mut Operands<'a>) + Sync,
     ) -> Vec<S> {
         let groups = self.groups();
-        let bytes: usize = self
-            .strings
-            .iter()
-            .map(|string| string.stored_bytes())
-            .sum();
         let threads = self
             .threads
-            .min((bytes + other_bytes) / BYTES_PER_THREAD)
+            .min((self.stored_bytes() + other_bytes) / BYTES_PER_THREAD)
             .min(groups)
             .max(1);
         let run = |part: usize| {
@@ -130,8 +134,10 @@ impl<'a> Sources<'a> {
     }
 
     pub fn combine(&self, formula: &impl Formula) -> Str {
+        let outgrows_cache = formula.is_one_step() && self.stored_bytes() >= BEYOND_CACHE;
         let parts = self.visit(formula.holds_for_zeros(), 0, |state, index, pages| {
-            let (combiner, builder): &mut (_, PagedBuilder) = state;
+            let (combiner, builder): &mut (Combiner, PagedBuilder) = state;
+            combiner.set_outgrows_cache(outgrows_cache);
             self.evaluate(formula, combiner, index, pages, |page| {
                 builder.push(index, page)
             });
@@ -205,6 +211,11 @@ impl<'a> Sources<'a> {
 pub trait Formula: Sync {
     /// Whether it holds where no source has the bit.
     fn holds_for_zeros(&self) -> bool;
+
+    /// Whether it never reads a page that it has made.
+    fn is_one_step(&self) -> bool {
+        false
+    }
 
     /// Shows `take` the result for these pages, one from each source.
     fn evaluate<R>(

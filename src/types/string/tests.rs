@@ -258,7 +258,7 @@ fn sparse_bitmaps_across_many_groups_agree_with_roaring() {
 }
 
 #[test]
-fn threads_share_an_operation_without_changing_its_result() {
+fn an_operation_that_outgrows_the_cache_is_right_on_any_number_of_threads() {
     let rng = &mut Rng::with_seed(1);
     let mut noise = || {
         let mut bytes = vec![0; 13 << 20];
@@ -266,8 +266,13 @@ fn threads_share_an_operation_without_changing_its_result() {
         Str::from(&bytes[..])
     };
     let strings = [noise(), noise()];
-    let [one, three] = [1, 3].map(|threads| BitOp::Xor.apply(&Sources::new(&strings, threads)));
-    assert!(bytes_of(&one) == bytes_of(&three));
+    let [a, b] = strings.each_ref().map(bytes_of);
+    let expected: Vec<u8> = a.iter().zip(b).map(|(a, b)| a ^ b).collect();
+    for threads in [1, 3] {
+        let result = BitOp::Xor.apply(&Sources::new(&strings, threads));
+        assert!(bytes_of(&result) == expected);
+        assert_eq!(result.view().count_all(), kernels::count(&expected));
+    }
 }
 
 #[test]
