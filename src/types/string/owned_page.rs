@@ -8,14 +8,14 @@ use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices, search};
 use super::{bits, kernels};
-use crate::memory::{Frame, Pages, SharedVec};
+use crate::memory::{Frame, Pages, SharedVec, each_of};
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// Writing this many bytes to a list is done bit by bit.
+/// Writing this many bytes to a list is done byte by byte.
 const FEW_BYTES: usize = 8;
 
 pub type Words = SharedVec<u16, Pages>;
@@ -61,16 +61,23 @@ impl ListKind {
         }
     }
 
-    /// Inverts one bit of the list that is `range` of `words`.
+    /// Inverts the bits of `mask` in one byte of the list that is `range` of `words`.
     #[inline]
-    pub fn flip(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
+    pub fn flip(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Flipped {
         if self.layout == Layout::Masked {
-            return self.flip_masked(words, range, offset);
+            return self.flip_masked(words, range, at, mask);
         }
         let is_edges = self.layout == Layout::Edges;
-        let (mut len, was_marked) = toggle(words, range.clone(), offset, is_edges);
-        if is_edges && offset < u16::MAX {
-            len = toggle(words, range.start..range.start + len, offset + 1, true).0;
+        let mut len = range.len();
+        let mut change = 0;
+        for bit in each_of(mask.into()) {
+            let offset = (at * 8 + 7 - bit) as u16;
+            let was_marked;
+            (len, was_marked) = toggle(words, range.start..range.start + len, offset, is_edges);
+            if is_edges && offset < u16::MAX {
+                len = toggle(words, range.start..range.start + len, offset + 1, true).0;
+            }
+            change += if was_marked == self.inverted { 1 } else { -1 };
         }
         let most = if is_edges {
             MOST_EDGES
@@ -79,7 +86,7 @@ impl ListKind {
         };
         Flipped {
             len,
-            is_set: was_marked == self.inverted,
+            change,
             needs_review: len / REVIEW_STEP > range.len() / REVIEW_STEP
                 || len > most
                 || len <= usize::from(is_edges),
@@ -104,14 +111,16 @@ impl ListKind {
         words.trim();
     }
 
-    fn flip_masked(self, words: &mut Words, range: Range<usize>, offset: u16) -> Flipped {
-        let (len, was_marked) = masked::toggle(words, range.clone(), offset.into());
+    fn flip_masked(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Flipped {
+        let before = Masked(&words[range.clone()]).marked();
+        let len = masked::toggle(words, range.clone(), at, mask);
         let marked = Masked(&words[range.start..][..len]).marked();
+        let change = marked as i32 - before as i32;
         Flipped {
             len,
-            is_set: was_marked == self.inverted,
+            change: if self.inverted { -change } else { change },
             needs_review: !BOUNDS.masked.contains(&marked)
-                || marked.is_multiple_of(MASKED_REVIEW_STEP),
+                || marked / MASKED_REVIEW_STEP != before / MASKED_REVIEW_STEP,
         }
     }
 }
@@ -119,7 +128,8 @@ impl ListKind {
 pub struct Flipped {
     /// Of the list.
     pub len: usize,
-    pub is_set: bool,
+    /// In the count of set bits.
+    pub change: i32,
     /// Whether another shape may have become better.
     pub needs_review: bool,
 }
@@ -235,19 +245,18 @@ impl Page {
         Some(if *inverted { -change } else { change })
     }
 
-    /// Inverts one bit, and returns the change in the count of set bits.
-    pub fn flip(&mut self, offset: u16) -> i32 {
+    /// Inverts the bits of `mask` in one byte, and returns the change in the count of set bits.
+    pub fn flip(&mut self, at: usize, mask: u8) -> i32 {
         let Self::List { kind, words } = self else {
-            let at = usize::from(offset / 8);
             let mut byte = [0];
             self.view().read(at, &mut byte);
-            return self.write(at, &[byte[0] ^ bits::mask(offset.into())]);
+            return self.write(at, &[byte[0] ^ mask]);
         };
-        let flipped = kind.flip(words, 0..words.len(), offset);
+        let flipped = kind.flip(words, 0..words.len(), at, mask);
         if flipped.needs_review {
             self.review();
         }
-        if flipped.is_set { 1 } else { -1 }
+        flipped.change
     }
 
     /// Overwrites the bytes from byte `start` on, and returns the change in the count of set bits.
@@ -274,14 +283,12 @@ impl Page {
                 }
             }
             Self::List { .. } if bytes.len() <= FEW_BYTES => {
-                let mut differing = [0; FEW_BYTES];
-                self.view().read(start, &mut differing[..bytes.len()]);
-                differing
-                    .iter_mut()
-                    .zip(bytes)
-                    .for_each(|(old, new)| *old ^= new);
-                for offset in bits::offsets(&differing, true, 0) {
-                    self.flip((range.start + offset) as u16);
+                let mut old = [0; FEW_BYTES];
+                self.view().read(start, &mut old[..bytes.len()]);
+                for ((at, old), &new) in (start..).zip(old).zip(bytes) {
+                    if old != new {
+                        self.flip(at, old ^ new);
+                    }
                 }
             }
             Self::List { kind, words }

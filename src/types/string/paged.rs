@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::bits;
 use super::compact::Compactor;
 use super::group::{GROUP_PAGES, Group, GroupBuilder, PageReader};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
@@ -139,17 +138,13 @@ impl Paged {
         if !group.is_some_and(|group| {
             group.try_flip_in_frame(index % GROUP_PAGES, at % PAGE_BYTES, mask)
         }) {
-            self.flip_each(at, mask);
+            self.flip_in_any_page(at, mask);
         }
     }
 
-    fn flip_each(&mut self, at: usize, mut mask: u8) {
+    fn flip_in_any_page(&mut self, at: usize, mask: u8) {
         self.edit(at / PAGE_BYTES, |group, index| {
-            while mask != 0 {
-                let bit = mask.leading_zeros() as usize;
-                group.flip(index, (at % PAGE_BYTES * 8 + bit) as u16);
-                mask ^= bits::mask(bit);
-            }
+            group.flip(index, at % PAGE_BYTES, mask)
         });
     }
 

@@ -169,6 +169,32 @@ fn a_page_fills_and_empties_through_every_form() {
 }
 
 #[test]
+fn flips_of_several_bits_take_a_page_through_every_form() {
+    let rng = &mut Rng::with_seed(1);
+    for (blank, is_scattered) in [(0, true), (u8::MAX, true), (0, false)] {
+        let mut model = vec![blank; 10 * PAGE_BYTES];
+        let mut string = Str::from(&model[..]);
+        let mut flips: Vec<(usize, u8)> = (0..2000)
+            .map(|step| match is_scattered {
+                true => (rng.usize(..PAGE_BYTES), rng.u8(1..)),
+                false => (PAGE_BYTES - 1 - step * 4, u8::MAX),
+            })
+            .collect();
+        for _ in 0..2 {
+            for (step, &(at, mask)) in flips.iter().enumerate() {
+                string.flip_in_byte(at, mask);
+                model[at] ^= mask;
+                assert_eq!(string.view().count_all(), kernels::count(&model));
+                assert!(step % 50 != 0 || bytes_of(&string) == model);
+            }
+            rng.shuffle(&mut flips);
+        }
+        assert!(bytes_of(&string) == model);
+        assert!(string.view().stored_bytes() < 500);
+    }
+}
+
+#[test]
 fn every_operator_agrees_with_counting_votes() {
     for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);

@@ -157,7 +157,8 @@ impl Group {
         false
     }
 
-    pub fn flip(&mut self, index: usize, offset: u16) {
+    /// The same in any page.
+    pub fn flip(&mut self, index: usize, at: usize, mask: u8) {
         let rank = self.rank(index);
         let count = self.count();
         if self.has(index)
@@ -165,22 +166,18 @@ impl Group {
             && pool.len() <= LONGEST_EDITED_POOL
         {
             let (kind, range) = locate(pool, count, rank);
-            let flipped = kind.flip(pool, range.clone(), offset);
+            let flipped = kind.flip(pool, range.clone(), at, mask);
             shift_ends(
                 pool,
                 rank..count,
                 flipped.len as isize - range.len() as isize,
             );
-            self.ones = if flipped.is_set {
-                self.ones + 1
-            } else {
-                self.ones - 1
-            };
+            self.ones = self.ones.wrapping_add_signed(flipped.change);
             if flipped.needs_review {
                 self.set(index, Page::compacted(self.page(index)));
             }
         } else {
-            self.edit(index, |page| page.flip(offset));
+            self.edit(index, |page| page.flip(at, mask));
         }
     }
 

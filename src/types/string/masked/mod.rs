@@ -146,7 +146,16 @@ impl<'a> Masked<'a> {
     }
 
     /// Copies out the marks from byte `start` on.
+    #[inline]
     pub fn read(self, start: usize, out: &mut [u8]) {
+        if out.len() < LINE {
+            self.read_each(start, out);
+        } else {
+            self.read_lines(start, out);
+        }
+    }
+
+    fn read_lines(self, start: usize, out: &mut [u8]) {
         let (head, rest) = out.split_at_mut(out.len().min(start.next_multiple_of(LINE) - start));
         self.read_each(start, head);
         let start = start + head.len();
@@ -159,6 +168,7 @@ impl<'a> Masked<'a> {
         }
     }
 
+    #[inline]
     fn read_each(self, start: usize, out: &mut [u8]) {
         let mut rank = None;
         for (at, byte) in (start..).zip(out) {
@@ -187,17 +197,16 @@ impl<'a> Masked<'a> {
 /// The most bytes that [`write`] takes. For more, expanding the page is as quick.
 pub const LONGEST_WRITE: usize = 256;
 
-/// Inverts one mark of the page that is `range` of `words`. Returns the page's new length, and
-/// whether that bit was marked.
-pub fn toggle(words: &mut Words, range: Range<usize>, offset: usize) -> (usize, bool) {
+/// Inverts the marks of `mask` in one byte of the page that is `range` of `words`, and returns the
+/// page's new length.
+pub fn toggle(words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> usize {
     let mut old = [0];
-    Masked(&words[range.clone()]).read_each(offset / 8, &mut old);
-    let len = write(words, range, offset / 8, &[old[0] ^ bits::mask(offset)]);
-    (len, bits::get(&old, offset % 8))
+    Masked(&words[range.clone()]).read_each(at, &mut old);
+    write(words, range, at, &[old[0] ^ mask])
 }
 
 /// Overwrites the marks from byte `start` on, and returns the page's new length.
-#[inline]
+#[inline(always)]
 pub fn write(words: &mut Words, range: Range<usize>, start: usize, marks: &[u8]) -> usize {
     let page = Masked(&words[range.clone()]);
     let places = start..start + marks.len();
@@ -233,8 +242,10 @@ pub fn write(words: &mut Words, range: Range<usize>, start: usize, marks: &[u8])
         let growth = i16::from(byte != 0) - i16::from(mask[at / 8] >> (at % 8) & 1);
         if growth != 0 {
             mask[at / 8] ^= 1 << (at % 8);
-            for end in &mut header[1 + at / STRETCH..] {
-                *end = end.wrapping_add_signed(growth);
+            // Going over all the ends takes two vectors, and no guess at how many there are.
+            for (stretch, end) in (0..).zip(&mut header[1..HEADER_WORDS]) {
+                let is_later = stretch >= (at / STRETCH) as i16;
+                *end = end.wrapping_add_signed(if is_later { growth } else { 0 });
             }
         }
     }

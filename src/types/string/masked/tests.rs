@@ -97,9 +97,9 @@ fn editing_gives_what_packing_would_and_spares_the_neighbours() {
             let marked = bits::offsets(&page.0, true, anywhere).next();
             let offset = marked.filter(|_| rng.bool()).unwrap_or(anywhere) ^ rng.usize(..2);
             let range = 1..words.len() - 1;
-            let outcome = toggle(&mut words, range, offset);
-            assert_eq!(outcome, (words.len() - 2, bits::get(&page.0, offset)));
-            page.0[offset / 8] ^= bits::mask(offset);
+            let mask = bits::mask(offset) | (rng.u8(..) * u8::from(rng.bool()));
+            assert_eq!(toggle(&mut words, range, offset / 8, mask) + 2, words.len());
+            page.0[offset / 8] ^= mask;
             assert_eq!(words[..], among_neighbours(&page));
 
             let len = (rng.usize(..LONGEST_WRITE) >> rng.u8(..8)) + 1;
