@@ -8,7 +8,6 @@ use super::{Entries, Group, Log, Producers, Stream, StreamId, StreamRef};
 use crate::codec::packed::{Listpack, ListpackWriter};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result, payload};
 use crate::config::Packing;
-use crate::types::element::Element;
 use crate::types::{Emit, ValueType};
 
 /// Each form adds to the one before: counts of entries, when consumers were active, producers, and
@@ -204,9 +203,8 @@ fn write_node(base: StreamId, node: &Node, out: &mut ListpackWriter) {
             out.integer(entry.len() as i64);
         }
         let mut written = 3 + i64::from(has_own_names);
-        let mut body = entry.body;
-        while !body.is_empty() {
-            Element::take(&mut body).write_to(out);
+        for element in elements(entry.body) {
+            element.write_to(out);
             written += 1;
         }
         out.integer(written);
