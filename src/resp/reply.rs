@@ -51,10 +51,23 @@ fn line(out: &mut Vec<u8>, kind: u8, text: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
+/// For a length of one digit or two. Which of those is hard to guess, so there is no branch.
+#[inline(always)]
+fn short_bulk_header(out: &mut Vec<u8>, len: u8) {
+    let two_digits = [b'0' + len / 10, b'0' + len % 10, b'\r', b'\n'];
+    let skipped = usize::from(len < 10);
+    let [a, b, c, d] = (u32::from_le_bytes(two_digits) >> (8 * skipped)).to_le_bytes();
+    out.extend_from_slice(&[b'$', a, b, c, d]);
+    out.truncate(out.len() - skipped);
+}
+
 #[inline]
 fn bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     out.reserve(bytes.len() + 16);
-    header(out, b'$', bytes.len());
+    match bytes.len() {
+        len @ ..100 => short_bulk_header(out, len as u8),
+        len => long_header(out, b'$', len),
+    }
     out.extend_from_slice(bytes);
     out.extend_from_slice(b"\r\n");
 }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use rustc_apfloat::{Float, ieee::Double};
 
-use super::integer::parse_integer;
+use super::integer::{padded_digits, parse_integer};
 
 /// Redis prints whole numbers up to this size as integers.
 const LARGEST_PLAIN_INTEGER: f64 = (i64::MAX / 2) as f64;
@@ -59,9 +59,12 @@ fn parse_literal(text: &[u8]) -> Option<f64> {
     value.filter(|value| !value.is_nan())
 }
 
+/// No text of a double has more digits in a row. Copying this many takes no call.
+const PIECE: usize = 24;
+
 /// The text of a double, on the stack.
 pub struct DoubleText {
-    bytes: [u8; 32],
+    bytes: [u8; 2 * PIECE],
     len: usize,
 }
 
@@ -74,9 +77,10 @@ impl DoubleText {
         (exact && value.abs() <= LARGEST_PLAIN_INTEGER).then_some(integer)
     }
 
+    #[inline]
     pub fn new(value: f64) -> Self {
         let mut text = Self {
-            bytes: [0; 32],
+            bytes: [0; _],
             len: 0,
         };
         if let Some(integer) = Self::as_integer(value) {
@@ -99,39 +103,45 @@ impl DoubleText {
     }
 
     /// Lays the digits out by Redis's choice of plain or scientific form.
+    #[inline(never)]
     fn push_magnitude(&mut self, value: f64) {
         let (digits, unit) = super::grisu::digits(value);
         // The value is 0.digits × 10^point, and its last digit is worth 10^unit.
-        let count = digits.len() as i32;
+        let count = digits.ilog10() as i32 + 1;
         let point = unit + count;
         let scientific_exponent = point - 1;
+        let mut padded = [b'0'; 2 * PIECE];
+        padded[..PIECE].copy_from_slice(&padded_digits(digits));
+        // The piece that starts with so many of the last digits.
+        let last = |count: i32| &padded[PIECE - count as usize..][..PIECE];
         if unit >= 0 && scientific_exponent < count + 7 {
-            self.push(&digits);
-            self.push_zeros(unit);
+            self.push_start(last(count), point);
         } else if unit < 0 && (unit > -7 || scientific_exponent.abs() < 4) {
-            let (whole, fraction) = digits.split_at(point.max(0) as usize);
-            self.push(if whole.is_empty() { b"0" } else { whole });
+            let whole = point.max(1);
+            self.push_start(last(whole - unit), whole);
             self.push(b".");
-            self.push_zeros(-point);
-            self.push(fraction);
+            self.push_start(last(-unit), -unit);
         } else {
-            self.push(&digits[..1]);
+            self.push_start(last(count), 1);
             if count > 1 {
                 self.push(b".");
-                self.push(&digits[1..]);
+                self.push_start(last(count - 1), count - 1);
             }
             self.push(if scientific_exponent < 0 { b"e" } else { b"e+" });
             self.push(itoa::Buffer::new().format(scientific_exponent).as_bytes());
         }
     }
 
+    #[inline(always)]
     fn push(&mut self, bytes: &[u8]) {
-        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
-        self.len += bytes.len();
+        self.push_start(bytes, bytes.len() as i32);
     }
 
-    fn push_zeros(&mut self, count: i32) {
-        (0..count).for_each(|_| self.push(b"0"));
+    /// Copies all the bytes, and keeps the first `len`.
+    #[inline(always)]
+    fn push_start(&mut self, bytes: &[u8], len: i32) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += len as usize;
     }
 }
 

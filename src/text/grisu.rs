@@ -6,7 +6,6 @@
 
 use std::sync::OnceLock;
 
-use arrayvec::ArrayVec;
 use rustc_apfloat::{Float, ieee::X87DoubleExtended};
 
 /// The powers of ten that scale a number: 10^-348, 10^-340, and so on up to 10^340.
@@ -16,7 +15,15 @@ const POWERS: usize = 87;
 /// A scaled number has a binary exponent in this range, so its whole part fits 32 bits.
 const SCALED_EXPONENTS: std::ops::RangeInclusive<i32> = -60..=-32;
 
-type Digits = ArrayVec<u8, 18>;
+static TENS: [u64; 20] = {
+    let mut tens = [1; 20];
+    let mut power = 1;
+    while power < tens.len() {
+        tens[power] = 10 * tens[power - 1];
+        power += 1;
+    }
+    tens
+};
 
 /// `mantissa × 2^exponent`
 #[derive(Clone, Copy)]
@@ -48,9 +55,14 @@ fn power_of_ten(index: usize) -> Binary {
     })
 }
 
+/// So many bits times the logarithm of two, rounded towards zero.
+fn decimal_digits_in(bits: i32) -> i32 {
+    bits * 78_913 / (1 << 18)
+}
+
 /// The power that brings a binary exponent into range, and its decimal exponent.
 fn scale_for(exponent: i32) -> (Binary, i32) {
-    let estimate = (f64::from(-exponent - POWERS as i32) * std::f64::consts::LOG10_2) as i32;
+    let estimate = decimal_digits_in(-exponent - POWERS as i32);
     let mut index = (estimate - FIRST_POWER) / POWER_STEP;
     loop {
         let power = power_of_ten(index as usize);
@@ -66,8 +78,9 @@ fn scale_for(exponent: i32) -> (Binary, i32) {
     }
 }
 
-/// The ASCII digits of a finite, positive number, and the power of ten that the last one is worth.
-pub fn digits(value: f64) -> (Digits, i32) {
+/// The digits of a finite, positive number, and the power of ten that the last one is worth.
+#[inline]
+pub fn digits(value: f64) -> (u64, i32) {
     const HIDDEN_BIT: u64 = 1 << 52;
     let fraction = value.to_bits() % HIDDEN_BIT;
     let (mantissa, exponent) = match (value.to_bits() >> 52) as i32 {
@@ -87,103 +100,92 @@ pub fn digits(value: f64) -> (Digits, i32) {
     let (power, decimal_exponent) = scale_for(exponent);
     let upper = power.times(middle + half_gap) - 1;
     let lower = power.times(middle - half_gap_below) + 1;
-    let point = -(exponent + power.exponent + 64);
-    let (digits, unit) = shortest_prefix(
+    let interval = Interval {
         upper,
-        upper - lower,
-        upper - power.times(middle),
-        point as u32,
-    );
+        width: upper - lower,
+        distance: upper - power.times(middle),
+        point: -(exponent + power.exponent + 64) as u32,
+    };
+    let (digits, unit) = if interval.width >> interval.point == 0 {
+        interval.narrow_digits()
+    } else {
+        interval.wide_digits()
+    };
     (digits, unit - decimal_exponent)
 }
 
-/// The fewest digits of `upper` that stay within `width` of it, moved towards the number that lies
-/// `distance` below it. All three have `point` bits after the binary point.
-fn shortest_prefix(upper: u64, width: u64, distance: u64, point: u32) -> (Digits, i32) {
-    let mut prefix = Prefix {
-        digits: Digits::new(),
-        unit: 0,
-        rest: upper,
-        width,
-        distance,
-    };
-    let step = if upper % (1 << point) <= width {
-        prefix.end_in_whole_part(point)
-    } else {
-        prefix.end_in_fraction(point)
-    };
-    let Prefix {
-        mut digits,
-        unit,
-        mut rest,
-        width,
-        distance,
-    } = prefix;
-    let last = digits.len() - 1;
-    while rest < distance
-        && width - rest >= step
-        && (rest + step).abs_diff(distance) < distance - rest
-    {
-        digits[last] -= 1;
-        rest += step;
+/// The numbers that read back as the one to be printed, which lies `distance` below `upper`. All
+/// three have `point` bits after the binary point.
+struct Interval {
+    upper: u64,
+    width: u64,
+    distance: u64,
+    point: u32,
+}
+
+/// Both ways take the fewest digits of `upper` that stay in the interval, and move the last of them
+/// towards the number. They also return the power of ten that this digit is worth.
+impl Interval {
+    /// Only a subnormal number has an interval as wide as a whole unit.
+    #[cold]
+    fn wide_digits(self) -> (u64, i32) {
+        let mut unit = (self.upper >> self.point).ilog10() as usize;
+        while self.upper % (TENS[unit] << self.point) > self.width {
+            unit -= 1;
+        }
+        let step = TENS[unit] << self.point;
+        let rest = self.upper % step;
+        let steps = room_to_move(rest, step, self.width, self.distance) / step;
+        (self.upper / step - steps, unit as i32)
+    }
+
+    #[inline]
+    fn narrow_digits(self) -> (u64, i32) {
+        let one = 1 << self.point;
+        let (whole, fraction) = self.take_places(0);
+        if fraction <= self.width {
+            return without_zeros(whole, 0);
+        }
+        // With so many places at most one number lies in the interval, and with one more some do.
+        let spare_bits = self.point - 1 - self.width.ilog2();
+        let mut places = decimal_digits_in(spare_bits as i32) as usize;
+        places += usize::from(self.width * TENS[places + 1] < one);
+        let (digits, rest) = self.take_places(places);
+        if rest < self.width * TENS[places] {
+            return without_zeros(digits, -(places as i32));
+        }
+        let scale = TENS[places + 1];
+        let (digits, rest) = self.take_places(places + 1);
+        let room = room_to_move(rest, one, self.width * scale, self.distance * scale);
+        (digits - (room >> self.point), -1 - places as i32)
+    }
+
+    /// The digits of `upper` up to so many places, and what they leave out in the scale of the last.
+    #[inline]
+    fn take_places(&self, places: usize) -> (u64, u64) {
+        let scaled = u128::from(self.upper) * u128::from(TENS[places]);
+        (
+            (scaled >> self.point) as u64,
+            scaled as u64 % (1 << self.point),
+        )
+    }
+}
+
+/// Drops up to fifteen zeros from the end of some digits.
+#[inline]
+fn without_zeros(mut digits: u64, mut unit: i32) -> (u64, i32) {
+    for zeros in [8, 4, 2, 1] {
+        if digits.is_multiple_of(TENS[zeros]) {
+            digits /= TENS[zeros];
+            unit += zeros as i32;
+        }
     }
     (digits, unit)
 }
 
-struct Prefix {
-    digits: Digits,
-    /// The power of ten that the last digit is worth.
-    unit: i32,
-    /// What the digits leave out. Each digit of the fraction scales it, and the other two, by ten.
-    rest: u64,
-    width: u64,
-    distance: u64,
-}
-
-/// Both ways to end return what the last digit is worth, in the scale of the rest.
-impl Prefix {
-    fn end_in_whole_part(&mut self, point: u32) -> u64 {
-        self.unit = (self.rest >> point).ilog10() as i32;
-        let mut step = 10u64.pow(self.unit as u32) << point;
-        loop {
-            self.digits.push(b'0' + (self.rest / step) as u8);
-            self.rest %= step;
-            if self.rest <= self.width {
-                return step;
-            }
-            self.unit -= 1;
-            step /= 10;
-        }
-    }
-
-    #[inline]
-    fn end_in_fraction(&mut self, point: u32) -> u64 {
-        let one = 1 << point;
-        let whole = (self.rest >> point) as u32;
-        self.digits
-            .extend(itoa::Buffer::new().format(whole).bytes());
-        self.rest %= one;
-        // Once there are enough digits, more are enough too. So if four more are not, all are needed.
-        while self.rest.wrapping_mul(10_000) % one >= self.width.saturating_mul(10_000) {
-            let four = self.take_digits(4, point);
-            let digits = [four / 1000, four / 100 % 10, four / 10 % 10, four % 10];
-            self.digits.extend(digits.map(|digit| b'0' + digit as u8));
-        }
-        while self.rest >= self.width {
-            let digit = self.take_digits(1, point);
-            self.digits.push(b'0' + digit as u8);
-        }
-        one
-    }
-
-    #[inline(always)]
-    fn take_digits(&mut self, count: u32, point: u32) -> u32 {
-        let scale = 10u64.pow(count);
-        let scaled = u128::from(self.rest) * u128::from(scale);
-        self.rest = scaled as u64 % (1 << point);
-        self.width *= scale;
-        self.distance *= scale;
-        self.unit -= count as i32;
-        (scaled >> point) as u32
-    }
+/// How far digits that lie `rest` below the interval's top may move down, if each whole `step` has
+/// to bring them nearer to the number, and keep them in the interval.
+#[inline]
+fn room_to_move(rest: u64, step: u64, width: u64, distance: u64) -> u64 {
+    (distance.saturating_sub(rest) + step / 2 - 1).min(width - rest)
 }

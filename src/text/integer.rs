@@ -8,7 +8,7 @@ const ZEROS: u64 = b'0' as u64 * EACH_BYTE;
 /// Reads a canonical unsigned number of at most 19 digits.
 #[inline]
 pub fn parse_digits(text: &[u8]) -> Option<u64> {
-    if text.is_empty() || text.len() > MAX_DIGITS || (text[0] == b'0' && text.len() > 1) {
+    if !matches!(text, [b'1'..=b'9', ..] | [b'0']) || text.len() > MAX_DIGITS {
         return None;
     }
     // The first `len` bytes of a word, behind enough zeros to make eight digits.
@@ -52,6 +52,18 @@ fn split_eight(number: u64) -> u64 {
     let pairs = fours + hundreds * ((1 << 16) - 100);
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
     (pairs + tens * ((1 << 8) - 10)).swap_bytes()
+}
+
+/// Any number as 24 digits, with zeros in front.
+#[inline]
+pub(super) fn padded_digits(number: u64) -> [u8; 24] {
+    const EIGHT: u64 = 100_000_000;
+    let eights = [
+        number / EIGHT / EIGHT,
+        number / EIGHT % EIGHT,
+        number % EIGHT,
+    ];
+    bytemuck::cast(eights.map(|eight| (split_eight(eight) | ZEROS).to_le_bytes()))
 }
 
 /// The text of a number below 10^16, in two pieces of fixed size that are copied without a call.
