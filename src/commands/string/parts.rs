@@ -149,7 +149,8 @@ fn lcs(call: &mut Call) -> Outcome {
         cells <= MAX_LCS_CELLS,
         "Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",
     )?;
-    let mut lcs = call.keys.compute(cells * 2, || {
+    let nanoseconds = cells / 16 + (a.view().len() + b.view().len()) * 4;
+    let mut lcs = call.keys.compute(nanoseconds, || {
         let [a, b] = [&a, &b].map(|string| string.view().bytes(MAX_LCS_CELLS).unwrap_or_default());
         Lcs::of(&a, &b)
     })?;
