@@ -1,7 +1,9 @@
 //! Reading and replacing whole strings.
 
 use crate::commands::prelude::*;
-use xxhash_rust::xxh3::Xxh3;
+use std::hash::Hasher;
+
+use twox_hash::XxHash3_64;
 
 use super::parts::write_string;
 use crate::commands::deadline::{Expiry, Unit, apply_ttl};
@@ -88,9 +90,9 @@ impl<'a> Comparison<'a> {
 }
 
 fn digest_of(string: StrRef) -> String {
-    let mut hasher = Xxh3::new();
-    string.for_each_piece(|piece| hasher.update(piece));
-    format!("{:016x}", hasher.digest())
+    let mut hasher = XxHash3_64::new();
+    string.for_each_piece(|piece| hasher.write(piece));
+    format!("{:016x}", hasher.finish())
 }
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! The messages that each producer has lately added, so that a repeat adds nothing.
 
-use xxhash_rust::xxh3::Xxh3Default;
+use twox_hash::XxHash3_128;
 
 use super::{Name, StreamId};
 use crate::config::Packing;
@@ -127,11 +127,11 @@ pub fn content_id<'a>(fields: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> [u8
     let mut sums = [0u64; 2];
     let mut parities = [0u64; 2];
     for (name, value) in fields {
-        let mut hasher = Xxh3Default::new();
+        let mut hasher = XxHash3_128::new();
         for part in [name, &(name.len() as u64).to_le_bytes(), value] {
-            hasher.update(part);
+            hasher.write(part);
         }
-        let hash = hasher.digest128();
+        let hash = hasher.finish_128();
         for (half, word) in [hash as u64, (hash >> 64) as u64].into_iter().enumerate() {
             sums[half] = sums[half].wrapping_add(word);
             parities[half] ^= word;
