@@ -143,12 +143,12 @@ impl OffsetBuffer {
         });
     }
 
-    /// Keeps one of each word in a sorted list.
-    pub fn drop_repeats(&mut self) {
+    /// Keeps one of each word that repeats in a sorted list, or none.
+    pub fn drop_repeats(&mut self, keep_one: bool) {
         let len = self.len;
         self.fill(
             len,
-            |words| dispatch!(*SIMD, simd => sorting::drop_repeats(simd, words, len)),
+            |words| dispatch!(*SIMD, simd => sorting::drop_repeats(simd, words, len, keep_one)),
         );
     }
 

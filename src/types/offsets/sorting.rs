@@ -118,19 +118,26 @@ pub fn sort<S: Simd>(simd: S, words: &mut [u16], len: usize) {
     }
 }
 
-/// Keeps one of each among the first `len` words, which are sorted and have room for a vector after
-/// them. Returns how many that is.
+/// Of the first `len` words, which are sorted and have room for a vector after them, keeps one of
+/// each that repeats, or none. Returns how many are left.
 #[inline(always)]
-pub fn drop_repeats<S: Simd>(simd: S, words: &mut [u16], len: usize) -> usize {
+pub fn drop_repeats<S: Simd>(simd: S, words: &mut [u16], len: usize, keep_one: bool) -> usize {
     let Some(&last) = words[..len].last() else {
         return 0;
     };
     words[len] = !last;
     let mut kept = 0;
+    let mut equals_next = 0;
     for at in (0..len).step_by(S::u16s::LEN) {
         let vector = load(simd, words, at);
-        let repeated = vector.simd_eq(load(simd, words, at + 1)).to_bitmask();
-        let keep = !repeated & lanes_between(0, len - at);
+        let carried = equals_next >> (S::u16s::LEN - 1);
+        equals_next = vector.simd_eq(load(simd, words, at + 1)).to_bitmask();
+        let dropped = if keep_one {
+            equals_next
+        } else {
+            equals_next | equals_next << 1 | carried
+        };
+        let keep = !dropped & lanes_between(0, len - at);
         kept += store_kept(simd, vector, keep, &mut words[kept..]);
     }
     kept

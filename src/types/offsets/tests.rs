@@ -59,8 +59,12 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
         expected.sort_unstable();
         assert_eq!(*buffer, expected);
 
-        buffer.len = dispatch!(level, simd => sorting::drop_repeats(simd, &mut buffer.room, len));
-        expected.dedup();
+        let keep_one = rng.bool();
+        buffer.len =
+            dispatch!(level, simd => sorting::drop_repeats(simd, &mut buffer.room, len, keep_one));
+        let runs = expected.chunk_by(|a, b| a == b);
+        let kept = runs.filter(|run| keep_one || run.len() == 1);
+        let expected: Vec<_> = kept.map(|run| run[0]).collect();
         assert_eq!(*buffer, expected);
     }
 }

@@ -13,7 +13,7 @@ use super::kernels::{self, Fold};
 use super::lists::{self, Runs};
 use super::owned_page::{Layout, ListKind};
 use super::page::{PageRef, Shape};
-use super::tally::{Quorum, Tally};
+use super::tally::{Quorum, Tally, select_lone};
 use crate::memory::FrameBytes;
 use crate::types::offsets::OffsetBuffer;
 
@@ -25,6 +25,10 @@ const FEW_LOOKUPS: usize = 48;
 const SHORT_LIST: usize = 32;
 /// Past this many offsets, counting votes in frames costs less than sorting.
 const WORTH_SORTING: usize = 4000;
+/// Sorting this many costs as much as one more frame of votes does. Their count takes about six.
+const SORTED_FOR_A_PAGE: usize = 120;
+/// Up to this many lists, merging one after another costs less than sorting them all.
+const FEW_LISTS: usize = 4;
 /// Past this many edges, painting them in a frame costs less than going through them.
 const WORTH_WALKING: usize = 4000;
 /// About as many cache misses as a core can have in flight.
@@ -73,6 +77,21 @@ fn is_worth_walking(pages: &[PageRef]) -> bool {
     has_edges && are_lists(pages, WORTH_WALKING, |kind| kind.layout != Layout::Masked)
 }
 
+/// A batch of pages as frames. Those that are not stored so are expanded in `spares`.
+fn expand<'a>(
+    batch: &[PageRef<'a>],
+    spares: &'a mut Vec<FrameBytes>,
+) -> ArrayVec<&'a FrameBytes, { Tally::BATCH }> {
+    spares.resize(spares.len().max(batch.len()), FrameBytes::ZEROS);
+    let frames = batch.iter().zip(spares).map(|(page, spare)| {
+        page.as_frame().unwrap_or_else(|| {
+            page.read(0, &mut spare.0);
+            spare
+        })
+    });
+    frames.collect()
+}
+
 impl Combiner {
     /// Says whether results that are kept will have left the cache before they are read.
     #[inline]
@@ -90,7 +109,7 @@ impl Combiner {
         let short = |page: &PageRef<'p>| page.as_offsets().filter(|list| list.len() <= SHORT_LIST);
         if pages.len() > 2 && self.list.try_gather(pages.iter().map(short), WORTH_SORTING) {
             self.list.sort();
-            self.list.drop_repeats();
+            self.list.drop_repeats(true);
             return Shape::Offsets(&self.list).into();
         }
         pages.iter_mut().for_each(|page| *page = !*page);
@@ -166,15 +185,22 @@ impl Combiner {
         } else if matches!(quorum, Quorum::AtLeast(1)) {
             return self.or(pages);
         }
-        if are_lists(pages, WORTH_SORTING, |kind| {
+        let is_alone = matches!(quorum, Quorum::Exactly(1));
+        let most_sorted = WORTH_SORTING.min(SORTED_FOR_A_PAGE * (pages.len() + 6));
+        if are_lists(pages, most_sorted, |kind| {
             is_offsets(kind) && !kind.inverted
         }) {
             self.sort_words(pages);
-            self.list.keep_by_count(|votes| match quorum {
-                Quorum::Exactly(_) => votes == wanted,
-                Quorum::AtLeast(_) => votes >= wanted,
-            });
+            match quorum {
+                _ if is_alone => self.list.drop_repeats(false),
+                Quorum::Exactly(_) => self.list.keep_by_count(|votes| votes == wanted),
+                Quorum::AtLeast(_) => self.list.keep_by_count(|votes| votes >= wanted),
+            }
             return Shape::Offsets(&self.list).into();
+        }
+        if is_alone && pages.len() <= Tally::BATCH {
+            let frames = expand(pages, &mut self.expanded);
+            return self.folder.fill(|frame| select_lone(&frames, frame));
         }
         self.tally(pages);
         self.folder.fill(|frame| self.tally.select(quorum, frame))
@@ -183,16 +209,8 @@ impl Combiner {
     /// Counts, for each bit, the pages that have it.
     pub fn tally(&mut self, pages: &[PageRef]) -> &Tally {
         self.tally.reset(pages.len());
-        self.expanded.resize(Tally::BATCH, FrameBytes::ZEROS);
         for batch in pages.chunks(Tally::BATCH) {
-            let frames = batch.iter().zip(&mut self.expanded).map(|(page, spare)| {
-                page.as_frame().unwrap_or_else(|| {
-                    page.read(0, &mut spare.0);
-                    spare
-                })
-            });
-            self.tally
-                .add(&frames.collect::<ArrayVec<_, { Tally::BATCH }>>());
+            self.tally.add(&expand(batch, &mut self.expanded));
         }
         &self.tally
     }
@@ -256,16 +274,19 @@ impl Combiner {
 
     /// The words of two or more lists: those in any, or those in an odd number.
     fn merge(&mut self, pages: &[PageRef], keep_common: bool) -> PageRef<'_> {
-        match (pages.len(), ListKind::of(pages[0]), ListKind::of(pages[1])) {
-            (2, Some((_, a)), Some((_, b))) => self.list.merge(a, b, keep_common),
-            _ if keep_common => {
-                self.sort_words(pages);
-                self.list.drop_repeats();
+        if pages.len() <= FEW_LISTS {
+            let words = |at: usize| ListKind::of(pages[at]).map_or(&[][..], |(_, list)| list);
+            self.list.merge(words(0), words(1), keep_common);
+            for later in 2..pages.len() {
+                std::mem::swap(&mut self.list, &mut self.previous);
+                self.list.merge(&self.previous, words(later), keep_common);
             }
-            _ => {
-                self.sort_words(pages);
-                self.list.keep_by_count(|votes| votes % 2 == 1);
-            }
+        } else if keep_common {
+            self.sort_words(pages);
+            self.list.drop_repeats(true);
+        } else {
+            self.sort_words(pages);
+            self.list.keep_by_count(|votes| votes % 2 == 1);
         }
         Shape::Offsets(&self.list).into()
     }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
+use super::masked::fold_pair;
 use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
 
@@ -44,6 +45,13 @@ impl Folder {
             && self.frame.as_ref().is_some_and(|frame| !frame.is_unique());
         let frame = Frame::reuse(&mut self.frame);
         let bytes = frame.make_mut();
+        if let [a, b] = *pages
+            && let (Shape::Masked(first), Shape::Masked(second)) = (a.shape, b.shape)
+        {
+            let pair = [(first, a.inverted), (second, b.inverted)];
+            let marked = fold_pair(operator, pair, bytes) as u32;
+            return Shape::Dense { frame, marked }.into();
+        }
         let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
         if dense.len() == pages.len() {
             let fold = if streams {

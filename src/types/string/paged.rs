@@ -203,6 +203,15 @@ impl Paged {
         })
     }
 
+    /// The first set bit from `from` on.
+    pub fn first_one(&self, from: u64) -> Option<u64> {
+        let (first, within) = locate(from);
+        self.pages(first).find_map(|(index, page)| {
+            let offset = page.position(true, if index == first { within } else { 0 })?;
+            Some((index * PAGE_BITS + offset) as u64)
+        })
+    }
+
     /// The first clear bit from `from` on, which may lie past the end.
     pub fn first_zero(&self, from: u64) -> u64 {
         let (mut index, mut within) = locate(from);

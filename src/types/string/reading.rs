@@ -161,7 +161,7 @@ impl<'a> StrRef<'a> {
     pub fn position(self, bit: bool, range: Range<u64>) -> Option<u64> {
         let found = match self {
             Self::Packed(bytes) => bits::offsets(bytes, bit, range.start as usize).next()? as u64,
-            Self::Large(paged) if bit => paged.offsets(range.start).next()?,
+            Self::Large(paged) if bit => paged.first_one(range.start)?,
             Self::Large(paged) => paged.first_zero(range.start),
         };
         range.contains(&found).then_some(found)

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::combine::{Combiner, Operands};
+use super::compact::count_edges;
 use super::group::{GROUP_PAGES, pages_within};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::paged::{PagedBuilder, pages_of};
@@ -12,6 +13,9 @@ use super::{Str, StrRef};
 const BYTES_PER_THREAD: usize = 8 << 20;
 /// Reading this much pushes a result out of the cache.
 const BEYOND_CACHE: usize = 16 << 20;
+
+/// With this few, a page is cut short as a list of its edges, and otherwise as bytes.
+const FEW_EDGES: usize = 128;
 
 /// The operands of one command, as they were when it began.
 pub struct Sources<'a> {
@@ -122,14 +126,19 @@ impl<'a> Sources<'a> {
         take: impl FnOnce(PageRef) -> R,
     ) -> R {
         formula.prefetch(self, index);
-        let bits_left = (self.len - index * PAGE_BYTES) * 8;
+        let bytes_left = self.len - index * PAGE_BYTES;
         formula.evaluate(combiner, pages, |page| {
-            if bits_left >= PAGE_BITS || !formula.holds_for_zeros() {
+            if bytes_left >= PAGE_BYTES || !formula.holds_for_zeros() {
                 return take(page);
             }
-            let end = [bits_left as u16];
-            let inside = !PageRef::from(Shape::Edges(&end));
-            take(Combiner::default().and(&mut Operands::from_slice(&[page, inside])))
+            if count_edges(page.shape, FEW_EDGES) <= FEW_EDGES {
+                let end = [bytes_left as u16 * 8];
+                let inside = !PageRef::from(Shape::Edges(&end));
+                return take(Combiner::default().and(&mut Operands::from_slice(&[page, inside])));
+            }
+            let mut bytes = vec![0; PAGE_BYTES];
+            page.read(0, &mut bytes[..bytes_left]);
+            take(Shape::Bytes(&bytes).into())
         })
     }
 

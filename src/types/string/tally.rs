@@ -42,6 +42,21 @@ impl Tally {
     }
 }
 
+/// Sets the bits of `result` that exactly one source has, which takes no counters.
+pub fn select_lone(sources: &[&FrameBytes], result: &mut FrameBytes) {
+    dispatch!(*SIMD, simd => {
+        for at in (0..FRAME_WORDS).step_by(LANES) {
+            let [mut any, mut several] = [u64x8::splat(simd, 0); 2];
+            for source in sources {
+                let line = stream(simd, &source.0, at);
+                several |= any & line;
+                any |= line;
+            }
+            store(any & !several, result, at);
+        }
+    });
+}
+
 /// Adds two bits to `digit` in every position at once, and returns the carries.
 #[inline(always)]
 fn full_add<S: Simd>(digit: &mut u64x8<S>, a: u64x8<S>, b: u64x8<S>) -> u64x8<S> {
@@ -125,7 +140,8 @@ mod tests {
             for batch in Vec::from_iter(&frames).chunks(Tally::BATCH) {
                 tally.add(batch);
             }
-            let [mut exactly, mut at_least] = [FrameBytes::ZEROS; 2];
+            let [mut exactly, mut at_least, mut lone] = [FrameBytes::ONES; 3];
+            select_lone(&Vec::from_iter(&frames), &mut lone);
             tally.select(Quorum::Exactly(wanted), &mut exactly);
             tally.select(Quorum::AtLeast(wanted), &mut at_least);
             for offset in 0..FRAME_BYTES * 8 {
@@ -133,6 +149,7 @@ mod tests {
                     .iter()
                     .filter(|frame| bits::get(&frame.0, offset))
                     .count();
+                assert_eq!(bits::get(&lone.0, offset), votes == 1);
                 assert_eq!(bits::get(&exactly.0, offset), votes == wanted);
                 assert_eq!(bits::get(&at_least.0, offset), votes >= wanted);
             }

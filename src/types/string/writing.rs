@@ -157,7 +157,7 @@ impl Str {
         }
     }
 
-    /// Changes a string as pages. A short one becomes flat again once its pages take more room.
+    /// Changes a string as pages. A short one becomes flat again once they list too many words.
     #[inline(never)]
     fn edit_pages(&mut self, edit: impl FnOnce(&mut Paged)) {
         if let Self::Packed(bytes) = self {
@@ -167,7 +167,7 @@ impl Str {
         let paged = Arc::make_mut(paged);
         let before = paged.heap_bytes();
         edit(paged);
-        if paged.len() <= LONGEST_FLAT && paged.heap_bytes() > before.max(paged.len()) {
+        if paged.len() <= LONGEST_FLAT && paged.heap_bytes() > before.max(paged.len() / 4) {
             *self = std::mem::take(paged).into();
         }
     }

@@ -1,8 +1,8 @@
 //! Vector kernels that drop the blank bytes of a cache line, and put them back.
 
-use fearless_simd::{mask8x64, prelude::*, u8x64};
+use fearless_simd::{mask8x64, prelude::*, u8x64, u64x8};
 
-use super::{LineMask, STRETCH};
+use super::{LineMask, Masked, STRETCH};
 use crate::memory::{FRAME_BYTES, prefetch};
 
 pub const LINE: usize = 64;
@@ -40,6 +40,41 @@ pub fn pack<S: Simd>(
     used
 }
 
+/// The lines of a page, one after another.
+struct Lines<'a> {
+    bytes: &'a [u8],
+    /// Where it goes on once less than a whole line of bytes is left to load.
+    tail: &'a [u8; 2 * LINE],
+    /// Pages that were made together follow one another, and none is over half a frame long.
+    next_page: *const u8,
+}
+
+impl<'a> Lines<'a> {
+    #[inline(always)]
+    fn new(bytes: &'a [u8], tail: &'a mut [u8; 2 * LINE]) -> Self {
+        let last = &bytes[bytes.len().saturating_sub(LINE)..];
+        tail[LINE - last.len()..LINE].copy_from_slice(last);
+        Self {
+            bytes,
+            tail,
+            next_page: bytes.as_ptr_range().end,
+        }
+    }
+
+    #[inline(always)]
+    fn next<S: Simd>(&mut self, simd: S, number: usize, mask: LineMask) -> u8x64<S> {
+        if self.bytes.len() < LINE {
+            std::hint::cold_path();
+            self.bytes = &self.tail[LINE - self.bytes.len()..];
+        }
+        prefetch(self.next_page.wrapping_add(number * LINE / 2));
+        let mask = u64::from_le_bytes(mask);
+        let packed = u8x64::from_slice(simd, &self.bytes[..LINE]);
+        self.bytes = &self.bytes[mask.count_ones() as usize..];
+        packed.expand(mask8x64::from_bitmask(simd, mask))
+    }
+}
+
 /// Replaces each line of `out` with what `apply` makes of it and of the next expanded line.
 #[inline(always)]
 pub fn expand<S: Simd>(
@@ -49,37 +84,33 @@ pub fn expand<S: Simd>(
     out: &mut [[u8; LINE]],
     apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
 ) {
-    let (done, rest) = expand_while_whole(simd, mask, bytes, out, &apply);
-    if done < out.len() {
-        let mut padded = [0; 2 * LINE];
-        padded[..rest.len()].copy_from_slice(rest);
-        expand_while_whole(simd, &mask[done..], &padded, &mut out[done..], &apply);
+    let mut tail = [0; 2 * LINE];
+    let mut lines = Lines::new(bytes, &mut tail);
+    for (number, (&mask, out)) in mask.iter().zip(out).enumerate() {
+        apply(u8x64::from_slice(simd, out), lines.next(simd, number, mask)).store_slice(out);
     }
 }
 
-/// Goes on for as long as a whole line of bytes is left to load. Returns the number of lines done,
-/// and the bytes left.
+/// Writes what `apply` makes of the lines of two pages, and counts its set bits.
 #[inline(always)]
-fn expand_while_whole<'a, S: Simd>(
+pub fn expand_pair<S: Simd>(
     simd: S,
-    mask: &[LineMask],
-    mut bytes: &'a [u8],
-    out: &mut [[u8; LINE]],
-    apply: &impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
-) -> (usize, &'a [u8]) {
-    // Pages that were made together follow one another, and none is over half as long as `out`.
-    let next_page = bytes.as_ptr_range().end;
-    let mut done = 0;
-    for (&mask, out) in mask.iter().zip(out) {
-        let Some(packed) = bytes.get(..LINE) else {
-            break;
-        };
-        prefetch(next_page.wrapping_add(done * LINE / 2));
-        let mask = u64::from_le_bytes(mask);
-        let line = u8x64::from_slice(simd, packed).expand(mask8x64::from_bitmask(simd, mask));
-        apply(u8x64::from_slice(simd, out), line).store_slice(out);
-        bytes = &bytes[mask.count_ones() as usize..];
-        done += 1;
+    [a, b]: [Masked; 2],
+    out: &mut [u8; FRAME_BYTES],
+    apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
+) -> usize {
+    let (mask_a, mask_b) = (a.mask(), b.mask());
+    let [tail_a, tail_b] = &mut [[0; 2 * LINE]; 2];
+    let mut a = Lines::new(a.bytes(), tail_a);
+    let mut b = Lines::new(b.bytes(), tail_b);
+    let mut ones = u64x8::splat(simd, 0);
+    for (number, out) in out.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
+        let line = apply(
+            a.next(simd, number, mask_a[number]),
+            b.next(simd, number, mask_b[number]),
+        );
+        line.store_slice(out);
+        ones += line.bitcast::<u64x8<_>>().count_ones();
     }
-    (done, bytes)
+    ones.reduce_sum() as usize
 }

@@ -194,6 +194,18 @@ impl<'a> Masked<'a> {
     }
 }
 
+/// Writes the fold of two pages, each of which may be inverted, in one pass. Returns its set bits.
+pub fn fold_pair(operator: Fold, pages: [(Masked, bool); 2], frame: &mut FrameBytes) -> usize {
+    let pair = pages.map(|(page, _)| page);
+    let [flip_a, flip_b] = pages.map(|(_, inverted)| if inverted { u8::MAX } else { 0 });
+    let out = &mut frame.0;
+    dispatch!(*SIMD, simd => match operator {
+        Fold::And => lines::expand_pair(simd, pair, out, |a, b| (a ^ flip_a) & (b ^ flip_b)),
+        Fold::Or => lines::expand_pair(simd, pair, out, |a, b| (a ^ flip_a) | (b ^ flip_b)),
+        Fold::Xor => lines::expand_pair(simd, pair, out, |a, b| a ^ b ^ (flip_a ^ flip_b)),
+    })
+}
+
 /// The most bytes that [`write`] takes. For more, expanding the page is as quick.
 pub const LONGEST_WRITE: usize = 256;
 

@@ -57,6 +57,14 @@ fn packing_and_expanding_agree_with_their_scalar_twins() {
         let out = expanded.0.as_chunks_mut().0;
         dispatch!(level, simd => lines::expand(simd, mask.as_chunks().0, &used, out, |old, line| old & line));
         assert_eq!(expanded, page);
+
+        let other = draw(rng);
+        let words = [&page, &other].map(words_of);
+        let pair = [Masked(&words[0]), Masked(&words[1])];
+        let out = &mut expanded.0;
+        let ones = dispatch!(level, simd => lines::expand_pair(simd, pair, out, |a, b| a & !b));
+        assert_eq!(*out, std::array::from_fn(|at| page.0[at] & !other.0[at]));
+        assert_eq!(ones as u64, bits::count(out, 0..PAGE_BITS));
     }
 }
 
