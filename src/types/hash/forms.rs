@@ -85,14 +85,21 @@ impl Hash {
         };
         let fields = Fields::new(bytes);
         let has_room = extent.is_some() || fields.len() < packing.hash_entries.min(MOST_FIELDS);
+        let is_short = field.is_short(packing);
+        let others = || bytes.len() - extent.map_or(0, |extent| extent.rest().len());
+        if !has_room || !(is_short || field.fits_beside(others(), packing)) {
+            *self = Self::unpacked(fields, field);
+            return extent.is_none();
+        } else if field.deadline.is_some() && !fields.has_deadlines {
+            *bytes = packed::with_deadlines(fields);
+            return self.set(field, packing);
+        }
         match extent {
-            _ if !field.is_short(packing) || !has_room => *self = Self::unpacked(fields, field),
-            _ if field.deadline.is_some() && !fields.has_deadlines => {
-                *bytes = packed::with_deadlines(fields);
-                self.set(field, packing);
-            }
             Some(extent) => packed::replace(bytes, extent, field),
             None => packed::push(bytes, field),
+        }
+        if !is_short {
+            packed::note_long_value(bytes);
         }
         extent.is_none()
     }

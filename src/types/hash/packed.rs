@@ -1,6 +1,5 @@
-//! A small hash: a count, a flag, and each field's name and value. Once any field has had a deadline
-//! the flag is set, and each value is followed by eight bytes for one. A name is an element, or the
-//! code of a shared one.
+//! A small hash: a count, flags, and each field's name and value. Once any field has had a deadline,
+//! each value is followed by eight bytes for one. A name is an element, or the code of a shared one.
 
 use std::ops::Range;
 
@@ -11,10 +10,16 @@ use crate::table::Key;
 use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
 
 const HEADER: usize = 3;
+const FLAGS: usize = 2;
+const HAS_DEADLINES: u8 = 1;
+const HAD_LONG_VALUE: u8 = 2;
 const DEADLINE: usize = size_of::<i64>();
 const NO_DEADLINE: i64 = -1;
 /// The count has 16 bits.
 pub const MOST_FIELDS: usize = u16::MAX as usize;
+/// A value past `hash-max-listpack-value` leaves a hash packed while that is no longer than this.
+/// A table would add some hundred bytes to every post with a body.
+const LONGEST_WITH_LONG_VALUE: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -29,6 +34,12 @@ impl Field<'_> {
     pub(super) fn is_short(self, packing: Packing) -> bool {
         self.name.is_within(packing.hash_value) && self.value.is_within(packing.hash_value)
     }
+
+    /// Whether one that is not short can be packed beside so many other bytes.
+    pub(super) fn fits_beside(self, others: usize, packing: Packing) -> bool {
+        self.name.is_within(packing.hash_value)
+            && others + self.value.text_len() <= LONGEST_WITH_LONG_VALUE
+    }
 }
 
 /// Where a field lies in the whole hash.
@@ -42,7 +53,7 @@ pub struct Extent {
 impl Extent {
     /// Its value and its deadline.
     #[inline(always)]
-    fn rest(self) -> Range<usize> {
+    pub(super) fn rest(self) -> Range<usize> {
         self.value_start..self.end
     }
 }
@@ -51,6 +62,8 @@ impl Extent {
 pub struct Fields<'a> {
     len: usize,
     pub has_deadlines: bool,
+    /// Redis would have made it a table.
+    pub had_long_value: bool,
     body: &'a [u8],
 }
 
@@ -58,9 +71,10 @@ impl<'a> Fields<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         match bytes {
-            [low, high, flag, body @ ..] => Self {
+            [low, high, flags, body @ ..] => Self {
                 len: u16::from_le_bytes([*low, *high]).into(),
-                has_deadlines: *flag != 0,
+                has_deadlines: flags & HAS_DEADLINES != 0,
+                had_long_value: flags & HAD_LONG_VALUE != 0,
                 body,
             },
             _ => Self::default(),
@@ -161,12 +175,20 @@ pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
     let mut encoded = Encoded::new();
     encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
     bytes.splice(extent.rest(), &encoded);
+    if extent.rest().len() > encoded.len() + 256 {
+        bytes.trim();
+    }
 }
 
 /// For a hash that has room for deadlines.
 pub fn set_deadline(bytes: &mut SharedBytes, extent: Extent, deadline: Option<i64>) {
     bytes.make_mut()[extent.end - DEADLINE..extent.end]
         .copy_from_slice(&deadline.unwrap_or(NO_DEADLINE).to_le_bytes());
+}
+
+pub fn note_long_value(bytes: &mut SharedBytes) {
+    bytes.make_mut()[FLAGS] |= HAD_LONG_VALUE;
+    bytes.shrink_to_fit();
 }
 
 fn set_len(bytes: &mut SharedBytes, len: usize) {
@@ -198,8 +220,13 @@ impl Builder {
     #[inline(always)]
     pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
         let has_room = self.len < packing.hash_entries.min(MOST_FIELDS);
-        if !has_room || !field.is_short(packing) || field.deadline.is_some() {
+        if !has_room || field.deadline.is_some() {
             return false;
+        } else if !field.is_short(packing) {
+            if !field.fits_beside(self.bytes.len(), packing) {
+                return false;
+            }
+            self.bytes[FLAGS] |= HAD_LONG_VALUE;
         }
         match share(field.name) {
             Some(code) => self.bytes.extend_from_slice(&code),
@@ -250,9 +277,12 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
 /// The same hash, with room for deadlines.
 #[cold]
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
-    let mut bytes = SharedBytes::from(&[0, 0, 1][..]);
+    let mut bytes = SharedBytes::from(&[0, 0, HAS_DEADLINES][..]);
     for field in fields {
         push(&mut bytes, field);
+    }
+    if fields.had_long_value {
+        note_long_value(&mut bytes);
     }
     bytes
 }

@@ -40,6 +40,7 @@ impl ValueType for Hash {
 
     fn encoding(hash: HashRef) -> &'static str {
         match hash {
+            HashRef::Packed(bytes) if Fields::new(bytes).had_long_value => "hashtable",
             HashRef::Packed(bytes) if Fields::new(bytes).has_deadlines => "listpackex",
             HashRef::Packed(_) => "listpack",
             HashRef::Large(_) => "hashtable",
@@ -152,7 +153,7 @@ impl ValueType for Hash {
 /// A hash that is being read, with a bit for each of its names. Where a name's bit is clear, there is
 /// no need to look for a second field of that name.
 struct Loaded {
-    /// It has the fields for as long as they are few, short, without deadlines and surely distinct.
+    /// It has the fields for as long as they can be packed, are without deadlines and surely distinct.
     small: Option<Builder>,
     hash: Hash,
     names: [u64; 16],
@@ -215,7 +216,11 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
     };
     let mut loaded = Loaded::new();
     let [mut name, mut value] = Default::default();
-    for _ in 0..input.length()? {
+    let len = input.length()?;
+    if len > packing.hash_entries as u64 {
+        *loaded.hash() = Hash::large(Table::expecting(len));
+    }
+    for _ in 0..len {
         let mut deadline = None;
         if rdb_type != PLAIN
             && !is_valkeys

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::config::Packing;
-use crate::types::Element;
+use crate::types::{Element, ValueType};
 
 type Model = Vec<(Vec<u8>, Vec<u8>, Option<i64>)>;
 
@@ -22,6 +22,7 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
         let universe = [40, 1500][seed as usize % 2];
         let mut hash = Hash::default();
         let mut model = Model::new();
+        let mut is_table_in_redis = false;
         for now in 0..4000 {
             let number = rng.usize(..universe);
             let name = if number.is_multiple_of(2) {
@@ -44,7 +45,7 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
                 }
                 _ => {
                     let value = "7"
-                        .repeat(rng.usize(..if seed % 4 == 3 { 300 } else { 30 }))
+                        .repeat(rng.usize(..if seed % 4 >= 2 { 300 } else { 30 }))
                         .into_bytes();
                     let field = Field {
                         name: Element::new(&name),
@@ -52,6 +53,10 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
                         deadline,
                     };
                     assert_eq!(hash.set(field, Packing::default()), at.is_none());
+                    is_table_in_redis |= value.len() > Packing::default().hash_value
+                        || (at.is_none() && model.len() == Packing::default().hash_entries);
+                    let is_table = Hash::encoding(hash.view()) == "hashtable";
+                    assert_eq!(is_table, is_table_in_redis);
                     match at {
                         Some(at) => model[at] = (name, value, deadline),
                         None => model.push((name, value, deadline)),
@@ -79,6 +84,24 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
                 assert!(found == model, "seed {seed}, time {now}");
             }
         }
+    }
+}
+
+#[test]
+fn a_post_with_a_body_stays_packed_until_it_is_long() {
+    let packing = Packing::default();
+    let mut hash = Hash::default();
+    for (len, is_packed) in [(2000, true), (10, true), (1900, true), (2100, false)] {
+        let body = vec![b'x'; len];
+        let field = Field {
+            name: Element::Text(b"body"),
+            value: Element::Text(&body),
+            deadline: None,
+        };
+        hash.set(field, packing);
+        assert_eq!(matches!(hash, Hash::Packed(_)), is_packed);
+        assert_eq!(Hash::encoding(hash.view()), "hashtable");
+        assert_eq!(contents(&hash), [(b"body".to_vec(), body, None)]);
     }
 }
 
