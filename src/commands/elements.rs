@@ -1,6 +1,6 @@
 //! What the commands of lists, sets and hashes have in common.
 
-use std::collections::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use super::prelude::*;
 use crate::types::Element;
@@ -10,6 +10,8 @@ pub const NANOSECONDS_PER_ELEMENT: usize = 20;
 pub const NANOSECONDS_PER_DRAW: usize = 200;
 /// Fewer are written under the lock, which spares cloning the value.
 pub const MANY_ELEMENTS: usize = 10_000;
+/// How many lookups a search makes before it leaves its thread.
+pub const GLANCE: usize = 1000;
 /// A negative count allows repeats, so nothing else would bound the reply.
 const MOST_REPEATING_DRAWS: usize = 10_000_000;
 

@@ -42,6 +42,23 @@ impl LockedKeys<'_> {
         Ok(result)
     }
 
+    /// The same for a search, which may end long before `nanoseconds`. If those are many, `glance`
+    /// first looks at a few items, which costs less than leaving the thread.
+    #[inline]
+    pub fn compute_search<R>(
+        &mut self,
+        nanoseconds: usize,
+        glance: impl FnOnce() -> Option<R>,
+        work: impl FnOnce() -> R,
+    ) -> Result<R, Obstacle> {
+        if nanoseconds >= HEAVY
+            && let Some(result) = glance()
+        {
+            return Ok(result);
+        }
+        self.compute(nanoseconds, work)
+    }
+
     /// Does work of about `nanoseconds` that needs the keys. If that is long, it frees its thread.
     pub fn compute_with_keys<R>(
         &mut self,

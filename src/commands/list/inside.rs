@@ -119,25 +119,38 @@ fn lpos(call: &mut Call) -> Outcome {
     }
     let list = call.keys.get_cloned::<List>(key)?.unwrap_or_default();
     let from = if rank > 0 { Side::Left } else { Side::Right };
-    call.keys.compute(
+    let wanted = count.unwrap_or(1);
+    let find = |searched: usize| -> Vec<_> {
+        let positions = list.view().positions(element, from, searched);
+        positions
+            .skip(rank.unsigned_abs() as usize - 1)
+            .take(wanted)
+            .collect()
+    };
+    let found = call.keys.compute_search(
         list.view().len().min(searched) * NANOSECONDS_TO_COMPARE,
-        || {
-            let positions = list
-                .view()
-                .positions(element, from, searched)
-                .skip(rank.unsigned_abs() as usize - 1);
-            let found: Vec<_> = positions.take(count.unwrap_or(1)).collect();
-            if count.is_some() {
-                call.reply.array(found.len());
-            } else if found.is_empty() {
-                call.reply.null();
-            }
-            found
-                .into_iter()
-                .for_each(|index| call.reply.integer(index));
-        },
+        || Some(find(searched.min(MANY_ELEMENTS))).filter(|found| found.len() == wanted),
+        || find(searched),
     )?;
+    if count.is_some() {
+        call.reply.array(found.len());
+    } else if found.is_empty() {
+        call.reply.null();
+    }
+    found
+        .into_iter()
+        .for_each(|index| call.reply.integer(index));
     Ok(())
+}
+
+/// About how long finding an element takes. A worker's job lies near one end, however long the list is.
+fn nanoseconds_to_find(list: ListRef, element: Element, from: Side) -> usize {
+    let mut near = list.positions(element, from, MANY_ELEMENTS);
+    if list.len() > MANY_ELEMENTS && near.next().is_some() {
+        0
+    } else {
+        list.len() * NANOSECONDS_TO_COMPARE
+    }
 }
 
 fn lset(call: &mut Call) -> Outcome {
@@ -168,11 +181,13 @@ fn linsert(call: &mut Call) -> Outcome {
     let pivot = Element::new(call.word()?);
     let element = Element::new(call.word()?);
     let packing = call.keys.settings.packing;
-    let len = len_of(call, key)?;
+    let list = call.keys.get::<List>(key)?.unwrap_or_default();
+    let len = list.len();
+    let nanoseconds = nanoseconds_to_find(list, pivot, Side::Left);
     let inserted = call.keys.edit_heavy(
         key,
         Event::list("linsert"),
-        len * NANOSECONDS_TO_COMPARE,
+        nanoseconds,
         |list: &mut List| -> Outcome<usize> {
             let Some(index) = list.view().positions(pivot, Side::Left, len).next() else {
                 return Ok(0);
@@ -201,15 +216,8 @@ fn lrem(call: &mut Call) -> Outcome {
     };
     let packing = call.keys.settings.packing;
     let list = call.keys.get::<List>(key)?.unwrap_or_default();
-    // A worker removes its job from near one end, however long the list is.
-    let is_near = list.len() > MANY_ELEMENTS
-        && limit == 1
-        && list
-            .positions(element, from, MANY_ELEMENTS)
-            .next()
-            .is_some();
-    let nanoseconds = if is_near {
-        0
+    let nanoseconds = if limit == 1 {
+        nanoseconds_to_find(list, element, from)
     } else {
         list.len() * NANOSECONDS_TO_COMPARE
     };

@@ -1,10 +1,11 @@
 //! Unions, intersections and differences of sets.
 
-use super::members::write_set;
-use crate::commands::elements::NANOSECONDS_PER_ELEMENT;
+use crate::commands::elements::{GLANCE, NANOSECONDS_PER_ELEMENT, write_element};
 use crate::commands::prelude::*;
 use crate::config::Packing;
-use crate::types::set::{Set, SetRef, count_intersection, difference, intersection, union};
+use crate::types::set::{
+    Combined, Set, SetRef, count_intersection, difference, intersection, soon_shares, union,
+};
 
 const SOURCES: Keys = keys_from(1, READ.rights);
 const LATER_SOURCES: Keys = keys_from(2, READ.rights);
@@ -37,10 +38,10 @@ enum Operator {
 }
 
 impl Operator {
-    fn apply(self, sets: &[Set], packing: Packing) -> Set {
+    fn apply(self, sets: &[Set], packing: Packing) -> Combined<'_> {
         let sets: Vec<_> = sets.iter().map(Set::view).collect();
         match self {
-            Self::Union => union(&sets, packing),
+            Self::Union => Combined::Whole(union(&sets, packing)),
             Self::Intersection => intersection(&sets, packing),
             Self::Difference => difference(&sets, packing),
         }
@@ -76,7 +77,9 @@ fn list(call: &mut Call, operator: Operator) -> Outcome {
     let nanoseconds =
         operator.nanoseconds(&sets) + operator.most_members(&sets) * NANOSECONDS_PER_ELEMENT;
     Ok(call.keys.compute(nanoseconds, || {
-        write_set(call.reply, operator.apply(&sets, packing).view())
+        let result = operator.apply(&sets, packing);
+        call.reply.set(result.len());
+        result.for_each(|member| write_element(call.reply, member));
     })?)
 }
 
@@ -85,7 +88,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
     let sets = fetch(call, call.args)?;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operator.nanoseconds(&sets), || {
-        operator.apply(&sets, packing)
+        operator.apply(&sets, packing).into_set()
     })?;
     call.reply.integer(result.view().len());
     call.keys
@@ -102,11 +105,12 @@ fn sintercard(call: &mut Call) -> Outcome {
     call.end()?;
     let limit = if limit == 0 { usize::MAX } else { limit };
     let sets = fetch(call, names)?;
-    let count = call
-        .keys
-        .compute(Operator::Intersection.nanoseconds(&sets), || {
-            count_intersection(&sets.iter().map(Set::view).collect::<Vec<_>>(), limit)
-        })?;
+    let views: Vec<_> = sets.iter().map(Set::view).collect();
+    let count = call.keys.compute_search(
+        Operator::Intersection.nanoseconds(&sets),
+        || soon_shares(&views, limit, GLANCE).then_some(limit),
+        || count_intersection(&views, limit),
+    )?;
     call.reply.integer(count);
     Ok(())
 }

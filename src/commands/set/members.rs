@@ -39,7 +39,7 @@ fn first_member(approach: &mut Approach) -> bool {
     Set::of(approach.value).is_ok_and(|set| set.prefetch(approach.step, member()))
 }
 
-pub fn write_set(reply: &mut Reply, set: SetRef) {
+fn write_set(reply: &mut Reply, set: SetRef) {
     reply.set(set.len());
     set.iter().for_each(|member| write_element(reply, member));
 }

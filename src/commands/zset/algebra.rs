@@ -1,12 +1,14 @@
 //! Unions, intersections and differences of sorted sets.
 
 use super::replies::write_entries;
-use super::sources::Source;
+use super::sources::{Source, count_one_by_one};
+use crate::commands::elements::GLANCE;
 use crate::commands::prelude::*;
 use crate::config::Packing;
 use crate::dispatch::call::rebuild;
 use crate::keyspace::Item;
 use crate::text::parse_double;
+use crate::types::set;
 use crate::types::zset::{
     Aggregate, End, Gathered, Top, Weighted, count_intersection, difference, intersection,
     top_of_intersection, top_of_union, union,
@@ -37,6 +39,8 @@ pub const ROWS: &[Row] = rows! {
 };
 
 const NANOSECONDS_PER_INPUT: usize = 60;
+/// So few common members are found before a whole batch of lookups would be done.
+const FEW_WANTED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
@@ -126,27 +130,27 @@ impl Operation {
             Operator::Intersection => sources.min_by_key(|source| source.len()),
             Operator::Difference => sources.next(),
         };
-        let sets: Vec<_> = self
-            .inputs
-            .iter()
-            .map(|(source, weight)| (source.to_sorted(relevant, self.packing), *weight))
-            .collect();
-        work(
-            &sets
-                .iter()
-                .map(|(set, weight)| Weighted {
-                    set: set.view(),
-                    weight: *weight,
-                })
-                .collect::<Vec<_>>(),
-        )
+        let convert = |(place, (source, _)): (usize, &(Source, f64))| {
+            let needs_scores = self.operator == Operator::Difference && place == 0;
+            source.to_sorted(relevant, needs_scores, self.packing)
+        };
+        let sets: Vec<_> = self.inputs.iter().enumerate().map(convert).collect();
+        let inputs = sets.iter().zip(&self.inputs);
+        work(&Vec::from_iter(inputs.map(|(set, (source, weight))| {
+            Weighted {
+                set: set.view(),
+                weight: *weight,
+                is_plain: source.as_plain().is_some(),
+            }
+        })))
     }
 
     fn nanoseconds(&self) -> usize {
         let lens = self.inputs.iter().map(|(source, _)| source.len());
         let visited = match self.operator {
             Operator::Intersection => lens.min().unwrap_or(0) * self.inputs.len(),
-            Operator::Union | Operator::Difference => lens.sum(),
+            Operator::Union => lens.sum(),
+            Operator::Difference => lens.map(|len| len.min(2 * self.inputs[0].0.len())).sum(),
         };
         visited * NANOSECONDS_PER_INPUT
     }
@@ -199,9 +203,24 @@ fn zintercard(call: &mut Call) -> Outcome {
     } else {
         operation.limit
     };
-    let count = call.keys.compute(operation.nanoseconds(), || {
-        operation.with_sets(|sets| count_intersection(sets, limit))
-    })?;
+    let sources: Vec<_> = operation.inputs.iter().map(|(source, _)| source).collect();
+    let count = || {
+        let plain: Vec<_> = sources
+            .iter()
+            .filter_map(|source| source.as_plain())
+            .collect();
+        if plain.len() == sources.len() {
+            set::count_intersection(&plain, limit)
+        } else if plain.is_empty() && limit > FEW_WANTED {
+            operation.with_sets(|sets| count_intersection(sets, limit))
+        } else {
+            count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")
+        }
+    };
+    let glance = || (limit <= GLANCE).then(|| count_one_by_one(&sources, limit, GLANCE))?;
+    let count = call
+        .keys
+        .compute_search(operation.nanoseconds(), glance, count)?;
     call.reply.integer(count);
     Ok(())
 }

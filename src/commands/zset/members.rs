@@ -1,6 +1,6 @@
 //! Sorted sets, member by member.
 
-use std::collections::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use bitflags::{Flag, Flags as _};
 use smallvec::SmallVec;

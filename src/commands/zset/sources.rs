@@ -1,8 +1,12 @@
 //! The inputs of a union, an intersection or a difference, where a set counts as a sorted set whose
 //! scores are all 1.
 
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
 use crate::config::Packing;
-use crate::types::set::Set;
+use crate::types::set::{Set, SetRef};
 use crate::types::zset::{Cut, End, Entry, Member, MemberText, ScoreCut, SortedSet};
 use crate::types::{Element, Type, Value, WrongType};
 
@@ -49,42 +53,88 @@ impl Source {
         }
     }
 
-    fn for_each_member(&self, mut visit: impl FnMut(&[u8])) {
+    fn try_for_each_member<B>(
+        &self,
+        mut visit: impl FnMut(&[u8]) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
         match self {
             Self::Sorted(set) => set
                 .view()
                 .iter()
-                .for_each(|entry| visit(entry.member.text(&mut MemberText::default()))),
+                .try_for_each(|entry| visit(entry.member.text(&mut MemberText::default()))),
             Self::Plain(set) => set
                 .view()
                 .iter()
-                .for_each(|member| member.with_text(&mut visit)),
+                .try_for_each(|member| member.with_text(&mut visit)),
+        }
+    }
+
+    fn contains(&self, member: &[u8]) -> bool {
+        match self {
+            Self::Sorted(set) => set.view().score(Member::new(member)).is_some(),
+            Self::Plain(set) => set.view().contains(Element::new(member)),
+        }
+    }
+
+    pub fn as_plain(&self) -> Option<SetRef<'_>> {
+        match self {
+            Self::Sorted(_) => None,
+            Self::Plain(set) => Some(set.view()),
         }
     }
 
     /// If only the members of `relevant` can matter and those are fewer, a set gives just those.
-    pub fn to_sorted(&self, relevant: Option<&Self>, packing: Packing) -> SortedSet {
-        let set = match self {
-            Self::Sorted(set) => return set.clone(),
-            Self::Plain(set) => set.view(),
-        };
+    /// Unless `needs_scores`, it numbers them instead, which spares sorting them.
+    pub fn to_sorted(
+        &self,
+        relevant: Option<&Self>,
+        needs_scores: bool,
+        packing: Packing,
+    ) -> SortedSet {
+        if let Self::Sorted(set) = self {
+            return set.clone();
+        }
         let mut text = Vec::new();
         let mut ends = vec![0];
-        let fewer = relevant.filter(|relevant| relevant.len() < set.len());
-        fewer.unwrap_or(self).for_each_member(|member| {
-            if fewer.is_none() || set.contains(Element::new(member)) {
+        let fewer = relevant.filter(|relevant| relevant.len() < self.len());
+        _ = fewer.unwrap_or(self).try_for_each_member::<()>(|member| {
+            if fewer.is_none() || self.contains(member) {
                 text.extend_from_slice(member);
                 ends.push(text.len());
             }
+            ControlFlow::Continue(())
         });
         let mut entries: Vec<_> = ends
             .windows(2)
-            .map(|pair| Entry {
-                score: 1.0,
+            .enumerate()
+            .map(|(number, pair)| Entry {
+                score: if needs_scores { 1.0 } else { number as f64 },
                 member: Member::new(&text[pair[0]..pair[1]]),
             })
             .collect();
-        entries.sort_unstable_by(Entry::order);
+        if needs_scores {
+            entries.sort_unstable_by(Entry::order);
+        }
         SortedSet::from_sorted(&entries, packing)
     }
+}
+
+/// The size of the intersection, or `limit` if that is less, by looking up one member at a time.
+/// `None` if that takes more than `lookups`.
+pub fn count_one_by_one(sources: &[&Source], limit: usize, mut lookups: usize) -> Option<usize> {
+    let mut sources = SmallVec::<[_; 4]>::from_slice(sources);
+    sources.sort_by_key(|source| source.len());
+    let mut count = 0;
+    let outcome = sources[0].try_for_each_member(|member| {
+        if lookups == 0 {
+            return ControlFlow::Break(None);
+        }
+        lookups -= 1;
+        count += usize::from(sources[1..].iter().all(|other| other.contains(member)));
+        if count == limit {
+            return ControlFlow::Break(Some(count));
+        }
+        ControlFlow::Continue(())
+    });
+    outcome.break_value().unwrap_or(Some(count))
 }

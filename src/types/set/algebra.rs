@@ -10,6 +10,51 @@ use super::packed::Packed;
 use crate::config::Packing;
 use crate::types::Element;
 
+/// An operator's result. Many members that are not integers get a table only if they are stored.
+pub enum Combined<'a> {
+    Whole(Set),
+    Parts(Ids, Vec<Element<'a>>),
+}
+
+impl<'a> Combined<'a> {
+    fn new(ids: Ids, others: impl Iterator<Item = Element<'a>>, packing: Packing) -> Self {
+        let others: Vec<_> = others.collect();
+        if others.len() > packing.set_entries {
+            return Self::Parts(ids, others);
+        }
+        let members = Members::from_parts(ids, &others);
+        Self::Whole(Set::from_members(members, packing))
+    }
+
+    fn of_distinct(members: impl Iterator<Item = Element<'a>>, packing: Packing) -> Self {
+        Self::Whole(Set::from_distinct(&Vec::from_iter(members), packing))
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Whole(set) => set.view().len(),
+            Self::Parts(ids, others) => ids.len() + others.len(),
+        }
+    }
+
+    pub fn for_each(&self, visit: impl FnMut(Element)) {
+        match self {
+            Self::Whole(set) => set.view().iter().for_each(visit),
+            Self::Parts(ids, others) => {
+                let ids = ids.values_from(0).map(id_of);
+                ids.chain(others.iter().copied()).for_each(visit)
+            }
+        }
+    }
+
+    pub fn into_set(self) -> Set {
+        match self {
+            Self::Whole(set) => set,
+            Self::Parts(ids, others) => Set::large(Members::from_parts(ids, &others)),
+        }
+    }
+}
+
 fn ids_of(set: SetRef) -> Ids {
     match set {
         SetRef::Large(members) => members.ids.clone(),
@@ -41,22 +86,19 @@ fn sift<'a>(
     sets: &[SetRef],
     is_in: bool,
 ) -> impl Iterator<Item = Element<'a>> {
+    // The batches start small, since few members may be wanted.
+    let mut batch_len = 1;
     let batches = std::iter::from_fn(move || {
-        let mut batch: ArrayVec<_, LOOKUPS> = members.by_ref().take(LOOKUPS).collect();
+        batch_len = LOOKUPS.min(4 * batch_len);
+        let mut batch: ArrayVec<_, LOOKUPS> = members.by_ref().take(batch_len).collect();
         if batch.is_empty() {
             return None;
         }
         for set in sets {
-            let mut step = 0;
-            while batch
-                .iter()
-                .filter(|&&member| set.prefetch(step, member))
-                .count()
-                > 0
-            {
-                step += 1;
+            match set {
+                SetRef::Large(members) => members.sift(&mut batch, is_in),
+                SetRef::Packed(_) => batch.retain(|member| set.contains(*member) == is_in),
             }
-            batch.retain(|member| set.contains(*member) == is_in);
             if batch.is_empty() {
                 break;
             }
@@ -94,34 +136,28 @@ fn common_ids(smallest: &Members, others: &[SetRef]) -> Ids {
     ids
 }
 
-fn assemble<'a>(ids: Ids, others: impl Iterator<Item = Element<'a>>, packing: Packing) -> Set {
-    Set::from_members(
-        Members {
-            ids,
-            ..gather(others)
-        },
-        packing,
-    )
-}
-
 /// Each of these takes at least one set.
-pub fn intersection(sets: &[SetRef], packing: Packing) -> Set {
+pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     let sets = by_size(sets);
     match sets[0] {
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
             let common = common_integers(Packed::new(bytes), &sets[1..]);
-            Set::from_distinct(&Vec::from_iter(common.into_iter().map(id_of)), packing)
+            Combined::of_distinct(common.into_iter().map(id_of), packing)
         }
-        SetRef::Packed(_) => Set::from_distinct(
-            &sift(sets[0].iter(), &sets[1..], true).collect::<Vec<_>>(),
-            packing,
-        ),
-        SetRef::Large(smallest) => assemble(
+        SetRef::Packed(_) => Combined::of_distinct(sift(sets[0].iter(), &sets[1..], true), packing),
+        SetRef::Large(smallest) => Combined::new(
             common_ids(smallest, &sets[1..]),
             sift(smallest.others(), &sets[1..], true),
             packing,
         ),
     }
+}
+
+/// Whether looking up `lookups` members shows that the intersection has at least `least`.
+pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
+    let sets = by_size(sets);
+    let common = sift(sets[0].iter().take(lookups), &sets[1..], true);
+    least <= lookups && common.take(least).count() == least
 }
 
 /// The size of the intersection, or `limit` if that is less.
@@ -184,7 +220,7 @@ pub fn union(sets: &[SetRef], packing: Packing) -> Set {
 }
 
 /// The members of the first set that no other has.
-pub fn difference(sets: &[SetRef], packing: Packing) -> Set {
+pub fn difference<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     let first = sets[0];
     // Looking every member up in each of many small sets would cost more than uniting those.
     let (small, mut others): (Vec<SetRef>, Vec<_>) = sets[1..]
@@ -198,13 +234,10 @@ pub fn difference(sets: &[SetRef], packing: Packing) -> Set {
         others.extend(small);
     }
     let SetRef::Large(members) = first else {
-        return Set::from_distinct(
-            &sift(first.iter(), &others, false).collect::<Vec<_>>(),
-            packing,
-        );
+        return Combined::of_distinct(sift(first.iter(), &others, false), packing);
     };
     let ids = others.iter().fold(members.ids.clone(), |ids, &other| {
         combine(Operator::Difference, &ids, &ids_of(other))
     });
-    assemble(ids, sift(members.others(), &others, false), packing)
+    Combined::new(ids, sift(members.others(), &others, false), packing)
 }

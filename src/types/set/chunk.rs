@@ -4,7 +4,10 @@
 //! A chunk of one page is its low 16 bits, or a bitmap. One of several thin pages has the low 32
 //! bits if the rest are shared, and otherwise whole values.
 
+use fearless_simd::dispatch;
+
 use crate::memory::SharedVec;
+use crate::system::SIMD;
 
 pub const PAGE_BITS: u32 = u16::BITS;
 pub const PAGE_WORDS: usize = (1 << PAGE_BITS) / 64;
@@ -43,6 +46,29 @@ pub fn set_bits(words: &[u64]) -> impl Iterator<Item = u16> {
             .take_while(|&rest| rest != 0)
             .map(move |rest| index * 64 + rest.trailing_zeros() as u16)
     })
+}
+
+/// The offset of the set bit with this rank, which must exist.
+fn nth_set_bit(words: &[u64], mut rank: usize) -> u16 {
+    /// So many words are counted together, as vectors.
+    const STRIDE: usize = 32;
+    let mut index = 0;
+    dispatch!(*SIMD, _simd => {
+        for stride in words.as_chunks::<STRIDE>().0 {
+            let ones: u64 = stride.iter().map(|word| u64::from(word.count_ones())).sum();
+            let Some(later) = rank.checked_sub(ones as usize) else {
+                break;
+            };
+            rank = later;
+            index += STRIDE;
+        }
+        while let Some(later) = rank.checked_sub(words[index].count_ones() as usize) {
+            rank = later;
+            index += 1;
+        }
+    });
+    let from_bit = (0..rank).fold(words[index], |rest, _| rest & (rest - 1));
+    index as u16 * 64 + from_bit.trailing_zeros() as u16
 }
 
 #[inline]
@@ -243,23 +269,13 @@ impl Chunk {
 
     /// The value with this rank.
     #[inline]
-    pub fn at(&self, mut rank: usize) -> u64 {
+    pub fn at(&self, rank: usize) -> u64 {
         let base = self.page << PAGE_BITS;
         match &self.values {
             Values::Offsets(offsets) => base | u64::from(offsets[rank]),
             Values::Narrow(lows) => base >> u32::BITS << u32::BITS | u64::from(lows[rank]),
             Values::Wide(values) => values[rank],
-            Values::Bits(words) => {
-                let mut index = 0;
-                while let Some(later) = rank.checked_sub(words[index].count_ones() as usize) {
-                    rank = later;
-                    index += 1;
-                }
-                let bit = set_bits(&words[index..=index])
-                    .nth(rank)
-                    .expect("the word has that many");
-                base | (index as u64 * 64 + u64::from(bit))
-            }
+            Values::Bits(words) => base | u64::from(nth_set_bit(words, rank)),
         }
     }
 

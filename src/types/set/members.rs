@@ -1,7 +1,9 @@
 //! A large set.
 
-use super::ids::Ids;
-use crate::table::{Dict, Key, NewPayload, Stored};
+use arrayvec::ArrayVec;
+
+use super::ids::{Ids, LOOKUPS};
+use crate::table::{Dict, Key, NewPayload, Probe, Stored};
 use crate::text::Uuid;
 use crate::types::Element;
 use crate::types::element::array;
@@ -14,6 +16,16 @@ pub struct Members {
     pub uuids: Dict<()>,
     pub texts: Dict<()>,
 }
+
+/// Where a member is, or would be.
+#[derive(Clone, Copy)]
+enum Home<'s, 'm> {
+    Ids(u64),
+    Table(&'s Dict<()>, Key<'m>),
+}
+
+/// A few lookups bring all of a smaller set into the cache.
+const SOON_CACHED: usize = 2048;
 
 /// A cursor's low bits say what the rest of it is. Every cursor fits a double, as some clients need.
 const STAGE_BITS: u32 = 3;
@@ -62,7 +74,99 @@ fn remove_from(dict: &mut Dict<()>, name: &[u8]) -> bool {
     true
 }
 
+/// A table of names that are distinct.
+fn dict_of<'a>(names: impl Iterator<Item = &'a [u8]> + Clone) -> Dict<()> {
+    let mut dict = Dict::with_capacity(names.clone().count());
+    for name in names {
+        dict.insert(Key::new(name), NewPayload::Bytes(0, &[]), None, 0);
+    }
+    dict
+}
+
 impl Members {
+    /// `others` are distinct, and none is an integer.
+    pub fn from_parts(ids: Ids, others: &[Element]) -> Self {
+        let uuids = others.iter().filter_map(|member| match member {
+            Element::Uuid(uuid) => Some(&uuid.0[..]),
+            _ => None,
+        });
+        let texts = others.iter().filter_map(|member| match *member {
+            Element::Text(text) => Some(text),
+            _ => None,
+        });
+        Self {
+            ids,
+            uuids: dict_of(uuids),
+            texts: dict_of(texts),
+        }
+    }
+
+    #[inline(always)]
+    fn home_of<'m>(&self, member: &'m Element) -> Home<'_, 'm> {
+        match member {
+            Element::Integer(id) => Home::Ids(id.cast_unsigned()),
+            Element::Uuid(uuid) => Home::Table(&self.uuids, Key::new(&uuid.0)),
+            Element::Text(text) => Home::Table(&self.texts, Key::new(text)),
+        }
+    }
+
+    /// Fetches the places of a batch of members, so that their cache misses overlap.
+    #[inline(always)]
+    fn fetch<'m>(&self, members: &'m [Element]) -> ArrayVec<Home<'_, 'm>, LOOKUPS> {
+        let homes: ArrayVec<_, LOOKUPS> =
+            members.iter().map(|member| self.home_of(member)).collect();
+        if self.len() < SOON_CACHED {
+            return homes;
+        }
+        let mut probes = ArrayVec::<_, LOOKUPS>::new();
+        for &home in &homes {
+            match home {
+                Home::Table(dict, key) => probes.extend(dict.probe(key.hash)),
+                Home::Ids(id) => self.prefetch_id(id),
+            }
+        }
+        probes.iter().for_each(Probe::prefetch_place);
+        probes.iter().for_each(Probe::prefetch_bucket);
+        for probe in &probes {
+            probe.prefetch_record(true);
+        }
+        homes
+    }
+
+    /// Keeps those of a batch that it has, or those that it lacks.
+    pub fn sift(&self, batch: &mut ArrayVec<Element, LOOKUPS>, is_in: bool) {
+        let members = batch.take();
+        for (&member, &home) in members.iter().zip(&self.fetch(&members)) {
+            if self.has_at(home) == is_in {
+                batch.push(member);
+            }
+        }
+    }
+
+    /// Adds a batch of members, after which about `later` more of their kind will come.
+    pub fn add_batch(&mut self, batch: &[Element], later: u64) {
+        if self.uuids.len() + self.texts.len() == 0 {
+            let is_uuid = |member: &Element| matches!(member, Element::Uuid(_));
+            match batch.iter().filter(|member| is_uuid(member)).count() {
+                0 if batch.len() == LOOKUPS => self.texts = Dict::expecting(later),
+                LOOKUPS => self.uuids = Dict::expecting(later),
+                _ => {}
+            }
+        }
+        self.fetch(batch);
+        for &member in batch {
+            self.add(member);
+        }
+    }
+
+    #[inline(always)]
+    fn has_at(&self, home: Home) -> bool {
+        match home {
+            Home::Table(dict, key) => dict.find(key).is_some(),
+            Home::Ids(id) => self.ids.contains(id),
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.ids.len() + self.uuids.len() + self.texts.len()
@@ -70,11 +174,7 @@ impl Members {
 
     #[inline]
     pub fn contains(&self, member: Element) -> bool {
-        match member {
-            Element::Integer(id) => self.ids.contains(id.cast_unsigned()),
-            Element::Uuid(uuid) => self.uuids.find(Key::new(&uuid.0)).is_some(),
-            Element::Text(text) => self.texts.find(Key::new(text)).is_some(),
-        }
+        self.has_at(self.home_of(&member))
     }
 
     #[inline]
@@ -160,16 +260,19 @@ impl Members {
     /// Takes one step towards a member, and says whether another follows.
     #[inline]
     pub fn prefetch(&self, step: u8, member: Element) -> bool {
-        let (dict, hash) = match member {
-            Element::Integer(id) => {
-                if let Some(chunk) = self.ids.chunk_for(id.cast_unsigned()) {
-                    chunk.prefetch(id.cast_unsigned());
-                }
-                return false;
+        match self.home_of(&member) {
+            Home::Table(dict, key) => dict.prefetch(step, key.hash),
+            Home::Ids(id) => {
+                self.prefetch_id(id);
+                false
             }
-            Element::Uuid(uuid) => (&self.uuids, Key::new(&uuid.0).hash),
-            Element::Text(text) => (&self.texts, Key::new(text).hash),
-        };
-        dict.prefetch(step, hash)
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_id(&self, id: u64) {
+        if let Some(chunk) = self.ids.chunk_for(id) {
+            chunk.prefetch(id);
+        }
     }
 }

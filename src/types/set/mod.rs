@@ -11,5 +11,5 @@ mod rdb;
 #[cfg(test)]
 mod tests;
 
-pub use algebra::{count_intersection, difference, intersection, union};
+pub use algebra::{Combined, count_intersection, difference, intersection, soon_shares, union};
 pub use forms::{Set, SetRef};

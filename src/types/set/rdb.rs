@@ -4,8 +4,11 @@ use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+
 use super::forms::gather;
 use super::id_algebra::Builder;
+use super::ids::LOOKUPS;
 use super::members::Members;
 use super::packed::{self, Packed};
 use super::{Set, SetRef};
@@ -124,19 +127,38 @@ fn read_plain(input: &mut Input, packing: Packing) -> Result<Set> {
     }
     let mut members = Members::default();
     let mut ids = Vec::new();
-    let mut buffer = Default::default();
-    for _ in 0..len {
-        match input.element_in(&mut buffer)?.into() {
-            Element::Integer(id) => ids.push(id),
-            member => _ = members.add(member),
-        }
-    }
+    read_members(input, len, &mut members, |id| ids.push(id))?;
     members.ids = gather(ids.into_iter().map(Element::Integer)).ids;
     if members.len() as u64 == len {
         Ok(Set::large(members))
     } else {
         Err(MALFORMED)
     }
+}
+
+/// Adds `len` members, but for the integers, which go to `take_integer`.
+fn read_members(
+    input: &mut Input,
+    len: u64,
+    members: &mut Members,
+    mut take_integer: impl FnMut(i64),
+) -> Result<()> {
+    let mut buffers: [_; LOOKUPS] = Default::default();
+    for start in (0..len).step_by(LOOKUPS) {
+        let mut batch = ArrayVec::<_, LOOKUPS>::new();
+        for (_, buffer) in (start..len).zip(&mut buffers) {
+            match input.element_in(buffer)?.into() {
+                Element::Integer(id) => take_integer(id),
+                member => batch.push(member),
+            }
+        }
+        if !batch.is_empty() {
+            members.add_batch(&batch, len - start);
+        }
+    }
+    members.uuids.trim();
+    members.texts.trim();
+    Ok(())
 }
 
 /// A width and a count of 32 bits each, and then the integers, as a packed set has them.
@@ -203,10 +225,10 @@ fn read_compact(input: &mut Input, packing: Packing) -> Result<Set> {
         ids: ids.finish(),
         ..Members::default()
     };
-    for _ in 0..input.length()? {
-        if !members.add(Element::new(input.string_in(&mut buffer)?)) {
-            return Err(MALFORMED);
-        }
+    let others = input.length()?;
+    read_members(input, others, &mut members, |_| {})?;
+    if (members.len() - members.ids.len()) as u64 != others {
+        return Err(MALFORMED);
     }
     Ok(Set::from_members(members, packing))
 }

@@ -102,7 +102,7 @@ fn every_operator_agrees_with_a_tree() {
         let packing = Packing::default();
         let common = fold(|a, b| a & b);
         assert!(
-            contents(&intersection(&sets, packing)) == common,
+            contents(&intersection(&sets, packing).into_set()) == common,
             "seed {seed}"
         );
         assert!(
@@ -110,11 +110,13 @@ fn every_operator_agrees_with_a_tree() {
             "seed {seed}"
         );
         assert!(
-            contents(&difference(&sets, packing)) == fold(|a, b| a - b),
+            contents(&difference(&sets, packing).into_set()) == fold(|a, b| a - b),
             "seed {seed}"
         );
         for limit in [3, 500, usize::MAX] {
             assert_eq!(count_intersection(&sets, limit), common.len().min(limit));
+            assert_eq!(soon_shares(&sets, limit, 1 << 20), common.len() >= limit);
+            assert!(!soon_shares(&sets, limit, 2));
         }
     }
 }

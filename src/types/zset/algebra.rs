@@ -1,7 +1,6 @@
 //! Union, intersection and difference. Each collects its result, and sorts it once.
 
 use arrayvec::ArrayVec;
-use hashbrown::HashTable;
 
 use super::entry::{AsEntry, Entry, Member};
 use super::id_totals::IdTotals;
@@ -33,6 +32,20 @@ pub enum Aggregate {
 pub struct Weighted<'a> {
     pub set: SortedSetRef<'a>,
     pub weight: f64,
+    /// Whether every member counts as having the score 1.
+    pub is_plain: bool,
+}
+
+impl Weighted<'_> {
+    /// What a member with this score adds to its total.
+    #[inline(always)]
+    fn term(self, aggregate: Aggregate, score: f64) -> f64 {
+        if self.is_plain || aggregate == Aggregate::Count {
+            self.weight
+        } else {
+            score * self.weight
+        }
+    }
 }
 
 /// Redis takes infinity minus infinity, and zero times infinity, as zero.
@@ -41,14 +54,6 @@ fn or_zero(score: f64) -> f64 {
 }
 
 impl Aggregate {
-    fn term(self, score: f64, weight: f64) -> f64 {
-        if self == Self::Count {
-            weight
-        } else {
-            score * weight
-        }
-    }
-
     fn add(self, total: f64, term: f64) -> f64 {
         match self {
             Self::Sum | Self::Count => or_zero(total + term),
@@ -101,12 +106,12 @@ fn expected_members(inputs: &[Weighted]) -> usize {
 fn add_to<'a, K: Kept<'a>>(
     totals: &mut Totals<K>,
     batch: &[Scored<K>],
-    weight: f64,
+    input: Weighted,
     aggregate: Aggregate,
 ) {
     totals.add_all(
         batch,
-        |score| or_zero(aggregate.term(score, weight)),
+        |score| or_zero(input.term(aggregate, score)),
         |total, term| aggregate.add(total, term),
     );
 }
@@ -117,7 +122,7 @@ fn totals_of<'a, K: Kept<'a>>(
     aggregate: Aggregate,
 ) -> Totals<K> {
     Totals::of_set(input.set, capacity, |score| {
-        or_zero(aggregate.term(score, input.weight))
+        or_zero(input.term(aggregate, score))
     })
 }
 
@@ -127,23 +132,23 @@ fn have_only_ids(inputs: &[Weighted]) -> bool {
 
 pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
     sorted(if have_only_ids(inputs) {
-        Gathered::Ids(unite(inputs, aggregate))
+        Gathered::Ids(totals_of_union(inputs, aggregate).entries)
     } else {
-        Gathered::Members(unite(inputs, aggregate))
+        Gathered::Members(totals_of_union(inputs, aggregate).entries)
     })
 }
 
-fn unite<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Vec<Scored<K>> {
+fn totals_of_union<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Totals<K> {
     let [first, ref others @ ..] = by_size(inputs)[..] else {
-        return Vec::new();
+        return Totals::with_capacity(0);
     };
     let mut totals = totals_of::<K>(first, expected_members(inputs), aggregate);
     for input in others {
         in_batches(input.set, |batch| {
-            add_to(&mut totals, batch, input.weight, aggregate)
+            add_to(&mut totals, batch, *input, aggregate)
         });
     }
-    totals.entries
+    totals
 }
 
 /// Order does not matter here, so an id lies beside its total, which takes one cache miss less.
@@ -163,11 +168,11 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
                             score,
                             kept: member,
                         }],
-                        input.weight,
+                        input,
                         aggregate,
                     );
                 };
-                terms.push((id, or_zero(aggregate.term(score, input.weight))));
+                terms.push((id, or_zero(input.term(aggregate, score))));
                 if terms.is_full() {
                     ids.add_all(&terms, add);
                     terms.clear();
@@ -197,24 +202,26 @@ fn join<'a, K: Kept<'a>>(
     let mut common = Vec::with_capacity(first.set.len());
     in_batches(second.set, |batch| {
         totals.find_all(batch, |total, Scored { score, kept }| {
-            let score = aggregate.add(total, aggregate.term(score, second.weight));
+            let score = aggregate.add(total, second.term(aggregate, score));
             common.push(Scored { score, kept });
         })
     });
     common
 }
 
+/// Whether going through one set costs less than looking the members of another up in it.
+fn is_worth_passing(searched: Weighted, asking: Weighted) -> bool {
+    asking.set.len() >= WORTH_A_TABLE && searched.set.len() <= asking.set.len() * LOOKUP_COST
+}
+
 /// In no order.
 fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
-    let merge = |total, score: Option<f64>, weight| {
-        Some(aggregate.add(total, aggregate.term(score?, weight)))
+    let merge = |total, score: Option<f64>, input: Weighted| {
+        Some(aggregate.add(total, input.term(aggregate, score?)))
     };
     match by_size(inputs)[..] {
         [] => Gathered::Ids(Vec::new()),
-        [first, second, ref others @ ..]
-            if first.set.len() >= WORTH_A_TABLE
-                && second.set.len() <= first.set.len() * LOOKUP_COST =>
-        {
+        [first, second, ref others @ ..] if is_worth_passing(second, first) => {
             let common = if have_only_ids(&[first, second]) {
                 Gathered::Ids(join([first, second], aggregate))
             } else {
@@ -227,7 +234,7 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered
         }
         [smallest, ref others @ ..] => {
             let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
-                score: or_zero(aggregate.term(score, smallest.weight)),
+                score: or_zero(smallest.term(aggregate, score)),
                 member,
             });
             sift(weighted, others, merge).flatten().collect()
@@ -247,53 +254,59 @@ pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, to
 
 /// The size of the intersection, or `limit` if that is less.
 pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
-    let inputs = by_size(inputs);
-    let Some((smallest, others)) = inputs.split_first() else {
-        return 0;
-    };
-    sift(smallest.set.iter(), others, |_, score, _| score)
-        .flatten()
-        .take(limit)
-        .count()
+    match by_size(inputs)[..] {
+        [first, second, ..] if limit >= first.set.len() / 2 && is_worth_passing(second, first) => {
+            let common = common_entries(inputs, Aggregate::Sum);
+            common.iter().len().min(limit)
+        }
+        [smallest, ref others @ ..] => sift(smallest.set.iter(), others, |_, score, _| score)
+            .flatten()
+            .take(limit)
+            .count(),
+        [] => 0,
+    }
 }
 
-/// The entries of the first input that no other has.
+/// The entries of the first input that no other has, as they are stored.
 pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Gathered<'a> {
-    let Some((first, others)) = inputs.split_first() else {
+    let Some((&first, others)) = inputs.split_first() else {
         return Gathered::Ids(Vec::new());
     };
-    // Looking every member up in a small set costs more than listing that set.
+    // Looking every member up in a set that is not much larger costs more than listing that set.
     let (small, large): (Vec<_>, Vec<_>) = others
         .iter()
-        .partition(|other| other.set.len() < first.set.len() / 2);
-    let mut excluded: HashTable<Member> = HashTable::new();
-    for Entry { member, .. } in small.iter().flat_map(|other: &Weighted| other.set.iter()) {
-        excluded
-            .entry(
-                member.hash().0,
-                |other| *other == member,
-                |other| other.hash().0,
-            )
-            .or_insert(member);
+        .partition(|other| other.set.len() <= 2 * first.set.len());
+    let remaining = if have_only_ids(&[first]) && have_only_ids(&small) {
+        Gathered::Ids(subtract(first, &small))
+    } else {
+        Gathered::Members(subtract(first, &small))
+    };
+    if large.is_empty() {
+        return remaining;
     }
-    let remaining = first.set.iter().filter(|entry| {
-        excluded
-            .find(entry.member.hash().0, |other| *other == entry.member)
-            .is_none()
-    });
-    sift(remaining, &large, |own, score, _| {
+    sift(remaining.iter(), &large, |own, score, _| {
         score.is_none().then_some(own)
     })
     .flatten()
     .collect()
 }
 
+/// The same by a table of the others and a pass over the first.
+fn subtract<'a, K: Kept<'a>>(first: Weighted<'a>, others: &[Weighted<'a>]) -> Vec<Scored<K>> {
+    let excluded = totals_of_union::<K>(others, Aggregate::Sum);
+    let mut remaining = Vec::with_capacity(first.set.len());
+    in_batches(first.set, |batch| {
+        excluded.find_missing(batch, |scored| remaining.push(scored))
+    });
+    remaining
+}
+
 /// Looks entries up in each of `others`, a batch at a time. From an entry's score, its score there
-/// and that set's weight, `merge` makes its new score or drops it.
+/// and that input, `merge` makes its new score or drops it.
 fn sift<'a>(
     mut entries: impl Iterator<Item = Entry<'a>>,
     others: &[Weighted<'a>],
-    merge: impl Fn(f64, Option<f64>, f64) -> Option<f64>,
+    merge: impl Fn(f64, Option<f64>, Weighted) -> Option<f64>,
 ) -> impl Iterator<Item = ArrayVec<Entry<'a>, PROBES>> {
     std::iter::from_fn(move || {
         let mut batch: ArrayVec<_, PROBES> = entries.by_ref().take(PROBES).collect();
@@ -315,7 +328,7 @@ fn sift<'a>(
             let mut kept = 0;
             for (at, probe) in probes.into_iter().enumerate() {
                 let Entry { score, member } = batch[at];
-                if let Some(score) = merge(score, probe.score(other.set, member), other.weight) {
+                if let Some(score) = merge(score, probe.score(other.set, member), *other) {
                     batch[kept] = Entry { score, member };
                     kept += 1;
                 }

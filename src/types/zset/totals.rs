@@ -222,6 +222,15 @@ impl<'a, K: Kept<'a>> Totals<K> {
         }
     }
 
+    /// Shows `visit` those of a batch that it lacks.
+    pub fn find_missing(&self, batch: &[Scored<K>], mut visit: impl FnMut(Scored<K>)) {
+        for (hash, &scored) in self.fetch(batch).into_iter().zip(batch) {
+            if self.search(hash, scored.kept).is_err() {
+                visit(scored);
+            }
+        }
+    }
+
     #[cold]
     fn grow(&mut self) {
         self.make_lines(2 * self.entries.len());
