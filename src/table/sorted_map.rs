@@ -61,9 +61,14 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        let Some((_, later)) = self.leaves.split_first() else {
+        let [_, later @ ..] = &self.leaves[..] else {
             return (0, Err(0));
         };
+        // Most keys are times, and so come after all others.
+        let last = &self.leaves[later.len()];
+        if last[last.len() - 1].0.borrow() < key {
+            return (later.len(), Err(last.len()));
+        }
         let leaf = later.partition_point(|leaf| leaf[0].0.borrow() <= key);
         (
             leaf,

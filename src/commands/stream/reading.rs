@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::access::{GroupName, find_log};
 use super::entries::NANOSECONDS_PER_ENTRY;
 use super::ids::{parse_id, write_entries, write_entry_in, write_id};
@@ -37,9 +39,12 @@ fn stream_keys(request: Args) -> Range<usize> {
     0..0
 }
 
+/// Kept for as long as the client may wait.
+type Word = SmallVec<[u8; 32]>;
+
 struct Member {
-    group: Vec<u8>,
-    consumer: Vec<u8>,
+    group: Word,
+    consumer: Word,
     acknowledges: bool,
     /// It also takes over entries that have been pending for this long.
     least_idle: Option<i64>,
@@ -47,7 +52,7 @@ struct Member {
 
 struct Read {
     /// Each key, and the id to read after. A member has none where it wants what is new.
-    streams: Vec<(Vec<u8>, Option<StreamId>)>,
+    streams: SmallVec<[(Word, Option<StreamId>); 1]>,
     count: usize,
     member: Option<Member>,
 }
@@ -247,11 +252,13 @@ impl Read {
             return Ok(!entries.is_empty());
         };
         let group = member.group(key);
-        group
-            .find(keys)?
-            .ok_or_else(|| group.missing(IN_XREADGROUP))?;
+        let missing = || group.missing(IN_XREADGROUP);
+        let log = find_log(keys, key)?.ok_or_else(missing)?;
+        let last_read = log.groups.get(group.name).ok_or_else(missing)?.last_id;
+        let has_nothing = last_read >= log.entries.last_id && member.least_idle.is_none();
         group.see(keys, &member.consumer)?;
         match after {
+            None if has_nothing => Ok(false),
             Some(after) => member
                 .list_pending(keys, key, after, self.count, reply)
                 .map(|()| true),
@@ -271,7 +278,10 @@ impl Blocked for Read {
         match (&self.member, log) {
             (None, None) => false,
             (None, Some(log)) => {
-                let mut own = self.streams.iter().filter(|(name, _)| name == key.name);
+                let mut own = self
+                    .streams
+                    .iter()
+                    .filter(|(name, _)| name[..] == *key.name);
                 own.any(|(_, after)| has_more(&log.entries, after.unwrap_or_default()))
             }
             (Some(_), None) => true,
@@ -393,7 +403,7 @@ fn read(call: &mut Call, in_group: bool) -> Outcome {
     });
     let keys = call.args.first(call.args.len() / 2);
     let mut read = Read {
-        streams: Vec::new(),
+        streams: SmallVec::new(),
         count,
         member,
     };

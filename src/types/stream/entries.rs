@@ -121,6 +121,7 @@ impl Entries {
 
     pub fn after(&self, id: StreamId) -> impl Iterator<Item = Entry<'_>> {
         id.next()
+            .filter(|_| id < self.last_id)
             .into_iter()
             .flat_map(|start| self.range(start..=StreamId::MAX))
     }

@@ -99,20 +99,30 @@ impl Group {
         delivered_at: i64,
         deliveries: u64,
     ) {
+        self.turns += 1;
+        let turn = self.turns;
+        self.by_time.insert((delivered_at, turn), id);
+        if let Some(pending) = self.pending.get_mut(&id)
+            && pending.owner.as_deref() == owner
+        {
+            self.by_time.remove(&(pending.delivered_at, pending.turn));
+            pending.delivered_at = delivered_at;
+            pending.deliveries = deliveries;
+            pending.turn = turn;
+            return;
+        }
         self.acknowledge(id);
         let owner = owner.and_then(|name| {
             self.consumers.get_mut(name)?.pending.insert(id, ());
             Some(self.consumers.get_key_value(name)?.0.clone())
         });
-        self.turns += 1;
-        self.by_time.insert((delivered_at, self.turns), id);
         self.pending.insert(
             id,
             Pending {
                 owner,
                 delivered_at,
                 deliveries,
-                turn: self.turns,
+                turn,
             },
         );
     }
