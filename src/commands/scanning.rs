@@ -9,8 +9,8 @@ use crate::types::View;
 pub const NANOSECONDS_PER_NAME: usize = 30;
 /// A pattern this long can take a while on a single name.
 pub const NANOSECONDS_PER_PATTERN_BYTE: usize = 1000;
-/// Room for the default count, and for the rest of the bucket that it ends in.
-const USUAL_PAGE: usize = 40;
+/// In bytes: room for a value that is packed, and so comes whole.
+const USUAL_PAGE: usize = 4096;
 
 pub struct ScanOptions<'a> {
     pattern: &'a [u8],
@@ -23,6 +23,8 @@ pub struct ScanOptions<'a> {
 pub struct Page<'a> {
     pattern: Pattern<'a>,
     words: Reply,
+    /// How many words there are, if every name matches. They then need no entries.
+    all_words: Option<usize>,
     entries: Vec<Entry>,
 }
 
@@ -46,7 +48,11 @@ impl Page<'_> {
 
     #[inline(always)]
     fn push_with(&mut self, name: &[u8], words: usize, write_value: impl FnOnce(&mut Reply)) {
-        if !self.pattern.may_match(name) {
+        if let Some(all_words) = &mut self.all_words {
+            *all_words += words;
+            self.words.bulk(name);
+            return write_value(&mut self.words);
+        } else if !self.pattern.may_match(name) {
             return;
         }
         self.words.bulk(name);
@@ -62,6 +68,11 @@ impl Page<'_> {
     /// Writes the entries whose names match.
     fn write(mut self, cursor: u64, reply: &mut Reply) -> Outcome {
         let bytes = self.words.flatten();
+        if let Some(words) = self.all_words {
+            write_head(reply, cursor, words);
+            reply.raw(bytes);
+            return Ok(());
+        }
         let mut kept: Vec<Range<usize>> = Vec::new();
         let mut words = 0;
         let mut start = 0;
@@ -114,8 +125,9 @@ impl<'a> ScanOptions<'a> {
     pub fn page(&self) -> Page<'a> {
         Page {
             pattern: Pattern::new(self.pattern),
-            words: Reply::with_capacity(32 * USUAL_PAGE),
-            entries: Vec::with_capacity(USUAL_PAGE),
+            words: Reply::with_capacity(USUAL_PAGE),
+            all_words: (self.pattern == b"*").then_some(0),
+            entries: Vec::new(),
         }
     }
 

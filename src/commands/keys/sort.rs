@@ -179,9 +179,9 @@ fn score_of(text: &[u8], is_lenient: bool) -> Option<f64> {
 }
 
 /// Sorts the elements, each of which may have the text that `BY` names, and keeps the window.
-fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Vec<Vec<u8>>> {
+fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Vec<Vec<u8>>> {
     let mut scored = Vec::with_capacity(rows.len());
-    for (element, weight) in rows {
+    for (index, (element, weight)) in rows.iter().enumerate() {
         let text = if options.by.is_some() {
             weight.as_deref()
         } else {
@@ -192,29 +192,31 @@ fn order(rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Ve
                 .ok_or("One or more scores can't be converted into double")?,
             _ => 0.0,
         };
-        scored.push((score, weight, element));
+        scored.push((score, index));
     }
-    scored.sort_by(
-        |(score, weight, element), (other_score, other_weight, other)| {
-            let ordering = if options.is_alphabetical && options.by.is_some() {
-                weight.cmp(other_weight)
-            } else {
-                score
-                    .partial_cmp(other_score)
-                    .unwrap_or(Ordering::Equal)
-                    .then_with(|| element.cmp(other))
-            };
-            if options.is_descending {
-                ordering.reverse()
-            } else {
-                ordering
-            }
-        },
-    );
+    let compare = |&(score, index): &(f64, usize), &(other_score, other): &(f64, usize)| {
+        let ordering = if options.is_alphabetical && options.by.is_some() {
+            rows[index].1.cmp(&rows[other].1)
+        } else {
+            score
+                .partial_cmp(&other_score)
+                .unwrap_or(Ordering::Equal)
+                .then_with(|| rows[index].0.cmp(&rows[other].0))
+        };
+        if options.is_descending {
+            ordering.reverse().then(index.cmp(&other))
+        } else {
+            ordering.then(index.cmp(&other))
+        }
+    };
     let window = options.window(scored.len());
-    Ok(scored
-        .drain(window)
-        .map(|(_, _, element)| element)
+    if window.end < scored.len() {
+        scored.select_nth_unstable_by(window.end, compare);
+    }
+    scored[..window.end].sort_unstable_by(compare);
+    Ok(scored[window]
+        .iter()
+        .map(|&(_, index)| std::mem::take(&mut rows[index].0))
         .collect())
 }
 
@@ -267,7 +269,13 @@ fn sort(call: &mut Call) -> Outcome {
         options.is_alphabetical = true;
         options.by = None;
     }
-    let nanoseconds = value.len() * NANOSECONDS_PER_ELEMENT * options.gets.len().max(1);
+    // A set has to be walked up to the window.
+    let visited = if options.is_unsorted && value.kind() != Type::Set {
+        options.window(value.len()).len()
+    } else {
+        value.len()
+    };
+    let nanoseconds = visited * NANOSECONDS_PER_ELEMENT * options.gets.len().max(1);
     let words = if call.keys.roams() {
         call.keys.compute_with_keys(nanoseconds, |keys| {
             evaluate(value, &options, |pattern, element| {
