@@ -15,6 +15,8 @@ pub struct Catalog {
     pub commands: &'static [Command],
     /// By the names that clients use, which `rename-command` may have changed.
     names: Names,
+    /// The commands that clients can reach.
+    pub enabled: Vec<&'static Command>,
 }
 
 impl Catalog {
@@ -50,6 +52,7 @@ impl Catalog {
         Ok(Self {
             commands,
             names: Names::new(&names),
+            enabled: names.iter().map(|&(_, command)| command).collect(),
         })
     }
 
@@ -63,13 +66,6 @@ impl Catalog {
         self.commands
             .iter()
             .flat_map(|command| std::iter::once(command).chain(command.subcommands))
-    }
-
-    /// The commands that clients can reach.
-    pub fn enabled(&self) -> Vec<&'static Command> {
-        let mut commands: Vec<_> = self.names.commands().collect();
-        commands.sort_by_key(|command| command.id);
-        commands
     }
 
     /// A row by its own name, whatever clients have to call it.

@@ -94,10 +94,6 @@ impl Names {
             slot = (slot + 1) % SLOTS;
         }
     }
-
-    pub fn commands(&self) -> impl Iterator<Item = &'static Command> {
-        self.0.iter().flatten().map(|name| name.command)
-    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use std::num::NonZeroU64;
 
-use super::db::{Db, Sums};
+use super::db::Db;
 use super::locks::Locks;
 use super::scope::SHARDS;
 use super::shard::{Counters, Shard};
@@ -23,55 +23,13 @@ fn noted_len(note: NonZeroU64, db: usize) -> Option<usize> {
     (note.get() >> 32 == db as u64 + 1).then_some(note.get() as u32 as usize)
 }
 
-#[derive(Clone, Default)]
-pub struct DbTotals {
-    pub keys: usize,
-    pub deadlines: usize,
-    pub deadline_sum: i128,
-    pub sums: Sums,
-}
-
-#[derive(Default)]
-pub struct Totals {
-    pub dbs: Vec<DbTotals>,
-    pub counters: Counters,
-    pub changes: u64,
-    pub watched_keys: usize,
-    pub awaited_keys: usize,
-    /// Those of them whose deletion would end a wait.
-    pub awaited_if_missing: usize,
-}
-
-impl Totals {
-    fn add(&mut self, shard: &Shard) {
-        self.dbs
-            .resize(self.dbs.len().max(shard.dbs.end()), DbTotals::default());
-        for (db, part) in shard.dbs.iter() {
-            let totals = &mut self.dbs[db];
-            totals.keys += part.len();
-            totals.deadlines += part.dict.deadlines();
-            totals.deadline_sum += part.dict.deadline_sum();
-            totals.sums.add(&part.sums);
-        }
-        self.changes += shard.changes;
-
-        self.counters.expired += shard.counters.expired;
-        self.counters.expired_parts += shard.counters.expired_parts;
-        self.counters.expired_actively += shard.counters.expired_actively;
-        self.counters.expired_parts_actively += shard.counters.expired_parts_actively;
-        self.counters.evicted += shard.counters.evicted;
-        for (name, interest) in &shard.interests {
-            let mut waiters = interest.waiters.values();
-            self.awaited_if_missing += usize::from(waiters.any(|waiter| waiter.ends_without(name)));
-            self.watched_keys += usize::from(!interest.watches.is_empty());
-            self.awaited_keys += usize::from(!interest.waiters.is_empty());
-        }
-    }
-}
-
 impl LockedKeys<'_> {
     /// Looks at a shard. A lone command locks it just for that, and a transaction has them all.
-    fn visit<R>(&self, number: usize, look: impl FnOnce(&Shard) -> R) -> Result<R, Obstacle> {
+    pub(super) fn visit<R>(
+        &self,
+        number: usize,
+        look: impl FnOnce(&Shard) -> R,
+    ) -> Result<R, Obstacle> {
         if self.locks.held.readable() != 0 {
             return Ok(look(self.locks.held.get(number)));
         }
@@ -122,14 +80,6 @@ impl LockedKeys<'_> {
 
     pub fn count_keys(&self) -> Result<usize, Obstacle> {
         Ok(self.part_lens()?.iter().sum())
-    }
-
-    pub fn totals(&self) -> Result<Totals, Obstacle> {
-        let mut totals = Totals::default();
-        for number in 0..SHARDS {
-            self.visit(number, |shard| totals.add(shard))?;
-        }
-        Ok(totals)
     }
 
     fn is_visible(&self, item: Item) -> bool {

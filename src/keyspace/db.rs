@@ -72,11 +72,14 @@ pub struct Sums {
 }
 
 impl Sums {
-    pub fn add(&mut self, other: &Self) {
+    pub fn add_counts(&mut self, other: &Self) {
         self.with_expiring_parts += other.with_expiring_parts;
         for (total, statistic) in self.statistics.iter_mut().zip(other.statistics) {
             *total += statistic;
         }
+    }
+
+    pub fn add_sizes(&mut self, other: &Self) {
         self.allow_classes(other.sizes.len());
         let totals = self.sizes.as_flattened_mut();
         for (total, count) in totals.iter_mut().zip(other.sizes.as_flattened()) {

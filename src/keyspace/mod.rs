@@ -22,6 +22,7 @@ mod prefetch;
 mod scope;
 mod shard;
 mod snapshot;
+mod totals;
 mod usage;
 mod writes;
 
@@ -34,7 +35,6 @@ use parking_lot::Mutex;
 pub use crate::table::Key;
 pub use blocking::{Blocked, Waiter};
 pub use context::{ClientSettings, Expired, KeyContext, PendingEffects};
-pub use databases::Totals;
 pub use db::Item;
 pub use defragment::DefragmentCursor;
 pub use event::{ChangedKey, Event};
@@ -43,6 +43,7 @@ pub use locked_keys::LockedKeys;
 pub use scope::Scope;
 pub use shard::Watch;
 pub use snapshot::{Dataset, Libraries, Snapshot};
+pub use totals::{Detail, Totals};
 pub use usage::UsagePolicy;
 pub use writes::Ttl;
 

@@ -24,7 +24,8 @@ pub struct Durations(Vec<(u64, u64)>);
 impl Durations {
     pub fn new(calls: u64, counts: [u64; RANGES]) -> Self {
         let mut total = calls.saturating_sub(counts.iter().sum());
-        let mut ranges = vec![(QUICK, total)];
+        let mut ranges = Vec::with_capacity(1 + RANGES);
+        ranges.push((QUICK, total));
         for (range, count) in counts.into_iter().enumerate() {
             total += count;
             ranges.push((end_of(range), total));

@@ -68,12 +68,14 @@ pub enum Total {
     SkippedFromPrimary,
 }
 
+const TOTALS: usize = Total::SkippedFromPrimary as usize + 1;
+
 /// One thread's counters.
 #[repr(align(128))]
 pub struct ThreadStats {
     commands: Box<[[Counter; 4]]>,
     durations: Box<[OnceLock<Box<[Counter; RANGES]>>]>,
-    totals: [Counter; Total::SkippedFromPrimary as usize + 1],
+    totals: [Counter; TOTALS],
 }
 
 impl ThreadStats {
@@ -137,32 +139,46 @@ impl Stats {
         })
     }
 
-    pub fn total(&self, total: Total) -> u64 {
-        self.threads
-            .iter()
-            .map(|thread| thread.totals[total as usize].get())
-            .sum()
-    }
-
-    pub fn command(&self, command: usize, what: Count) -> u64 {
-        self.threads
-            .iter()
-            .map(|thread| thread.commands[command][what as usize].get())
-            .sum()
-    }
-
-    pub fn durations(&self, command: usize) -> Durations {
-        let mut counts = [0; RANGES];
-        for ranges in self
-            .threads
-            .iter()
-            .filter_map(|thread| thread.durations[command].get())
-        {
-            for (count, range) in counts.iter_mut().zip(ranges.iter()) {
-                *count += range.get();
+    /// A function that gives each total as it is now.
+    pub fn totals(&self) -> impl Fn(Total) -> u64 + use<> {
+        let mut sums = [0; TOTALS];
+        for thread in &self.threads {
+            for (sum, counter) in sums.iter_mut().zip(&thread.totals) {
+                *sum += counter.get();
             }
         }
-        Durations::new(self.command(command, Count::Calls), counts)
+        move |total| sums[total as usize]
+    }
+
+    /// For each row of the command table, every [`Count`].
+    pub fn commands(&self) -> Vec<[u64; 4]> {
+        let mut sums = vec![[0; 4]; self.commands];
+        for thread in &self.threads {
+            let counters = thread.commands.as_flattened();
+            for (sum, counter) in sums.as_flattened_mut().iter_mut().zip(counters) {
+                *sum += counter.get();
+            }
+        }
+        sums
+    }
+
+    /// For each row of the command table, how long its calls took, if it had any.
+    pub fn durations(&self) -> Vec<Option<Durations>> {
+        let threads: Vec<_> = self.threads.iter().collect();
+        let durations_of = |command: usize, calls: u64| {
+            let mut counts = [0; RANGES];
+            let owns = threads.iter().map(|thread| &thread.durations[command]);
+            for ranges in owns.filter_map(OnceLock::get) {
+                for (count, range) in counts.iter_mut().zip(ranges.iter()) {
+                    *count += range.get();
+                }
+            }
+            Durations::new(calls, counts)
+        };
+        let commands = self.commands().into_iter().enumerate();
+        commands
+            .map(|(command, [calls, ..])| (calls > 0).then(|| durations_of(command, calls)))
+            .collect()
     }
 
     pub fn commands_processed(&self) -> u64 {
@@ -235,12 +251,13 @@ impl Stats {
         if samples.len() == RATE_SAMPLES {
             samples.pop_front();
         }
+        let total = self.totals();
         samples.push_back((
             Instant::now(),
             [
                 self.commands_processed(),
-                self.total(Total::BytesIn),
-                self.total(Total::BytesOut),
+                total(Total::BytesIn),
+                total(Total::BytesOut),
             ],
         ));
         self.peak_memory();

@@ -77,13 +77,12 @@ fn histogram(call: &mut Call) -> Outcome {
                     .any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
             })
     };
-    let stats = &call.client.node.stats;
+    let durations = call.client.node.stats.durations();
     let commands = call.client.catalog.rows().filter(is_asked_for);
-    let mut histograms: Vec<_> = commands
-        .map(|command| (command.name, stats.durations(command.id)))
+    let histograms: Vec<_> = commands
+        .filter(|_| call.client.config.latency_tracking)
+        .filter_map(|command| Some((command.name, durations[command.id].as_ref()?)))
         .collect();
-    histograms
-        .retain(|(_, durations)| call.client.config.latency_tracking && durations.calls() > 0);
     let reply = &mut *call.reply;
     reply.map(histograms.len());
     for (name, durations) in histograms {

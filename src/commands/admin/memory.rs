@@ -2,6 +2,7 @@
 
 use crate::commands::container::{bare, help};
 use crate::commands::prelude::*;
+use crate::keyspace::Detail;
 use crate::memory;
 use crate::node::MemoryUse;
 
@@ -32,7 +33,8 @@ fn usage(call: &mut Call) -> Outcome {
 }
 
 fn stats(call: &mut Call) -> Outcome {
-    let keys: usize = call.keys.totals()?.dbs.iter().map(|db| db.keys).sum();
+    let totals = call.keys.totals(Detail::Counts)?;
+    let keys: usize = totals.dbs.iter().map(|db| db.keys).sum();
     let memory = call.client.node.memory_use();
     let allocator = memory.allocator.unwrap_or_default();
     let sizes = [

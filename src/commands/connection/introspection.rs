@@ -173,14 +173,14 @@ fn named(call: &Call) -> Vec<Option<&'static Command>> {
         }
     };
     if call.args.is_empty() {
-        catalog.enabled().into_iter().map(Some).collect()
+        catalog.enabled.iter().copied().map(Some).collect()
     } else {
         call.args.map(find).collect()
     }
 }
 
 fn count(call: &mut Call) -> Outcome {
-    call.reply.integer(call.client.catalog.enabled().len());
+    call.reply.integer(call.client.catalog.enabled.len());
     Ok(())
 }
 
@@ -203,7 +203,7 @@ fn docs(call: &mut Call) -> Outcome {
 }
 
 fn list(call: &mut Call) -> Outcome {
-    let enabled = call.client.catalog.enabled().into_iter();
+    let enabled = call.client.catalog.enabled.iter().copied();
     let mut commands: Vec<_> = enabled
         .flat_map(|command| std::iter::once(command).chain(command.subcommands))
         .collect();

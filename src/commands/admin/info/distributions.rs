@@ -8,9 +8,9 @@ pub fn latencystats(report: &mut Report) {
     if !report.config.latency_tracking || percentiles.is_empty() {
         return;
     }
+    let all = report.node.stats.durations();
     for command in report.catalog.rows() {
-        let durations = report.node.stats.durations(command.id);
-        if durations.calls() > 0 {
+        if let Some(durations) = &all[command.id] {
             let value = |&percent: &f64| {
                 format!(
                     "p{percent}={:.3}",
@@ -19,7 +19,7 @@ pub fn latencystats(report: &mut Report) {
             };
             let values: Vec<_> = percentiles.iter().map(value).collect();
             report.field(
-                format_args!("latency_percentiles_usec_{}", command.name),
+                &format!("latency_percentiles_usec_{}", command.name),
                 values.join(","),
             );
         }
@@ -51,7 +51,7 @@ pub fn keysizes(report: &mut Report) {
                 .map(|(class, count)| format!("{}={count}", label(class)))
                 .collect();
             if !values.is_empty() {
-                report.field(format_args!("db{number}_distrib_{name}"), values.join(","));
+                report.field(&format!("db{number}_distrib_{name}"), values.join(","));
             }
         }
     }

@@ -85,8 +85,8 @@ pub fn section(report: &mut Report) {
 /// How much more one measure of memory is than another.
 fn gap(report: &mut Report, name: &str, outer: usize, inner: usize) {
     report.field(
-        format_args!("{name}_ratio"),
+        &format!("{name}_ratio"),
         format_args!("{:.2}", outer as f64 / inner as f64),
     );
-    report.field(format_args!("{name}_bytes"), outer as i64 - inner as i64);
+    report.field(&format!("{name}_bytes"), outer as i64 - inner as i64);
 }

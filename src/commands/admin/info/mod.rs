@@ -6,15 +6,16 @@ mod persistence;
 mod replication;
 mod report;
 
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use arrayvec::ArrayVec;
+
 use self::report::Report;
-use crate::clients::{ClientInfo, Role};
+use crate::clients::Role;
 use crate::commands::prelude::*;
-use crate::keyspace::UsagePolicy;
-use crate::metrics::{Count, Total};
+use crate::keyspace::{Detail, UsagePolicy};
+use crate::metrics::Total;
 use crate::node::TICKS_PER_SECOND;
 use crate::pubsub::Topic;
 use crate::resp::REDIS_VERSION;
@@ -27,32 +28,66 @@ pub const ROWS: &[Row] = rows! {
 static EXECUTABLE: LazyLock<PathBuf> =
     LazyLock::new(|| std::env::current_exe().unwrap_or_default());
 
-type Section = fn(&mut Report);
+struct Section {
+    name: &'static str,
+    /// Whether a plain `INFO` includes it.
+    is_default: bool,
+    /// What it reads of the shards.
+    detail: Detail,
+    write: fn(&mut Report),
+}
 
-/// Each section, and whether a plain `INFO` includes it.
-const SECTIONS: &[(&str, bool, Section)] = &[
-    ("Server", true, server),
-    ("Clients", true, clients),
-    ("Memory", true, memory::section),
-    ("Persistence", true, persistence::section),
-    ("Stats", true, stats),
-    ("Replication", true, replication::section),
-    ("CPU", true, cpu),
-    ("Modules", true, |_| {}),
-    ("Commandstats", false, commandstats),
-    ("Errorstats", true, errorstats),
-    ("Latencystats", false, distributions::latencystats),
-    ("Cluster", true, |report| {
+const fn section(name: &'static str, detail: Detail, write: fn(&mut Report)) -> Section {
+    Section {
+        name,
+        is_default: true,
+        detail,
+        write,
+    }
+}
+
+const fn extra_section(name: &'static str, write: fn(&mut Report)) -> Section {
+    Section {
+        is_default: false,
+        ..section(name, Detail::None, write)
+    }
+}
+
+const SECTIONS: [Section; 14] = [
+    section("Server", Detail::None, server),
+    section("Clients", Detail::Counts, clients),
+    section("Memory", Detail::Counts, memory::section),
+    section("Persistence", Detail::Counts, persistence::section),
+    section("Stats", Detail::Counts, stats),
+    section("Replication", Detail::None, replication::section),
+    section("CPU", Detail::None, cpu),
+    section("Modules", Detail::None, |_| {}),
+    extra_section("Commandstats", commandstats),
+    section("Errorstats", Detail::None, errorstats),
+    extra_section("Latencystats", distributions::latencystats),
+    section("Cluster", Detail::None, |report| {
         report.flag("cluster_enabled", report.config.cluster_enabled)
     }),
-    ("Keyspace", true, keyspace),
-    ("Keysizes", true, distributions::keysizes),
+    section("Keyspace", Detail::Counts, keyspace),
+    section("Keysizes", Detail::Sizes, distributions::keysizes),
 ];
 
 fn info(call: &mut Call) -> Outcome {
     let node = call.client.node;
     let used_memory = crate::memory::used();
-    let totals = call.keys.totals()?;
+    let args = call.args;
+    let asks = |name: &str| {
+        args.into_iter()
+            .any(|word| word.eq_ignore_ascii_case(name.as_bytes()))
+    };
+    let asks_all = asks("all") || asks("everything");
+    let asks_default = args.is_empty() || asks("default");
+    let sections: ArrayVec<_, { SECTIONS.len() }> = SECTIONS
+        .iter()
+        .filter(|section| asks_all || (asks_default && section.is_default) || asks(section.name))
+        .collect();
+    let detail = sections.iter().map(|section| section.detail).max();
+    let totals = call.keys.totals(detail.unwrap_or(Detail::None))?;
     call.client.count_lookups(call.keys);
     let mut report = Report {
         text: String::with_capacity(8192),
@@ -62,24 +97,10 @@ fn info(call: &mut Call) -> Outcome {
         totals: &totals,
         used_memory,
     };
-    let asks = |name: &str| {
-        call.args
-            .into_iter()
-            .any(|word| word.eq_ignore_ascii_case(name.as_bytes()))
-    };
-    for &(name, is_default, write) in SECTIONS {
-        if asks(name)
-            || asks("all")
-            || asks("everything")
-            || (is_default && (call.args.is_empty() || asks("default")))
-        {
-            _ = write!(
-                report.text,
-                "{}# {name}\r\n",
-                if report.text.is_empty() { "" } else { "\r\n" }
-            );
-            write(&mut report);
-        }
+    for section in sections {
+        let gap = if report.text.is_empty() { "" } else { "\r\n" };
+        report.text.extend([gap, "# ", section.name, "\r\n"]);
+        (section.write)(&mut report);
     }
     call.reply.verbatim(*b"txt", report.text.as_bytes());
     Ok(())
@@ -120,28 +141,32 @@ fn server(report: &mut Report) {
 }
 
 fn clients(report: &mut Report) {
-    let infos = report.infos();
-    let count = |holds: fn(&ClientInfo) -> bool| infos.iter().filter(|info| holds(info)).count();
-    report.field(
-        "connected_clients",
-        count(|info| info.role != Role::Replica),
-    );
+    let [
+        mut connected,
+        mut blocked,
+        mut tracking,
+        mut subscribed,
+        mut watching,
+    ] = [0; 5];
+    let [mut most_input, mut most_output] = [0; 2];
+    for client in report.node.clients.list() {
+        let info = client.info.lock();
+        connected += usize::from(info.role != Role::Replica);
+        blocked += usize::from(info.is_blocked || info.is_postponed);
+        tracking += usize::from(info.tracks_to.is_some());
+        subscribed += usize::from(info.is_subscriber());
+        watching += usize::from(info.watched > 0);
+        most_input = info.input.max(most_input);
+        most_output = info.output.max(most_output);
+    }
+    report.field("connected_clients", connected);
     report.field("maxclients", report.config.maxclients);
-    report.field(
-        "client_recent_max_input_buffer",
-        infos.iter().map(|info| info.input).max().unwrap_or(0),
-    );
-    report.field(
-        "client_recent_max_output_buffer",
-        infos.iter().map(|info| info.output).max().unwrap_or(0),
-    );
-    report.field(
-        "blocked_clients",
-        count(|info| info.is_blocked || info.is_postponed),
-    );
-    report.field("tracking_clients", count(|info| info.tracks_to.is_some()));
-    report.field("pubsub_clients", count(ClientInfo::is_subscriber));
-    report.field("watching_clients", count(|info| info.watched > 0));
+    report.field("client_recent_max_input_buffer", most_input);
+    report.field("client_recent_max_output_buffer", most_output);
+    report.field("blocked_clients", blocked);
+    report.field("tracking_clients", tracking);
+    report.field("pubsub_clients", subscribed);
+    report.field("watching_clients", watching);
     report.field("total_watched_keys", report.totals.watched_keys);
     report.field("total_blocking_keys", report.totals.awaited_keys);
     report.field(
@@ -153,6 +178,7 @@ fn clients(report: &mut Report) {
 fn stats(report: &mut Report) {
     let node = report.node;
     let counters = report.totals.counters;
+    let count = node.stats.totals();
     let [commands, bytes_in, bytes_out] = node.stats.rates();
     report.field("total_commands_processed", node.stats.commands_processed());
     report.field("instantaneous_ops_per_sec", commands as u64);
@@ -193,15 +219,15 @@ fn stats(report: &mut Report) {
         ("evicted_clients", Total::EvictedClients),
         ("skipped_master_commands", Total::SkippedFromPrimary),
     ] {
-        report.field(name, node.stats.total(total));
+        report.field(name, count(total));
     }
     report.field("expired_subkeys", counters.expired_parts);
     report.field("expired_subkeys_active", counters.expired_parts_actively);
     report.field("expired_keys", counters.expired);
     report.field("expired_keys_active", counters.expired_actively);
     report.field("evicted_keys", counters.evicted);
-    report.field("keyspace_hits", node.stats.total(Total::Hits));
-    report.field("keyspace_misses", node.stats.total(Total::Misses));
+    report.field("keyspace_hits", count(Total::Hits));
+    report.field("keyspace_misses", count(Total::Misses));
     for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"]
         .into_iter()
         .zip(Topic::ALL)
@@ -219,7 +245,7 @@ fn stats(report: &mut Report) {
     report.field("unsupported_commands", unsupported.values().sum::<u64>());
     for (name, calls) in unsupported.into_iter().filter(|&(_, calls)| calls > 0) {
         report.field(
-            format_args!("unsupported_{name}"),
+            &format!("unsupported_{name}"),
             format_args!("calls={calls}"),
         );
     }
@@ -228,40 +254,31 @@ fn stats(report: &mut Report) {
 fn cpu(report: &mut Report) {
     for (mode, time) in ["user", "sys"].into_iter().zip(system::cpu_time()).rev() {
         report.field(
-            format_args!("used_cpu_{mode}"),
+            &format!("used_cpu_{mode}"),
             format_args!("{:.6}", time.as_secs_f64()),
         );
-        report.field(format_args!("used_cpu_{mode}_children"), "0.000000");
+        report.field(&format!("used_cpu_{mode}_children"), "0.000000");
     }
 }
 
 fn commandstats(report: &mut Report) {
+    let counts = report.node.stats.commands();
     for command in report.catalog.rows() {
-        let counts = [
-            Count::Calls,
-            Count::Nanoseconds,
-            Count::Rejected,
-            Count::Failed,
-        ]
-        .map(|what| report.node.stats.command(command.id, what));
-        let [calls, nanoseconds, rejected, failed] = counts;
+        let [calls, nanoseconds, rejected, failed] = counts[command.id];
         if calls + rejected > 0 {
             let usec = nanoseconds / 1000;
             let each = nanoseconds as f64 / 1000.0 / calls.max(1) as f64;
             let line = format!(
                 "calls={calls},usec={usec},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
             );
-            report.field(format_args!("cmdstat_{}", command.name), line);
+            report.field(&format!("cmdstat_{}", command.name), line);
         }
     }
 }
 
 fn errorstats(report: &mut Report) {
     for (code, count) in report.node.stats.errors() {
-        report.field(
-            format_args!("errorstat_{code}"),
-            format_args!("count={count}"),
-        );
+        report.field(&format!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
 
@@ -280,7 +297,7 @@ fn keyspace(report: &mut Report) {
                 (deadline - i128::from(system::unix_millis())).max(0)
             });
         report.field(
-            format_args!("db{number}"),
+            &format!("db{number}"),
             format_args!(
                 "keys={},expires={},avg_ttl={average},subexpiry={}",
                 db.keys, db.deadlines, db.sums.with_expiring_parts

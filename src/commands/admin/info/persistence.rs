@@ -9,15 +9,12 @@ use crate::persist::JobStatus;
 
 fn job_times(report: &mut Report, kind: &str, noun: &str, job: &JobStatus) {
     report.flag(
-        format_args!("{kind}_{noun}_in_progress"),
+        &format!("{kind}_{noun}_in_progress"),
         job.running_since.is_some(),
     );
+    report.seconds(&format!("{kind}_last_{noun}_time_sec"), job.last_duration);
     report.seconds(
-        format_args!("{kind}_last_{noun}_time_sec"),
-        job.last_duration,
-    );
-    report.seconds(
-        format_args!("{kind}_current_{noun}_time_sec"),
+        &format!("{kind}_current_{noun}_time_sec"),
         elapsed(job.running_since),
     );
 }

@@ -64,7 +64,7 @@ pub fn section(report: &mut Report) {
             "ip={},port={},state={phase},offset={},lag={lag}",
             replica.ip, replica.port, progress.applied
         );
-        report.field(format_args!("slave{number}"), line);
+        report.field(&format!("slave{number}"), line);
     }
     let (previous, end) = history.previous.map_or_else(
         || ("0".repeat(40), -1),

@@ -3,7 +3,6 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
-use crate::clients::ClientInfo;
 use crate::config::Config;
 use crate::dispatch::catalog::Catalog;
 use crate::keyspace::Totals;
@@ -20,18 +19,19 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub fn field(&mut self, name: impl Display, value: impl Display) {
-        _ = write!(self.text, "{name}:");
+    pub fn field(&mut self, name: &str, value: impl Display) {
+        self.text += name;
+        self.text += ":";
         let start = self.text.len();
         _ = write!(self.text, "{value}");
-        if self.text[start..].contains(['\r', '\n']) {
+        if memchr::memchr2(b'\r', b'\n', &self.text.as_bytes()[start..]).is_some() {
             let value = self.text.split_off(start);
             self.text += &value.replace(['\r', '\n'], " ");
         }
         self.text += "\r\n";
     }
 
-    pub fn flag(&mut self, name: impl Display, holds: bool) {
+    pub fn flag(&mut self, name: &str, holds: bool) {
         self.field(name, u8::from(holds));
     }
 
@@ -48,23 +48,14 @@ impl Report<'_> {
         } else {
             format!("{scaled:.2}{}", char::from(b"BKMGTP"[power as usize]))
         };
-        self.field(format_args!("{name}_human"), human);
+        self.field(&format!("{name}_human"), human);
     }
 
-    pub fn seconds(&mut self, name: impl Display, duration: Option<Duration>) {
+    pub fn seconds(&mut self, name: &str, duration: Option<Duration>) {
         self.field(
             name,
             duration.map_or(-1, |duration| duration.as_secs().cast_signed()),
         );
-    }
-
-    pub fn infos(&self) -> Vec<ClientInfo> {
-        self.node
-            .clients
-            .list()
-            .iter()
-            .map(|client| client.info.lock().clone())
-            .collect()
     }
 }
 
