@@ -35,10 +35,11 @@ impl Batch<'_> {
     /// and returns how many are done. Neighbours on one key run under one lock.
     #[inline(always)]
     pub fn run(&mut self, requests: &[Resolved], reply: &mut Reply, output_limit: usize) -> usize {
+        let keyspace = &*self.client.node.keyspace;
         let mut time_read_at = self.client.tick;
         let mut done = 0;
         while let Some(resolved) = requests.get(done) {
-            keep_ahead(&requests[done..]);
+            keep_ahead(keyspace, &requests[done..]);
             self.client.handle.collect_mail(reply);
             if resolved.command.is(Flags::STARTS_QUEUE)
                 && let Some(count) = self.run_whole_transaction(&requests[done..], reply)

@@ -16,6 +16,8 @@ const KEYS: usize = 16;
 const KEYS_PER_COMMAND: usize = 3;
 /// In commands: how far ahead of its handler a block of several lines is fetched.
 const LEAD: usize = 4;
+/// The same for its lock, which another core may well have taken since the keys were fetched.
+const LOCK_LEAD: usize = 2;
 
 #[derive(Default)]
 struct Group<'a, 'r> {
@@ -90,7 +92,10 @@ pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
 /// Call before running the first of these. A core has only so many misses in flight, so asking for
 /// all blocks at once would stall it when it could be running commands.
 #[inline(always)]
-pub fn keep_ahead(rest: &[Resolved]) {
+pub fn keep_ahead(keyspace: &Keyspace, rest: &[Resolved]) {
+    if let Some(key) = rest.get(LOCK_LEAD).and_then(|later| later.hash) {
+        keyspace.prefetch_lock(key);
+    }
     if let Some(later) = rest.get(LEAD) {
         later.wanted.prefetch();
     }
