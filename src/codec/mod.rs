@@ -9,7 +9,7 @@ mod output;
 pub mod packed;
 
 pub use containers::Container;
-pub use input::{Input, string_length};
+pub use input::{Input, ShortString, string_length};
 pub use output::{Output, payload};
 
 /// The oldest RDB version that is written. Every Redis from 5.0 on and every Valkey loads it.

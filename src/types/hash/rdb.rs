@@ -3,11 +3,16 @@
 use std::io;
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+
 use super::forms::Table;
 use super::packed::{Builder, Fields};
 use super::{Field, Hash, HashRef};
-use crate::codec::{BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result, packed};
+use crate::codec::{
+    BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result, ShortString, packed,
+};
 use crate::config::Packing;
+use crate::table::Key;
 use crate::types::{Emit, ExpiredParts, ValueType, emit_in_batches};
 
 const PLAIN: u8 = 4;
@@ -207,42 +212,82 @@ impl Loaded {
     }
 }
 
+/// How the fields of a plain hash carry their deadlines.
+#[derive(Clone, Copy)]
+enum Deadlines {
+    None,
+    /// Before the field, as zero or as the distance from this time.
+    Before(i64),
+    After,
+}
+
+#[inline(always)]
+fn read_field<'b>(
+    input: &mut Input,
+    deadlines: Deadlines,
+    [name, value]: &'b mut [ShortString; 2],
+) -> Result<Field<'b>> {
+    let mut deadline = None;
+    if let Deadlines::Before(base) = deadlines
+        && let time @ 1.. = input.length()?
+    {
+        deadline = Some(base.checked_add_unsigned(time).ok_or(MALFORMED)?);
+    }
+    let name = input.element_in(name)?.into();
+    let value = input.element_in(value)?.into();
+    if let Deadlines::After = deadlines {
+        deadline = Some(input.time()?).filter(|&time| time != NO_DEADLINE);
+    }
+    Ok(Field {
+        name,
+        value,
+        deadline,
+    })
+}
+
 fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
-    let is_valkeys = rdb_type == EARLY_TIMED && input.dialect == Dialect::Valkey;
-    let base = if rdb_type == TIMED {
-        input.time()?.saturating_sub(1)
-    } else {
-        0
+    let deadlines = match rdb_type {
+        PLAIN => Deadlines::None,
+        TIMED => Deadlines::Before(input.time()?.saturating_sub(1)),
+        _ if input.dialect == Dialect::Valkey => Deadlines::After,
+        _ => Deadlines::Before(0),
     };
-    let mut loaded = Loaded::new();
-    let [mut name, mut value] = Default::default();
     let len = input.length()?;
     if len > packing.hash_entries as u64 {
-        *loaded.hash() = Hash::large(Table::expecting(len));
+        return read_table(input, len, deadlines, packing);
     }
+    let mut loaded = Loaded::new();
+    let mut buffers = Default::default();
     for _ in 0..len {
-        let mut deadline = None;
-        if rdb_type != PLAIN
-            && !is_valkeys
-            && let time @ 1.. = input.length()?
-        {
-            deadline = Some(base.checked_add_unsigned(time).ok_or(MALFORMED)?);
-        }
-        let name = input.element_in(&mut name)?.into();
-        let value = input.element_in(&mut value)?.into();
-        if is_valkeys {
-            deadline = Some(input.time()?).filter(|&time| time != NO_DEADLINE);
-        }
-        loaded.add(
-            Field {
-                name,
-                value,
-                deadline,
-            },
-            packing,
-        )?;
+        loaded.add(read_field(input, deadlines, &mut buffers)?, packing)?;
     }
     Ok(std::mem::take(loaded.hash()))
+}
+
+/// Reads the fields a batch at a time, so that the table's cache misses overlap.
+fn read_table(input: &mut Input, len: u64, deadlines: Deadlines, packing: Packing) -> Result<Hash> {
+    const BATCH: usize = 16;
+    let mut loaded = Loaded::new();
+    *loaded.hash() = Hash::large(Table::expecting(len));
+    let mut buffers: [_; BATCH] = Default::default();
+    for start in (0..len).step_by(BATCH) {
+        let mut fields = ArrayVec::<_, BATCH>::new();
+        let mut hashes = ArrayVec::<_, BATCH>::new();
+        for (_, buffers) in (start..len).zip(&mut buffers) {
+            let field = read_field(input, deadlines, buffers)?;
+            hashes.push(field.name.with_text(|name| Key::new(name).hash));
+            fields.push(field);
+        }
+        for step in 0..3 {
+            for &hash in &hashes {
+                loaded.hash.view().prefetch(step, hash);
+            }
+        }
+        for field in fields {
+            loaded.add_any(field, false, packing)?;
+        }
+    }
+    Ok(loaded.hash)
 }
 
 fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
