@@ -1,6 +1,6 @@
-//! Choosing keys to make room, by sampling as Redis does.
+//! Choosing keys to make room, by sampling a bucket of them at a time.
 
-use std::sync::atomic::Ordering::Relaxed;
+use smallvec::SmallVec;
 
 use super::scope::SHARDS;
 use super::{Event, Item, Key, LockedKeys, Obstacle, Scope};
@@ -9,17 +9,21 @@ use crate::config::Policy;
 /// Redis keeps its best candidates from one eviction to the next. Sampling more each time does
 /// as well, and shares nothing between threads.
 const SAMPLE_FACTOR: usize = 4;
+/// Shards and buckets stay alike in age only if a key has to compete with those of another.
+const LEAST_SHARDS: usize = 2;
 
 struct Candidate {
-    /// The highest goes first.
-    score: i64,
+    /// The highest goes first. Chance settles a tie, since a bucket starts with its longest-lived keys.
+    score: (i64, u16),
     db: usize,
-    name: Vec<u8>,
+    name: SmallVec<[u8; 64]>,
 }
 
 #[derive(Default)]
 struct Sample {
     seen: usize,
+    /// How many shards those were in.
+    shards: usize,
     best: Option<Candidate>,
     /// Whether a key was passed over because a heavy write has it.
     met_claim: bool,
@@ -35,22 +39,21 @@ impl LockedKeys<'_> {
         commit: impl FnOnce(&mut Self),
     ) -> Result<bool, Obstacle> {
         let keyspace = self.keyspace;
-        let wanted = match policy {
+        let (wanted, least_shards) = match policy {
             Policy::NoEviction => return Ok(false),
-            Policy::AllKeysRandom | Policy::VolatileRandom => 1,
-            _ => samples * SAMPLE_FACTOR,
+            Policy::AllKeysRandom | Policy::VolatileRandom => (1, 1),
+            _ => (samples * SAMPLE_FACTOR, LEAST_SHARDS),
         };
         let mut sample = Sample::default();
         let mut obstacle = None;
-        let first = keyspace.next_shard.load(Relaxed);
+        let first = fastrand::usize(..SHARDS);
         for shard in first..first + SHARDS {
             match self.relock(Scope::of_shard(shard % SHARDS), false) {
                 Ok(()) => self.sample(shard % SHARDS, policy, &mut sample),
                 Err(met) => obstacle = Some(met),
             }
             self.unlock();
-            keyspace.next_shard.store(shard + 1, Relaxed);
-            if sample.seen >= wanted {
+            if sample.seen >= wanted && sample.shards >= least_shards {
                 break;
             }
         }
@@ -84,6 +87,7 @@ impl LockedKeys<'_> {
     fn eviction_score(&self, policy: Policy, item: Item) -> i64 {
         let usage_policy = self.settings.usage_policy;
         match (policy, usage_policy.frequency(item.usage(), self.now())) {
+            (Policy::AllKeysRandom | Policy::VolatileRandom, _) => 0,
             (Policy::VolatileTtl, _) => item.deadline().map_or(0, i64::saturating_neg),
             (_, Some(frequency)) => -i64::from(frequency),
             (_, None) => usage_policy
@@ -103,28 +107,34 @@ impl LockedKeys<'_> {
                 | Policy::VolatileLfu
                 | Policy::VolatileRandom
         );
+        let seen = sample.seen;
         for (db, part) in self.locks.held.get(shard).dbs.iter() {
-            let stored = if is_volatile {
-                part.dict.random_with_deadline()
+            let offer = |stored| self.offer(db, Item(stored), policy, sample);
+            if is_volatile {
+                part.dict.sample_with_deadlines().for_each(offer);
+            } else if policy == Policy::AllKeysRandom {
+                part.dict.random().into_iter().for_each(offer);
             } else {
-                part.dict.random()
-            };
-            let Some(item) = stored.map(Item) else {
-                continue;
-            };
-            if self.keyspace.claims.is_held(Key::new(item.key()).hash) {
-                sample.met_claim = true;
-                continue;
-            }
-            sample.seen += 1;
-            let score = self.eviction_score(policy, item);
-            if sample.best.as_ref().is_none_or(|best| score > best.score) {
-                sample.best = Some(Candidate {
-                    score,
-                    db,
-                    name: item.key().to_vec(),
-                });
+                part.dict.sample().for_each(offer);
             }
         }
+        sample.shards += usize::from(sample.seen > seen);
+    }
+
+    #[inline]
+    fn offer(&self, db: usize, item: Item, policy: Policy, sample: &mut Sample) {
+        let score = (self.eviction_score(policy, item), fastrand::u16(..));
+        if sample.best.as_ref().is_none_or(|best| score > best.score) {
+            if self.keyspace.claims.is_held(Key::new(item.key()).hash) {
+                sample.met_claim = true;
+                return;
+            }
+            sample.best = Some(Candidate {
+                score,
+                db,
+                name: SmallVec::from_slice(item.key()),
+            });
+        }
+        sample.seen += 1;
     }
 }

@@ -65,7 +65,7 @@ pub struct Keyspace {
     token: Padded<()>,
     claims: Claims,
     lines: Lines,
-    /// Where eviction and background expiry look next.
+    /// Where background expiry looks next.
     next_shard: AtomicUsize,
     /// Every snapshot has a clone.
     snapshots: Arc<()>,

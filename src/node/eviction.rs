@@ -28,14 +28,20 @@ pub enum EvictionResult {
 }
 
 impl Node {
-    /// Whether the memory that `maxmemory` limits is above `limit`. Evicting adds to the journal,
+    /// How far the memory that `maxmemory` limits is above `limit`. Evicting adds to the journal,
     /// so that is left out, and so is what heavy commands take for a moment.
-    fn is_over(&self, limit: usize) -> bool {
-        let used = memory::lasting();
-        used > limit && {
-            let (log, stream) = self.keyspace.journal.memory();
-            used.saturating_sub(log + stream) > limit
+    fn excess(&self, limit: usize) -> usize {
+        match memory::lasting().saturating_sub(limit) {
+            0 => 0,
+            excess => {
+                let (log, stream) = self.keyspace.journal.memory();
+                excess.saturating_sub(log + stream)
+            }
         }
+    }
+
+    fn is_over(&self, limit: usize) -> bool {
+        self.excess(limit) > 0
     }
 
     /// Whether writes should wait for memory that is being freed, or that a snapshot holds.
@@ -72,8 +78,8 @@ impl Node {
             return EvictionResult::Enough;
         }
         let started = Instant::now();
-        while self.is_over(limit) {
-            let slice = if self.is_over(limit + limit / EVICTION_MARGIN) {
+        while let excess @ 1.. = self.excess(limit) {
+            let slice = if excess > limit / EVICTION_MARGIN {
                 4 * SLICE
             } else {
                 SLICE

@@ -162,6 +162,13 @@ impl<T: Outside> Bucket<T> {
         self.overflow.prefetch(0);
     }
 
+    /// Fetches the start of every record.
+    #[inline]
+    pub fn prefetch_records(&self) {
+        self.slots()
+            .for_each(|slot| self.bytes.prefetch_item(slot.start()));
+    }
+
     /// Fetches the place where a new record goes.
     #[inline(always)]
     pub fn prefetch_end(&self) {

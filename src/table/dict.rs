@@ -376,6 +376,27 @@ impl<T: Outside> Dict<T> {
         Some(cursor)
     }
 
+    /// The bucket that a new key would go to.
+    pub(super) fn random_bucket(&self) -> Option<usize> {
+        self.bucket_of(Hash(fastrand::u64(..)))
+    }
+
+    /// The records of some bucket that has any. They have nothing in common but their hash, and take
+    /// far less time to look at than as many from anywhere.
+    pub fn sample(&self) -> impl Iterator<Item = Stored<'_, T>> + Clone {
+        let first = self.random_bucket().filter(|_| self.len > 0);
+        let bucket = first.and_then(|first| {
+            (first..self.buckets.len())
+                .chain(0..first)
+                .map(|index| &self.buckets[index])
+                .find(|bucket| bucket.len() > 0)
+        });
+        bucket
+            .inspect(|bucket| bucket.prefetch_records())
+            .into_iter()
+            .flat_map(Bucket::records)
+    }
+
     /// Any record, each as likely as the next.
     pub fn random(&self) -> Option<Stored<'_, T>> {
         if self.len == 0 {

@@ -3,6 +3,7 @@
 //! Each bucket, and each page of buckets, has a time before which nothing in it is due. Writes only
 //! lower those times. A search that finds one too low makes it exact again.
 
+use super::bucket::Bucket;
 use super::dict::Dict;
 use super::directory::PAGE;
 use super::record::{Outside, Stored};
@@ -76,15 +77,28 @@ impl<T: Outside> Dict<T> {
         due
     }
 
-    /// Some record that has a deadline. Those with few others near them are likelier.
-    pub fn random_with_deadline(&self) -> Option<Stored<'_, T>> {
-        if self.deadlines() == 0 {
-            return None;
-        }
-        let first = fastrand::usize(..self.buckets.len());
+    /// The records with a deadline in some bucket that has such. One with few others near it is likelier.
+    pub fn sample_with_deadlines(&self) -> impl Iterator<Item = Stored<'_, T>> + Clone {
+        let has_deadline = |stored: &Stored<T>| stored.deadline().is_some();
+        let bucket = self.buckets_with_deadlines().find(|bucket| {
+            bucket.prefetch_records();
+            bucket.records().any(|stored| has_deadline(&stored))
+        });
+        bucket
+            .into_iter()
+            .flat_map(Bucket::records)
+            .filter(has_deadline)
+    }
+
+    /// Those that may have one, from a random one on.
+    fn buckets_with_deadlines(&self) -> impl Iterator<Item = &Bucket<T>> {
+        let first = self.random_bucket().filter(|_| self.deadlines() > 0);
         let pages = self.buckets.len().div_ceil(PAGE);
         // The first page comes twice: from the chosen bucket on, and at last as a whole.
-        let buckets = (0..=pages).flat_map(|step| {
+        let steps = first
+            .into_iter()
+            .flat_map(move |first| (0..=pages).map(move |step| (first, step)));
+        let indices = steps.flat_map(move |(first, step)| {
             let page = (first / PAGE + step) % pages;
             let range = self.page_range(page);
             match self.soonest.get(page) {
@@ -93,15 +107,8 @@ impl<T: Outside> Dict<T> {
                 Some(_) => range,
             }
         });
-        let with_deadline = |index: usize| {
-            let records = self.buckets[index]
-                .records()
-                .filter(|stored| stored.deadline().is_some());
-            let chosen = fastrand::choice(0..records.clone().count())?;
-            records.clone().nth(chosen)
-        };
-        buckets
-            .filter(|&index| self.buckets[index].soonest < i64::MAX)
-            .find_map(with_deadline)
+        indices
+            .map(|index| &self.buckets[index])
+            .filter(|bucket| bucket.soonest < i64::MAX)
     }
 }

@@ -85,11 +85,13 @@ fn records_of_every_size_agree_with_a_map_and_expire_on_time() {
                 .count();
             assert_eq!((dict.len(), dict.deadlines()), (model.len(), deadlines));
             assert_eq!(
-                dict.random_with_deadline()
+                dict.sample_with_deadlines()
+                    .next()
                     .and_then(Stored::deadline)
                     .is_some(),
                 deadlines > 0
             );
+            assert_eq!(dict.sample().next().is_some(), !model.is_empty());
             assert!(model_of(&dict) == model && model_of(&frozen.0) == frozen.1);
             frozen = (dict.clone(), model.clone());
         }
