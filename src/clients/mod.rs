@@ -1,15 +1,18 @@
 //! Connected clients, as others see and reach them.
 
 mod line;
+mod mailbox;
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use self::mailbox::Mailbox;
 use crate::acl::DEFAULT_USER;
 use crate::config::{OutputLimit, OutputLimits};
 use crate::resp::{Protocol, Reply};
@@ -186,7 +189,7 @@ pub struct ClientHandle {
     pub info: Mutex<ClientInfo>,
     pub wake: Arc<Notify>,
     signals: AtomicU8,
-    mailbox: Mutex<Vec<u8>>,
+    mailbox: Mutex<Mailbox>,
 }
 
 impl ClientHandle {
@@ -230,23 +233,28 @@ impl ClientHandle {
 
     /// Queues a RESP2 message. An array becomes a push for a RESP3 client. A client with more
     /// than `limit` bytes of mail, if that is not zero, is disconnected instead.
-    pub fn deliver(&self, message: &[u8], limit: usize) {
+    pub fn deliver(&self, message: &Bytes, limit: usize) {
         let is_push = message[0] == b'*' && self.info.lock().protocol == Protocol::Resp3;
         let mut mailbox = self.mailbox.lock();
         if limit > 0 && mailbox.len() > limit {
             return self.signal(Signal::KILL);
         }
-        mailbox.push(if is_push { b'>' } else { message[0] });
-        mailbox.extend_from_slice(&message[1..]);
+        mailbox.push(if is_push { b'>' } else { message[0] }, message);
         self.signal(Signal::MAIL);
     }
 
     #[inline(always)]
     pub fn collect_mail(&self, reply: &mut Reply) {
         if self.has(Signal::MAIL) {
-            self.take(Signal::MAIL);
-            reply.raw(&std::mem::take(&mut *self.mailbox.lock()));
+            self.empty_mailbox(reply);
         }
+    }
+
+    #[inline(never)]
+    fn empty_mailbox(&self, reply: &mut Reply) {
+        self.take(Signal::MAIL);
+        let mail = std::mem::take(&mut *self.mailbox.lock());
+        mail.write(reply);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parking_lot::RwLock;
 
 use crate::clients::ClientHandle;
@@ -75,8 +76,9 @@ impl Channels {
         let topics = self.topics.read();
         let mut deliveries = 0;
         let mut send = |audience: &Audience, words: &[&[u8]]| {
-            let mut bytes = Vec::new();
+            let mut bytes = Vec::with_capacity(words.iter().map(|word| word.len() + 20).sum());
             encode_command(&mut bytes, words);
+            let bytes = Bytes::from(bytes);
             audience
                 .values()
                 .for_each(|client| client.deliver(&bytes, limit));
@@ -108,9 +110,10 @@ impl Channels {
     }
 
     pub fn tell_monitors(&self, line: &str, limit: usize) {
+        let line = Bytes::copy_from_slice(line.as_bytes());
         self.monitors
             .read()
             .values()
-            .for_each(|client| client.deliver(line.as_bytes(), limit));
+            .for_each(|client| client.deliver(&line, limit));
     }
 }

@@ -6,7 +6,7 @@ mod reply;
 mod request;
 
 pub use args::{Args, OwnedArgs, Words};
-pub use output::Source;
+pub use output::{Source, WORTH_LENDING};
 pub use reply::{Doubles, Protocol, Reply, encode_command};
 pub use request::{BATCH, BatchWords, Limits, ProtocolError, Requests};
 

@@ -4,13 +4,14 @@ use std::io::IoSlice;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
+use bytes::Bytes;
 
 use super::reply::{Protocol, Reply};
 
 /// How much of a compressed string is expanded at a time.
 const CHUNK: usize = 256 * 1024;
 /// Fewer bytes cost less to copy than to keep apart.
-const WORTH_LENDING: usize = 16 * 1024;
+pub const WORTH_LENDING: usize = 16 * 1024;
 /// Behind this much unsent output, only very short strings are copied.
 const BACKED_UP: usize = 16 << 20;
 const VERY_SHORT: usize = 256;
@@ -23,6 +24,16 @@ pub trait Source: Send {
 
     /// Copies out the bytes from `start` on, however they are stored.
     fn read(&self, start: usize, out: &mut [u8]);
+}
+
+impl Source for Bytes {
+    fn stored_from(&self, start: usize) -> &[u8] {
+        &self[start..]
+    }
+
+    fn read(&self, start: usize, out: &mut [u8]) {
+        out.copy_from_slice(&self[start..][..out.len()]);
+    }
 }
 
 /// The pieces that a range starts with, as far as they are stored as they are.
@@ -73,6 +84,11 @@ impl Reply {
     #[inline]
     pub fn copies(&self, len: usize) -> bool {
         len <= VERY_SHORT || (len < WORTH_LENDING && self.len() <= BACKED_UP)
+    }
+
+    /// Bytes that are already RESP, and that other replies share.
+    pub fn raw_shared(&mut self, bytes: Bytes) {
+        self.lend(0..bytes.len(), bytes);
     }
 
     /// Appends a range of a string. If that fits a chunk, whatever is compressed is expanded now.

@@ -57,7 +57,7 @@ impl Tracker {
                 let mut message = Reply::new(Protocol::Resp3);
                 message.push(2);
                 message.integer_field("tracking-redir-broken", target.id);
-                self.client.deliver(message.flatten(), limit);
+                self.client.deliver(&message.into_bytes().into(), limit);
             }
             return;
         }
@@ -77,7 +77,7 @@ impl Tracker {
             Some(keys) => message.bulks(keys),
             None => message.null(),
         }
-        target.deliver(message.flatten(), limit);
+        target.deliver(&message.into_bytes().into(), limit);
     }
 
     fn wants(&self, change: &ChangedKey) -> bool {

@@ -89,6 +89,27 @@ fn messages_reach_channels_and_patterns_in_both_protocols() {
 }
 
 #[test]
+fn long_messages_keep_their_place_among_short_ones() {
+    let (server, mut publisher) = Server::started("");
+    let [mut old, mut new] = [server.client(), server.client()];
+    old.expect("SUBSCRIBE news");
+    new.expect("HELLO 3\nSUBSCRIBE news");
+    let lens = [3, 20_000, 60_000, 5, 16_350, 16_351, 1];
+    let messages = Vec::from_iter(
+        (1..)
+            .zip(lens)
+            .map(|(digit, len)| format!("{digit}").repeat(len)),
+    );
+    publisher.expect("MULTI");
+    publisher.load(messages.iter().map(|text| format!("PUBLISH news {text}")));
+    publisher.expect("EXEC");
+    for text in &messages {
+        let rest = format!("3 $7 message $4 news ${} {text}", text.len());
+        assert!(old.read() == format!("*{rest}") && new.read() == format!(">{rest}"));
+    }
+}
+
+#[test]
 fn a_key_that_nobody_reads_expires_and_is_announced() {
     let (server, mut client) = Server::started("--notify-keyspace-events Kx");
     let mut listener = server.client();
