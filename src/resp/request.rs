@@ -96,7 +96,9 @@ impl Requests {
         self.ends.clear();
         self.at = 0;
         self.taken = 0;
-        !self.buffer.try_reclaim(BLOATED) && self.spans.capacity() * size_of::<Span>() < BLOATED
+        // From the buffer's start, the next request fits without being moved, and finds it cached.
+        _ = self.buffer.try_reclaim(self.buffer.capacity() + 1);
+        self.buffer.capacity() < BLOATED && self.spans.capacity() * size_of::<Span>() < BLOATED
     }
 
     pub fn memory(&self) -> usize {
