@@ -261,9 +261,12 @@ impl AllocatorStats {
     }
 }
 
+/// jemalloc has to move a block of up to this size to resize it, and does that more slowly.
+const LARGEST_SMALL: usize = 14 * 1024;
+
 struct Counting;
 
-// SAFETY: every method hands its arguments unchanged to jemalloc, and counting never allocates.
+// SAFETY: every block comes from jemalloc with its own layout, and counting never allocates.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -288,9 +291,20 @@ unsafe impl GlobalAlloc for Counting {
 
     #[inline]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        account(good_size(size), good_size(layout.size()));
-        // SAFETY: the caller upholds the contract of `realloc`.
-        unsafe { Jemalloc.realloc(pointer, layout, size) }
+        if size.max(layout.size()) > LARGEST_SMALL {
+            account(good_size(size), good_size(layout.size()));
+            // SAFETY: the caller upholds the contract of `realloc`.
+            return unsafe { Jemalloc.realloc(pointer, layout, size) };
+        }
+        // SAFETY: that contract makes the new layout valid, and the old block this one's to free.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(pointer, size.min(layout.size()));
+                self.dealloc(pointer, layout);
+            }
+            moved
+        }
     }
 }
 

@@ -172,7 +172,7 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
         }
     }
 
-    /// jemalloc's `realloc` is slower than this between small classes, and cannot shrink in place.
+    /// It never resizes in place, so that shrinking gives the room back.
     #[cold]
     fn reallocate(&mut self, capacity: usize) {
         let len = self.len();

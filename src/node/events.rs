@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use super::{Condition, Node};
 use crate::config::Config;
 use crate::keyspace::LockedKeys;
@@ -50,16 +52,21 @@ impl Node {
 
     pub fn publish_notices(&self, keys: &mut LockedKeys, config: &Config) {
         let limit = config.client_output_buffer_limit.pubsub.hard;
+        let mut channel = SmallVec::<[u8; 128]>::new();
         for notice in std::mem::take(&mut keys.pending.notices) {
             let key = &notice.key[..];
             let event = notice.name.as_bytes();
+            let mut digits = itoa::Buffer::new();
+            let db = digits.format(notice.db).as_bytes();
             for (class, kind, subject, message) in [
-                (b'K', "keyspace", key, event),
-                (b'E', "keyevent", event, key),
+                (b'K', b"__keyspace@", key, event),
+                (b'E', b"__keyevent@", event, key),
             ] {
                 if keys.settings.event_classes.has(class) {
-                    let channel =
-                        [format!("__{kind}@{}__:", notice.db).as_bytes(), subject].concat();
+                    channel.clear();
+                    for part in [kind, db, b"__:", subject] {
+                        channel.extend_from_slice(part);
+                    }
                     self.channels
                         .publish(Topic::Channel, &channel, message, limit);
                 }
