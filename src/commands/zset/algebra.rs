@@ -140,7 +140,7 @@ impl Operation {
             Weighted {
                 set: set.view(),
                 weight: *weight,
-                is_plain: source.as_plain().is_some(),
+                plain_len: source.as_plain().map(|set| set.len()),
             }
         })))
     }

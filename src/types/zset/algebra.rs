@@ -32,15 +32,16 @@ pub enum Aggregate {
 pub struct Weighted<'a> {
     pub set: SortedSetRef<'a>,
     pub weight: f64,
-    /// Whether every member counts as having the score 1.
-    pub is_plain: bool,
+    /// The size of the plain set that it stands for, if any. Its members then count as having the score
+    /// 1, and those that cannot matter may be missing.
+    pub plain_len: Option<usize>,
 }
 
 impl Weighted<'_> {
     /// What a member with this score adds to its total.
     #[inline(always)]
     fn term(self, aggregate: Aggregate, score: f64) -> f64 {
-        if self.is_plain || aggregate == Aggregate::Count {
+        if self.plain_len.is_some() || aggregate == Aggregate::Count {
             self.weight
         } else {
             score * self.weight
@@ -66,7 +67,7 @@ impl Aggregate {
 /// Smallest first, which is also the order in which Redis adds scores, and so rounds them.
 fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
     let mut inputs = inputs.to_vec();
-    inputs.sort_by_key(|input| input.set.len());
+    inputs.sort_by_key(|input| input.plain_len.unwrap_or(input.set.len()));
     inputs
 }
 

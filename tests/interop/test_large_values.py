@@ -1,0 +1,105 @@
+"""Commands on values that are long enough to take paths of their own, beside Redis 8.8."""
+
+import itertools
+import random
+import struct
+import uuid
+
+import pytest
+from servers import connect, contents
+from wire import encode
+
+
+@pytest.fixture
+def servers(start):
+    return [start("tallybit"), start("redis")]
+
+
+def load(servers, commands):
+    encoded = [encode(*command) for command in commands]
+    for server in servers:
+        server.client.load(encoded)
+
+
+def assert_same(servers, *command, order=list):
+    ours, theirs = (order(server.client.call(*command).split(b"\r\n")) for server in servers)
+    assert ours == theirs, command
+
+
+def member(number, kinds):
+    kind = kinds[number % len(kinds)]
+    return {"id": number, "negative": -number, "text": f"user:{number}", "uuid": str(uuid.UUID(int=number))}[kind]
+
+
+@pytest.mark.parametrize("kinds", [["id"], ["text"], ["id", "negative", "text", "uuid"]], ids="-".join)
+def test_sets_and_sorted_sets_of_every_size_combine_alike(servers, kinds):
+    rng = random.Random(1)
+    keys = ["missing"]
+    for size in (40, 700, 9000):
+        members, scored = ([member(n, kinds) for n in rng.sample(range(2 * size), size)] for _ in range(2))
+        pairs = [word for name in scored for word in (rng.randrange(100) / 4, name)]
+        load(servers, [("SADD", f"s{size}", *members), ("ZADD", f"z{size}", *pairs)])
+        keys += [f"s{size}", f"z{size}"]
+    groups = [*itertools.product(keys, repeat=2), *(rng.sample(keys, 3) for _ in range(20))]
+    for group in groups:
+        counted = (len(group), *group)
+        weights = ("WEIGHTS", *(rng.choice([1, -2, 0.1]) for _ in group))
+        for limit in (0, 1, 10, 100, 3000):
+            assert_same(servers, "ZINTERCARD", *counted, "LIMIT", limit)
+        assert_same(servers, "ZINTER", *counted, *weights, "WITHSCORES")
+        assert_same(servers, "ZUNION", *counted, *weights, "AGGREGATE", rng.choice(["SUM", "MAX"]), "WITHSCORES")
+        assert_same(servers, "ZDIFF", *counted, "WITHSCORES")
+        if not any(key.startswith("z") for key in group):
+            for limit in (0, 1, 10, 100, 3000):
+                assert_same(servers, "SINTERCARD", *counted, "LIMIT", limit)
+            for operator in ("SINTER", "SDIFF"):
+                assert_same(servers, operator, *group, order=sorted)
+                assert_same(servers, f"{operator}STORE", "out", *group)
+                assert_same(servers, "SMEMBERS", "out", order=sorted)
+
+
+def test_searches_in_a_long_list_end_near_or_far(servers):
+    length = 150_000
+    items = [f"item{number % 140_000}" for number in range(length)]
+    load(servers, [("RPUSH", "list", *items)])
+    for item in ("item5", "item9999", "item10000", "item139999", "none"):
+        for options in ("", "RANK 2", "RANK -1", "COUNT 0", "COUNT 2", "COUNT 1 MAXLEN 9999", "RANK 2 MAXLEN 145000"):
+            assert_same(servers, "LPOS", "list", item, *options.split())
+        assert_same(servers, "LINSERT", "list", "AFTER", item, "new")
+        assert_same(servers, "LREM", "list", 1, item)
+    for options in ("ALPHA LIMIT 10 20", "ALPHA DESC LIMIT 0 5", "BY nosort LIMIT 149000 10", "ALPHA LIMIT 0 0"):
+        assert_same(servers, "SORT", "list", *options.split())
+    assert contents(servers[0]) == contents(servers[1])
+
+
+def test_doubles_of_every_size_are_printed_alike(servers):
+    rng = random.Random(1)
+    draws = [
+        lambda: struct.unpack("d", struct.pack("Q", rng.randrange(0x7FF << 52)))[0],
+        lambda: struct.unpack("d", struct.pack("Q", rng.getrandbits(rng.randrange(1, 54))))[0],
+        lambda: rng.random() * 10 ** rng.randrange(-9, 26),
+        lambda: round(rng.random() * 10 ** rng.randrange(12), rng.randrange(1, 8)),
+        lambda: float(f"{rng.randrange(1, 10 ** rng.randrange(1, 18))}e{rng.randrange(-30, 30)}"),
+        lambda: -(2.0 ** rng.randrange(-1074, 1024)),
+    ]
+    pairs = [word for number in range(60_000) for word in (repr(rng.choice(draws)()), number)]
+    load(servers, [("ZADD", "z", *pairs)])
+    assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")
+
+
+def test_large_sets_and_hashes_move_both_ways(servers):
+    sets = {"ids": ["id"], "texts": ["text"], "uuids": ["uuid"], "mixed": ["id", "text", "uuid"]}
+    load(servers, [("SADD", key, *(member(n, kinds) for n in range(5003))) for key, kinds in sets.items()])
+    fields = [word for number in range(5003) for word in (member(number, sets["mixed"]), "v" * (number % 300))]
+    load(servers, [("HSET", "hash", *fields), ("HPEXPIREAT", "hash", 2**42, "FIELDS", 2, 0, "user:1")])
+    load(servers, [("HSET", "post", "body", "x" * 1000, "likes", 3)])
+    expected = contents(servers[1])
+    clients = [connect(server) for server in servers]
+    for key in (*sets, "hash", "post"):
+        for target, payload in zip(clients, [client.dump(key) for client in clients[::-1]], strict=True):
+            target.restore(key, 0, payload, replace=True)
+        assert_same(servers, "OBJECT", "ENCODING", key)
+    servers[0].client.call("SAVE")
+    servers[0].kill()
+    servers[0].start()
+    assert contents(servers[0]) == contents(servers[1]) == expected
