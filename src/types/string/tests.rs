@@ -349,6 +349,18 @@ fn a_short_bitmap_that_fills_up_becomes_flat_again() {
 }
 
 #[test]
+fn a_short_bitmap_is_flat_from_the_same_density_on_however_it_came() {
+    for (ones, is_flat) in [(1000, false), (2200, true)] {
+        let mut by_bit = Str::default();
+        by_bit.grow(12_500);
+        (0..ones).for_each(|number| by_bit.flip(number * 7919 % 100_000));
+        for string in [Str::from(&bytes_of(&by_bit)[..]), by_bit] {
+            assert_eq!(matches!(string, Str::Packed(_)), is_flat, "{ones} bits");
+        }
+    }
+}
+
+#[test]
 fn a_long_document_is_flat_until_its_first_edit() {
     let mut model = vec![0; 100_000];
     Rng::with_seed(1).fill(&mut model);
