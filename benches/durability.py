@@ -87,14 +87,12 @@ def background_save(b: Bench) -> Iterator[Row]:
 
 
 def log(b: Bench) -> Iterator[Row]:
-    for mode, depth, requests in (
-        ("everysec", 1, 100_000),
-        ("everysec", 16, MILLION),
-        ("always", 1, 50_000),
-        ("always", 16, 500_000),
-    ):
-        with b.fresh("--appendonly", "yes", "--appendfsync", mode):
-            yield Row(f"ZADD, appendfsync {mode}, depth {depth}", "ns each", b.medians(liking(requests, depth)), 1)
+    """Many short rounds, since the servers differ by less than one second of a machine does from the next."""
+    for mode in ("everysec", "always"):
+        for depth, requests in ((1, 20_000), (16, 100_000)):
+            with b.fresh("--appendonly", "yes", "--appendfsync", mode):
+                costs = b.medians(liking(requests, depth), rounds=60)
+                yield Row(f"ZADD, appendfsync {mode}, depth {depth}", "ns each", costs, 1)
 
 
 def liking(requests: int, depth: int) -> Callable[[Server], float]:

@@ -50,9 +50,13 @@ class Bench:
         return self.rng.randrange(USERS)
 
     def medians(self, measure: Callable[[Server], float], rounds: int = ROUNDS) -> list[float]:
-        """Measures the servers in turn, so that a noisy moment falls on all of them."""
-        samples = [[measure(server) for server in self.servers] for _ in range(rounds)]
-        return [statistics.median(column) for column in zip(*samples, strict=True)]
+        """Measures the servers in turn, so that a noisy moment falls on all of them. They take turns at going first."""
+        samples: list[list[float]] = [[] for _ in self.servers]
+        for turn in range(rounds):
+            for place in range(len(self.servers)):
+                i = (turn + place) % len(self.servers)
+                samples[i].append(measure(self.servers[i]))
+        return [statistics.median(column) for column in samples]
 
     def agree(self, *command: Arg) -> bool:
         return self.servers[0].client.call(*command) == self.servers[1].client.call(*command)

@@ -1,5 +1,6 @@
 """Ordinary work of every command family. No row should cost more than on the better peer."""
 
+import itertools
 import random
 import re
 from collections.abc import Callable, Iterator
@@ -7,7 +8,9 @@ from collections.abc import Callable, Iterator
 from data import EPOCH, USERS, scattered
 from harness import Bench, main
 from report import Row
-from wire import Arg, encode
+from wire import Arg, Client, Server, encode
+
+Listeners = dict[Server, list[Client]]
 
 KEYS = 500
 LARGE = "x" * 100_000
@@ -20,6 +23,10 @@ FILLERS: dict[str, Callable[[random.Random], Arg]] = {
     "fraction": lambda rng: repr(rng.random() * 1000),
     "degrees": lambda rng: f"{rng.random() * 10:.5f}",
     "time": lambda rng: EPOCH + rng.randrange(100_000),
+    "thousand": lambda rng: rng.randrange(1000),
+    "user": lambda rng: rng.randrange(USERS),
+    "price": lambda rng: rng.randrange(100_000) / 100,
+    "line": lambda rng: rng.randbytes(50).hex(),
     "million": lambda rng: rng.randrange(1_000_000),
     "large": lambda rng: LARGE,
 }
@@ -58,6 +65,10 @@ def strings(b: Bench) -> Iterator[Row]:
         "SCAN <small> COUNT 10",
         "SCAN 0 MATCH s:1* COUNT 200",
         "INFO",
+        "INFO server",
+        "INFO keyspace",
+        "COMMAND COUNT",
+        "LCS s:<n> s:<n>",
         "DBSIZE",
         "SET d 1; DBSIZE",
         "RANDOMKEY",
@@ -74,6 +85,9 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZADD text <fraction> user:<n>": 100_000,
         "ZADD tied 0 name:<n>": 100_000,
         "ZADD z:<k> <fraction> user:<n>": 25_000,
+        "ZADD prices:<k> <price> user:<n>": 25_000,
+        "ZADD week:<day> <fraction> user:<thousand>": 10_000,
+        "SADD group:<day> user:<thousand>": 7_000,
         "GEOADD places <degrees> <degrees> place:<n>": 50_000,
     }
     templates = [
@@ -90,6 +104,12 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZRANDMEMBER text 5",
         "ZSCAN text 0 COUNT 100",
         "ZSCAN z:<k> 0",
+        "ZSCAN prices:<k> 0",
+        "ZINTERSTORE out 2 group:<day> week:<day>",
+        "ZDIFFSTORE out 2 week:<day> week:<day>",
+        "ZINTERCARD 2 week:<day> week:<day>",
+        "ZINTERCARD 2 text text LIMIT 10",
+        "SORT text BY nosort LIMIT 0 10",
         "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
     ]
     yield from rows(b, setup, templates, 16)
@@ -99,6 +119,8 @@ def collections(b: Bench) -> Iterator[Row]:
     setup = {
         "SADD tags:<k> tag:<small>": 25_000,
         "SADD words word:<n>": 100_000,
+        "SADD group:<day> word:<thousand>": 7_000,
+        "SADD ids <n>": 100_000,
         "HSET h:<k> field:<small> value-<n>": 25_000,
         "HSET wide field:<n> value-<n>": 100_000,
         "RPUSH l:<k> item:<n>": 50_000,
@@ -111,7 +133,10 @@ def collections(b: Bench) -> Iterator[Row]:
         "SMEMBERS tags:<k>",
         "SINTER tags:<k> tags:<k>",
         "SUNION tags:<k> tags:<k>",
+        "SINTER group:<day> group:<day>",
+        "SINTERCARD 2 words words LIMIT 10",
         "SRANDMEMBER words",
+        "SRANDMEMBER ids 20",
         "HGET h:<k> field:<small>",
         "HSET wide field:<n> value-<n>",
         "HGETALL h:<k>",
@@ -124,6 +149,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "SORT l:<k> ALPHA LIMIT 0 10",
         "XREVRANGE events + - COUNT 10",
         "XADD jobs MAXLEN ~ 1000 * job <n>; XREADGROUP GROUP workers one COUNT 1 STREAMS jobs >",
+        "XREADGROUP GROUP workers one STREAMS jobs >",
+        "XREADGROUP GROUP workers one COUNT 10 STREAMS jobs 0",
     ]
     yield from rows(b, setup, templates, 16)
     large = ["RPUSH queue <large>; LPOP queue", "HGET pages page:<day>", "XADD mail MAXLEN 10 * body <large>"]
@@ -141,13 +168,15 @@ def short_bitmaps(b: Bench) -> Iterator[Row]:
     setup = {
         "SETBIT half-of-100k:<day> <n> 1": 500_000,
         "SETBIT 0.1%-of-1M:<day> <million> 1": 7_000,
+        "SETBIT 1%-of-1M:<day> <million> 1": 70_000,
         "SETBIT 2%-of-1M:<day> <million> 1": 140_000,
         "SETBIT 12%-of-1M:<day> <million> 1": 900_000,
     }
     keys = [template.split()[1] for template in setup]
     commands = ("BITOP AND out {0} {0}", "BITOP OR out {0} {0}", "BITCOUNT {0}", "GET {0}")
     templates = [command.format(key) for key in keys for command in commands]
-    yield from rows(b, setup, [*templates, "SETRANGE 2%-of-1M:<day> <n> seventeen-letters"], 4)
+    week = " ".join(f"1%-of-1M:{day}" for day in range(7))
+    yield from rows(b, setup, [*templates, f"BITOP OR out {week}", "SETRANGE 2%-of-1M:<day> <n> seventeen-letters"], 4)
 
 
 def bitmaps(b: Bench) -> Iterator[Row]:
@@ -166,6 +195,52 @@ def bitmaps(b: Bench) -> Iterator[Row]:
             yield b.stream(f"SETBIT and GETBIT, {share}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
 
 
+def settings(b: Bench) -> Iterator[Row]:
+    """A cache that is full, where each new key evicts one, and writes that are logged or announced."""
+    store = "SET s:<user> <line> EX 1000"
+    caches = [f"--maxmemory 20mb --maxmemory-policy {name}" for name in ("allkeys-lru", "allkeys-lfu", "volatile-ttl")]
+    for flags, depth in (
+        *((cache, 16) for cache in caches),
+        ("--notify-keyspace-events KEA", 16),
+        ("--appendonly yes", 1),
+    ):
+        with b.fresh(*flags.split()):
+            b.load([filled(b.rng, store) for _ in range(200_000)])
+            name = f"`SET` at depth {depth} with `{flags}`"
+            yield b.stream(name, 1, lambda: filled(b.rng, store), depth, ("PING",), rounds=12, waves=5)
+
+
+def messages(b: Bench) -> Iterator[Row]:
+    rounds = 100
+    for length, depth in ((20, 32), (100_000, 1)):
+        with b.fresh():
+            listeners = {server: [Client(server.port) for _ in range(10)] for server in b.servers}
+            for listener in itertools.chain(*listeners.values()):
+                listener.call("SUBSCRIBE", "news")
+            batch = [encode("PUBLISH", "news", "x" * length)] * depth
+
+            def publish(server: Server, batch: list[bytes] = batch, listeners: Listeners = listeners) -> float:
+                before = server.cpu_seconds()
+                for _ in range(rounds):
+                    server.client.load(batch)
+                    for listener, _ in itertools.product(listeners[server], batch):
+                        listener.read()
+                return (server.cpu_seconds() - before) * 1e9 / (rounds * len(batch))
+
+            yield Row(f"`PUBLISH` of {length:,} bytes to ten clients", "ns CPU", b.medians(publish), 1)
+
+
+def memory(b: Bench) -> Iterator[Row]:
+    for template, count in {
+        "SET s:<user> <line> EX 1000": 200_000,
+        "ZADD z:<thousand> <fraction> user:<user>": 200_000,
+        "SADD s:<n> tag:<small>": 300_000,
+        "HSET post:<n> field:<day> <line>": 200_000,
+        "RPUSH l:<thousand> <line>": 200_000,
+    }.items():
+        yield b.footprint(f"`{template}`", 1, [filled(b.rng, template) for _ in range(count)], "DBSIZE")
+
+
 if __name__ == "__main__":
-    groups = strings, sorted_sets, collections, counters, short_bitmaps, bitmaps
+    groups = strings, sorted_sets, collections, counters, short_bitmaps, bitmaps, settings, messages, memory
     main(__doc__, *groups, peers=("Redis", "Valkey"), pinned=True)
