@@ -65,6 +65,13 @@ impl<'a> Input<'a> {
         &self.buffer[self.unread.clone()]
     }
 
+    /// For how many of `declared` items to make room. That stays in proportion to the bytes that
+    /// have arrived, in case the count is damaged.
+    pub fn room_for(&self, declared: u64) -> usize {
+        let arrived = self.passed + self.unread.end as u64;
+        declared.min(4 * arrived).min(1 << 22) as usize
+    }
+
     /// Consumes between one and `limit` bytes.
     #[inline]
     fn piece(&mut self, limit: usize) -> Result<&[u8]> {

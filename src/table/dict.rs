@@ -92,11 +92,6 @@ impl<T: Outside> Dict<T> {
         }
     }
 
-    /// The same for as many as a file announces. A damaged one cannot make it take much memory.
-    pub fn expecting(len: u64) -> Self {
-        Self::with_capacity(len.min(1 << 22) as usize)
-    }
-
     #[inline]
     pub fn len(&self) -> usize {
         self.len

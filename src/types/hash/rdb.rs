@@ -268,7 +268,7 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
 fn read_table(input: &mut Input, len: u64, deadlines: Deadlines, packing: Packing) -> Result<Hash> {
     const BATCH: usize = 16;
     let mut loaded = Loaded::new();
-    *loaded.hash() = Hash::large(Table::expecting(len));
+    *loaded.hash() = Hash::large(Table::with_capacity(input.room_for(len)));
     let mut buffers: [_; BATCH] = Default::default();
     for start in (0..len).step_by(BATCH) {
         let mut fields = ArrayVec::<_, BATCH>::new();

@@ -144,12 +144,12 @@ impl Members {
     }
 
     /// Adds a batch of members, after which about `later` more of their kind will come.
-    pub fn add_batch(&mut self, batch: &[Element], later: u64) {
+    pub fn add_batch(&mut self, batch: &[Element], later: usize) {
         if self.uuids.len() + self.texts.len() == 0 {
             let is_uuid = |member: &Element| matches!(member, Element::Uuid(_));
             match batch.iter().filter(|member| is_uuid(member)).count() {
-                0 if batch.len() == LOOKUPS => self.texts = Dict::expecting(later),
-                LOOKUPS => self.uuids = Dict::expecting(later),
+                0 if batch.len() == LOOKUPS => self.texts = Dict::with_capacity(later),
+                LOOKUPS => self.uuids = Dict::with_capacity(later),
                 _ => {}
             }
         }

@@ -153,7 +153,7 @@ fn read_members(
             }
         }
         if !batch.is_empty() {
-            members.add_batch(&batch, len - start);
+            members.add_batch(&batch, input.room_for(len - start));
         }
     }
     members.uuids.trim();
