@@ -8,22 +8,14 @@ use std::sync::OnceLock;
 
 use rustc_apfloat::{Float, ieee::X87DoubleExtended};
 
+use super::integer::POWERS_OF_TEN;
+
 /// The powers of ten that scale a number: 10^-348, 10^-340, and so on up to 10^340.
 const FIRST_POWER: i32 = -348;
 const POWER_STEP: i32 = 8;
 const POWERS: usize = 87;
 /// A scaled number has a binary exponent in this range, so its whole part fits 32 bits.
 const SCALED_EXPONENTS: std::ops::RangeInclusive<i32> = -60..=-32;
-
-static TENS: [u64; 20] = {
-    let mut tens = [1; 20];
-    let mut power = 1;
-    while power < tens.len() {
-        tens[power] = 10 * tens[power - 1];
-        power += 1;
-    }
-    tens
-};
 
 /// `mantissa × 2^exponent`
 #[derive(Clone, Copy)]
@@ -130,10 +122,10 @@ impl Interval {
     #[cold]
     fn wide_digits(self) -> (u64, i32) {
         let mut unit = (self.upper >> self.point).ilog10() as usize;
-        while self.upper % (TENS[unit] << self.point) > self.width {
+        while self.upper % (POWERS_OF_TEN[unit] << self.point) > self.width {
             unit -= 1;
         }
-        let step = TENS[unit] << self.point;
+        let step = POWERS_OF_TEN[unit] << self.point;
         let rest = self.upper % step;
         let steps = room_to_move(rest, step, self.width, self.distance) / step;
         (self.upper / step - steps, unit as i32)
@@ -149,12 +141,12 @@ impl Interval {
         // With so many places at most one number lies in the interval, and with one more some do.
         let spare_bits = self.point - 1 - self.width.ilog2();
         let mut places = decimal_digits_in(spare_bits as i32) as usize;
-        places += usize::from(self.width * TENS[places + 1] < one);
+        places += usize::from(self.width * POWERS_OF_TEN[places + 1] < one);
         let (digits, rest) = self.take_places(places);
-        if rest < self.width * TENS[places] {
+        if rest < self.width * POWERS_OF_TEN[places] {
             return without_zeros(digits, -(places as i32));
         }
-        let scale = TENS[places + 1];
+        let scale = POWERS_OF_TEN[places + 1];
         let (digits, rest) = self.take_places(places + 1);
         let room = room_to_move(rest, one, self.width * scale, self.distance * scale);
         (digits - (room >> self.point), -1 - places as i32)
@@ -163,7 +155,7 @@ impl Interval {
     /// The digits of `upper` up to so many places, and what they leave out in the scale of the last.
     #[inline]
     fn take_places(&self, places: usize) -> (u64, u64) {
-        let scaled = u128::from(self.upper) * u128::from(TENS[places]);
+        let scaled = u128::from(self.upper) * u128::from(POWERS_OF_TEN[places]);
         (
             (scaled >> self.point) as u64,
             scaled as u64 % (1 << self.point),
@@ -175,8 +167,8 @@ impl Interval {
 #[inline]
 fn without_zeros(mut digits: u64, mut unit: i32) -> (u64, i32) {
     for zeros in [8, 4, 2, 1] {
-        if digits.is_multiple_of(TENS[zeros]) {
-            digits /= TENS[zeros];
+        if digits.is_multiple_of(POWERS_OF_TEN[zeros]) {
+            digits /= POWERS_OF_TEN[zeros];
             unit += zeros as i32;
         }
     }

@@ -5,6 +5,16 @@ const MAX_DIGITS: usize = 19;
 const EACH_BYTE: u64 = u64::MAX / 0xff;
 const ZEROS: u64 = b'0' as u64 * EACH_BYTE;
 
+pub const POWERS_OF_TEN: [u64; 20] = {
+    let mut powers = [1; _];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
 /// Reads a canonical unsigned number of at most 19 digits.
 #[inline]
 pub fn parse_digits(text: &[u8]) -> Option<u64> {

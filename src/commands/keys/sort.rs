@@ -203,11 +203,12 @@ fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcom
                 .unwrap_or(Ordering::Equal)
                 .then_with(|| rows[index].0.cmp(&rows[other].0))
         };
-        if options.is_descending {
-            ordering.reverse().then(index.cmp(&other))
+        let directed = if options.is_descending {
+            ordering.reverse()
         } else {
-            ordering.then(index.cmp(&other))
-        }
+            ordering
+        };
+        directed.then(index.cmp(&other))
     };
     let window = options.window(scored.len());
     if window.end < scored.len() {

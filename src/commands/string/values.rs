@@ -1,12 +1,12 @@
 //! Reading and replacing whole strings.
 
-use crate::commands::prelude::*;
 use std::hash::Hasher;
 
 use twox_hash::XxHash3_64;
 
 use super::parts::write_string;
 use crate::commands::deadline::{Expiry, Unit, apply_ttl};
+use crate::commands::prelude::*;
 use crate::keyspace::Ttl;
 use crate::types::string::{Str, StrRef};
 

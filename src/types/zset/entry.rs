@@ -3,17 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::table::Hash;
-use crate::text::{UUID_TEXT, Uuid, parse_digits};
-
-const POWERS_OF_TEN: [u64; 19] = {
-    let mut powers = [1; 19];
-    let mut exponent = 1;
-    while exponent < powers.len() {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
+use crate::text::{POWERS_OF_TEN, UUID_TEXT, Uuid, parse_digits};
 
 /// A member. Text that is a canonical number of at most 19 digits is always an `Id`, and still
 /// orders as its text: `10` comes before `9`. A UUID in its lower-case form is always a `Uuid`.
