@@ -22,8 +22,8 @@ pub trait Source: Send {
     /// Some of the bytes from `start` on, if they are stored as they are.
     fn stored_from(&self, start: usize) -> &[u8];
 
-    /// Copies out the bytes from `start` on, however they are stored.
-    fn read(&self, start: usize, out: &mut [u8]);
+    /// Appends some of the bytes, however they are stored.
+    fn append(&self, range: Range<usize>, out: &mut Vec<u8>);
 }
 
 impl Source for Bytes {
@@ -31,8 +31,8 @@ impl Source for Bytes {
         &self[start..]
     }
 
-    fn read(&self, start: usize, out: &mut [u8]) {
-        out.copy_from_slice(&self[start..][..out.len()]);
+    fn append(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self[range]);
     }
 }
 
@@ -46,18 +46,6 @@ fn stored_pieces(source: &dyn Source, mut range: Range<usize>) -> impl Iterator<
     })
 }
 
-/// Appends a range a step at a time, so that the room is still in the cache when it is filled.
-fn expand(source: &dyn Source, mut range: Range<usize>, out: &mut Vec<u8>) {
-    const STEP: usize = 8192;
-    while !range.is_empty() {
-        let len = range.len().min(STEP - range.start % STEP);
-        let end = out.len();
-        out.resize(end + len, 0);
-        source.read(range.start, &mut out[end..]);
-        range.start += len;
-    }
-}
-
 /// Output that comes before the open buffer: some bytes, and then the rest of a string.
 pub(super) struct Part {
     bytes: Vec<u8>,
@@ -67,9 +55,12 @@ pub(super) struct Part {
 
 impl Part {
     fn expand_chunk(&mut self) {
-        self.bytes.resize(self.rest.len().min(CHUNK), 0);
-        self.source.read(self.rest.start, &mut self.bytes);
-        self.rest.start += self.bytes.len();
+        let len = self.rest.len().min(CHUNK);
+        let start = self.rest.start;
+        self.bytes.clear();
+        self.bytes.reserve(len);
+        self.source.append(start..start + len, &mut self.bytes);
+        self.rest.start += len;
     }
 }
 
@@ -105,7 +96,7 @@ impl Reply {
         }
         // With what follows a string, so that this does not mean moving all of it.
         self.buffer.reserve(range.len() - lent + VERY_SHORT);
-        expand(&source, range.start + lent..range.end, &mut self.buffer);
+        source.append(range.start + lent..range.end, &mut self.buffer);
         if lent > 0 {
             self.parts.push_back(Part {
                 bytes,
@@ -232,8 +223,8 @@ mod tests {
             }
         }
 
-        fn read(&self, start: usize, out: &mut [u8]) {
-            out.copy_from_slice(&self.0[start..][..out.len()]);
+        fn append(&self, range: Range<usize>, out: &mut Vec<u8>) {
+            out.extend_from_slice(&self.0[range]);
         }
     }
 

@@ -1,6 +1,7 @@
 //! The machine: its clocks, its vector instructions, and the few Linux calls that the standard library lacks.
 #![allow(unsafe_code)]
 
+mod bits;
 mod clock;
 
 use std::ffi::{CStr, CString};
@@ -10,6 +11,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+pub use bits::{deposit_bits, extract_bits};
 pub use clock::Clock;
 
 /// The widest vector instructions that this processor has.

@@ -10,8 +10,9 @@ fn at_offset(offset: impl FnOnce(Args) -> Option<u64>, approach: &mut Approach) 
         return false;
     };
     if approach.step > 0 {
-        *approach.wanted = string.want_bit(*approach.state);
-        return false;
+        let wanted = string.want_bit(*approach.state, approach.step == 1);
+        *approach.wanted = wanted.unwrap_or_default();
+        return wanted.is_none();
     }
     let Some(offset) = offset(approach.request) else {
         return false;

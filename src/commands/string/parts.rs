@@ -39,8 +39,8 @@ impl Source for Str {
         self.view().stored_from(start)
     }
 
-    fn read(&self, start: usize, out: &mut [u8]) {
-        self.view().read(start, out);
+    fn append(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        self.view().append(range, out);
     }
 }
 

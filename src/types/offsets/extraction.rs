@@ -11,8 +11,10 @@ use crate::memory::each_of;
 pub type Bitmap = [u8; 1 << 13];
 
 const LINE: usize = 64;
-/// In bytes: how much is gathered at a time.
+/// In bytes: how much is searched at a time.
 const STRIDE: usize = u32::BITS as usize * LINE;
+/// About so many bytes in use are listed together.
+const GATHERED: usize = 256;
 /// With this few, a third of the lines are blank, which repays a look at each.
 const FEW_BITS: usize = 140;
 
@@ -46,11 +48,7 @@ fn by_compressing<S: Simd>(
     skips_blank_lines: bool,
     out: &mut [u16],
 ) -> usize {
-    let lanes = u8x64::from_fn(simd, |lane| lane as u8);
-    // The bytes in use, and the offset of each one's first bit.
-    let mut bytes = [0; STRIDE + LINE];
-    let mut starts = [0; STRIDE + LINE];
-    let mut len = 0;
+    let mut gatherer = Gatherer::new(out);
     for stride in (0..bitmap.len()).step_by(STRIDE) {
         let mut lines = u32::MAX;
         if skips_blank_lines {
@@ -59,44 +57,105 @@ fn by_compressing<S: Simd>(
                 lines ^= u32::from(is_blank) << number;
             }
         }
-        let mut found = 0;
         for at in each_of(lines.into()).map(|number| stride + number * LINE) {
-            let line = u8x64::from_slice(simd, &bitmap[at..][..LINE]) ^ blank;
-            let used = line.simd_ne(0);
-            let count = used.to_bitmask().count_ones() as usize;
-            line.compress(used).store_slice(&mut bytes[found..][..LINE]);
-            let (low, high) = lanes.compress(used).widen();
-            ((low + at as u16) << 3).store_slice(&mut starts[found..][..MOST_LANES]);
-            if count > MOST_LANES {
-                ((high + at as u16) << 3)
-                    .store_slice(&mut starts[found + MOST_LANES..][..MOST_LANES]);
-            }
-            found += count;
+            gatherer.push(u8x64::from_slice(simd, &bitmap[at..][..LINE]) ^ blank, at);
         }
-        bytes[found..][..8].fill(0);
-        for line in &mut bytes.as_chunks_mut::<LINE>().0[..found.div_ceil(LINE)] {
+    }
+    gatherer.finish(simd)
+}
+
+/// Lists the set bits of some lines of a bitmap, which come in rising order.
+pub struct Gatherer<'a> {
+    /// The bytes in use that have not been listed yet, and the place of each.
+    bytes: [u8; GATHERED + 2 * LINE],
+    places: [u16; GATHERED + 2 * LINE],
+    found: usize,
+    out: &'a mut [u16],
+    len: usize,
+}
+
+impl<'a> Gatherer<'a> {
+    /// `out` has room for a vector after the last offset.
+    #[inline(always)]
+    pub fn new(out: &'a mut [u16]) -> Self {
+        Self {
+            bytes: [0; _],
+            places: [0; _],
+            found: 0,
+            out,
+            len: 0,
+        }
+    }
+
+    /// Takes the line that starts at byte `at`.
+    #[inline(always)]
+    pub fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize) {
+        if self.found > GATHERED {
+            self.list(line.simd);
+        }
+        let used = line.simd_ne(0);
+        let count = used.to_bitmask().count_ones() as usize;
+        line.compress(used)
+            .store_slice(&mut self.bytes[self.found..][..LINE]);
+        let lanes = u8x64::from_fn(line.simd, |lane| lane as u8);
+        let (low, high) = lanes.compress(used).widen();
+        let places = &mut self.places[self.found..][..LINE];
+        (low + at as u16).store_slice(&mut places[..MOST_LANES]);
+        if count > MOST_LANES {
+            (high + at as u16).store_slice(&mut places[MOST_LANES..]);
+        }
+        self.found += count;
+    }
+
+    #[inline(always)]
+    fn list<S: Simd>(&mut self, simd: S) {
+        let found = std::mem::take(&mut self.found);
+        self.bytes[found..][..8].fill(0);
+        for line in &mut self.bytes.as_chunks_mut::<LINE>().0[..found.div_ceil(LINE)] {
             *line = line.map(u8::reverse_bits);
         }
-        for (number, &eight) in bytes.as_chunks().0[..found.div_ceil(8)].iter().enumerate() {
-            let bits = u64::from_le_bytes(eight);
-            let count = bits.count_ones() as usize;
-            let starts = u16x32::from_slice(simd, &starts[8 * number..][..MOST_LANES]);
-            let (low, high) = lanes.compress(mask8x64::from_bitmask(simd, bits)).widen();
-            offsets_of(low, starts).store_slice(&mut out[len..][..MOST_LANES]);
-            if count > MOST_LANES {
-                offsets_of(high, starts).store_slice(&mut out[len + MOST_LANES..][..MOST_LANES]);
-            }
-            len += count;
+        let words = self.bytes.as_chunks().0[..found.div_ceil(8)].iter();
+        let words = words.map(|&word| u64::from_le_bytes(word));
+        self.len += list_bits(simd, words, &self.places, &mut self.out[self.len..]);
+    }
+
+    /// Returns the count of offsets.
+    #[inline(always)]
+    pub fn finish<S: Simd>(&mut self, simd: S) -> usize {
+        self.list(simd);
+        self.len
+    }
+}
+
+/// Writes the offsets of the set bits of some bytes, which come eight at a time, start at their low
+/// bit, and lie at `places`. Counts them. Both lists have room for a vector more.
+#[inline(always)]
+pub fn list_bits<S: Simd>(
+    simd: S,
+    words: impl Iterator<Item = u64>,
+    places: &[u16],
+    out: &mut [u16],
+) -> usize {
+    let lanes = u8x64::from_fn(simd, |lane| lane as u8);
+    let mut len = 0;
+    for (number, bits) in words.enumerate() {
+        let count = bits.count_ones() as usize;
+        let places = u16x32::from_slice(simd, &places[8 * number..][..MOST_LANES]);
+        let (low, high) = lanes.compress(mask8x64::from_bitmask(simd, bits)).widen();
+        offsets_of(low, places).store_slice(&mut out[len..][..MOST_LANES]);
+        if count > MOST_LANES {
+            offsets_of(high, places).store_slice(&mut out[len + MOST_LANES..][..MOST_LANES]);
         }
+        len += count;
     }
     len
 }
 
 /// Turns the numbers of bits in eight gathered bytes into offsets.
 #[inline(always)]
-fn offsets_of<S: Simd>(bits: u16x32<S>, starts: u16x32<S>) -> u16x32<S> {
+fn offsets_of<S: Simd>(bits: u16x32<S>, places: u16x32<S>) -> u16x32<S> {
     let selectors = (bits >> 3) * (lane_selector(1) - lane_selector(0)) + lane_selector(0);
-    starts.swizzle_dyn(selectors.to_bytes()) + (bits & 7)
+    (places.swizzle_dyn(selectors.to_bytes()) << 3) + (bits & 7)
 }
 
 #[inline(always)]

@@ -10,7 +10,8 @@ mod windows;
 use fearless_simd::dispatch;
 
 use self::extraction::Bitmap;
-use self::vector::MOST_LANES;
+pub use self::extraction::{Gatherer, list_bits};
+pub use self::vector::MOST_LANES;
 use crate::system::SIMD;
 
 /// Against a list this many times longer, searching beats passing over it.

@@ -43,7 +43,7 @@ impl Sources<'_> {
     pub fn histogram(&self, measure: Measure, is_filtered: bool) -> Vec<u64> {
         let keys = self.strings.len() - usize::from(is_filtered);
         let planes = 3 * digits_for(keys) + 2;
-        let parts = self.visit(false, 0, |part: &mut Part, _, pages| {
+        let parts = self.visit(false, 0, Part::default, |part, _, pages| {
             part.counts.resize(keys + 1, 0);
             if !is_filtered {
                 pages.push(PageRef::FULL);
@@ -68,7 +68,7 @@ impl Sources<'_> {
     pub fn funnel(&self, funnel: Funnel) -> Vec<u64> {
         let periods = self.strings.len() / funnel.steps;
         let planes = funnel.steps * digits_for(periods) + 1;
-        let parts = self.visit(false, 0, |part: &mut Part, _, pages| {
+        let parts = self.visit(false, 0, Part::default, |part, _, pages| {
             part.counts.resize(funnel.steps, 0);
             if pages[..periods].iter().all(|page| page.is_empty()) {
                 return;

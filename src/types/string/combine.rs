@@ -7,18 +7,19 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::bits;
-use super::compact::{BOUNDS, MOST_EDGES, edges_of, list_offsets, with_bytes};
-use super::folding::{Folder, as_source};
+use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
+use super::folding::{Folder, as_masked, as_source};
 use super::kernels::{self, Fold};
 use super::lists::{self, Runs};
+use super::masked::{Masked, Pairing};
 use super::owned_page::{Layout, ListKind};
 use super::page::{PageRef, Shape};
 use super::tally::{Quorum, Tally, select_lone};
 use crate::memory::FrameBytes;
 use crate::types::offsets::OffsetBuffer;
 
-/// Up to this many bits that two masked pages share are listed, and looked up in any further pages.
-const WORTH_LISTING: usize = 400;
+/// Up to this many bits of a masked page are listed, and looked up in two or more other pages.
+const WORTH_LISTING: usize = 900;
 /// Up to this many offsets, looking each up in a masked page costs less than expanding that.
 const FEW_LOOKUPS: usize = 48;
 /// Up to this many offsets, copying a list costs less than looking for a way around that.
@@ -67,7 +68,16 @@ fn is_offsets(kind: ListKind) -> bool {
 /// With more offsets, the result is unlikely to stay a list of them.
 #[inline]
 fn is_worth_merging(pages: &[PageRef]) -> bool {
-    are_lists(pages, BOUNDS.most_offsets * 17 / 16, is_offsets)
+    are_lists(pages, BOUNDS.most_computed_offsets * 17 / 16, is_offsets)
+}
+
+/// Whether they are a few masked pages, whose result is unlikely to be dense. With `narrows`, that has
+/// no more marks than the first.
+#[inline]
+fn is_worth_pairing(pages: &[PageRef], narrows: bool) -> bool {
+    let marked = |page| as_masked(page).map(|(masked, _)| masked.marked());
+    let total: Option<usize> = pages.iter().take(FEW_LISTS).map(marked).sum();
+    pages.len() <= FEW_LISTS && total.is_some_and(|total| narrows || total < BOUNDS.least_dense)
 }
 
 fn is_worth_walking(pages: &[PageRef]) -> bool {
@@ -143,8 +153,10 @@ impl Combiner {
             !self.merge(pages, true)
         } else if is_worth_walking(pages) {
             self.intersect_edges(pages)
-        } else if let Some(common) = self.few_common(pages) {
-            self.filter(&common, pages)
+        } else if self.list_few_common(pages) {
+            self.filter_list(pages)
+        } else if is_worth_pairing(pages, pages.iter().any(|page| !page.inverted)) {
+            self.intersect_masked(pages)
         } else if negate {
             pages.iter_mut().for_each(|page| *page = !*page);
             return self.folder.fold(Fold::Or, pages);
@@ -168,6 +180,8 @@ impl Combiner {
             // An edge of the result is an edge of an odd number of pages.
             self.merge(pages, false);
             Shape::Edges(&self.list).into()
+        } else if is_worth_pairing(pages, false) {
+            self.pair_up(pages, |_| Pairing::OnlyOne)
         } else {
             self.folder.fold(Fold::Xor, pages)
         };
@@ -186,6 +200,9 @@ impl Combiner {
             return self.or(pages);
         }
         let is_alone = matches!(quorum, Quorum::Exactly(1));
+        if is_alone && pages.len() == 2 {
+            return self.xor(pages);
+        }
         let most_sorted = WORTH_SORTING.min(SORTED_FOR_A_PAGE * (pages.len() + 6));
         if are_lists(pages, most_sorted, |kind| {
             is_offsets(kind) && !kind.inverted
@@ -215,22 +232,71 @@ impl Combiner {
         &self.tally
     }
 
-    /// Of more than two pages, takes out two masked ones if they share few bits, and lists those.
-    fn few_common(&mut self, pages: &mut Operands) -> Option<Vec<u16>> {
-        let is_masked = |page: &PageRef| matches!(page.shape, Shape::Masked(_)) && !page.inverted;
-        let first = pages.iter().position(is_masked)?;
-        let last = pages.iter().rposition(is_masked)?;
-        if first == last || pages.len() == 2 {
-            return None;
+    /// Takes out one or two masked pages and lists the bits that they have in common, if those are few.
+    fn list_few_common(&mut self, pages: &mut Operands) -> bool {
+        let mut plain = pages.iter().enumerate().filter_map(|(at, page)| {
+            let (masked, inverted) = as_masked(page)?;
+            (!inverted).then_some((at, masked))
+        });
+        let Some((first_at, first)) = plain.next() else {
+            return false;
+        };
+        let second = plain.next();
+        let common = match second {
+            Some((_, second)) if Masked::try_list_common([first, second], &mut self.list) => None,
+            _ if pages.len() == 2 => return false,
+            Some((_, second)) => Some(Masked::pair(
+                Pairing::Both,
+                [first, second],
+                &mut self.converted,
+            )),
+            None if pages.iter().any(|&page| as_source(page).is_some()) => Some(first),
+            None => return false,
+        };
+        match common {
+            Some(common) if common.marked() > WORTH_LISTING => return false,
+            Some(common) => common.list(&mut self.list),
+            None => {}
         }
-        let common = self.folder.fold(Fold::And, &[pages[first], pages[last]]);
-        if common.ones() > WORTH_LISTING {
-            return None;
+        if let Some((second_at, _)) = second {
+            pages.remove(second_at);
         }
-        list_offsets(common, common.ones(), &mut self.list);
-        pages.remove(last);
-        pages.remove(first);
-        Some(self.list.to_vec())
+        pages.remove(first_at);
+        true
+    }
+
+    /// Keeps those of the listed offsets that every page has.
+    fn filter_list(&mut self, pages: &[PageRef]) -> PageRef<'_> {
+        if pages.is_empty() {
+            return Shape::Offsets(&self.list).into();
+        }
+        let offsets = self.list.to_vec();
+        self.filter(&offsets, pages)
+    }
+
+    /// The bits that all of two or more masked pages have.
+    fn intersect_masked(&mut self, pages: &mut [PageRef]) -> PageRef<'_> {
+        let Some(plain) = pages.iter().position(|page| !page.inverted) else {
+            return !self.pair_up(pages, |_| Pairing::Either);
+        };
+        pages.swap(0, plain);
+        self.pair_up(pages, |inverted| match inverted {
+            true => Pairing::OnlyFirst,
+            false => Pairing::Both,
+        })
+    }
+
+    /// Combines the marks of two or more masked pages, one after another. `pairing` is told whether the
+    /// next is inverted.
+    fn pair_up(&mut self, pages: &[PageRef], pairing: impl Fn(bool) -> Pairing) -> PageRef<'_> {
+        let mut pages = pages.iter().filter_map(as_masked);
+        let mut first = pages.next().map(|(masked, _)| masked);
+        for (next, inverted) in pages {
+            std::mem::swap(&mut self.list, &mut self.previous);
+            let so_far = first.take().unwrap_or(Masked(&self.previous));
+            Masked::pair(pairing(inverted), [so_far, next], &mut self.list);
+        }
+        Shape::Masked(Masked(&self.list)).into()
     }
 
     /// Keeps the offsets that every page has. One page is probed at a time and without branches,

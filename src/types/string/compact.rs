@@ -1,7 +1,6 @@
 //! Choosing a page's shape. The choice is made nowhere else, and depends on its bits alone, but for
-//! a tie between offsets and a mask.
+//! a list that has just been computed.
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::kernels;
@@ -11,22 +10,25 @@ use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
 /// Which shape suits a page without runs, by its count of set bits, or of clear ones if that is less.
+/// Between the most offsets and the least that are dense, it is masked.
 pub struct Bounds {
     pub most_offsets: usize,
-    pub masked: Range<usize>,
+    /// A list that an operator has made stays one up to here, since converting it takes long. It
+    /// is then at most a twentieth larger than a masked page.
+    pub most_computed_offsets: usize,
     pub least_dense: usize,
 }
 
-/// A page is dense once another shape could take over half a frame. Where offsets and a mask overlap,
-/// they differ by at most a tenth in size. A list then stays one, since converting it takes long.
+/// A page is dense once another shape could take over half a frame. The sparsest masked page takes a
+/// fifth more room than a list, and is much quicker to combine.
 const WITH_MASKS: Bounds = Bounds {
-    most_offsets: 1200,
-    masked: 896..3000,
+    most_offsets: 255,
+    most_computed_offsets: 600,
     least_dense: 3000,
 };
 const WITHOUT_MASKS: Bounds = Bounds {
     most_offsets: 2040,
-    masked: 0..0,
+    most_computed_offsets: 2040,
     least_dense: 2041,
 };
 
@@ -47,6 +49,8 @@ pub const MOST_EDGES: usize = 1016;
 pub struct Compactor {
     list: OffsetBuffer,
     frame: Option<Frame>,
+    /// Whether the pages are an operator's results.
+    pub are_computed: bool,
 }
 
 impl Compactor {
@@ -86,10 +90,14 @@ impl Compactor {
         let edges = count_edges(page.shape, most_edges);
         let has_runs = edges <= most_edges;
         let bounds = &*BOUNDS;
+        let is_masked = (bounds.most_offsets + 1..bounds.least_dense).contains(&listed);
         let is_best = match page.shape {
             Shape::Edges(_) => has_runs,
+            Shape::Offsets(offsets) if self.are_computed => {
+                !has_runs && offsets.len() <= bounds.most_computed_offsets
+            }
             Shape::Offsets(offsets) => !has_runs && offsets.len() <= bounds.most_offsets,
-            Shape::Masked(_) => !has_runs && bounds.masked.contains(&listed),
+            Shape::Masked(_) => !has_runs && is_masked,
             Shape::Dense { .. } => !has_runs && listed >= bounds.least_dense,
             Shape::Bytes(_) => false,
         };
@@ -98,7 +106,7 @@ impl Compactor {
         } else if has_runs {
             list_edges(page.shape, edges, &mut self.list);
             PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
-        } else if bounds.masked.contains(&listed) {
+        } else if is_masked {
             let inverted = page.inverted != is_mostly_set;
             let masked = with_bytes(page.shape, |bytes| {
                 Masked::pack(bytes, inverted, listed, &mut self.list)
@@ -198,7 +206,9 @@ fn list_edges(shape: Shape, count: usize, out: &mut OffsetBuffer) {
 
 /// The offsets of a page's set bits, of which there are `ones`.
 pub fn list_offsets(page: PageRef, ones: usize, out: &mut OffsetBuffer) {
-    if !matches!(page.shape, Shape::Offsets(_) | Shape::Edges(_)) {
+    if let (Shape::Masked(masked), false) = (page.shape, page.inverted) {
+        return masked.list(out);
+    } else if !matches!(page.shape, Shape::Offsets(_) | Shape::Edges(_)) {
         return with_bytes(page.shape, |bytes| out.extract(bytes, page.inverted, ones));
     }
     out.fill(ones, |out| {

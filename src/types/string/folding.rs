@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
-use super::masked::fold_pair;
+use super::masked::{self, Masked};
 use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
 
@@ -29,6 +29,14 @@ pub fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
     }
 }
 
+#[inline]
+pub fn as_masked<'a>(page: &PageRef<'a>) -> Option<(Masked<'a>, bool)> {
+    match page.shape {
+        Shape::Masked(masked) => Some((masked, page.inverted)),
+        _ => None,
+    }
+}
+
 impl Folder {
     /// The page that `write` leaves in a frame, all of which it overwrites.
     pub fn fill(&mut self, write: impl FnOnce(&mut FrameBytes)) -> PageRef<'_> {
@@ -38,20 +46,13 @@ impl Folder {
     }
 
     /// Folds the dense pages, and paints the others on top.
-    pub fn fold<'p>(&mut self, operator: Fold, mut pages: &[PageRef<'p>]) -> PageRef<'_> {
+    pub fn fold<'p>(&mut self, operator: Fold, pages: &[PageRef<'p>]) -> PageRef<'_> {
         // If the latest result stayed dense and was kept, this one is likely to be.
         let streams = self.outgrows_cache
             && pages.len() <= SOURCES_PER_PASS
             && self.frame.as_ref().is_some_and(|frame| !frame.is_unique());
         let frame = Frame::reuse(&mut self.frame);
         let bytes = frame.make_mut();
-        if let [a, b] = *pages
-            && let (Shape::Masked(first), Shape::Masked(second)) = (a.shape, b.shape)
-        {
-            let pair = [(first, a.inverted), (second, b.inverted)];
-            let marked = fold_pair(operator, pair, bytes) as u32;
-            return Shape::Dense { frame, marked }.into();
-        }
         let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
         if dense.len() == pages.len() {
             let fold = if streams {
@@ -62,14 +63,21 @@ impl Folder {
             let marked = fold(operator, &dense, bytes) as u32;
             return Shape::Dense { frame, marked }.into();
         }
-        match operator {
-            _ if !dense.is_empty() => _ = kernels::fold(operator, &dense, bytes),
-            _ if matches!(pages[0].shape, Shape::Masked(_)) => {
-                pages[0].read(0, &mut bytes.0);
-                pages = &pages[1..];
-            }
-            Fold::And => bytes.0.fill(u8::MAX),
-            Fold::Or | Fold::Xor => bytes.0.fill(0),
+        if !dense.is_empty() {
+            kernels::fold(operator, &dense, bytes);
+        } else if matches!(operator, Fold::And) {
+            bytes.0.fill(u8::MAX);
+        } else {
+            bytes.0.fill(0);
+        }
+        let mut masked = [SmallVec::<[_; 32]>::new(), SmallVec::new()];
+        for (page, inverted) in pages.iter().filter_map(as_masked) {
+            masked[usize::from(inverted)].push(page);
+        }
+        masked::fold(operator, &masked[0], false, bytes);
+        masked::fold(operator, &masked[1], true, bytes);
+        if dense.len() + masked[0].len() + masked[1].len() == pages.len() {
+            return counted(frame);
         }
         let is_and = matches!(operator, Fold::And);
         let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
@@ -86,13 +94,12 @@ impl Folder {
                 .unite(&mut lists, bytes, |bits, mask| bits | mask);
         }
         let is_done = |page: &PageRef<'p>| {
-            as_source(*page).is_some() || (is_marked && listed(page).is_some())
+            as_source(*page).is_some()
+                || as_masked(page).is_some()
+                || (is_marked && listed(page).is_some())
         };
         for &page in pages.iter().filter(|page| !is_done(page)) {
             match operator {
-                _ if let Shape::Masked(masked) = page.shape => {
-                    masked.fold(operator, page.inverted, bytes)
-                }
                 Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
                 Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
                 Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),

@@ -12,6 +12,7 @@ use crate::memory::{Frame, Pages, SharedVec, each_of};
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
+/// A masked page is looked at halfway between these steps, so one that shrinks does not flap.
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
@@ -116,11 +117,11 @@ impl ListKind {
         let len = masked::toggle(words, range.clone(), at, mask);
         let marked = Masked(&words[range.start..][..len]).marked();
         let change = marked as i32 - before as i32;
+        let step = |marked: usize| (marked + MASKED_REVIEW_STEP / 2) / MASKED_REVIEW_STEP;
         Flipped {
             len,
             change: if self.inverted { -change } else { change },
-            needs_review: !BOUNDS.masked.contains(&marked)
-                || marked / MASKED_REVIEW_STEP != before / MASKED_REVIEW_STEP,
+            needs_review: marked >= BOUNDS.least_dense || step(marked) != step(before),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::masked::Masked;
 use super::{bits, kernels};
-use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted};
+use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
@@ -94,7 +94,7 @@ impl<'a> PageRef<'a> {
     pub fn is_empty(self) -> bool {
         match self.shape {
             Shape::Offsets(list) | Shape::Edges(list) => list.is_empty() && !self.inverted,
-            Shape::Masked(_) => false,
+            Shape::Masked(masked) => !self.inverted && masked.marked() == 0,
             Shape::Dense { marked, .. } => {
                 marked as usize == PAGE_BITS * usize::from(self.inverted)
             }
@@ -140,10 +140,14 @@ impl<'a> PageRef<'a> {
     /// Fetches what looking up these offsets would first read of a dense or masked page.
     #[inline]
     pub fn prefetch_all(self, offsets: &[u16]) {
-        if let Shape::Dense { .. } | Shape::Masked(_) = self.shape {
-            for &offset in offsets {
-                self.want(offset.into()).prefetch_if_one_line();
+        match self.shape {
+            Shape::Dense { frame, .. } => {
+                for &offset in offsets {
+                    prefetch(&frame.0[usize::from(offset) / 8]);
+                }
             }
+            Shape::Masked(masked) => masked.prefetch_summary(),
+            _ => {}
         }
     }
 
@@ -157,6 +161,24 @@ impl<'a> PageRef<'a> {
             Shape::Bytes(bytes) => bits::get(bytes, offset.into()),
         };
         is_marked != self.inverted
+    }
+
+    /// Appends some of its bytes.
+    pub fn append(self, range: Range<usize>, out: &mut Vec<u8>) {
+        let end = out.len();
+        match self.shape {
+            Shape::Masked(masked) if range.len() == PAGE_BYTES => masked.append(self.inverted, out),
+            _ if let Some(frame) = self.as_frame() => out.extend_from_slice(&frame.0[range]),
+            _ if let (Some(offsets), PAGE_BYTES) = (self.as_offsets(), range.len()) => {
+                out.resize(end + PAGE_BYTES, 0);
+                let whole = out.last_chunk_mut().expect("it has just grown");
+                kernels::paint_offsets(whole, offsets, |word, mask| word | mask);
+            }
+            _ => {
+                out.resize(end + range.len(), 0);
+                self.read(range.start, &mut out[end..]);
+            }
+        }
     }
 
     /// Copies out the bytes from byte `start` on.

@@ -18,7 +18,7 @@ pub struct Paged {
 
 impl Paged {
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let mut builder = PagedBuilder::default();
+        let mut builder = PagedBuilder::new(bytes.len());
         for (index, bytes) in bytes.chunks(PAGE_BYTES).enumerate() {
             builder.push(index, Shape::Bytes(bytes).into());
         }
@@ -159,6 +159,16 @@ impl Paged {
         }
     }
 
+    pub fn append(&self, mut range: Range<usize>, out: &mut Vec<u8>) {
+        while !range.is_empty() {
+            let within = range.start % PAGE_BYTES;
+            let len = range.len().min(PAGE_BYTES - within);
+            self.page(range.start / PAGE_BYTES)
+                .append(within..within + len, out);
+            range.start += len;
+        }
+    }
+
     pub fn write(&mut self, mut start: usize, mut bytes: &[u8]) {
         self.grow(start + bytes.len());
         while !bytes.is_empty() {
@@ -226,15 +236,38 @@ impl Paged {
 }
 
 /// Makes a string from pages of any shape, which come in rising order.
-#[derive(Default)]
 pub struct PagedBuilder {
     /// The group that is being built comes after these.
     groups: Vec<Group>,
     current: GroupBuilder,
     compactor: Compactor,
+    most_pages: usize,
+}
+
+impl Default for PagedBuilder {
+    fn default() -> Self {
+        Self::new(usize::MAX)
+    }
 }
 
 impl PagedBuilder {
+    /// The string will have at most `longest` bytes.
+    pub fn new(longest: usize) -> Self {
+        Self {
+            groups: Vec::new(),
+            current: GroupBuilder::default(),
+            compactor: Compactor::default(),
+            most_pages: longest.div_ceil(PAGE_BYTES),
+        }
+    }
+
+    /// The same for pages that an operator makes.
+    pub fn for_results(longest: usize) -> Self {
+        let mut builder = Self::new(longest);
+        builder.compactor.are_computed = true;
+        builder
+    }
+
     #[inline]
     pub fn push(&mut self, index: usize, page: PageRef) {
         let page = self.compactor.compact(page);
@@ -245,7 +278,8 @@ impl PagedBuilder {
             self.groups.push(self.current.finish());
             self.groups.resize(index / GROUP_PAGES, Group::default());
         }
-        self.current.push(index % GROUP_PAGES, page);
+        let left = self.most_pages - index;
+        self.current.push(index % GROUP_PAGES, page, left);
     }
 
     /// Goes on where another has got to, whose pages are all in later groups.

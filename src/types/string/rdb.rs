@@ -242,7 +242,7 @@ fn write_words(output: &mut Output, form: u8, words: impl Iterator<Item = usize>
 fn read_paged(input: &mut Input) -> Result<Str> {
     const DAMAGED: RdbError = RdbError::Damaged("a page of a bitmap is malformed");
     let len = string_length(input.length()?)?;
-    let mut builder = PagedBuilder::default();
+    let mut builder = PagedBuilder::new(len);
     let mut body = Vec::new();
     let mut words = Vec::new();
     let mut next = 0u64;

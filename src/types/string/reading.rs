@@ -120,6 +120,14 @@ impl<'a> StrRef<'a> {
         }
     }
 
+    /// Appends a range inside the string. Unlike reading into new room, that writes most bytes once.
+    pub fn append(self, range: Range<usize>, out: &mut Vec<u8>) {
+        match self {
+            Self::Large(paged) => paged.append(range, out),
+            Self::Packed(bytes) => out.extend_from_slice(&bytes[range]),
+        }
+    }
+
     #[inline(always)]
     pub fn bit(self, offset: u64) -> bool {
         match self {
@@ -139,12 +147,20 @@ impl<'a> StrRef<'a> {
         }
     }
 
+    /// Where a bit will be looked for. `None` asks for another call, once an index has been fetched.
     #[inline(always)]
-    pub fn want_bit(self, offset: u64) -> Wanted {
+    pub fn want_bit(self, offset: u64, is_first_call: bool) -> Option<Wanted> {
+        let Self::Large(paged) = self else {
+            return Some(Wanted::default());
+        };
         let (index, within) = paged::locate(offset);
-        match self {
-            Self::Large(paged) => paged.page(index).want(within),
-            Self::Packed(_) => Wanted::default(),
+        let page = paged.page(index);
+        match page.shape {
+            Shape::Masked(masked) if is_first_call => {
+                masked.prefetch_summary();
+                None
+            }
+            _ => Some(page.want(within)),
         }
     }
 

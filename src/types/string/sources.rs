@@ -63,13 +63,14 @@ impl<'a> Sources<'a> {
             .sum()
     }
 
-    /// Shows `visit` the sources' pages at each position. Each thread has a state of its own and a
+    /// Shows `visit` the sources' pages at each position. Each thread has a state from `start` and a
     /// stretch of positions, and the states come back in order. `other_bytes` is what `visit` reads
     /// besides.
-    pub(super) fn visit<S: Default + Send>(
+    pub(super) fn visit<S: Send>(
         &self,
         every_page: bool,
         other_bytes: usize,
+        start: impl Fn() -> S + Sync,
         visit: impl Fn(&mut S, usize, &mut Operands<'a>) + Sync,
     ) -> Vec<S> {
         let groups = self.groups();
@@ -79,7 +80,7 @@ impl<'a> Sources<'a> {
             .min(groups)
             .max(1);
         let run = |part: usize| {
-            let mut state = S::default();
+            let mut state = start();
             let mut pages = Operands::new();
             let mut readers = SmallVec::<[_; 4]>::new();
             for group in groups * part / threads..groups * (part + 1) / threads {
@@ -144,9 +145,13 @@ impl<'a> Sources<'a> {
 
     pub fn combine(&self, formula: &impl Formula) -> Str {
         let outgrows_cache = formula.is_one_step() && self.stored_bytes() >= BEYOND_CACHE;
-        let parts = self.visit(formula.holds_for_zeros(), 0, |state, index, pages| {
-            let (combiner, builder): &mut (Combiner, PagedBuilder) = state;
+        let start = || {
+            let mut combiner = Combiner::default();
             combiner.set_outgrows_cache(outgrows_cache);
+            (combiner, PagedBuilder::for_results(self.len))
+        };
+        let every_page = formula.holds_for_zeros();
+        let parts = self.visit(every_page, 0, start, |(combiner, builder), index, pages| {
             self.evaluate(formula, combiner, index, pages, |page| {
                 builder.push(index, page)
             });
@@ -154,14 +159,16 @@ impl<'a> Sources<'a> {
         let builder = parts
             .into_iter()
             .map(|(_, builder)| builder)
-            .reduce(PagedBuilder::followed_by);
-        builder.unwrap_or_default().finish(self.len).into()
+            .reduce(PagedBuilder::followed_by)
+            .expect("there is at least one thread");
+        builder.finish(self.len).into()
     }
 
     /// The set bits of the result, which is never stored.
     pub fn count(&self, formula: &impl Formula) -> u64 {
-        let parts = self.visit(formula.holds_for_zeros(), 0, |state, index, pages| {
-            let (combiner, ones): &mut (_, u64) = state;
+        let start = || (Combiner::default(), 0);
+        let every_page = formula.holds_for_zeros();
+        let parts = self.visit(every_page, 0, start, |(combiner, ones), index, pages| {
             *ones += self.evaluate(formula, combiner, index, pages, |page| page.ones()) as u64;
         });
         parts.into_iter().map(|(_, ones)| ones).sum()
@@ -173,9 +180,14 @@ impl<'a> Sources<'a> {
         let parts = self.visit(
             formula.holds_for_zeros(),
             other_bytes,
-            |state, index, pages| {
-                let (combiner, counter, counts): &mut (_, Combiner, Vec<u64>) = state;
-                counts.resize(others.len(), 0);
+            || {
+                (
+                    Combiner::default(),
+                    Combiner::default(),
+                    vec![0; others.len()],
+                )
+            },
+            |(combiner, counter, counts), index, pages| {
                 self.evaluate(formula, combiner, index, pages, |page| {
                     if !page.is_empty() {
                         for (count, other) in counts.iter_mut().zip(others) {

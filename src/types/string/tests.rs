@@ -19,7 +19,7 @@ pub(super) fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
             .split_off_mut(..rng.usize(1..5 * PAGE_BYTES).min(rest.len()))
             .unwrap();
         match rng
-            .choice([0, 2, 3, 4, 5, 8, 100, 100, 2000, 2000])
+            .choice([0, 2, 3, 4, 5, 8, 16, 30, 100, 100, 2000, 2000])
             .unwrap()
         {
             0 => {}
@@ -254,6 +254,32 @@ fn every_operator_agrees_with_counting_votes() {
             assert!(bytes_of(&sources.combine(&operator)) == expected);
             assert_eq!(operator.count(&sources), kernels::count(&expected));
             assert_eq!(sources.count(&operator), kernels::count(&expected));
+        }
+    }
+}
+
+#[test]
+fn scattered_pages_of_every_density_combine_as_their_bytes_do() {
+    const LEN: usize = 9 * PAGE_BYTES;
+    let rng = &mut Rng::with_seed(1);
+    for round in 0..150 {
+        let scattered = |_| {
+            let mut bytes = vec![if rng.u8(..4) == 0 { u8::MAX } else { 0 }; LEN];
+            for _ in 0..9 * rng.choice([30, 250, 300, 600, 1400, 2900, 5000]).unwrap() {
+                let offset = rng.usize(..LEN * 8);
+                bytes[offset / 8] ^= bits::mask(offset);
+            }
+            bytes
+        };
+        let models: Vec<Vec<u8>> = (0..2 + round % 5).map(scattered).collect();
+        let strings: Vec<Str> = models.iter().map(|model| Str::from(&model[..])).collect();
+        let models: Vec<&[u8]> = models.iter().map(Vec::as_slice).collect();
+        use BitOp::*;
+        for operator in [And, Or, Xor, Diff, Diff1, AndOr, One] {
+            let expected = flat::combine(operator, &models, LEN).unwrap();
+            let result = Sources::new(&strings, 1).combine(&operator);
+            assert!(bytes_of(&result) == *expected, "{operator:?}");
+            assert_eq!(result.view().count_all(), kernels::count(&expected));
         }
     }
 }

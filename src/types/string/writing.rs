@@ -167,7 +167,7 @@ impl Str {
         let paged = Arc::make_mut(paged);
         let before = paged.heap_bytes();
         edit(paged);
-        if paged.len() <= LONGEST_FLAT && paged.heap_bytes() > before.max(paged.len() / 4) {
+        if paged.len() <= LONGEST_FLAT && paged.heap_bytes() > before.max(paged.len() / 5) {
             *self = std::mem::take(paged).into();
         }
     }

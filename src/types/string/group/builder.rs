@@ -18,8 +18,9 @@ pub struct GroupBuilder {
 }
 
 impl GroupBuilder {
+    /// At most `left` pages are still to come, this one included.
     #[inline]
-    pub fn push(&mut self, index: usize, page: PageRef) {
+    pub fn push(&mut self, index: usize, page: PageRef, left: usize) {
         self.present |= 1 << index;
         self.ones += page.ones();
         if self.pages.is_empty()
@@ -27,8 +28,9 @@ impl GroupBuilder {
         {
             if self.entries.is_empty() {
                 // The rest are likely to be alike, and growing step by step would copy them again.
-                self.lists
-                    .reserve(list.len() * (GROUP_PAGES - index) * 9 / 8);
+                let left = left.min(GROUP_PAGES - index);
+                self.entries.reserve(left);
+                self.lists.reserve(list.len() * left * 9 / 8);
             }
             self.lists.extend_from_slice(list);
             return self.entries.push(Entry::new(self.lists.len(), kind));

@@ -5,6 +5,9 @@ use super::{GROUP_PAGES, Group, Store};
 use crate::types::string::owned_page::Page;
 use crate::types::string::page::{PAGE_BYTES, PageRef, Shape};
 
+/// A list that has an allocation of its own keeps its length there, which is fetched this far ahead.
+const LISTS_AHEAD: usize = 4;
+
 pub struct PageReader<'a> {
     present: u64,
     rest: Rest<'a>,
@@ -70,7 +73,12 @@ impl<'a> PageReader<'a> {
             _ if self.present >> index & 1 == 0 => None,
             Rest::Pooled(lists) => lists.next(),
             Rest::LongPooled(lists) => lists.next(),
-            Rest::Separate(pages) => pages.split_off_first().map(Page::view),
+            Rest::Separate(pages) => {
+                if let Some(Page::List { words, .. }) = pages.get(LISTS_AHEAD) {
+                    words.prefetch(0);
+                }
+                pages.split_off_first().map(Page::view)
+            }
             Rest::Flat(bytes) => {
                 let page = bytes.chunks(PAGE_BYTES).nth(index);
                 page.map(|bytes| Shape::Bytes(bytes).into())

@@ -1,116 +1,234 @@
 //! Vector kernels that drop the blank bytes of a cache line, and put them back.
 
+use bytemuck::cast_slice_mut;
 use fearless_simd::{mask8x64, prelude::*, u8x64, u64x8};
 
-use super::{LineMask, Masked, STRETCH};
-use crate::memory::{FRAME_BYTES, prefetch};
+use super::{Counts, LineMask, Masked, SUMMARY_BYTES, Summary};
+use crate::memory::FRAME_BYTES;
+use crate::types::offsets::{MOST_LANES, list_bits};
 
 pub const LINE: usize = 64;
+pub const LINES: usize = FRAME_BYTES / LINE;
+/// The masks of so many lines fill a vector.
+pub const STRIPE: usize = 8;
 
 pub fn fits_one_vector<S: Simd>(_: S) -> bool {
     S::u8s::LEN == LINE
 }
 
-/// Writes the bytes that differ from `blank`, as that difference, with their mask and their running
-/// count after each stretch. Returns the whole count. `bytes` has room for a line after them.
+/// A bit for each byte that is not zero.
 #[inline(always)]
-pub fn pack<S: Simd>(
-    simd: S,
-    page: &[u8; FRAME_BYTES],
-    blank: u8,
-    ends: &mut [u16],
-    mask: &mut [u8],
-    bytes: &mut [u8],
-) -> usize {
-    let stretches = page.as_chunks::<STRETCH>().0;
-    let masks = mask.as_chunks_mut::<{ STRETCH / 8 }>().0;
-    let mut used = 0;
-    for ((stretch, masks), end) in stretches.iter().zip(masks).zip(ends) {
-        let lines = stretch.as_chunks::<LINE>().0;
-        for (line, mask) in lines.iter().zip(masks.as_chunks_mut().0) {
-            let line = u8x64::from_slice(simd, line) ^ blank;
-            let is_used = line.simd_ne(0);
-            line.compress(is_used)
-                .store_slice(&mut bytes[used..][..LINE]);
-            *mask = is_used.to_bitmask().to_le_bytes();
-            used += u64::from_le_bytes(*mask).count_ones() as usize;
-        }
-        *end = used as u16;
-    }
-    used
+pub fn used_in<S: Simd>(line: u8x64<S>) -> u64 {
+    line.simd_ne(0).to_bitmask()
 }
 
-/// The lines of a page, one after another.
-struct Lines<'a> {
-    bytes: &'a [u8],
-    /// Where it goes on once less than a whole line of bytes is left to load.
-    tail: &'a [u8; 2 * LINE],
-    /// Pages that were made together follow one another, and none is over half a frame long.
-    next_page: *const u8,
+/// The first of `bytes`, at the places that have a bit in `mask`. They go on for at least a line.
+#[inline(always)]
+pub fn spread<S: Simd>(simd: S, bytes: &[u8], mask: u64) -> u8x64<S> {
+    u8x64::from_slice(simd, &bytes[..LINE]).expand(mask8x64::from_bitmask(simd, mask))
 }
 
-impl<'a> Lines<'a> {
+/// The masks of all the cells, blank ones too.
+#[repr(align(64))]
+pub struct LineMasks([LineMask; LINES]);
+
+impl LineMasks {
+    pub const BLANK: Self = Self([[0; 8]; LINES]);
+
     #[inline(always)]
-    fn new(bytes: &'a [u8], tail: &'a mut [u8; 2 * LINE]) -> Self {
-        let last = &bytes[bytes.len().saturating_sub(LINE)..];
-        tail[LINE - last.len()..LINE].copy_from_slice(last);
-        Self {
-            bytes,
-            tail,
-            next_page: bytes.as_ptr_range().end,
-        }
+    pub fn get(&self, line: usize) -> u64 {
+        u64::from_le_bytes(self.0[line])
     }
 
     #[inline(always)]
-    fn next<S: Simd>(&mut self, simd: S, number: usize, mask: LineMask) -> u8x64<S> {
-        if self.bytes.len() < LINE {
-            std::hint::cold_path();
-            self.bytes = &self.tail[LINE - self.bytes.len()..];
+    pub fn stripe<S: Simd>(&self, simd: S, stripe: usize) -> u64x8<S> {
+        u8x64::from_slice(simd, self.0[stripe * STRIPE..][..STRIPE].as_flattened()).bitcast()
+    }
+
+    #[inline(always)]
+    pub fn expand<S: Simd>(&mut self, simd: S, page: Masked) {
+        let mut masks = Unpacker::new(page.masks());
+        let stripes = self.0.as_flattened_mut().as_chunks_mut::<LINE>().0;
+        for (stripe, &used) in stripes.iter_mut().zip(page.summary()) {
+            masks
+                .next(simd, u64::from_le_bytes(used))
+                .store_slice(stripe);
         }
-        prefetch(self.next_page.wrapping_add(number * LINE / 2));
-        let mask = u64::from_le_bytes(mask);
-        let packed = u8x64::from_slice(simd, &self.bytes[..LINE]);
-        self.bytes = &self.bytes[mask.count_ones() as usize..];
-        packed.expand(mask8x64::from_bitmask(simd, mask))
     }
 }
 
-/// Replaces each line of `out` with what `apply` makes of it and of the next expanded line.
+/// Spreads the bytes or the masks of a page over lines.
+pub struct Unpacker<'a>(&'a [u8]);
+
+impl<'a> Unpacker<'a> {
+    #[inline(always)]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    #[inline(always)]
+    pub fn next<S: Simd>(&mut self, simd: S, mask: u64) -> u8x64<S> {
+        let line = spread(simd, self.0, mask);
+        self.0 = &self.0[mask.count_ones() as usize..];
+        line
+    }
+}
+
+/// Writes a page. Its room goes on for a line after the last byte or mask.
+pub struct Packer<'a> {
+    words: &'a mut [u16],
+    /// In bytes. As wide as a pointer, it would have to be checked for overflow.
+    len: u32,
+}
+
+impl<'a> Packer<'a> {
+    #[inline(always)]
+    pub fn new(words: &'a mut [u16]) -> Self {
+        Self { words, len: 0 }
+    }
+
+    #[inline(always)]
+    fn room(&mut self, start: u32) -> &mut [u8] {
+        &mut cast_slice_mut(self.words)[start as usize..start as usize + LINE]
+    }
+
+    /// Appends the bytes that have a bit in `used`.
+    #[inline(always)]
+    pub fn push<S: Simd>(&mut self, line: u8x64<S>, used: u64) {
+        let packed = line.compress(mask8x64::from_bitmask(line.simd, used));
+        self.push_first(packed, used.count_ones());
+    }
+
+    #[inline(always)]
+    pub fn push_first<S: Simd>(&mut self, line: u8x64<S>, count: u32) {
+        line.store_slice(self.room(self.len));
+        self.len += count;
+    }
+
+    /// Counts the bytes and their marks. The masks come next.
+    #[inline(always)]
+    pub fn end_bytes<S: Simd>(&mut self, simd: S) -> Counts {
+        self.room(self.len).fill(0);
+        let mut marked = u64x8::splat(simd, 0);
+        for start in (0..self.len).step_by(LINE) {
+            let line: u64x8<S> = u8x64::from_slice(simd, self.room(start)).bitcast();
+            marked += line.count_ones();
+        }
+        Counts {
+            bytes: self.len as usize,
+            masks: 0,
+            marked: marked.reduce_sum() as usize,
+        }
+    }
+
+    /// Completes the page, and returns its length.
+    #[inline(always)]
+    pub fn end_masks(self, mut counts: Counts, summary: &Summary) -> usize {
+        counts.masks = self.len as usize - counts.bytes;
+        counts.finish(summary, self.words)
+    }
+}
+
+/// Writes a page whose marks are the bits that differ from those of `blank`, and returns its length.
 #[inline(always)]
-pub fn expand<S: Simd>(
+pub fn pack<S: Simd>(simd: S, page: &[u8; FRAME_BYTES], blank: u8, words: &mut [u16]) -> usize {
+    let mut packer = Packer::new(words);
+    let mut masks = LineMasks::BLANK;
+    for (number, line) in page.as_chunks::<LINE>().0.iter().enumerate() {
+        let line = u8x64::from_slice(simd, line) ^ blank;
+        let used = used_in(line);
+        packer.push(line, used);
+        masks.0[number] = used.to_le_bytes();
+    }
+    let counts = packer.end_bytes(simd);
+    let mut summary = Summary::default();
+    for (stripe, slot) in summary.iter_mut().enumerate() {
+        let masks = masks.stripe(simd, stripe).bitcast();
+        let used = used_in(masks);
+        packer.push(masks, used);
+        *slot = used.to_le_bytes();
+    }
+    packer.end_masks(counts, &summary)
+}
+
+/// Shows `visit` the lines that some pages have at each place, after their number. `masks` is scratch
+/// space.
+#[inline(always)]
+pub fn expand<S: Simd, const N: usize>(
     simd: S,
-    mask: &[LineMask],
-    bytes: &[u8],
-    out: &mut [[u8; LINE]],
-    apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
+    pages: [Masked; N],
+    masks: &mut [LineMasks; N],
+    mut visit: impl FnMut(usize, [u8x64<S>; N]),
 ) {
-    let mut tail = [0; 2 * LINE];
-    let mut lines = Lines::new(bytes, &mut tail);
-    for (number, (&mask, out)) in mask.iter().zip(out).enumerate() {
-        apply(u8x64::from_slice(simd, out), lines.next(simd, number, mask)).store_slice(out);
+    for page in 0..N {
+        masks[page].expand(simd, pages[page]);
+    }
+    let mut bytes = pages.map(|page| Unpacker::new(page.bytes()));
+    let mut lines = [u8x64::splat(simd, 0); N];
+    for stripe in 0..LINES / STRIPE {
+        for page in pages {
+            page.prefetch_next(stripe);
+        }
+        for number in stripe * STRIPE..(stripe + 1) * STRIPE {
+            for page in 0..N {
+                lines[page] = bytes[page].next(simd, masks[page].get(number));
+            }
+            visit(number, lines);
+        }
     }
 }
 
-/// Writes what `apply` makes of the lines of two pages, and counts its set bits.
+/// Folds those lines into `out`.
 #[inline(always)]
-pub fn expand_pair<S: Simd>(
+pub fn fold<S: Simd, const N: usize>(
     simd: S,
-    [a, b]: [Masked; 2],
+    pages: [Masked; N],
+    masks: &mut [LineMasks; N],
     out: &mut [u8; FRAME_BYTES],
     apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
-) -> usize {
-    let (mask_a, mask_b) = (a.mask(), b.mask());
-    let [tail_a, tail_b] = &mut [[0; 2 * LINE]; 2];
-    let mut a = Lines::new(a.bytes(), tail_a);
-    let mut b = Lines::new(b.bytes(), tail_b);
-    let mut ones = u64x8::splat(simd, 0);
-    for (number, out) in out.as_chunks_mut::<LINE>().0.iter_mut().enumerate() {
-        let line = apply(
-            a.next(simd, number, mask_a[number]),
-            b.next(simd, number, mask_b[number]),
-        );
-        line.store_slice(out);
-        ones += line.bitcast::<u64x8<_>>().count_ones();
-    }
-    ones.reduce_sum() as usize
+) {
+    let out = out.as_chunks_mut::<LINE>().0;
+    expand(
+        simd,
+        pages,
+        masks,
+        #[inline(always)]
+        |number, lines| {
+            let mut result = u8x64::from_slice(simd, &out[number]);
+            for line in lines {
+                result = apply(result, line);
+            }
+            result.store_slice(&mut out[number]);
+        },
+    );
+}
+
+/// The first `len` bytes as words, the last of which is filled with zeros. More bytes follow them.
+#[inline(always)]
+fn words_of(bytes: &[u8], len: usize) -> impl Iterator<Item = u64> {
+    let words = bytes.as_chunks::<8>().0[..len.div_ceil(8)].iter();
+    words.enumerate().map(move |(number, &word)| {
+        let left = len - 8 * number;
+        u64::from_le_bytes(word) & !u64::MAX.unbounded_shl(8 * left as u32)
+    })
+}
+
+/// Writes the offsets of a page's marks, and counts them. Both lists have room for a vector more.
+#[inline(always)]
+pub fn list<S: Simd>(simd: S, page: Masked, places: &mut [u16], offsets: &mut [u16]) -> usize {
+    static RISING: [u16; SUMMARY_BYTES + MOST_LANES] = {
+        let mut places = [0; _];
+        let mut place = 0;
+        while place < places.len() {
+            places[place] = place as u16;
+            place += 1;
+        }
+        places
+    };
+    let summary = page.summary().iter().map(|&mask| u64::from_le_bytes(mask));
+    let masks = list_bits(simd, summary, &RISING, offsets);
+    let bytes = list_bits(simd, words_of(page.masks(), masks), offsets, places);
+    // These start at their high bit.
+    let bytes = words_of(page.bytes(), bytes).map(|word| word.reverse_bits().swap_bytes());
+    list_bits(simd, bytes, places, offsets)
 }

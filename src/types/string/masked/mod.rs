@@ -1,40 +1,86 @@
-//! A page without its blank bytes: a mask says which bytes are in use, and only those are stored.
+//! A page without its blank bytes. A *cell* is eight bytes, and its *mask* has a bit for each that is
+//! in use. The *summary* has a bit for each cell in use, and only their masks are stored.
 //!
-//! From about one marked bit in 64 on, that is smaller than a list of offsets. It also expands and
-//! packs a vector at a time, where a list has to be painted bit by bit.
+//! That takes about as much room as a list of offsets. But it expands and packs a vector at a time,
+//! where a list has to be painted bit by bit.
 //!
-//! Its words are a header, the mask, and the bytes in use, padded with a zero to a whole word. The
-//! header has the count of marked bits, and then the bytes in use up to the end of each stretch.
+//! Its words are the bytes in use, the masks, a zero if those need one to fill a word, the summary, and
+//! three counts. With the fixed parts last, a vector can be loaded from any of the bytes or masks.
 
+mod editing;
+mod intersection;
 mod lines;
+mod pairs;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, prelude::*};
 
-use self::lines::LINE;
+pub use self::editing::{LONGEST_WRITE, toggle, write};
+use self::lines::{LINE, LINES, LineMasks, STRIPE};
+pub use self::pairs::Pairing;
 use super::bits;
 use super::kernels::Fold;
-use crate::memory::{FRAME_BYTES, FrameBytes, Pages, SharedVec, Wanted, each_of};
+use crate::memory::{FRAME_BYTES, FrameBytes, Wanted, each_of, prefetch, prefetch_all};
 use crate::system::SIMD;
-use crate::types::offsets::OffsetBuffer;
+use crate::types::offsets::{MOST_LANES, OffsetBuffer};
 
-/// So many bytes of the page have one cache line of the mask.
-const STRETCH: usize = 8 * LINE;
-const HEADER_WORDS: usize = 1 + FRAME_BYTES / STRETCH;
-const MASK_BYTES: usize = FRAME_BYTES / 8;
-const FIXED_WORDS: usize = HEADER_WORDS + MASK_BYTES / 2;
+const CELL: usize = 8;
+const CELLS: usize = FRAME_BYTES / CELL;
+const SUMMARY_BYTES: usize = CELLS / 8;
+const FIXED_WORDS: usize = SUMMARY_BYTES / 2 + 3;
 
 /// A bit for each byte of a line, from the low bit of the first byte on.
 type LineMask = [u8; 8];
-type Words = SharedVec<u16, Pages>;
+type Summary = [LineMask; SUMMARY_BYTES / 8];
 
 /// Only the widest vectors have instructions to pack and expand. Without those, lists are quicker.
 pub fn is_quick() -> bool {
     dispatch!(*SIMD, simd => lines::fits_one_vector(simd))
+}
+
+#[derive(Clone, Copy)]
+struct Counts {
+    bytes: usize,
+    masks: usize,
+    marked: usize,
+}
+
+impl Counts {
+    /// The length of a page with these.
+    #[inline(always)]
+    fn words(self) -> usize {
+        (self.bytes + self.masks).div_ceil(2) + FIXED_WORDS
+    }
+
+    /// The most words that a page with so many marks takes.
+    fn most_words(marked: usize) -> usize {
+        (marked + marked.min(CELLS)).div_ceil(2) + FIXED_WORDS
+    }
+
+    /// Completes a page whose bytes and masks are in place, and returns its length.
+    #[inline(always)]
+    fn finish(self, summary: &Summary, words: &mut [u16]) -> usize {
+        let (body, counts) = words[..self.words()].split_at_mut(self.words() - 3);
+        let rest = &mut cast_slice_mut(body)[self.bytes + self.masks..];
+        rest[0] = 0;
+        *rest.last_chunk_mut().expect("the summary has room") =
+            bytemuck::cast::<_, [u8; SUMMARY_BYTES]>(*summary);
+        counts.copy_from_slice(&[self.bytes, self.masks, self.marked].map(|count| count as u16));
+        self.words()
+    }
+}
+
+/// The set bits before this one, where a byte starts at its low bit. They go on for a word after it.
+#[inline(always)]
+fn ones_before(bytes: &[u8], bit: usize) -> usize {
+    let (whole, last) = bytes.as_chunks::<8>().0.split_at(bit / 64);
+    let ones = |word: &[u8; 8]| u64::from_le_bytes(*word).count_ones();
+    let rest = u64::from_le_bytes(last[0]) & !(u64::MAX << (bit % 64));
+    (whole.iter().map(ones).sum::<u32>() + rest.count_ones()) as usize
 }
 
 #[derive(Clone, Copy)]
@@ -49,221 +95,265 @@ impl<'a> Masked<'a> {
         out: &'a mut OffsetBuffer,
     ) -> Self {
         let blank = if inverted { u8::MAX } else { 0 };
-        out.fill(FIXED_WORDS + marked.div_ceil(2), |words| {
-            let (header, rest) = words.split_at_mut(HEADER_WORDS);
-            let (mask, bytes) = cast_slice_mut(rest).split_at_mut(MASK_BYTES);
-            let (count, ends) = header.split_at_mut(1);
-            count[0] = marked as u16;
-            let used = dispatch!(*SIMD, simd => lines::pack(simd, page, blank, ends, mask, bytes));
-            bytes[used] = 0;
-            FIXED_WORDS + used.div_ceil(2)
-        });
+        out.fill(
+            Counts::most_words(marked),
+            |words| dispatch!(*SIMD, simd => lines::pack(simd, page, blank, words)),
+        );
         Self(out)
     }
 
-    #[inline(always)]
-    pub fn marked(self) -> usize {
-        self.0[0].into()
+    /// Combines the marks of two pages, without expanding either. The result may have any number.
+    pub fn pair(pairing: Pairing, pages: [Masked; 2], out: &'a mut OffsetBuffer) -> Self {
+        out.fill(
+            Counts::most_words(pages[0].marked() + pages[1].marked()),
+            |words| dispatch!(*SIMD, simd => pairs::combine(simd, pairing, pages, words)),
+        );
+        Self(out)
+    }
+
+    /// Lists the marks that both pages have, if they are few enough for that to be quick.
+    pub fn try_list_common(pages: [Masked; 2], out: &mut OffsetBuffer) -> bool {
+        let [a, b] = pages.map(Masked::counts);
+        let shared_by_chance = a.bytes * b.bytes / FRAME_BYTES;
+        let mut len = None;
+        if shared_by_chance <= intersection::MOST_SHARED_LINES * 5 / 4 {
+            out.fill(a.marked.min(b.marked), |out| {
+                len = dispatch!(*SIMD, simd => intersection::list_common(simd, pages, out));
+                len.unwrap_or(0)
+            });
+        }
+        len.is_some()
     }
 
     #[inline(always)]
-    fn used_before_stretch(self, stretch: usize) -> usize {
-        if stretch == 0 {
-            0
-        } else {
-            self.0[stretch].into()
+    fn counts(self) -> Counts {
+        let counts = self.0.last_chunk().expect("a page ends in its counts");
+        let [bytes, masks, marked] = counts.map(usize::from);
+        Counts {
+            bytes,
+            masks,
+            marked,
         }
     }
 
     #[inline(always)]
-    fn mask(self) -> &'a [LineMask] {
-        cast_slice(&self.0[HEADER_WORDS..FIXED_WORDS])
+    pub fn marked(self) -> usize {
+        self.counts().marked
     }
 
+    /// The bytes in use, and whatever follows them.
     #[inline(always)]
     fn bytes(self) -> &'a [u8] {
-        &cast_slice(&self.0[FIXED_WORDS..])[..self.0[HEADER_WORDS - 1].into()]
+        cast_slice(self.0)
+    }
+
+    /// The masks, and whatever follows them.
+    #[inline(always)]
+    fn masks(self) -> &'a [u8] {
+        &self.bytes()[self.counts().bytes..]
     }
 
     #[inline(always)]
-    fn is_used(self, at: usize) -> bool {
-        u64::from_le_bytes(self.mask()[at / LINE]) >> (at % LINE) & 1 == 1
+    fn summary(self) -> &'a Summary {
+        let lines = cast_slice(&self.0[self.0.len() - FIXED_WORDS..][..SUMMARY_BYTES / 2]);
+        lines.try_into().expect("the length is right")
     }
 
-    /// How many bytes before this one are in use.
-    fn rank(self, at: usize) -> usize {
-        let stretch = at / STRETCH;
-        let masks = &self.mask().as_chunks::<{ STRETCH / LINE }>().0[stretch];
-        let used: u32 = dispatch!(*SIMD, _simd => {
+    #[inline(always)]
+    fn has_cell(self, cell: usize) -> bool {
+        self.summary().as_flattened()[cell / 8] >> (cell % 8) & 1 == 1
+    }
+
+    /// How many earlier cells are in use.
+    #[inline(always)]
+    fn cell_rank(self, cell: usize) -> usize {
+        let summary = self.summary();
+        let ones: u64 = dispatch!(*SIMD, _simd => {
             let before = |(line, &mask): (usize, &LineMask)| {
-                let bytes = (at % STRETCH).saturating_sub(line * LINE);
-                (u64::from_le_bytes(mask) & !u64::MAX.unbounded_shl(bytes as u32)).count_ones()
+                let cells = cell.saturating_sub(line * LINE);
+                let earlier = u64::from_le_bytes(mask) & !u64::MAX.unbounded_shl(cells as u32);
+                u64::from(earlier.count_ones())
             };
-            masks.iter().enumerate().map(before).sum()
+            summary.iter().enumerate().map(before).sum()
         });
-        self.used_before_stretch(stretch) + used as usize
+        ones as usize
+    }
+
+    /// How many bytes in use come before one of the cell with this rank.
+    #[inline(always)]
+    fn byte_rank(self, cell_rank: usize, within: usize) -> usize {
+        let masks = self.masks();
+        dispatch!(*SIMD, _simd => ones_before(masks, cell_rank * CELL + within))
+    }
+
+    /// How many bytes before this one are in use, and whether it is.
+    fn locate(self, at: usize) -> (usize, bool) {
+        if at == FRAME_BYTES {
+            return (self.counts().bytes, false);
+        }
+        let cell_rank = self.cell_rank(at / CELL);
+        if !self.has_cell(at / CELL) {
+            return (self.byte_rank(cell_rank, 0), false);
+        }
+        let is_used = self.masks()[cell_rank] >> (at % CELL) & 1 == 1;
+        (self.byte_rank(cell_rank, at % CELL), is_used)
+    }
+
+    #[inline]
+    fn byte(self, at: usize) -> u8 {
+        if !self.has_cell(at / CELL) {
+            return 0;
+        }
+        let cell_rank = self.cell_rank(at / CELL);
+        if self.masks()[cell_rank] >> (at % CELL) & 1 == 0 {
+            return 0;
+        }
+        self.bytes()[self.byte_rank(cell_rank, at % CELL)]
     }
 
     /// A byte that is not full has an edge inside it, and a full one accounts for eight marks.
     pub fn least_edges(self) -> usize {
-        let used = self.bytes().len();
-        used - (self.marked() - used) / 7
+        let Counts { bytes, marked, .. } = self.counts();
+        bytes - (marked - bytes) / 7
     }
 
-    /// Where [`Self::get`] will look first.
+    /// Fetches what [`Self::get`] and [`Self::want`] will read first.
     #[inline(always)]
+    pub fn prefetch_summary(self) {
+        prefetch_all(cast_slice(&self.0[self.0.len() - FIXED_WORDS..]));
+    }
+
+    /// Fetches a stripe's share of the next page. Pages that were made together follow one another, and
+    /// are alike in length.
+    #[inline(always)]
+    fn prefetch_next(self, stripe: usize) {
+        let len = size_of_val(self.0);
+        let share = (len + 2 * SUMMARY_BYTES) / (LINES / STRIPE);
+        let start = self.bytes().as_ptr().wrapping_add(len + stripe * share);
+        prefetch(start);
+        prefetch(start.wrapping_add(share / 2));
+    }
+
+    /// Where [`Self::get`] will look after the summary.
     pub fn want(self, offset: usize) -> Wanted {
-        Wanted::new(&self.mask()[offset / 8 / LINE], 1)
+        Wanted::new(&self.masks()[self.cell_rank(offset / 8 / CELL)], 1)
     }
 
     #[inline]
     pub fn get(self, offset: usize) -> bool {
-        self.is_used(offset / 8) && self.bytes()[self.rank(offset / 8)] & bits::mask(offset) != 0
+        self.byte(offset / 8) & bits::mask(offset) != 0
     }
 
     /// The marked bits in a range.
     pub fn count(self, range: Range<usize>) -> usize {
-        let place = |offset: usize| match offset / 8 {
-            FRAME_BYTES => self.bytes().len() * 8,
-            at if self.is_used(at) => self.rank(at) * 8 + offset % 8,
-            at => self.rank(at) * 8,
+        let place = |offset: usize| {
+            let (rank, is_used) = self.locate(offset / 8);
+            rank * 8 + if is_used { offset % 8 } else { 0 }
         };
         bits::count(self.bytes(), place(range.start)..place(range.end)) as usize
     }
 
+    /// The bytes in use from the start of a cell on, each after its place.
+    fn used_from(self, first: usize) -> impl Iterator<Item = (usize, u8)> + use<'a> {
+        let cells = (first / LINE..CELLS / LINE).flat_map(move |line| {
+            let passed = first.saturating_sub(line * LINE);
+            let used = u64::from_le_bytes(self.summary()[line]) & u64::MAX << passed;
+            each_of(used).map(move |cell| line * LINE + cell)
+        });
+        let cell_rank = self.cell_rank(first);
+        cells
+            .zip(&self.masks()[cell_rank..])
+            .flat_map(|(cell, &mask)| each_of(mask.into()).map(move |byte| cell * CELL + byte))
+            .zip(self.bytes()[self.byte_rank(cell_rank, 0)..].iter().copied())
+    }
+
     /// The offsets of the marked bits from `from` on.
     pub fn offsets(self, from: usize) -> impl Iterator<Item = usize> + use<'a> {
-        let first = (from / 8).min(FRAME_BYTES - 1);
-        let places = (first / LINE..FRAME_BYTES / LINE).flat_map(move |line| {
-            let passed = first.saturating_sub(line * LINE);
-            let used = u64::from_le_bytes(self.mask()[line]) & u64::MAX << passed;
-            each_of(used).map(move |byte| line * LINE + byte)
-        });
-        places
-            .zip(&self.bytes()[self.rank(first)..])
+        self.used_from(from / 8 / CELL)
             .flat_map(|(at, byte)| each_of(byte.reverse_bits().into()).map(move |bit| at * 8 + bit))
             .skip_while(move |&offset| offset < from)
+    }
+
+    /// Lists the offsets of all the marked bits.
+    pub fn list(self, out: &mut OffsetBuffer) {
+        // The places of the cells in use, and then those of the bytes, are listed on the way.
+        let room = self.marked() + MOST_LANES;
+        out.fill(2 * room, |words| {
+            let (offsets, places) = words.split_at_mut(room);
+            dispatch!(*SIMD, simd => lines::list(simd, self, places, offsets))
+        });
     }
 
     /// Copies out the marks from byte `start` on.
     #[inline]
     pub fn read(self, start: usize, out: &mut [u8]) {
-        if out.len() < LINE {
-            self.read_each(start, out);
-        } else {
-            self.read_lines(start, out);
+        match out {
+            [byte] => *byte = self.byte(start),
+            _ if out.len() < 4 * LINE => self.read_each(start, out),
+            _ => self.read_lines(start, out),
         }
     }
 
     fn read_lines(self, start: usize, out: &mut [u8]) {
-        let (head, rest) = out.split_at_mut(out.len().min(start.next_multiple_of(LINE) - start));
-        self.read_each(start, head);
-        let start = start + head.len();
-        let (lines, tail) = rest.as_chunks_mut::<LINE>();
-        self.read_each(start + lines.len() * LINE, tail);
-        if !lines.is_empty() {
-            let mask = &self.mask()[start / LINE..];
-            let bytes = &self.bytes()[self.rank(start)..];
-            dispatch!(*SIMD, simd => lines::expand(simd, mask, bytes, lines, |_, line| line));
+        if let Some(whole) = out.as_mut_array() {
+            let masks = &mut [LineMasks::BLANK];
+            return dispatch!(*SIMD, simd => lines::fold(simd, [self], masks, whole, |_, line| line));
         }
+        let mut whole = FrameBytes::ZEROS;
+        self.read_lines(0, &mut whole.0);
+        out.copy_from_slice(&whole.0[start..][..out.len()]);
     }
 
-    #[inline]
-    fn read_each(self, start: usize, out: &mut [u8]) {
-        let mut rank = None;
-        for (at, byte) in (start..).zip(out) {
-            *byte = 0;
-            if self.is_used(at) {
-                let rank = rank.get_or_insert_with(|| self.rank(at));
-                *byte = self.bytes()[*rank];
-                *rank += 1;
-            }
-        }
-    }
-
-    /// Folds the marks into a frame, or the other bits if `inverted`.
-    pub fn fold(self, operator: Fold, inverted: bool, frame: &mut FrameBytes) {
+    /// Appends all the marks, or the other bits if `inverted`.
+    pub fn append(self, inverted: bool, out: &mut Vec<u8>) {
         let flip = if inverted { u8::MAX } else { 0 };
-        let (mask, bytes) = (self.mask(), self.bytes());
-        let out = frame.0.as_chunks_mut().0;
-        dispatch!(*SIMD, simd => match operator {
-            Fold::And => lines::expand(simd, mask, bytes, out, |old, line| old & (line ^ flip)),
-            Fold::Or => lines::expand(simd, mask, bytes, out, |old, line| old | (line ^ flip)),
-            Fold::Xor => lines::expand(simd, mask, bytes, out, |old, line| old ^ (line ^ flip)),
-        });
+        dispatch!(*SIMD, simd => lines::expand(
+            simd,
+            [self],
+            &mut [LineMasks::BLANK],
+            #[inline(always)]
+            move |_, [line]| out.extend_from_slice((line ^ flip).as_slice()),
+        ));
+    }
+
+    fn read_each(self, start: usize, out: &mut [u8]) {
+        out.fill(0);
+        let end = start + out.len();
+        let used = self.used_from(start / CELL).take_while(|&(at, _)| at < end);
+        for (at, byte) in used.filter(|&(at, _)| at >= start) {
+            out[at - start] = byte;
+        }
     }
 }
 
-/// Writes the fold of two pages, each of which may be inverted, in one pass. Returns its set bits.
-pub fn fold_pair(operator: Fold, pages: [(Masked, bool); 2], frame: &mut FrameBytes) -> usize {
-    let pair = pages.map(|(page, _)| page);
-    let [flip_a, flip_b] = pages.map(|(_, inverted)| if inverted { u8::MAX } else { 0 });
+/// Folds pages into a frame, or their negations if `inverted`.
+pub fn fold(operator: Fold, pages: &[Masked], inverted: bool, frame: &mut FrameBytes) {
+    /// The places in so many pages still fit the registers.
+    const PER_PASS: usize = 3;
+    let (passes, rest) = pages.as_chunks::<PER_PASS>();
+    fold_passes(operator, passes, inverted, frame);
+    fold_passes::<1>(operator, rest.as_chunks().0, inverted, frame);
+}
+
+fn fold_passes<const N: usize>(
+    operator: Fold,
+    passes: &[[Masked; N]],
+    inverted: bool,
+    frame: &mut FrameBytes,
+) {
+    if passes.is_empty() {
+        return;
+    }
+    let masks = &mut [LineMasks::BLANK; N];
     let out = &mut frame.0;
-    dispatch!(*SIMD, simd => match operator {
-        Fold::And => lines::expand_pair(simd, pair, out, |a, b| (a ^ flip_a) & (b ^ flip_b)),
-        Fold::Or => lines::expand_pair(simd, pair, out, |a, b| (a ^ flip_a) | (b ^ flip_b)),
-        Fold::Xor => lines::expand_pair(simd, pair, out, |a, b| a ^ b ^ (flip_a ^ flip_b)),
+    dispatch!(*SIMD, simd => for &pages in passes {
+        match (operator, inverted) {
+            (Fold::And, false) => lines::fold(simd, pages, masks, out, |a, b| a & b),
+            (Fold::And, true) => lines::fold(simd, pages, masks, out, |a, b| a & !b),
+            (Fold::Or, false) => lines::fold(simd, pages, masks, out, |a, b| a | b),
+            (Fold::Or, true) => lines::fold(simd, pages, masks, out, |a, b| a | !b),
+            (Fold::Xor, false) => lines::fold(simd, pages, masks, out, |a, b| a ^ b),
+            (Fold::Xor, true) => lines::fold(simd, pages, masks, out, |a, b| a ^ !b),
+        }
     })
-}
-
-/// The most bytes that [`write`] takes. For more, expanding the page is as quick.
-pub const LONGEST_WRITE: usize = 256;
-
-/// Inverts the marks of `mask` in one byte of the page that is `range` of `words`, and returns the
-/// page's new length.
-pub fn toggle(words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> usize {
-    let mut old = [0];
-    Masked(&words[range.clone()]).read_each(at, &mut old);
-    write(words, range, at, &[old[0] ^ mask])
-}
-
-/// Overwrites the marks from byte `start` on, and returns the page's new length.
-#[inline(always)]
-pub fn write(words: &mut Words, range: Range<usize>, start: usize, marks: &[u8]) -> usize {
-    let page = Masked(&words[range.clone()]);
-    let places = start..start + marks.len();
-    let first = page.rank(start);
-    let old = first..first + places.clone().filter(|&at| page.is_used(at)).count();
-    let new = first..first + marks.iter().filter(|&&byte| byte != 0).count();
-    let ones = |bytes: &[u8]| -> u16 { bytes.iter().map(|byte| byte.count_ones() as u16).sum() };
-    let marked = page.marked() as u16 - ones(&page.bytes()[old.clone()]) + ones(marks);
-    let used_before = page.bytes().len();
-    let used = used_before - old.len() + new.len();
-    let len = FIXED_WORDS + used.div_ceil(2);
-    if len > range.len() {
-        words.splice(
-            range.end..range.end,
-            &[0; LONGEST_WRITE / 2][..len - range.len()],
-        );
-    }
-
-    let own = &mut words.make_mut()[range.start..][..len.max(range.len())];
-    let (header, rest) = own.split_at_mut(HEADER_WORDS);
-    let (mask, bytes) = cast_slice_mut::<_, u8>(rest).split_at_mut(MASK_BYTES);
-    header[0] = marked;
-    if new.end != old.end {
-        bytes.copy_within(old.end..used_before, new.end);
-        bytes[used..used.next_multiple_of(2)].fill(0);
-    }
-    let mut next = first;
-    for (at, &byte) in places.zip(marks) {
-        if byte != 0 {
-            bytes[next] = byte;
-            next += 1;
-        }
-        let growth = i16::from(byte != 0) - i16::from(mask[at / 8] >> (at % 8) & 1);
-        if growth != 0 {
-            mask[at / 8] ^= 1 << (at % 8);
-            // Going over all the ends takes two vectors, and no guess at how many there are.
-            for (stretch, end) in (0..).zip(&mut header[1..HEADER_WORDS]) {
-                let is_later = stretch >= (at / STRETCH) as i16;
-                *end = end.wrapping_add_signed(if is_later { growth } else { 0 });
-            }
-        }
-    }
-    if len < range.len() {
-        words.splice(range.start + len..range.end, &[]);
-        words.trim();
-    }
-    len
 }

@@ -3,11 +3,12 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::memory::SharedVec;
 use crate::system::simd_levels;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
 
-/// From a few bits to thousands, which are scattered or crowd into one stretch.
+/// From a few bits to thousands, which are scattered or crowd together.
 fn draw(rng: &mut Rng) -> FrameBytes {
     let span = [300, 5000, PAGE_BITS][rng.usize(..3)];
     let first = if rng.bool() { 0 } else { PAGE_BITS - span };
@@ -19,52 +20,96 @@ fn draw(rng: &mut Rng) -> FrameBytes {
     page
 }
 
+/// The scalar twin of every kernel that makes a page.
 fn words_of(page: &FrameBytes) -> Vec<u16> {
-    let marked = bits::count(&page.0, 0..PAGE_BITS) as usize;
-    Masked::pack(&page.0, false, marked, &mut OffsetBuffer::default())
+    let mask_of = |eight: &[u8]| {
+        let add = |mask, &byte: &u8| mask << 1 | u8::from(byte != 0);
+        eight.iter().rfold(0, add)
+    };
+    let masks: Vec<u8> = page.0.chunks(CELL).map(mask_of).collect();
+    let used = |bytes: &[u8]| -> Vec<u8> { bytes.iter().copied().filter(|&b| b != 0).collect() };
+    let mut body = [used(&page.0), used(&masks)].concat();
+    body.resize(body.len().next_multiple_of(2), 0);
+    body.extend(masks.chunks(8).map(mask_of));
+    let marked = page.0.iter().map(|byte| byte.count_ones() as usize).sum();
+    let counts = [used(&page.0).len(), used(&masks).len(), marked];
+    let body = body
+        .as_chunks()
         .0
-        .to_vec()
+        .iter()
+        .map(|&two| u16::from_ne_bytes(two));
+    body.chain(counts.map(|count| count as u16)).collect()
+}
+
+fn combined(a: &FrameBytes, b: &FrameBytes, apply: impl Fn(u8, u8) -> u8) -> FrameBytes {
+    FrameBytes(std::array::from_fn(|at| apply(a.0[at], b.0[at])))
 }
 
 #[test]
-fn packing_and_expanding_agree_with_their_scalar_twins() {
+fn packing_expanding_and_listing_agree_with_their_scalar_twins() {
     let rng = &mut Rng::with_seed(1);
     for level in simd_levels().into_iter().cycle().take(200) {
         let page = draw(rng);
-        let is_used = |line: &[u8]| {
-            line.iter()
-                .rfold(0, |mask, &byte| mask << 1 | u8::from(byte != 0))
-        };
-        let expected_mask: Vec<u8> = page.0.chunks(8).map(is_used).collect();
-        let used: Vec<u8> = page.0.into_iter().filter(|&byte| byte != 0).collect();
-        let used_up_to =
-            |end: usize| page.0[..end].iter().filter(|&&byte| byte != 0).count() as u16;
+        let words = words_of(&page);
+        let masked = Masked(&words);
+        let marked = masked.marked();
 
         let blank = if rng.bool() { 0 } else { u8::MAX };
         let stored = page.0.map(|byte| byte ^ blank);
-        let mut ends = [0; HEADER_WORDS - 1];
-        let mut mask = [0; MASK_BYTES];
-        let mut bytes = vec![0; used.len() + LINE];
-        let len = dispatch!(level, simd => lines::pack(simd, &stored, blank, &mut ends, &mut mask, &mut bytes));
-        assert_eq!(bytes[..len], used);
-        assert_eq!(mask[..], expected_mask);
-        assert_eq!(
-            ends,
-            std::array::from_fn(|at| used_up_to((at + 1) * STRETCH))
-        );
+        let room = &mut vec![7; Counts::most_words(marked)];
+        let len = dispatch!(level, simd => lines::pack(simd, &stored, blank, room));
+        assert_eq!(room[..len], words);
 
         let mut expanded = FrameBytes::ONES;
-        let out = expanded.0.as_chunks_mut().0;
-        dispatch!(level, simd => lines::expand(simd, mask.as_chunks().0, &used, out, |old, line| old & line));
+        let out = &mut expanded.0;
+        let masks = &mut [LineMasks::BLANK];
+        dispatch!(level, simd => lines::fold(simd, [masked], masks, out, |old, line| old & line));
         assert_eq!(expanded, page);
 
-        let other = draw(rng);
-        let words = [&page, &other].map(words_of);
-        let pair = [Masked(&words[0]), Masked(&words[1])];
-        let out = &mut expanded.0;
-        let ones = dispatch!(level, simd => lines::expand_pair(simd, pair, out, |a, b| a & !b));
-        assert_eq!(*out, std::array::from_fn(|at| page.0[at] & !other.0[at]));
-        assert_eq!(ones as u64, bits::count(out, 0..PAGE_BITS));
+        let [places, offsets] = &mut [(); 2].map(|()| vec![7; marked + MOST_LANES]);
+        let len = dispatch!(level, simd => lines::list(simd, masked, places, offsets));
+        let listed = offsets[..len].iter().map(|&offset| usize::from(offset));
+        assert!(listed.eq((0..PAGE_BITS).filter(|&offset| bits::get(&page.0, offset))));
+    }
+}
+
+#[test]
+fn combining_two_pages_agrees_with_its_scalar_twin() {
+    let rng = &mut Rng::with_seed(4);
+    for (round, level) in simd_levels().into_iter().cycle().take(200).enumerate() {
+        let a = draw(rng);
+        let b = match round % 10 {
+            0 => a.clone(),
+            1 => FrameBytes::ZEROS,
+            _ => draw(rng),
+        };
+        let words = [&a, &b].map(words_of);
+        let pages = [Masked(&words[0]), Masked(&words[1])];
+        for (pairing, expected) in [
+            (Pairing::Both, combined(&a, &b, |a, b| a & b)),
+            (Pairing::Either, combined(&a, &b, |a, b| a | b)),
+            (Pairing::OnlyFirst, combined(&a, &b, |a, b| a & !b)),
+            (Pairing::OnlyOne, combined(&a, &b, |a, b| a ^ b)),
+        ] {
+            let room = &mut vec![7; Counts::most_words(pages[0].marked() + pages[1].marked())];
+            let len = dispatch!(level, simd => pairs::combine(simd, pairing, pages, room));
+            assert_eq!(room[..len], words_of(&expected), "{pairing:?}");
+        }
+
+        let room = &mut vec![7; pages[0].marked().min(pages[1].marked()) + MOST_LANES];
+        let len = dispatch!(level, simd => intersection::list_common(simd, pages, room));
+        let shares = |line: &usize| (0..LINE).any(|at| a.0[line + at] != 0 && b.0[line + at] != 0);
+        let shared = (0..FRAME_BYTES).step_by(LINE).filter(shares).count();
+        let common = combined(&a, &b, |a, b| a & b);
+        let common = bits::offsets(&common.0, true, 0).map(|offset| offset as u16);
+        let expected = (shared <= intersection::MOST_SHARED_LINES).then(|| common.collect());
+        assert_eq!(len.map(|len| room[..len].to_vec()), expected);
+
+        let mut frame = draw(rng);
+        let expected = combined(&combined(&a, &b, |a, b| a ^ b), &frame, |a, b| a ^ b);
+        let masks = &mut [LineMasks::BLANK; 2];
+        dispatch!(level, simd => lines::fold(simd, pages, masks, &mut frame.0, |a, b| a ^ b));
+        assert_eq!(frame, expected);
     }
 }
 
@@ -77,6 +122,9 @@ fn reads_agree_with_plain_bytes() {
         let masked = Masked(&words);
         let edges = super::super::kernels::count_edges(&page.0, usize::MAX);
         assert!(masked.least_edges() <= edges);
+        let mut appended = vec![7];
+        masked.append(true, &mut appended);
+        assert_eq!(appended, [&[7], &page.0.map(|byte| !byte)[..]].concat());
         for from in [0, rng.usize(..300), rng.usize(..PAGE_BITS), PAGE_BITS] {
             assert!(masked.offsets(from).eq(bits::offsets(&page.0, true, from)));
             for end in [rng.usize(from..=PAGE_BITS), PAGE_BITS] {
@@ -85,6 +133,11 @@ fn reads_agree_with_plain_bytes() {
                 let mut part = vec![1; end / 8 - from / 8];
                 masked.read(from / 8, &mut part);
                 assert_eq!(part, page.0[from / 8..end / 8]);
+                for len in [1, 9].map(|len| part.len().min(len)) {
+                    part.fill(1);
+                    masked.read(from / 8, &mut part[..len]);
+                    assert_eq!(part[..len], page.0[from / 8..][..len]);
+                }
             }
         }
         for offset in (0..PAGE_BITS).step_by(61) {
