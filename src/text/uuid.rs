@@ -17,16 +17,21 @@ const VALUES: [u8; 256] = {
 };
 
 /// These order as their texts do.
+///
+/// Unaligned, it would have an enum that holds it copied in pieces that straddle the other variants'
+/// fields, and a load that straddles recent stores has to wait for them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[repr(align(8))]
 pub struct Uuid(pub [u8; 16]);
 
 impl Uuid {
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Self> {
-        Self::from_text(text.try_into().ok()?)
+        Self::bits_of(text.try_into().ok()?).map(|bits| Self(bits.to_ne_bytes()))
     }
 
-    fn from_text(text: &[u8; UUID_TEXT]) -> Option<Self> {
+    /// Returning `Self` would keep the caller's enum in memory, whichever variant it has.
+    fn bits_of(text: &[u8; UUID_TEXT]) -> Option<u128> {
         if DASHES.iter().any(|&at| text[at] != b'-') {
             return None;
         }
@@ -37,7 +42,7 @@ impl Uuid {
             all_values |= high | low;
             high << 4 | low
         });
-        (all_values != NOT_A_DIGIT).then_some(Self(bytes))
+        (all_values != NOT_A_DIGIT).then_some(u128::from_ne_bytes(bytes))
     }
 
     pub fn text(self) -> [u8; UUID_TEXT] {

@@ -139,12 +139,13 @@ impl<'a> Block<'a> {
     }
 
     /// Visits some entries, from the first or from the last. Likes have a loop of their own for each
-    /// width of score.
+    /// width of score, and text has one.
     #[inline(always)]
     pub fn for_each_in(&self, range: Range<usize>, is_rising: bool, visit: impl FnMut(Entry<'a>)) {
         match self.width_of_likes() {
             Some(1) => walk(self.likes::<1>(range), is_rising, visit),
             Some(2) => walk(self.likes::<2>(range), is_rising, visit),
+            _ if self.has_short_text() => walk(self.texts(range), is_rising, visit),
             _ => walk(self.entries(range), is_rising, visit),
         }
     }
@@ -160,6 +161,7 @@ impl<'a> Block<'a> {
         match self.width_of_likes() {
             Some(1) => list.extend(self.likes::<1>(range).map(convert)),
             Some(2) => list.extend(self.likes::<2>(range).map(convert)),
+            _ if self.has_short_text() => list.extend(self.texts(range).map(convert)),
             _ => list.extend(self.entries(range).map(convert)),
         }
     }
@@ -183,6 +185,31 @@ impl<'a> Block<'a> {
             score: base + f64::from(read(score, 0, WIDTH as u8) as u32),
             member: Member::Id(u32::from_le_bytes(id).into()),
         })
+    }
+
+    /// Whether its text ends soon enough for slots of four bytes.
+    #[inline(always)]
+    fn has_short_text(&self) -> bool {
+        self.layout.slot_width == 4 && self.layout.has_text
+    }
+
+    /// Entries with such text.
+    #[inline(always)]
+    fn texts(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Entry<'a>> {
+        range.map(
+            #[inline(always)]
+            move |index| Entry {
+                score: self.score(index),
+                member: Member::new(self.short_text(index)),
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn short_text(&self, index: usize) -> &'a [u8] {
+        let slots = self.bytes[HEADER..].as_chunks().0;
+        let end_of = |index: usize| u32::from_le_bytes(slots[index]) as usize >> 8;
+        &self.bytes[self.layout.text_at()..][index.checked_sub(1).map_or(0, end_of)..end_of(index)]
     }
 
     #[inline]
@@ -238,6 +265,9 @@ impl<'a> Block<'a> {
 
     #[inline]
     fn text(&self, index: usize) -> &'a [u8] {
+        if self.layout.slot_width == 4 {
+            return self.short_text(index);
+        }
         &self.bytes[self.layout.text_at()..][self.text_before(index)..self.text_before(index + 1)]
     }
 

@@ -22,7 +22,7 @@ pub struct MemberText {
 }
 
 impl<'a> Member<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(text: &'a [u8]) -> Self {
         if let Some(id) = parse_digits(text) {
             return Self::Id(id);
