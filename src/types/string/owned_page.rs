@@ -64,9 +64,11 @@ impl ListKind {
 
     /// Inverts the bits of `mask` in one byte of the list that is `range` of `words`.
     #[inline]
-    pub fn flip(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Flipped {
+    pub fn flip(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Edited {
         if self.layout == Layout::Masked {
-            return self.flip_masked(words, range, at, mask);
+            return self.edit_masked(words, range, |words, range| {
+                masked::toggle(words, range, at, mask)
+            });
         }
         let is_edges = self.layout == Layout::Edges;
         let mut len = range.len();
@@ -85,7 +87,7 @@ impl ListKind {
         } else {
             BOUNDS.most_offsets
         };
-        Flipped {
+        Edited {
             len,
             change,
             needs_review: len / REVIEW_STEP > range.len() / REVIEW_STEP
@@ -95,30 +97,44 @@ impl ListKind {
     }
 
     /// Overwrites some bytes of a page that is masked, or a list of offsets.
-    fn splice(self, words: &mut Words, start: usize, bytes: &[u8]) {
+    fn splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Edited {
         let flip = if self.inverted { u8::MAX } else { 0 };
-        let marks: ArrayVec<u8, { masked::LONGEST_WRITE }> =
-            bytes.iter().map(|byte| byte ^ flip).collect();
-        if self.layout == Layout::Masked {
-            masked::write(words, 0..words.len(), start, &marks);
-            return;
+        let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
+        for (mark, byte) in marks.iter_mut().zip(bytes) {
+            *mark = byte ^ flip;
         }
-        let offsets = bits::offsets(&marks, true, 0).map(|offset| (start * 8 + offset) as u16);
+        if self.layout == Layout::Masked {
+            return self.edit_masked(words, 0..words.len(), |words, range| {
+                masked::write(words, range, start, marks)
+            });
+        }
+        let offsets = bits::offsets(marks, true, 0).map(|offset| (start * 8 + offset) as u16);
         let offsets: ArrayVec<u16, { 8 * masked::LONGEST_WRITE }> = offsets.collect();
-        words.splice(
-            indices(words, start * 8..(start + bytes.len()) * 8),
-            &offsets,
-        );
+        let replaced = indices(words, start * 8..(start + bytes.len()) * 8);
+        let change = offsets.len() as i32 - replaced.len() as i32;
+        words.splice(replaced, &offsets);
         words.trim();
+        Edited {
+            len: words.len(),
+            change: if self.inverted { -change } else { change },
+            needs_review: true,
+        }
     }
 
-    fn flip_masked(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Flipped {
+    /// `edit` returns the page's new length.
+    #[inline]
+    fn edit_masked(
+        self,
+        words: &mut Words,
+        range: Range<usize>,
+        edit: impl FnOnce(&mut Words, Range<usize>) -> usize,
+    ) -> Edited {
         let before = Masked(&words[range.clone()]).marked();
-        let len = masked::toggle(words, range.clone(), at, mask);
+        let len = edit(words, range.clone());
         let marked = Masked(&words[range.start..][..len]).marked();
         let change = marked as i32 - before as i32;
         let step = |marked: usize| (marked + MASKED_REVIEW_STEP / 2) / MASKED_REVIEW_STEP;
-        Flipped {
+        Edited {
             len,
             change: if self.inverted { -change } else { change },
             needs_review: marked >= BOUNDS.least_dense || step(marked) != step(before),
@@ -126,7 +142,7 @@ impl ListKind {
     }
 }
 
-pub struct Flipped {
+pub struct Edited {
     /// Of the list.
     pub len: usize,
     /// In the count of set bits.
@@ -253,15 +269,27 @@ impl Page {
             self.view().read(at, &mut byte);
             return self.write(at, &[byte[0] ^ mask]);
         };
-        let flipped = kind.flip(words, 0..words.len(), at, mask);
-        if flipped.needs_review {
+        let edited = kind.flip(words, 0..words.len(), at, mask);
+        self.after_edit(edited)
+    }
+
+    #[inline]
+    fn after_edit(&mut self, edited: Edited) -> i32 {
+        if edited.needs_review {
             self.review();
         }
-        flipped.change
+        edited.change
     }
 
     /// Overwrites the bytes from byte `start` on, and returns the change in the count of set bits.
     pub fn write(&mut self, start: usize, bytes: &[u8]) -> i32 {
+        if let Self::List { kind, words } = self
+            && kind.layout != Layout::Edges
+            && (FEW_BYTES + 1..=masked::LONGEST_WRITE).contains(&bytes.len())
+        {
+            let edited = kind.splice(words, start, bytes);
+            return self.after_edit(edited);
+        }
         let range = start * 8..(start + bytes.len()) * 8;
         let change = kernels::count(bytes) as i32 - self.view().count(range.clone()) as i32;
         match self {
@@ -291,12 +319,6 @@ impl Page {
                         self.flip(at, old ^ new);
                     }
                 }
-            }
-            Self::List { kind, words }
-                if kind.layout != Layout::Edges && bytes.len() <= masked::LONGEST_WRITE =>
-            {
-                kind.splice(words, start, bytes);
-                self.review();
             }
             Self::List { .. } => {
                 let mut whole = [0; PAGE_BYTES];

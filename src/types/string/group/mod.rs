@@ -166,14 +166,14 @@ impl Group {
             && pool.len() <= LONGEST_EDITED_POOL
         {
             let (kind, range) = locate(pool, count, rank);
-            let flipped = kind.flip(pool, range.clone(), at, mask);
+            let edited = kind.flip(pool, range.clone(), at, mask);
             shift_ends(
                 pool,
                 rank..count,
-                flipped.len as isize - range.len() as isize,
+                edited.len as isize - range.len() as isize,
             );
-            self.ones = self.ones.wrapping_add_signed(flipped.change);
-            if flipped.needs_review {
+            self.ones = self.ones.wrapping_add_signed(edited.change);
+            if edited.needs_review {
                 self.set(index, Page::compacted(self.page(index)));
             }
         } else {
