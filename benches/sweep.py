@@ -83,6 +83,7 @@ def strings(b: Bench) -> Iterator[Row]:
 def sorted_sets(b: Bench) -> Iterator[Row]:
     setup = {
         "ZADD text <fraction> user:<n>": 100_000,
+        "ZADD other <fraction> user:<n>": 100_000,
         "ZADD tied 0 name:<n>": 100_000,
         "ZADD z:<k> <fraction> user:<n>": 25_000,
         "ZADD prices:<k> <price> user:<n>": 25_000,
@@ -109,6 +110,7 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZDIFFSTORE out 2 week:<day> week:<day>",
         "ZINTERCARD 2 week:<day> week:<day>",
         "ZINTERCARD 2 text text LIMIT 10",
+        "ZINTERCARD 2 text other LIMIT 10",
         "SORT text BY nosort LIMIT 0 10",
         "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
     ]
@@ -119,6 +121,7 @@ def collections(b: Bench) -> Iterator[Row]:
     setup = {
         "SADD tags:<k> tag:<small>": 25_000,
         "SADD words word:<n>": 100_000,
+        "SADD terms word:<n>": 100_000,
         "SADD group:<day> word:<thousand>": 7_000,
         "SADD ids <n>": 100_000,
         "HSET h:<k> field:<small> value-<n>": 25_000,
@@ -135,6 +138,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "SUNION tags:<k> tags:<k>",
         "SINTER group:<day> group:<day>",
         "SINTERCARD 2 words words LIMIT 10",
+        "SINTERCARD 2 words terms LIMIT 10",
         "SRANDMEMBER words",
         "SRANDMEMBER ids 20",
         "HGET h:<k> field:<small>",

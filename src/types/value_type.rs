@@ -36,6 +36,17 @@ impl<L> Form<L> {
     }
 }
 
+impl<L> View<'_, L> {
+    /// Whether both are the same storage, as a value and its unchanged clones are.
+    pub fn is(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Packed(own), Self::Packed(other)) => std::ptr::eq(own, other),
+            (Self::Large(own), Self::Large(other)) => std::ptr::eq(own, other),
+            _ => false,
+        }
+    }
+}
+
 impl<L> Default for Form<L> {
     fn default() -> Self {
         Self::Packed(SharedBytes::new())

@@ -1,7 +1,7 @@
 //! Writing members and scores.
 
 use crate::resp::{Doubles, Reply};
-use crate::types::zset::{Entry, Member, MemberText};
+use crate::types::zset::{Entry, Member};
 
 /// About how long it takes to write one entry.
 pub const NANOSECONDS_PER_ENTRY: usize = 25;
@@ -34,6 +34,7 @@ pub fn write_entries<'a>(
 pub fn write_member(reply: &mut Reply, member: Member) {
     match member {
         Member::Id(id) => reply.bulk_number(id),
-        _ => reply.bulk(member.text(&mut MemberText::default())),
+        Member::Uuid(uuid) => reply.bulk(uuid.text()),
+        Member::Text(text) => reply.bulk(text),
     }
 }

@@ -76,6 +76,14 @@ impl Source {
         }
     }
 
+    fn is_clone_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Sorted(own), Self::Sorted(other)) => own.view().is(other.view()),
+            (Self::Plain(own), Self::Plain(other)) => own.view().is(other.view()),
+            _ => false,
+        }
+    }
+
     pub fn as_plain(&self) -> Option<SetRef<'_>> {
         match self {
             Self::Sorted(_) => None,
@@ -124,6 +132,7 @@ impl Source {
 pub fn count_one_by_one(sources: &[&Source], limit: usize, mut lookups: usize) -> Option<usize> {
     let mut sources = SmallVec::<[_; 4]>::from_slice(sources);
     sources.sort_by_key(|source| source.len());
+    sources.dedup_by(|a, b| a.is_clone_of(b));
     let mut count = 0;
     let outcome = sources[0].try_for_each_member(|member| {
         if lookups == 0 {

@@ -1,6 +1,7 @@
 //! Union, intersection and difference. Integers go page by page, and other members one by one.
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use super::forms::{Set, SetRef, gather};
 use super::id_algebra::{Operator, combine, union_of};
@@ -17,8 +18,7 @@ pub enum Combined<'a> {
 }
 
 impl<'a> Combined<'a> {
-    fn new(ids: Ids, others: impl Iterator<Item = Element<'a>>, packing: Packing) -> Self {
-        let others: Vec<_> = others.collect();
+    fn new(ids: Ids, others: Vec<Element<'a>>, packing: Packing) -> Self {
         if others.len() > packing.set_entries {
             return Self::Parts(ids, others);
         }
@@ -26,8 +26,8 @@ impl<'a> Combined<'a> {
         Self::Whole(Set::from_members(members, packing))
     }
 
-    fn of_distinct(members: impl Iterator<Item = Element<'a>>, packing: Packing) -> Self {
-        Self::Whole(Set::from_distinct(&Vec::from_iter(members), packing))
+    fn of_distinct(members: &[Element], packing: Packing) -> Self {
+        Self::Whole(Set::from_distinct(members, packing))
     }
 
     pub fn len(&self) -> usize {
@@ -80,32 +80,68 @@ fn others_of(set: SetRef<'_>) -> impl Iterator<Item = Element<'_>> {
         .chain(large.into_iter().flat_map(Members::others))
 }
 
-/// The members that each of the sets has, or that none has. They are looked up a batch at a time.
-fn sift<'a>(
+/// Shows `take` the members that each of the sets has, or that none has. They are looked up a batch at
+/// a time, of at most `wanted`, and `take` says how many it wants next. Zero ends the search.
+#[inline]
+fn sift_batches<'a>(
     mut members: impl Iterator<Item = Element<'a>>,
     sets: &[SetRef],
     is_in: bool,
-) -> impl Iterator<Item = Element<'a>> {
-    // The batches start small, since few members may be wanted.
-    let mut batch_len = 1;
-    let batches = std::iter::from_fn(move || {
-        batch_len = LOOKUPS.min(4 * batch_len);
-        let mut batch: ArrayVec<_, LOOKUPS> = members.by_ref().take(batch_len).collect();
-        if batch.is_empty() {
-            return None;
-        }
+    mut wanted: usize,
+    mut take: impl FnMut(&[Element<'a>]) -> usize,
+) {
+    let mut flush = |batch: &mut ArrayVec<Element<'a>, LOOKUPS>| {
         for set in sets {
             match set {
-                SetRef::Large(members) => members.sift(&mut batch, is_in),
+                _ if batch.is_empty() => break,
+                SetRef::Large(members) => members.sift(batch, is_in),
                 SetRef::Packed(_) => batch.retain(|member| set.contains(*member) == is_in),
             }
-            if batch.is_empty() {
-                break;
-            }
         }
-        Some(batch)
+        let wanted = take(batch);
+        batch.clear();
+        wanted
+    };
+    let mut batch = ArrayVec::new();
+    // Nested iterators are quicker when they run the loop.
+    members.all(|member| {
+        batch.push(member);
+        if batch.len() >= wanted.min(LOOKUPS) {
+            wanted = flush(&mut batch);
+        }
+        wanted > 0
     });
-    batches.flatten()
+    flush(&mut batch);
+}
+
+fn sift<'a>(
+    members: impl Iterator<Item = Element<'a>>,
+    sets: &[SetRef],
+    is_in: bool,
+) -> Vec<Element<'a>> {
+    let mut kept = Vec::new();
+    sift_batches(members, sets, is_in, LOOKUPS, |batch| {
+        kept.extend_from_slice(batch);
+        LOOKUPS
+    });
+    kept
+}
+
+/// How many of the members each of the sets has, or `limit` if that is less.
+fn count_common<'a>(
+    members: impl Iterator<Item = Element<'a>>,
+    sets: &[SetRef],
+    limit: usize,
+) -> usize {
+    let mut left = limit;
+    let mut batches = 0;
+    sift_batches(members, sets, true, limit, |batch| {
+        left = left.saturating_sub(batch.len());
+        batches += 1;
+        // The longer the search, the fewer of its lookups succeed.
+        left.saturating_mul(batches + 1)
+    });
+    limit - left
 }
 
 /// The integers of a small set that each of the others has too.
@@ -120,9 +156,11 @@ fn common_integers(integers: Packed, sets: &[SetRef]) -> Vec<u64> {
     ids
 }
 
-fn by_size<'a>(sets: &[SetRef<'a>]) -> Vec<SetRef<'a>> {
-    let mut sets = sets.to_vec();
+/// Clones of one set count once.
+fn by_size<'a>(sets: &[SetRef<'a>]) -> SmallVec<[SetRef<'a>; 4]> {
+    let mut sets = SmallVec::<[SetRef; 4]>::from_slice(sets);
     sets.sort_by_key(|set| set.len());
+    sets.dedup_by(|a, b| a.is(*b));
     sets
 }
 
@@ -142,9 +180,11 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     match sets[0] {
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
             let common = common_integers(Packed::new(bytes), &sets[1..]);
-            Combined::of_distinct(common.into_iter().map(id_of), packing)
+            Combined::of_distinct(&Vec::from_iter(common.into_iter().map(id_of)), packing)
         }
-        SetRef::Packed(_) => Combined::of_distinct(sift(sets[0].iter(), &sets[1..], true), packing),
+        SetRef::Packed(_) => {
+            Combined::of_distinct(&sift(sets[0].iter(), &sets[1..], true), packing)
+        }
         SetRef::Large(smallest) => Combined::new(
             common_ids(smallest, &sets[1..]),
             sift(smallest.others(), &sets[1..], true),
@@ -156,8 +196,7 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
 /// Whether looking up `lookups` members shows that the intersection has at least `least`.
 pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
     let sets = by_size(sets);
-    let common = sift(sets[0].iter().take(lookups), &sets[1..], true);
-    least <= lookups && common.take(least).count() == least
+    least <= lookups && count_common(sets[0].iter().take(lookups), &sets[1..], least) == least
 }
 
 /// The size of the intersection, or `limit` if that is less.
@@ -166,16 +205,14 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
     match sets[0] {
         SetRef::Large(smallest) if limit > smallest.len() / 64 => {
             let ids = common_ids(smallest, &sets[1..]).len().min(limit);
-            ids + sift(smallest.others(), &sets[1..], true)
-                .take(limit - ids)
-                .count()
+            ids + count_common(smallest.others(), &sets[1..], limit - ids)
         }
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
             common_integers(Packed::new(bytes), &sets[1..])
                 .len()
                 .min(limit)
         }
-        smallest => sift(smallest.iter(), &sets[1..], true).take(limit).count(),
+        smallest => count_common(smallest.iter(), &sets[1..], limit),
     }
 }
 
@@ -234,7 +271,7 @@ pub fn difference<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
         others.extend(small);
     }
     let SetRef::Large(members) = first else {
-        return Combined::of_distinct(sift(first.iter(), &others, false), packing);
+        return Combined::of_distinct(&sift(first.iter(), &others, false), packing);
     };
     let ids = others.iter().fold(members.ids.clone(), |ids, &other| {
         combine(Operator::Difference, &ids, &ids_of(other))

@@ -112,7 +112,11 @@ impl Members {
 
     /// Fetches the places of a batch of members, so that their cache misses overlap.
     #[inline(always)]
-    fn fetch<'m>(&self, members: &'m [Element]) -> ArrayVec<Home<'_, 'm>, LOOKUPS> {
+    fn fetch<'m>(
+        &self,
+        members: &'m [Element],
+        will_grow: bool,
+    ) -> ArrayVec<Home<'_, 'm>, LOOKUPS> {
         let homes: ArrayVec<_, LOOKUPS> =
             members.iter().map(|member| self.home_of(member)).collect();
         if self.len() < SOON_CACHED {
@@ -128,7 +132,7 @@ impl Members {
         probes.iter().for_each(Probe::prefetch_place);
         probes.iter().for_each(Probe::prefetch_bucket);
         for probe in &probes {
-            probe.prefetch_record(true);
+            probe.prefetch_record(will_grow);
         }
         homes
     }
@@ -136,7 +140,7 @@ impl Members {
     /// Keeps those of a batch that it has, or those that it lacks.
     pub fn sift(&self, batch: &mut ArrayVec<Element, LOOKUPS>, is_in: bool) {
         let members = batch.take();
-        for (&member, &home) in members.iter().zip(&self.fetch(&members)) {
+        for (&member, &home) in members.iter().zip(&self.fetch(&members, false)) {
             if self.has_at(home) == is_in {
                 batch.push(member);
             }
@@ -153,7 +157,7 @@ impl Members {
                 _ => {}
             }
         }
-        self.fetch(batch);
+        self.fetch(batch, true);
         for &member in batch {
             self.add(member);
         }
