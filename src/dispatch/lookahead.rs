@@ -82,7 +82,7 @@ pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
     prefetch_all(keyspace, db, batch);
     // Scattered lines wait for their addresses to be translated, which overlaps best in a tight loop.
     for resolved in batch.iter_mut() {
-        resolved.wanted.prefetch_if_one_line();
+        resolved.wanted.prefetch_first_line();
     }
     for resolved in batch.iter().take(LEAD) {
         resolved.wanted.prefetch();

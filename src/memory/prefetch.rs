@@ -73,12 +73,14 @@ impl Wanted {
         }
     }
 
-    /// Fetches a single byte now, and then wants it no more.
+    /// Fetches the first line now, and then wants only the rest.
     #[inline(always)]
-    pub fn prefetch_if_one_line(&mut self) {
-        if self.len == 1 {
+    pub fn prefetch_first_line(&mut self) {
+        if self.len > 0 {
             prefetch(std::ptr::without_provenance::<u8>(self.address));
-            self.len = 0;
+            let fetched = self.len.min(CACHE_LINE - self.address % CACHE_LINE);
+            self.address += fetched;
+            self.len -= fetched;
         }
     }
 
