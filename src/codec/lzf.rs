@@ -7,6 +7,7 @@
 //! of length (7 means that a byte more follows) and thirteen bits of distance.
 
 use std::hint::select_unpredictable;
+use std::mem::replace;
 use std::ops::Range;
 
 use super::{RdbError, Result};
@@ -16,17 +17,60 @@ const LONGEST_LITERAL: usize = 32;
 const LONGEST_COPY: usize = 264;
 const LONGEST_CODE: usize = 1 + LONGEST_LITERAL;
 const SHORT_COPY: usize = 16;
-const TABLE_BITS: u32 = 13;
+/// A copy of three bytes would save next to nothing, and take time.
+const SHORTEST_COPY: usize = 4;
+const TABLE_BITS: u32 = 12;
 /// Decoded bytes are handed on in pieces of this size, a whole number of pages.
 const PIECE: usize = 1 << 16;
 
-/// Remembers where four-byte sequences last occurred, as the low bits of their positions. Stale
-/// entries just fail to match. A copy of three bytes would save next to nothing, and take time.
-pub struct Compressor(Box<[u16; 1 << TABLE_BITS]>);
+/// Its table is made when it is first needed.
+#[derive(Default)]
+pub struct Compressor(Option<Box<Table>>);
 
-impl Default for Compressor {
+/// Remembers sequences of four bytes, and where they last occurred.
+struct Table {
+    /// They are kept here, so that a miss need not look at the input.
+    sequences: [u32; 1 << TABLE_BITS],
+    /// The low bits of their positions.
+    places: [u16; 1 << TABLE_BITS],
+    /// Mixed into the sequences of one input, so that those of earlier ones seldom match.
+    salt: u32,
+}
+
+impl Default for Table {
     fn default() -> Self {
-        Self(Box::new([0; _]))
+        Self {
+            sequences: [0; _],
+            places: [0; _],
+            salt: 0,
+        }
+    }
+}
+
+impl Table {
+    /// The first place from `at` on whose bytes it seems to know, and how far back it saw those.
+    /// Nothing has been copied since `literals`.
+    #[inline(always)]
+    fn next_known(
+        &mut self,
+        input: &[u8],
+        mut at: usize,
+        literals: usize,
+    ) -> Option<(usize, usize)> {
+        let salt = self.salt;
+        loop {
+            // The longer nothing has matched, the faster the search moves on.
+            let step = 1 + (at - literals) / 64;
+            for _ in 0..8 {
+                let four = u32::from_le_bytes(*input.get(at..)?.first_chunk()?);
+                let slot = (four.wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS)) as usize;
+                let place = replace(&mut self.places[slot], at as u16);
+                if replace(&mut self.sequences[slot], four ^ salt) == four ^ salt {
+                    return Some((at, (at as u16).wrapping_sub(place).into()));
+                }
+                at += step;
+            }
+        }
     }
 }
 
@@ -55,25 +99,34 @@ fn repeated_len(input: &[u8], earlier: usize, at: usize) -> usize {
 impl Compressor {
     /// Appends the encoding of `input`. Encodings can be joined, since copies are relative.
     pub fn compress(&mut self, input: &[u8], out: &mut Vec<u8>) {
-        let four_at = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?));
+        let table = self.0.get_or_insert_default();
+        table.salt = table.salt.wrapping_add(1);
         let mut at = 0;
         let mut literals = 0;
-        while let Some(four) = four_at(at) {
-            let slot = &mut self.0[(four.wrapping_mul(0x9e37_79b1) >> (32 - TABLE_BITS)) as usize];
-            let distance = usize::from((at as u16).wrapping_sub(*slot));
-            *slot = at as u16;
-            let is_in_reach = distance.wrapping_sub(1) < WINDOW.min(at);
-            let earlier = select_unpredictable(is_in_reach, at.wrapping_sub(distance), at);
-            if (four_at(earlier) == Some(four)) & is_in_reach {
-                let len = repeated_len(input, earlier, at);
-                push_literals(&input[literals..], at - literals, out);
-                push_copy(distance, len, out);
-                at += len;
-                literals = at;
+        while let Some((found, distance)) = table.next_known(input, at, literals) {
+            at = found;
+            let is_in_reach = (1..=WINDOW.min(at)).contains(&distance);
+            let mut len = if is_in_reach {
+                repeated_len(input, at - distance, at)
             } else {
-                // The longer nothing has matched, the faster the search moves on.
-                at += 1 + (at - literals) / 64;
+                0
+            };
+            if len < SHORTEST_COPY {
+                at += 1;
+                continue;
             }
+            // The table may have lost the start of the match, or the search may have skipped it.
+            while at > literals.max(distance)
+                && len < LONGEST_COPY
+                && input[at - 1] == input[at - 1 - distance]
+            {
+                at -= 1;
+                len += 1;
+            }
+            push_literals(&input[literals..], at - literals, out);
+            push_copy(distance, len, out);
+            at += len;
+            literals = at;
         }
         push_literals(&input[literals..], input.len() - literals, out);
     }

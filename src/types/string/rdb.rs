@@ -212,10 +212,10 @@ fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
         let plain_words = page.ones().min(PAGE_BYTES / 2);
         if count_edges(page.shape, plain_words) + 2 < plain_words {
             let ends = page.runs(0).flat_map(|run| [run.start, run.end - 1]);
-            write_words(output, RUNS, ends);
+            write_words(output, RUNS, &Vec::from_iter(ends.map(|end| end as u16)));
         } else if page.ones() < PAGE_BYTES / 2 {
             list_offsets(page, page.ones(), &mut offsets);
-            write_words(output, OFFSETS, offsets.iter().map(|&offset| offset.into()));
+            write_words(output, OFFSETS, &offsets);
         } else {
             output.buffer.push(BYTES);
             page.read(0, &mut buffer);
@@ -232,11 +232,10 @@ fn write_paged(output: &mut Output, paged: &Paged) -> io::Result<()> {
     Ok(())
 }
 
-fn write_words(output: &mut Output, form: u8, words: impl Iterator<Item = usize>) {
-    let mut bytes = Vec::with_capacity(PAGE_BYTES);
-    words.for_each(|word| bytes.extend((word as u16).to_le_bytes()));
+fn write_words(output: &mut Output, form: u8, words: &[u16]) {
+    let bytes = Vec::from_iter(words.iter().map(|word| word.to_le_bytes()));
     output.buffer.push(form);
-    output.raw_string(&bytes);
+    output.raw_string(bytes.as_flattened());
 }
 
 fn read_paged(input: &mut Input) -> Result<Str> {
