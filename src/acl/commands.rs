@@ -89,7 +89,10 @@ impl AllowedCommands {
     }
 
     pub fn is_all(&self) -> bool {
-        self.by_id.iter().all(|&is_allowed| is_allowed)
+        // Every new connection asks, and without an early exit this takes a few vector steps.
+        self.by_id
+            .iter()
+            .fold(true, |all, is_allowed| all & is_allowed)
     }
 
     pub fn allows(&self, id: usize, first_argument: Option<&[u8]>) -> bool {
