@@ -54,14 +54,16 @@ impl Formula for BitOp {
             Self::Xor => take(combiner.xor(pages)),
             Self::Not => take(!first),
             Self::Diff => take(subtract(combiner, pages)),
-            Self::Diff1 => {
-                pages.remove(0);
-                let union = Page::from(combiner.or(pages));
-                take(combiner.and(&mut Operands::from_slice(&[union.view(), !first])))
-            }
-            Self::AndOr => {
+            // A few offsets are looked up in the others, which spares uniting those.
+            Self::AndOr if first.as_offsets().is_some() => {
                 let lacking = Page::from(subtract(combiner, pages));
                 take(combiner.and(&mut Operands::from_slice(&[first, !lacking.view()])))
+            }
+            Self::AndOr | Self::Diff1 => {
+                pages.remove(0);
+                let union = Page::from(combiner.or(pages));
+                let first = first.inverted_if(*self == Self::Diff1);
+                take(combiner.and(&mut Operands::from_slice(&[union.view(), first])))
             }
             Self::One => take(combiner.vote(Quorum::Exactly(1), pages)),
             Self::AtLeast(wanted) => take(combiner.vote(Quorum::AtLeast(wanted), pages)),

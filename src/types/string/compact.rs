@@ -14,16 +14,16 @@ use crate::types::offsets::OffsetBuffer;
 pub struct Bounds {
     pub most_offsets: usize,
     /// A list that an operator has made stays one up to here, since converting it takes long. It
-    /// is then at most a twentieth larger than a masked page.
+    /// is then at most a tenth larger than a masked page.
     pub most_computed_offsets: usize,
     pub least_dense: usize,
 }
 
 /// A page is dense once another shape could take over half a frame. The sparsest masked page takes a
-/// fifth more room than a list, and is much quicker to combine.
+/// tenth more room than a list, and is much quicker to combine.
 const WITH_MASKS: Bounds = Bounds {
-    most_offsets: 255,
-    most_computed_offsets: 600,
+    most_offsets: 383,
+    most_computed_offsets: 768,
     least_dense: 3000,
 };
 const WITHOUT_MASKS: Bounds = Bounds {

@@ -332,6 +332,8 @@ pub fn fold(operator: Fold, pages: &[Masked], inverted: bool, frame: &mut FrameB
     const PER_PASS: usize = 3;
     let (passes, rest) = pages.as_chunks::<PER_PASS>();
     fold_passes(operator, passes, inverted, frame);
+    let (pair, rest) = rest.as_chunks::<2>();
+    fold_passes(operator, pair, inverted, frame);
     fold_passes::<1>(operator, rest.as_chunks().0, inverted, frame);
 }
 
