@@ -45,8 +45,8 @@ impl Folder {
         counted(frame)
     }
 
-    /// Folds the dense pages, and paints the others on top.
-    pub fn fold<'p>(&mut self, operator: Fold, pages: &[PageRef<'p>]) -> PageRef<'_> {
+    /// Folds the dense pages, then the masked ones, and paints the others on top.
+    pub fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
         // If the latest result stayed dense and was kept, this one is likely to be.
         let streams = self.outgrows_cache
             && pages.len() <= SOURCES_PER_PASS
@@ -70,42 +70,60 @@ impl Folder {
         } else {
             bytes.0.fill(0);
         }
-        let mut masked = [SmallVec::<[_; 32]>::new(), SmallVec::new()];
-        for (page, inverted) in pages.iter().filter_map(as_masked) {
-            masked[usize::from(inverted)].push(page);
-        }
-        masked::fold(operator, &masked[0], false, bytes);
-        masked::fold(operator, &masked[1], true, bytes);
-        if dense.len() + masked[0].len() + masked[1].len() == pages.len() {
-            return counted(frame);
-        }
-        let is_and = matches!(operator, Fold::And);
-        let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
-        let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
-        let is_marked = !matches!(operator, Fold::Xor)
-            && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
-        if is_marked && is_and {
-            self.marks
-                .get_or_insert_default()
-                .unite(&mut lists, bytes, |bits, mask| bits & !mask);
-        } else if is_marked {
-            self.marks
-                .get_or_insert_default()
-                .unite(&mut lists, bytes, |bits, mask| bits | mask);
-        }
-        let is_done = |page: &PageRef<'p>| {
-            as_source(*page).is_some()
-                || as_masked(page).is_some()
-                || (is_marked && listed(page).is_some())
-        };
-        for &page in pages.iter().filter(|page| !is_done(page)) {
-            match operator {
-                Fold::And => paint(bytes, !page, |bits, mask| bits & !mask),
-                Fold::Or => paint(bytes, page, |bits, mask| bits | mask),
-                Fold::Xor => paint(bytes, page, |bits, mask| bits ^ mask),
-            }
+        let masked = fold_masked(operator, pages, bytes);
+        if dense.len() + masked < pages.len() {
+            paint_rest(operator, pages, &mut self.marks, bytes);
         }
         counted(frame)
+    }
+}
+
+/// Folds in those of the pages that are masked, and counts them.
+fn fold_masked(operator: Fold, pages: &[PageRef], frame: &mut FrameBytes) -> usize {
+    let mut plain = SmallVec::<[_; 32]>::new();
+    let mut inverted = SmallVec::<[_; 32]>::new();
+    for page in pages.iter().filter_map(as_masked) {
+        match page {
+            (masked, false) => plain.push(masked),
+            (masked, true) => inverted.push(masked),
+        }
+    }
+    masked::fold(operator, &plain, false, frame);
+    masked::fold(operator, &inverted, true, frame);
+    plain.len() + inverted.len()
+}
+
+/// Folds in those that are neither dense nor masked.
+fn paint_rest<'p>(
+    operator: Fold,
+    pages: &[PageRef<'p>],
+    marks: &mut Option<Marks>,
+    frame: &mut FrameBytes,
+) {
+    let is_and = matches!(operator, Fold::And);
+    let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
+    let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
+    let is_marked = !matches!(operator, Fold::Xor)
+        && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
+    if is_marked {
+        let marks = marks.get_or_insert_default();
+        if is_and {
+            marks.unite(&mut lists, frame, |bits, mask| bits & !mask);
+        } else {
+            marks.unite(&mut lists, frame, |bits, mask| bits | mask);
+        }
+    }
+    let is_done = |page: &PageRef<'p>| {
+        as_source(*page).is_some()
+            || as_masked(page).is_some()
+            || (is_marked && listed(page).is_some())
+    };
+    for &page in pages.iter().filter(|page| !is_done(page)) {
+        match operator {
+            Fold::And => paint(frame, !page, |bits, mask| bits & !mask),
+            Fold::Or => paint(frame, page, |bits, mask| bits | mask),
+            Fold::Xor => paint(frame, page, |bits, mask| bits ^ mask),
+        }
     }
 }
 
