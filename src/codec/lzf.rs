@@ -316,6 +316,23 @@ mod tests {
     }
 
     #[test]
+    fn what_earlier_inputs_left_in_the_table_does_no_harm() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut compressor = Compressor::default();
+        for round in 0..5000 {
+            // So few letters differ by just what the salt does, and so match sequences of the past.
+            let letters = rng.u8(1..5);
+            let longest = if round % 1000 == 0 { 200_000 } else { 400 };
+            let input: Vec<u8> = (0..rng.usize(1..longest))
+                .map(|_| rng.u8(..letters))
+                .collect();
+            let mut packed = Vec::new();
+            compressor.compress(&input, &mut packed);
+            assert!(lzf_rust::decompress_into_vec(&packed, input.len()).unwrap() == input);
+        }
+    }
+
+    #[test]
     fn damage_is_refused_or_decodes_to_the_stated_length() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut decompressor = Decompressor::default();

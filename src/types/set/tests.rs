@@ -117,6 +117,13 @@ fn every_operator_agrees_with_a_tree() {
             assert_eq!(count_intersection(&sets, limit), common.len().min(limit));
             assert_eq!(soon_shares(&sets, limit, 1 << 20), common.len() >= limit);
             assert!(!soon_shares(&sets, limit, 2));
+            let twice = [sets[0], sets[0]];
+            assert_eq!(count_intersection(&twice, limit), sets[0].len().min(limit));
+            let repeated = [&sets[..], &sets[..]].concat();
+            assert_eq!(
+                count_intersection(&repeated, limit),
+                common.len().min(limit)
+            );
         }
     }
 }

@@ -116,6 +116,10 @@ fn edits_and_queries_agree_with_a_byte_vector() {
 
 fn check_queries(rng: &mut Rng, string: &Str, model: &[u8]) {
     assert_eq!(bytes_of(string), model);
+    let (mut appended, cut) = (Vec::new(), rng.usize(..=model.len()));
+    string.view().append(0..cut, &mut appended);
+    string.view().append(cut..model.len(), &mut appended);
+    assert_eq!(appended, model);
     let all: u32 = model.iter().map(|byte| byte.count_ones()).sum();
     assert_eq!(
         string.view().count(0..model.len() as u64 * 8),
