@@ -30,11 +30,20 @@ pub struct Funnel {
 }
 
 /// One thread's scratch space and its share of the answer.
-#[derive(Default)]
 struct Part {
     cutter: Cutter,
     planes: Vec<u64>,
     counts: Vec<u64>,
+}
+
+impl Part {
+    fn new(counts: usize) -> Self {
+        Self {
+            cutter: Cutter::default(),
+            planes: Vec::new(),
+            counts: vec![0; counts],
+        }
+    }
 }
 
 impl Sources<'_> {
@@ -43,8 +52,8 @@ impl Sources<'_> {
     pub fn histogram(&self, measure: Measure, is_filtered: bool) -> Vec<u64> {
         let keys = self.strings.len() - usize::from(is_filtered);
         let planes = 3 * digits_for(keys) + 2;
-        let parts = self.visit(false, 0, Part::default, |part, _, pages| {
-            part.counts.resize(keys + 1, 0);
+        let start = || Part::new(keys + 1);
+        let parts = self.visit(false, 0, start, |part, _, pages| {
             if !is_filtered {
                 pages.push(PageRef::FULL);
             }
@@ -68,8 +77,8 @@ impl Sources<'_> {
     pub fn funnel(&self, funnel: Funnel) -> Vec<u64> {
         let periods = self.strings.len() / funnel.steps;
         let planes = funnel.steps * digits_for(periods) + 1;
-        let parts = self.visit(false, 0, Part::default, |part, _, pages| {
-            part.counts.resize(funnel.steps, 0);
+        let start = || Part::new(funnel.steps);
+        let parts = self.visit(false, 0, start, |part, _, pages| {
             if pages[..periods].iter().all(|page| page.is_empty()) {
                 return;
             }

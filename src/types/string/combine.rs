@@ -80,6 +80,15 @@ fn is_worth_pairing(pages: &[PageRef], narrows: bool) -> bool {
     pages.len() <= FEW_LISTS && total.is_some_and(|total| narrows || total < BOUNDS.least_dense)
 }
 
+/// Returns whether it has listed the marks.
+fn list_if_few(page: Masked, out: &mut OffsetBuffer) -> bool {
+    let are_few = page.marked() <= WORTH_LISTING;
+    if are_few {
+        page.list(out);
+    }
+    are_few
+}
+
 fn is_worth_walking(pages: &[PageRef]) -> bool {
     let has_edges = pages
         .iter()
@@ -242,21 +251,20 @@ impl Combiner {
             return false;
         };
         let second = plain.next();
-        let common = match second {
-            Some((_, second)) if Masked::try_list_common([first, second], &mut self.list) => None,
-            _ if pages.len() == 2 => return false,
-            Some((_, second)) => Some(Masked::pair(
-                Pairing::Both,
-                [first, second],
-                &mut self.converted,
-            )),
-            None if pages.iter().any(|&page| as_source(page).is_some()) => Some(first),
-            None => return false,
+        let has_more = pages.len() > 2;
+        let is_listed = match second {
+            Some((_, second)) if Masked::try_list_common([first, second], &mut self.list) => true,
+            Some((_, second)) if has_more => {
+                let common = Masked::pair(Pairing::Both, [first, second], &mut self.converted);
+                list_if_few(common, &mut self.list)
+            }
+            None if has_more && pages.iter().any(|&page| as_source(page).is_some()) => {
+                list_if_few(first, &mut self.list)
+            }
+            _ => false,
         };
-        match common {
-            Some(common) if common.marked() > WORTH_LISTING => return false,
-            Some(common) => common.list(&mut self.list),
-            None => {}
+        if !is_listed {
+            return false;
         }
         if let Some((second_at, _)) = second {
             pages.remove(second_at);

@@ -149,36 +149,28 @@ impl Paged {
     }
 
     #[inline]
-    pub fn read(&self, mut start: usize, mut out: &mut [u8]) {
-        while !out.is_empty() {
-            let within = start % PAGE_BYTES;
-            let (part, rest) = out.split_at_mut(out.len().min(PAGE_BYTES - within));
-            self.page(start / PAGE_BYTES).read(within, part);
-            start += part.len();
-            out = rest;
+    pub fn read(&self, start: usize, mut out: &mut [u8]) {
+        for (index, within) in by_page(start..start + out.len()) {
+            let part;
+            (part, out) = out.split_at_mut(within.len());
+            self.page(index).read(within.start, part);
         }
     }
 
-    pub fn append(&self, mut range: Range<usize>, out: &mut Vec<u8>) {
-        while !range.is_empty() {
-            let within = range.start % PAGE_BYTES;
-            let len = range.len().min(PAGE_BYTES - within);
-            self.page(range.start / PAGE_BYTES)
-                .append(within..within + len, out);
-            range.start += len;
+    pub fn append(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        for (index, within) in by_page(range) {
+            self.page(index).append(within, out);
         }
     }
 
-    pub fn write(&mut self, mut start: usize, mut bytes: &[u8]) {
+    pub fn write(&mut self, start: usize, mut bytes: &[u8]) {
         self.grow(start + bytes.len());
-        while !bytes.is_empty() {
-            let within = start % PAGE_BYTES;
-            let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - within));
-            self.edit(start / PAGE_BYTES, |group, index| {
-                group.edit(index, |page| page.write(within, part))
+        for (index, within) in by_page(start..start + bytes.len()) {
+            let part;
+            (part, bytes) = bytes.split_at(within.len());
+            self.edit(index, |group, index| {
+                group.edit(index, |page| page.write(within.start, part))
             });
-            start += part.len();
-            bytes = rest;
         }
     }
 
@@ -301,6 +293,17 @@ impl PagedBuilder {
             groups: self.groups,
         }
     }
+}
+
+/// The pages that a range of bytes lies in, each with its share of them.
+#[inline]
+fn by_page(mut range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    std::iter::from_fn(move || {
+        let (index, start) = (range.start / PAGE_BYTES, range.start % PAGE_BYTES);
+        let len = range.len().min(PAGE_BYTES - start);
+        range.start += len;
+        (len > 0).then_some((index, start..start + len))
+    })
 }
 
 /// The numbers of some pages of a group, which has a bit for each.

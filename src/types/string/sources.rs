@@ -250,7 +250,7 @@ pub trait Formula: Sync {
     fn prefetch(&self, _: &Sources, _index: usize) {}
 }
 
-/// The sums of the threads' counts, of which a thread without pages has none.
+/// The sums of the threads' counts.
 pub(super) fn add_up(len: usize, parts: impl Iterator<Item = Vec<u64>>) -> Vec<u64> {
     let mut sums = vec![0; len];
     for part in parts {

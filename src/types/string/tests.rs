@@ -269,7 +269,10 @@ fn scattered_pages_of_every_density_combine_as_their_bytes_do() {
     for round in 0..150 {
         let scattered = |_| {
             let mut bytes = vec![if rng.u8(..4) == 0 { u8::MAX } else { 0 }; LEN];
-            for _ in 0..9 * rng.choice([30, 250, 300, 600, 1400, 2900, 5000]).unwrap() {
+            for _ in 0..9 * rng
+                .choice([30, 250, 300, 384, 600, 1400, 2900, 5000])
+                .unwrap()
+            {
                 let offset = rng.usize(..LEN * 8);
                 bytes[offset / 8] ^= bits::mask(offset);
             }

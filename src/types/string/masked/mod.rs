@@ -114,6 +114,7 @@ impl<'a> Masked<'a> {
     /// Lists the marks that both pages have, if they are few enough for that to be quick.
     pub fn try_list_common(pages: [Masked; 2], out: &mut OffsetBuffer) -> bool {
         let [a, b] = pages.map(Masked::counts);
+        // Some of these bytes fall in one line, so they may be a few more than the lines allowed.
         let shared_by_chance = a.bytes * b.bytes / FRAME_BYTES;
         let mut len = None;
         if shared_by_chance <= intersection::MOST_SHARED_LINES * 5 / 4 {
