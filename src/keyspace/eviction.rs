@@ -6,32 +6,61 @@ use super::scope::SHARDS;
 use super::{Event, Item, Key, LockedKeys, Obstacle, Scope};
 use crate::config::Policy;
 
-/// Redis keeps its best candidates from one eviction to the next. Sampling more each time does
-/// as well, and shares nothing between threads.
-const SAMPLE_FACTOR: usize = 4;
-/// Shards and buckets stay alike in age only if a key has to compete with those of another.
-const LEAST_SHARDS: usize = 2;
+/// The keys of one bucket cost little more to look at than one of them.
+const SAMPLE_FACTOR: usize = 2;
+const POOL_LEN: usize = 16;
+
+/// The highest goes first. Chance settles a tie, since a bucket starts with its longest-lived keys.
+type Rank = (i64, u16);
 
 struct Candidate {
-    /// The highest goes first. Chance settles a tie, since a bucket starts with its longest-lived keys.
-    score: (i64, u16),
+    rank: Rank,
     db: usize,
-    name: SmallVec<[u8; 64]>,
+    name: SmallVec<[u8; 32]>,
 }
 
+/// The best candidates of recent samples, in rising order. They spare the keys of a bucket that
+/// has only ones in use.
 #[derive(Default)]
-struct Sample {
+pub(super) struct EvictionPool(Vec<Candidate>);
+
+impl EvictionPool {
+    #[inline]
+    fn has_room_for(&self, rank: Rank) -> bool {
+        self.0.len() < POOL_LEN || rank > self.0[0].rank
+    }
+
+    fn add(&mut self, candidate: Candidate) {
+        if self.0.len() == POOL_LEN {
+            self.0.remove(0);
+        }
+        let at = self.0.partition_point(|other| other.rank < candidate.rank);
+        self.0.insert(at, candidate);
+    }
+}
+
+struct Sample<'a> {
+    pool: &'a mut EvictionPool,
     seen: usize,
-    /// How many shards those were in.
-    shards: usize,
-    best: Option<Candidate>,
     /// Whether a key was passed over because a heavy write has it.
     met_claim: bool,
 }
 
+fn is_volatile(policy: Policy) -> bool {
+    matches!(
+        policy,
+        Policy::VolatileTtl
+            | Policy::VolatileLru
+            | Policy::VolatileLrm
+            | Policy::VolatileLfu
+            | Policy::VolatileRandom
+    )
+}
+
 impl LockedKeys<'_> {
-    /// Evicts one key and frees it at once, or returns `false` if the policy allows none. It fails
-    /// if the only candidates are in use. Either way, it is left without locks.
+    /// Evicts a key and frees it at once, or returns `false` if the policy allows none. The chosen
+    /// key stays if it has been used since it was sampled. It fails if the only candidates are in
+    /// use. Either way, it is left without locks.
     pub fn evict_one(
         &mut self,
         policy: Policy,
@@ -39,12 +68,17 @@ impl LockedKeys<'_> {
         commit: impl FnOnce(&mut Self),
     ) -> Result<bool, Obstacle> {
         let keyspace = self.keyspace;
-        let (wanted, least_shards) = match policy {
+        let wanted = match policy {
             Policy::NoEviction => return Ok(false),
-            Policy::AllKeysRandom | Policy::VolatileRandom => (1, 1),
-            _ => (samples * SAMPLE_FACTOR, LEAST_SHARDS),
+            Policy::AllKeysRandom | Policy::VolatileRandom => 1,
+            _ => samples * SAMPLE_FACTOR,
         };
-        let mut sample = Sample::default();
+        let mut pool = keyspace.eviction_pools.get_or_default().borrow_mut();
+        let mut sample = Sample {
+            pool: &mut pool,
+            seen: 0,
+            met_claim: false,
+        };
         let mut obstacle = None;
         let first = fastrand::usize(..SHARDS);
         for shard in first..first + SHARDS {
@@ -53,16 +87,17 @@ impl LockedKeys<'_> {
                 Err(met) => obstacle = Some(met),
             }
             self.unlock();
-            if sample.seen >= wanted && sample.shards >= least_shards {
+            if sample.seen >= wanted {
                 break;
             }
         }
-        let Some(Candidate { db, name, .. }) = sample.best else {
+        let Some(Candidate { rank, db, name }) = sample.pool.0.pop() else {
             if sample.met_claim {
                 keyspace.claims.check(&Scope::everything(true))?;
             }
             return obstacle.map_or(Ok(sample.met_claim), Err);
         };
+        drop(pool);
         let key = Key::new(&name);
         let mut scope = Scope {
             writes: true,
@@ -75,6 +110,11 @@ impl LockedKeys<'_> {
         }
         let value = self.in_db(db, |keys| {
             let place = keys.find(key)?;
+            let item = keys.item(key, place);
+            let is_spared = is_volatile(policy) && item.deadline().is_none();
+            if is_spared || keys.eviction_score(policy, item) < rank.0 {
+                return None;
+            }
             keys.shard_mut(key).counters.evicted += 1;
             keys.drop_key(key, place, Event::EVICTED)
         });
@@ -99,18 +139,9 @@ impl LockedKeys<'_> {
 
     /// Samples each database in the one locked shard.
     fn sample(&self, shard: usize, policy: Policy, sample: &mut Sample) {
-        let is_volatile = matches!(
-            policy,
-            Policy::VolatileTtl
-                | Policy::VolatileLru
-                | Policy::VolatileLrm
-                | Policy::VolatileLfu
-                | Policy::VolatileRandom
-        );
-        let seen = sample.seen;
         for (db, part) in self.locks.held.get(shard).dbs.iter() {
             let offer = |stored| self.offer(db, Item(stored), policy, sample);
-            if is_volatile {
+            if is_volatile(policy) {
                 part.dict.sample_with_deadlines().for_each(offer);
             } else if policy == Policy::AllKeysRandom {
                 part.dict.random().into_iter().for_each(offer);
@@ -118,19 +149,18 @@ impl LockedKeys<'_> {
                 part.dict.sample().for_each(offer);
             }
         }
-        sample.shards += usize::from(sample.seen > seen);
     }
 
     #[inline]
     fn offer(&self, db: usize, item: Item, policy: Policy, sample: &mut Sample) {
-        let score = (self.eviction_score(policy, item), fastrand::u16(..));
-        if sample.best.as_ref().is_none_or(|best| score > best.score) {
+        let rank = (self.eviction_score(policy, item), fastrand::u16(..));
+        if sample.pool.has_room_for(rank) {
             if self.keyspace.claims.is_held(Key::new(item.key()).hash) {
                 sample.met_claim = true;
                 return;
             }
-            sample.best = Some(Candidate {
-                score,
+            sample.pool.add(Candidate {
+                rank,
                 db,
                 name: SmallVec::from_slice(item.key()),
             });

@@ -26,11 +26,13 @@ mod totals;
 mod usage;
 mod writes;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 
 pub use crate::table::Key;
 pub use blocking::{Blocked, Waiter};
@@ -50,8 +52,8 @@ pub use writes::Ttl;
 use crate::journal::Journal;
 use crate::memory::LockSet;
 use claims::Claims;
+use eviction::EvictionPool;
 use lines::Lines;
-
 use shard::Shard;
 
 #[repr(align(128))]
@@ -67,6 +69,7 @@ pub struct Keyspace {
     lines: Lines,
     /// Where background expiry looks next.
     next_shard: AtomicUsize,
+    eviction_pools: ThreadLocal<RefCell<EvictionPool>>,
     /// Every snapshot has a clone.
     snapshots: Arc<()>,
     /// By order of arrival.
@@ -87,6 +90,7 @@ impl Keyspace {
             claims: Claims::default(),
             lines: Lines::new(threads),
             next_shard: AtomicUsize::new(0),
+            eviction_pools: ThreadLocal::new(),
             snapshots: Arc::default(),
             timed_waiters: Mutex::default(),
             libraries: Mutex::default(),

@@ -56,20 +56,38 @@ fn every_policy_makes_room_and_volatile_ones_spare_lasting_keys() {
 
 #[test]
 fn keys_in_use_outlast_others() {
+    // Recency is kept in seconds.
+    let let_keys_age = || std::thread::sleep(std::time::Duration::from_millis(1100));
     for policy in ["allkeys-lru", "allkeys-lfu"] {
         let (_server, mut client) = limited(policy);
-        (0..700).for_each(|key| _ = set(&mut client, key, ""));
-        // Recency is kept in seconds.
-        std::thread::sleep(std::time::Duration::from_millis(1100));
-        client.load((0..5000).map(|read| format!("STRLEN {}", read % 100)));
-        (700..1300).for_each(|key| _ = set(&mut client, key, ""));
-        let kept =
-            client.number(&(0..100).fold("EXISTS".to_owned(), |line, key| format!("{line} {key}")));
-        assert!(
-            kept >= 97 && client.number("DBSIZE") < 1100,
-            "{policy} kept {kept}"
-        );
+        (0..1000).for_each(|key| _ = set(&mut client, key, ""));
+        let_keys_age();
+        // These evictions leave candidates, some of which then come into use.
+        (1000..1050).for_each(|key| _ = set(&mut client, key, ""));
+        let used = client.words("KEYS *[05]");
+        let reads = used.iter().cycle().take(50 * used.len());
+        client.load(reads.map(|key| format!("STRLEN {key}")));
+        (1050..1250).for_each(|key| _ = set(&mut client, key, ""));
+        let_keys_age();
+        (1250..1500).for_each(|key| _ = set(&mut client, key, ""));
+        let kept = client.number(&format!("EXISTS {}", used.join(" ")));
+        let lost = used.len() - kept as usize;
+        assert!(lost <= 1, "{policy} lost {lost} of {}", used.len());
+        assert!(client.number("DBSIZE") < 1100, "{policy}");
     }
+}
+
+#[test]
+fn a_candidate_for_eviction_is_spared_once_it_has_no_deadline() {
+    let (_server, mut client) = limited("volatile-ttl");
+    (0..1200).for_each(|key| _ = set(&mut client, key, "EX 1000"));
+    client.expect("CONFIG SET maxmemory 0");
+    let keys = client.words("KEYS *");
+    assert!(keys.len() < 1200);
+    client.load(keys.iter().map(|key| format!("PERSIST {key}")));
+    client.expect("CONFIG SET maxmemory 1");
+    assert_has(set(&mut client, "more", ""), "-OOM");
+    assert_eq!(client.number("DBSIZE") as usize, keys.len());
 }
 
 #[test]
