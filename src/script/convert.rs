@@ -166,7 +166,7 @@ impl ReplyWriter<'_> {
     }
 }
 
-pub fn count_pairs(lua: &mut Lua, table: i32) -> LuaResult<usize> {
+fn count_pairs(lua: &mut Lua, table: i32) -> LuaResult<usize> {
     let mut count = 0;
     lua.for_each_pair(table, |_| {
         count += 1;
@@ -177,17 +177,15 @@ pub fn count_pairs(lua: &mut Lua, table: i32) -> LuaResult<usize> {
 
 /// How many pairs a table has, and its highest key, if all its keys are positive integers.
 pub fn measure_sequence(lua: &mut Lua, table: i32) -> LuaResult<Option<(usize, usize)>> {
-    let mut measures = Some((0, 0));
-    lua.for_each_pair(table, |lua| {
-        measures = match (measures, lua.kind(-2), lua.number(-2)) {
-            (Some((count, highest)), Kind::Number, Some(key))
-                if key >= 1.0 && key.fract() == 0.0 =>
-            {
-                Some((count + 1, (key as usize).max(highest)))
-            }
-            _ => None,
-        };
-        Ok(())
+    let (mut count, mut highest) = (0, 0);
+    let is_sequence = lua.all_pairs(table, |lua| {
+        if lua.kind(-2) != Kind::Number {
+            return Ok(false);
+        }
+        let key = lua.number_argument(-2)?;
+        count += 1;
+        highest = highest.max(key as usize);
+        Ok(key >= 1.0 && key.fract() == 0.0)
     })?;
-    Ok(measures)
+    Ok(is_sequence.then_some((count, highest)))
 }

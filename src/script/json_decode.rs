@@ -1,5 +1,7 @@
 //! `cjson.decode`.
 
+use std::borrow::Cow;
+
 use super::arguments::{ONE_VALUE, located};
 use super::context::Lua;
 use super::json_encode::{ARRAY_MARK, ESCAPES};
@@ -26,9 +28,9 @@ pub fn decode(lua: &mut Lua, settings: JsonSettings) -> LuaResult {
     }
 }
 
-enum Token {
+enum Token<'a> {
     Mark(u8),
-    String(Vec<u8>),
+    String(Cow<'a, [u8]>),
     Number(f64),
     Boolean(bool),
     Null,
@@ -51,7 +53,7 @@ fn is_strict_number(word: &[u8]) -> bool {
     )
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
     fn expected(&self, wanted: &str, token: &Token) -> LuaError {
         let found = match token {
             Token::Mark(b'{') => "T_OBJ_BEGIN",
@@ -73,7 +75,7 @@ impl Decoder<'_> {
         ))
     }
 
-    fn token(&mut self) -> Token {
+    fn token(&mut self) -> Token<'a> {
         let rest = self.text[self.at..].trim_ascii_start();
         self.token_start = self.text.len() - rest.len();
         let word = &rest[..rest
@@ -95,7 +97,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn number(&self, word: &[u8]) -> Token {
+    fn number(&self, word: &[u8]) -> Token<'a> {
         let is_allowed = is_strict_number(word) || self.settings.get(Setting::DecodesInvalid) == 1;
         match fast_float2::parse(word)
             .ok()
@@ -118,17 +120,21 @@ impl Decoder<'_> {
         char::decode_utf16(units).next()?.ok()
     }
 
-    fn string(&mut self) -> Result<Vec<u8>, &'static str> {
+    fn string(&mut self) -> Result<Cow<'a, [u8]>, &'static str> {
         let mut bytes = Vec::new();
         loop {
             let rest = &self.text[self.at..];
             let plain = memchr::memchr3(b'"', b'\\', 0, rest).unwrap_or(rest.len());
-            bytes.extend_from_slice(&rest[..plain]);
             self.at += plain;
+            if bytes.is_empty() && rest.get(plain) == Some(&b'"') {
+                self.at += 1;
+                return Ok(Cow::Borrowed(&rest[..plain]));
+            }
+            bytes.extend_from_slice(&rest[..plain]);
             match self.text[self.at..] {
                 [b'"', ..] => {
                     self.at += 1;
-                    return Ok(bytes);
+                    return Ok(Cow::Owned(bytes));
                 }
                 [b'\\', b'u', ..] => {
                     let symbol = self.unicode_escape().ok_or("invalid unicode escape code")?;

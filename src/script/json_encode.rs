@@ -1,5 +1,9 @@
 //! `cjson.encode`.
 
+use std::fmt::Write;
+
+use arrayvec::ArrayString;
+
 use super::arguments::located;
 use super::budget::Budget;
 use super::context::Lua;
@@ -37,26 +41,30 @@ fn refuse(kind: Kind, reason: &str) -> LuaError {
 }
 
 /// C's `%.*g`.
-fn general_format(number: f64, digits: usize) -> String {
-    let trim = |text: &str| {
-        if text.contains('.') {
-            text.trim_end_matches('0').trim_end_matches('.').to_owned()
-        } else {
-            text.to_owned()
-        }
-    };
-    let scientific = format!("{number:.*e}", digits - 1);
+fn write_general(out: &mut Vec<u8>, number: f64, precision: usize) {
+    let mut scientific = ArrayString::<32>::new();
+    write!(scientific, "{:.*e}", precision - 1, number.abs()).expect("it has room");
+    out.extend((number.is_sign_negative() && !number.is_nan()).then_some(b'-'));
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
-        return scientific.to_lowercase();
+        return out.extend(scientific.to_lowercase().bytes());
     };
     let exponent: i32 = exponent.parse().expect("an exponent is an integer");
-    if (-4..digits as i32).contains(&exponent) {
-        trim(&format!(
-            "{number:.*}",
-            (digits as i32 - 1 - exponent) as usize
-        ))
-    } else {
-        format!("{}e{exponent:+03}", trim(mantissa))
+    let is_plain = (-4..precision as i32).contains(&exponent);
+    // The digits before the point, and the zeros after it that come before any digit.
+    let (whole, zeros) = match exponent {
+        _ if !is_plain => (1, 0),
+        0.. => (1 + exponent as usize, 0),
+        ..0 => (0, exponent.unsigned_abs() as usize - 1),
+    };
+    let mut digits = mantissa.bytes().filter(u8::is_ascii_digit);
+    out.extend((whole == 0).then_some(b'0'));
+    out.extend(digits.by_ref().take(whole));
+    out.push(b'.');
+    out.extend(std::iter::repeat_n(b'0', zeros).chain(digits));
+    while out.pop_if(|digit| *digit == b'0').is_some() {}
+    out.pop_if(|point| *point == b'.');
+    if !is_plain {
+        out.extend(format!("e{exponent:+03}").bytes());
     }
 }
 
@@ -101,7 +109,7 @@ impl Encoder {
                 self.out
                     .extend(itoa::Buffer::new().format(whole).as_bytes())
             }
-            _ => self.out.extend(general_format(number, digits).bytes()),
+            _ => write_general(&mut self.out, number, digits),
         }
         Ok(())
     }

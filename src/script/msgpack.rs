@@ -1,20 +1,18 @@
 //! The `cmsgpack` library.
 
+use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
-use rmpv::ValueRef;
 
 use super::arguments::{check, located, truncate};
 use super::budget::{Budget, MAX_DEPTH};
 use super::context::{Lua, Natives};
-use super::convert::{count_pairs, measure_sequence};
-use super::lua::{Kind, LuaResult, Returns};
+use super::convert::measure_sequence;
+use super::lua::{Kind, LuaError, LuaResult, Returns};
 
 /// Deeper tables are packed as nil, as in Redis.
 const PACKED_DEPTH: usize = 16;
 /// Well below what fits on Lua's stack.
 const MAX_RESULTS: i32 = 4000;
-/// What each byte of input may become while it is decoded.
-const GROWTH: usize = size_of::<ValueRef>();
 
 pub const FUNCTIONS: Natives = &[
     ("pack", pack),
@@ -75,13 +73,35 @@ fn write(
                 }
                 return Ok(());
             }
-            _ = encode::write_map_len(out, count_pairs(lua, index)? as u32);
-            lua.for_each_pair(index, |lua| {
-                write(lua, lua.top() - 1, out, depth + 1, budget)?;
-                write(lua, lua.top(), out, depth + 1, budget)
-            })?;
+            write_map(lua, index, out, depth, budget)?;
         }
         _ => _ = encode::write_nil(out),
+    }
+    Ok(())
+}
+
+/// The count comes first, but is known last. Most take the one byte that is left for it.
+fn write_map(
+    lua: &mut Lua,
+    index: i32,
+    out: &mut ByteBuf,
+    depth: usize,
+    budget: &mut Budget,
+) -> LuaResult<()> {
+    let start = out.as_slice().len();
+    out.as_mut_vec().push(0);
+    let mut count = 0;
+    lua.for_each_pair(index, |lua| {
+        count += 1;
+        write(lua, lua.top() - 1, out, depth + 1, budget)?;
+        write(lua, lua.top(), out, depth + 1, budget)
+    })?;
+    if count < 16 {
+        out.as_mut_vec()[start] = Marker::FixMap(count as u8).to_u8();
+    } else {
+        let mut header = ByteBuf::new();
+        _ = encode::write_map_len(&mut header, count);
+        out.as_mut_vec().splice(start..=start, header.into_vec());
     }
     Ok(())
 }
@@ -109,17 +129,7 @@ fn unpack(lua: &mut Lua, limit: i32, offset: i32) -> LuaResult {
                 "too many return values at once; use unpack_one or unpack_limit instead.",
             ));
         }
-        lua.check_memory(rest.len() * GROWTH / 8)?;
-        let value =
-            rmpv::decode::read_value_ref_with_max_depth(&mut rest, MAX_DEPTH).map_err(|error| {
-                match error {
-                    rmpv::decode::Error::DepthLimitExceeded => {
-                        located("Input is nested too deeply.")
-                    }
-                    _ => located("Missing bytes in input."),
-                }
-            })?;
-        push(lua, value)?;
+        push_value(lua, &mut rest, 0)?;
     }
     if !wants_all {
         lua.push_number(if rest.is_empty() {
@@ -132,33 +142,88 @@ fn unpack(lua: &mut Lua, limit: i32, offset: i32) -> LuaResult {
     Ok(Returns::Values(lua.top()))
 }
 
-fn push(lua: &mut Lua, value: ValueRef) -> LuaResult<()> {
-    lua.descend()?;
-    match value {
-        ValueRef::Nil => lua.push_nil(),
-        ValueRef::Boolean(truth) => lua.push_boolean(truth),
-        ValueRef::Integer(number) => lua.push_number(number.as_f64().unwrap_or_default()),
-        ValueRef::F32(number) => lua.push_number(number.into()),
-        ValueRef::F64(number) => lua.push_number(number),
-        ValueRef::String(text) => lua.push_text(text.as_bytes()),
-        ValueRef::Array(items) => {
-            lua.push_table(items.len());
-            for (index, item) in (1..).zip(items) {
-                push(lua, item)?;
+fn missing_bytes() -> LuaError {
+    located("Missing bytes in input.")
+}
+
+fn take<const N: usize>(input: &mut &[u8]) -> LuaResult<[u8; N]> {
+    let (&bytes, rest) = input.split_first_chunk().ok_or_else(missing_bytes)?;
+    *input = rest;
+    Ok(bytes)
+}
+
+/// What a marker and the number after it stand for.
+enum Head {
+    Nil,
+    Boolean(bool),
+    Number(f64),
+    Text(u32),
+    Array(u32),
+    Map(u32),
+}
+
+fn take_head(input: &mut &[u8]) -> LuaResult<Head> {
+    let [marker] = take(input)?;
+    Ok(match Marker::from_u8(marker) {
+        Marker::Null => Head::Nil,
+        Marker::False => Head::Boolean(false),
+        Marker::True => Head::Boolean(true),
+        Marker::FixPos(number) => Head::Number(number.into()),
+        Marker::FixNeg(number) => Head::Number(number.into()),
+        Marker::U8 => Head::Number(u8::from_be_bytes(take(input)?).into()),
+        Marker::U16 => Head::Number(u16::from_be_bytes(take(input)?).into()),
+        Marker::U32 => Head::Number(u32::from_be_bytes(take(input)?).into()),
+        Marker::I8 => Head::Number(i8::from_be_bytes(take(input)?).into()),
+        Marker::I16 => Head::Number(i16::from_be_bytes(take(input)?).into()),
+        Marker::I32 => Head::Number(i32::from_be_bytes(take(input)?).into()),
+        // Redis reads both as signed.
+        Marker::I64 | Marker::U64 => Head::Number(i64::from_be_bytes(take(input)?) as f64),
+        Marker::F32 => Head::Number(f32::from_be_bytes(take(input)?).into()),
+        Marker::F64 => Head::Number(f64::from_be_bytes(take(input)?)),
+        Marker::FixStr(len) => Head::Text(len.into()),
+        Marker::Str8 => Head::Text(u8::from_be_bytes(take(input)?).into()),
+        Marker::Str16 => Head::Text(u16::from_be_bytes(take(input)?).into()),
+        Marker::Str32 => Head::Text(u32::from_be_bytes(take(input)?)),
+        Marker::FixArray(len) => Head::Array(len.into()),
+        Marker::Array16 => Head::Array(u16::from_be_bytes(take(input)?).into()),
+        Marker::Array32 => Head::Array(u32::from_be_bytes(take(input)?)),
+        Marker::FixMap(len) => Head::Map(len.into()),
+        Marker::Map16 => Head::Map(u16::from_be_bytes(take(input)?).into()),
+        Marker::Map32 => Head::Map(u32::from_be_bytes(take(input)?)),
+        _ => return Err(located("Bad data format in input.")),
+    })
+}
+
+/// Tables start empty and grow, as in Redis. Their layout decides the order of `pairs`, and the length
+/// of an array that has a nil.
+fn push_value(lua: &mut Lua, input: &mut &[u8], depth: usize) -> LuaResult<()> {
+    match take_head(input)? {
+        Head::Nil => lua.push_nil(),
+        Head::Boolean(truth) => lua.push_boolean(truth),
+        Head::Number(number) => lua.push_number(number),
+        Head::Text(len) => {
+            lua.push_text(input.split_off(..len as usize).ok_or_else(missing_bytes)?)
+        }
+        Head::Array(_) | Head::Map(_) if depth == MAX_DEPTH => {
+            return Err(located("Input is nested too deeply."));
+        }
+        Head::Array(len) => {
+            lua.descend()?;
+            lua.push_table(0);
+            for index in 1..=len as usize {
+                push_value(lua, input, depth + 1)?;
                 lua.set_index(-2, index);
             }
         }
-        ValueRef::Map(pairs) => {
+        Head::Map(len) => {
+            lua.descend()?;
             lua.push_table(0);
-            for (key, value) in pairs {
-                push(lua, key)?;
-                push(lua, value)?;
+            for _ in 0..len {
+                push_value(lua, input, depth + 1)?;
+                push_value(lua, input, depth + 1)?;
                 lua.set(-3)?;
             }
         }
-        ValueRef::Binary(_) | ValueRef::Ext(..) => {
-            return Err(located("Bad data format in input."));
-        }
     }
-    Ok(())
+    lua.check_memory(0)
 }

@@ -328,20 +328,36 @@ impl<'a, H: Host> Lua<'a, H> {
 
     /// Shows `visit` each key and value of a table, on top of the stack. It may change neither the
     /// key nor the table.
+    #[inline]
     pub fn for_each_pair(
         &mut self,
         table: i32,
         mut visit: impl FnMut(&mut Self) -> LuaResult<()>,
     ) -> LuaResult<()> {
+        self.all_pairs(table, |lua| visit(lua).map(|()| true))?;
+        Ok(())
+    }
+
+    /// The same for as long as `holds` does, and says whether that was to the end.
+    #[inline]
+    pub fn all_pairs(
+        &mut self,
+        table: i32,
+        mut holds: impl FnMut(&mut Self) -> LuaResult<bool>,
+    ) -> LuaResult<bool> {
         let table = self.table(table);
         self.push_nil();
         let key = self.top();
         self.make_room();
         while ffi!(self.lua_next(table)) != 0 {
-            visit(self)?;
+            let goes_on = holds(self)?;
             self.pop(self.top() - key);
+            if !goes_on {
+                self.pop(1);
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Pushes a value's metatable, if it has one.
