@@ -30,6 +30,8 @@ pub const ROWS: &[Row] = rows! {
         "Lists the places around another.";
 };
 
+/// A search with `ANY` looks at so many candidates before it counts as heavy.
+const GLANCE: usize = 4000;
 const NANOSECONDS_PER_CANDIDATE: usize = 100;
 
 /// The last `STORE` or `STOREDIST` counts.
@@ -209,9 +211,13 @@ impl<'a> Search<'a> {
             "the ANY argument requires COUNT argument",
         )?;
         let candidates = area.candidates(centre, set);
-        let nanoseconds =
-            candidates.iter().map(Range::len).sum::<usize>() * NANOSECONDS_PER_CANDIDATE;
-        let find = || self.choose(area.search(centre, set, candidates));
+        let search = |most| self.choose(area.search(centre, set, &candidates, most));
+        let total: usize = candidates.iter().map(Range::len).sum();
+        let glimpsed = (self.takes_any && total > GLANCE)
+            .then(|| search(GLANCE))
+            .filter(|found| Some(found.len()) == self.count);
+        let nanoseconds = glimpsed.as_ref().map_or(total, Vec::len) * NANOSECONDS_PER_CANDIDATE;
+        let find = || glimpsed.unwrap_or_else(|| search(usize::MAX));
         let Some(destination) = self.destination else {
             return Ok(call
                 .keys

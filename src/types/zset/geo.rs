@@ -5,6 +5,7 @@
 //! a range of scores, and a search reads the cell of its centre and the eight around it.
 
 use std::f64::consts::PI;
+use std::ops::Range;
 
 use super::{End, Member, ScoreCut, SortedSetRef};
 
@@ -146,6 +147,14 @@ impl Point {
         })
     }
 
+    /// Whether it is within so many degrees of another, the short way round.
+    #[inline]
+    fn is_near(self, other: Self, limits: Self) -> bool {
+        let across = (self.longitude - other.longitude).abs();
+        across.min(2.0 * LONGITUDE_LIMIT - across) <= limits.longitude
+            && (self.latitude - other.latitude).abs() <= limits.latitude
+    }
+
     /// In metres, by the haversine formula.
     #[inline]
     pub fn distance(self, other: Self) -> f64 {
@@ -196,15 +205,20 @@ impl Area {
         }
     }
 
+    /// How far it reaches to the east, and to the north.
+    fn half_sizes(self) -> (f64, f64) {
+        match self {
+            Self::Circle { radius } => (radius, radius),
+            Self::Box { width, height } => (width / 2.0, height / 2.0),
+        }
+    }
+
     /// Its south-western and north-eastern corners, and how far it reaches.
     fn bounds(self, centre: Point) -> ([Point; 2], f64) {
-        let (across, along, reach) = match self {
-            Self::Circle { radius } => (radius, radius, radius),
-            Self::Box { width, height } => (
-                width / 2.0,
-                height / 2.0,
-                ((width / 2.0).powi(2) + (height / 2.0).powi(2)).sqrt(),
-            ),
+        let (across, along) = self.half_sizes();
+        let reach = match self {
+            Self::Circle { radius } => radius,
+            Self::Box { .. } => (across.powi(2) + along.powi(2)).sqrt(),
         };
         let rise = along / EARTH_RADIUS / RADIANS_PER_DEGREE;
         let poleward = if centre.latitude < 0.0 {
@@ -259,24 +273,48 @@ impl Area {
     }
 
     /// The ranks of the members that may be inside.
-    pub fn candidates(self, centre: Point, set: SortedSetRef) -> Vec<std::ops::Range<usize>> {
+    pub fn candidates(self, centre: Point, set: SortedSetRef) -> Vec<Range<usize>> {
         self.cells(centre)
             .into_iter()
             .map(|cell| set.ranks_between(&cell.scores()))
             .collect()
     }
 
-    pub fn search(
+    /// Degrees of longitude and of latitude from the centre, beyond which nothing is inside. They
+    /// spare most of the members that are outside the haversine formula.
+    fn limits(self, centre: Point) -> Point {
+        /// Far more than rounding can change.
+        const MARGIN: f64 = 1e-6;
+        let (across, along) = self.half_sizes();
+        let rise = along / EARTH_RADIUS / RADIANS_PER_DEGREE + MARGIN;
+        let poleward = (centre.latitude.abs() + rise).min(90.0) * RADIANS_PER_DEGREE;
+        let half_angle = (across / EARTH_RADIUS).min(PI) / 2.0;
+        let sine = half_angle.sin() / poleward.cos() + MARGIN;
+        Point {
+            longitude: 2.0 * sine.min(1.0).asin() / RADIANS_PER_DEGREE + MARGIN,
+            latitude: rise,
+        }
+    }
+
+    /// Those of the first `most` candidates that are inside.
+    pub fn search<'a>(
         self,
         centre: Point,
-        set: SortedSetRef<'_>,
-        candidates: Vec<std::ops::Range<usize>>,
-    ) -> impl Iterator<Item = Found<'_>> {
+        set: SortedSetRef<'a>,
+        candidates: &[Range<usize>],
+        most: usize,
+    ) -> impl Iterator<Item = Found<'a>> {
+        let limits = self.limits(centre);
         candidates
-            .into_iter()
-            .flat_map(move |ranks| set.range(ranks, End::Min))
+            .iter()
+            .flat_map(move |ranks| set.range(ranks.clone(), End::Min))
+            .take(most)
             .filter_map(move |entry| {
-                let distance = self.distance(centre, Point::of_score(entry.score))?;
+                let point = Point::of_score(entry.score);
+                if !point.is_near(centre, limits) {
+                    return None;
+                }
+                let distance = self.distance(centre, point)?;
                 Some(Found {
                     member: entry.member,
                     score: entry.score,
@@ -297,4 +335,40 @@ fn steps_for(mut reach: f64, latitude: f64) -> u32 {
         steps += 1;
     }
     steps.clamp(1, STEPS as i32) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_point_on_the_very_edge_of_an_area_is_within_its_limits() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let mut up_to = |limit: f64| (2.0 * rng.f64() - 1.0) * limit;
+            let centre = Point {
+                longitude: up_to(LONGITUDE_LIMIT),
+                latitude: up_to(LATITUDE_LIMIT),
+            };
+            let [run, rise] = [(); 2].map(|()| {
+                let scale = 10f64.powf(up_to(6.0) - 3.0);
+                up_to(scale)
+            });
+            let point = Point {
+                longitude: (centre.longitude + run + 180.0).rem_euclid(360.0) - 180.0,
+                latitude: (centre.latitude + rise).clamp(-LATITUDE_LIMIT, LATITUDE_LIMIT),
+            };
+            let level = Point {
+                longitude: centre.longitude,
+                ..point
+            };
+            let radius = centre.distance(point);
+            let [width, height] =
+                [point.distance(level), level.distance(centre)].map(|half| 2.0 * half);
+            for area in [Area::Circle { radius }, Area::Box { width, height }] {
+                assert!(area.distance(centre, point).is_some());
+                assert!(point.is_near(centre, area.limits(centre)));
+            }
+        }
+    }
 }
