@@ -1,5 +1,9 @@
 //! Finding a request's row.
 
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
 use super::error::{CommandError, Outcome, echo};
 use super::names::Names;
 use super::spec::Command;
@@ -17,6 +21,8 @@ pub struct Catalog {
     names: Names,
     /// The commands that clients can reach.
     pub enabled: Vec<&'static Command>,
+    /// The reply that describes those, in RESP2 and in RESP3. Some clients ask on every connection.
+    pub descriptions: [OnceLock<Bytes>; 2],
 }
 
 impl Catalog {
@@ -53,6 +59,7 @@ impl Catalog {
             commands,
             names: Names::new(&names),
             enabled: names.iter().map(|&(_, command)| command).collect(),
+            descriptions: Default::default(),
         })
     }
 

@@ -184,15 +184,29 @@ fn count(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn info(call: &mut Call) -> Outcome {
-    let commands = named(call);
-    call.reply.array(commands.len());
+fn write_infos(reply: &mut Reply, commands: Vec<Option<&Command>>) {
+    reply.array(commands.len());
     for command in commands {
         match command {
-            Some(command) => write_info(call.reply, command),
-            None => call.reply.null(),
+            Some(command) => write_info(reply, command),
+            None => reply.null(),
         }
     }
+}
+
+fn info(call: &mut Call) -> Outcome {
+    if !call.args.is_empty() {
+        let commands = named(call);
+        write_infos(call.reply, commands);
+        return Ok(());
+    }
+    let kept = &call.client.catalog.descriptions[usize::from(call.reply.is_resp3())];
+    let description = kept.get_or_init(|| {
+        let mut reply = Reply::new(call.reply.protocol);
+        write_infos(&mut reply, named(call));
+        reply.into_bytes().into()
+    });
+    call.reply.raw_shared(description.clone());
     Ok(())
 }
 
