@@ -55,6 +55,7 @@ use claims::Claims;
 use eviction::EvictionPool;
 use lines::Lines;
 use shard::Shard;
+use totals::KeptTotals;
 
 #[repr(align(128))]
 #[derive(Default)]
@@ -70,6 +71,7 @@ pub struct Keyspace {
     /// Where background expiry looks next.
     next_shard: AtomicUsize,
     eviction_pools: ThreadLocal<RefCell<EvictionPool>>,
+    totals: Mutex<KeptTotals>,
     /// Every snapshot has a clone.
     snapshots: Arc<()>,
     /// By order of arrival.
@@ -91,6 +93,7 @@ impl Keyspace {
             lines: Lines::new(threads),
             next_shard: AtomicUsize::new(0),
             eviction_pools: ThreadLocal::new(),
+            totals: Mutex::default(),
             snapshots: Arc::default(),
             timed_waiters: Mutex::default(),
             libraries: Mutex::default(),

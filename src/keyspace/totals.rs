@@ -1,9 +1,17 @@
 //! What the shards add up to.
 
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
 use super::db::Sums;
+use super::locks::Locks;
 use super::scope::SHARDS;
 use super::shard::{Counters, Shard};
 use super::{LockedKeys, Obstacle};
+use crate::memory::Access;
+
+/// A shard's note while the latest totals still hold for it. It is no note of a length.
+const TOTALLED: NonZeroU64 = NonZeroU64::MIN;
 
 /// How much of the totals is wanted. Each takes longer than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,14 +72,47 @@ impl Totals {
     }
 }
 
+/// The latest totals, and how much they have.
+pub(super) type KeptTotals = Option<(Detail, Arc<Totals>)>;
+
 impl LockedKeys<'_> {
-    pub fn totals(&self, detail: Detail) -> Result<Totals, Obstacle> {
+    pub fn totals(&self, detail: Detail) -> Result<Arc<Totals>, Obstacle> {
         let mut totals = Totals::default();
-        if detail > Detail::None {
-            for number in 0..SHARDS {
-                self.visit(number, |shard| totals.add(shard, detail))?;
-            }
+        if detail == Detail::None {
+            return Ok(totals.into());
         }
-        Ok(totals)
+        if self.locks.held.readable() == 0
+            && let Some(mut kept) = self.keyspace.totals.try_lock()
+        {
+            return self.refresh_totals(&mut kept, detail);
+        }
+        for number in 0..SHARDS {
+            self.visit(number, |shard| totals.add(shard, detail))?;
+        }
+        Ok(totals.into())
+    }
+
+    /// Adds the shards up anew, unless no writer has come to any since.
+    fn refresh_totals(
+        &self,
+        kept: &mut KeptTotals,
+        detail: Detail,
+    ) -> Result<Arc<Totals>, Obstacle> {
+        let is_totalled = |number| self.keyspace.shards.note(number) == Some(TOTALLED);
+        if let Some((kept_detail, totals)) = kept
+            && *kept_detail >= detail
+            && (0..SHARDS).all(is_totalled)
+        {
+            return Ok(totals.clone());
+        }
+        *kept = None;
+        let mut totals = Totals::default();
+        for number in 0..SHARDS {
+            let mut locks = Locks::new(self.keyspace);
+            locks.take_one(number, Access::Shared, false)?;
+            totals.add(locks.held.get(number), detail);
+            locks.held.leave_note(number, TOTALLED);
+        }
+        Ok(kept.insert((detail, totals.into())).1.clone())
     }
 }

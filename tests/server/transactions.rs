@@ -36,13 +36,18 @@ fn a_count_of_keys_shows_every_write_before_it() {
     let (server, mut client) = Server::started("--threads 4");
     let databases = AtomicUsize::new(1);
     let count_own_keys = |client: &mut Client, _: &mut fastrand::Rng| {
-        client.expect(&format!("SELECT {}", databases.fetch_add(1, Relaxed)));
+        let db = databases.fetch_add(1, Relaxed);
+        client.expect(&format!("SELECT {db}"));
         for count in 1..300 {
             client.expect(&format!("SET {count} 1\nDBSIZE => :{count}"));
+            assert_has(
+                client.call("INFO keyspace"),
+                &format!("db{db}:keys={count},"),
+            );
         }
     };
     while_racing(&server, count_own_keys, |client| {
-        client.expect("DBSIZE => :0")
+        client.expect("DBSIZE => :0\nINFO keyspace")
     });
     client.expect(
         "SWAPDB 0 1
