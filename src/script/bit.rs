@@ -27,7 +27,7 @@ fn bits(lua: &Lua, position: i32) -> LuaResult<i32> {
 
 fn fold(lua: &mut Lua, apply: fn(i32, i32) -> i32) -> LuaResult {
     let mut result = bits(lua, 1)?;
-    for position in 2..=lua.top() {
+    for position in (2..=lua.top()).rev() {
         result = apply(result, bits(lua, position)?);
     }
     lua.return_number(result)

@@ -7,7 +7,7 @@ use super::context::Lua;
 use super::json_encode::{ARRAY_MARK, ESCAPES};
 use super::json_settings::{JsonSettings, Setting};
 use super::lua::{LuaError, LuaResult};
-use crate::text::parse_range_double;
+use crate::text::parse_leading_double;
 
 pub fn decode(lua: &mut Lua, settings: JsonSettings) -> LuaResult {
     let text = lua.text_argument(1)?;
@@ -45,12 +45,14 @@ struct Decoder<'a> {
     token_start: usize,
 }
 
-/// Whether a word that C reads as a number is also one to JSON.
-fn is_strict_number(word: &[u8]) -> bool {
-    matches!(
-        word.strip_prefix(b"-").unwrap_or(word),
-        [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.' | b'e' | b'E', ..]
-    )
+/// Whether a text starts as a number that C has and JSON lacks.
+fn starts_as_invalid_number(text: &[u8]) -> bool {
+    let is_special =
+        |word: &[u8]| word.eq_ignore_ascii_case(b"inf") || word.eq_ignore_ascii_case(b"nan");
+    match text.strip_prefix(b"-").unwrap_or(text) {
+        [b'0', b'x' | b'X' | b'0'..=b'9', ..] => true,
+        unsigned => text.starts_with(b"+") || unsigned.get(..3).is_some_and(is_special),
+    }
 }
 
 impl<'a> Decoder<'a> {
@@ -76,36 +78,41 @@ impl<'a> Decoder<'a> {
     }
 
     fn token(&mut self) -> Token<'a> {
-        let rest = self.text[self.at..].trim_ascii_start();
-        self.token_start = self.text.len() - rest.len();
-        let word = &rest[..rest
-            .iter()
-            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
-            .count()];
-        self.at = self.token_start + word.len().max(1).min(rest.len());
-        match (rest.first(), word) {
-            (None | Some(0), _) => Token::End,
-            (Some(&mark @ (b'{' | b'}' | b'[' | b']' | b':' | b',')), _) => Token::Mark(mark),
-            (Some(b'"'), _) => self.string().map(Token::String).unwrap_or_else(|reason| {
-                self.token_start = self.at;
-                Token::Invalid(reason)
-            }),
-            (_, b"true" | b"false") => Token::Boolean(word == b"true"),
-            (_, b"null") => Token::Null,
-            (_, []) => Token::Invalid("invalid token"),
-            _ => self.number(word),
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.text.get(self.at) {
+            self.at += 1;
         }
+        self.token_start = self.at;
+        let rest = &self.text[self.at..];
+        let (token, len) = match *rest {
+            [] | [0, ..] => (Token::End, 0),
+            [mark @ (b'{' | b'}' | b'[' | b']' | b':' | b','), ..] => (Token::Mark(mark), 1),
+            [b'"', ..] => {
+                self.at += 1;
+                return self.string().map(Token::String).unwrap_or_else(|reason| {
+                    self.token_start = self.at;
+                    Token::Invalid(reason)
+                });
+            }
+            _ if rest.starts_with(b"true") => (Token::Boolean(true), 4),
+            _ if rest.starts_with(b"false") => (Token::Boolean(false), 5),
+            _ if rest.starts_with(b"null") => (Token::Null, 4),
+            _ => self.number(rest),
+        };
+        self.at += len;
+        token
     }
 
-    fn number(&self, word: &[u8]) -> Token<'a> {
-        let is_allowed = is_strict_number(word) || self.settings.get(Setting::DecodesInvalid) == 1;
-        match fast_float2::parse(word)
-            .ok()
-            .or_else(|| parse_range_double(word))
-        {
-            Some(number) if is_allowed => Token::Number(number),
-            _ if matches!(word[0], b'-' | b'0'..=b'9') => Token::Invalid("invalid number"),
-            _ => Token::Invalid("invalid token"),
+    /// The number that a text should start with, and its length.
+    fn number(&self, text: &[u8]) -> (Token<'a>, usize) {
+        let starts_well = matches!(text[0], b'-' | b'0'..=b'9');
+        let is_allowed = match starts_as_invalid_number(text) {
+            true => self.settings.get(Setting::DecodesInvalid) == 1,
+            false => starts_well,
+        };
+        match parse_leading_double(text) {
+            Some((number, len)) if is_allowed => (Token::Number(number), len),
+            _ if is_allowed || starts_well => (Token::Invalid("invalid number"), 0),
+            _ => (Token::Invalid("invalid token"), 0),
         }
     }
 

@@ -25,6 +25,8 @@ struct Format<'a> {
     rest: &'a [u8],
     is_big_endian: bool,
     alignment: usize,
+    /// Whether letters and digits that mean nothing are passed over, as `size` does.
+    is_lenient: bool,
 }
 
 impl<'a> Format<'a> {
@@ -33,6 +35,7 @@ impl<'a> Format<'a> {
             rest: text.split(|&byte| byte == 0).next().unwrap_or_default(),
             is_big_endian: false,
             alignment: 1,
+            is_lenient: false,
         }
     }
 
@@ -89,6 +92,7 @@ impl<'a> Format<'a> {
                     }
                 }
                 b' ' => {}
+                _ if self.is_lenient && letter.is_ascii_alphanumeric() => {}
                 _ => {
                     return Err(LuaError::Argument(
                         1,
@@ -176,6 +180,11 @@ fn unpack(lua: &mut Lua) -> LuaResult {
     check(first != 0, 3, "offset must be 1 or greater")?;
     let mut format = Format::new(&text);
     let mut offset = first.cast_unsigned() as usize - 1;
+    check(
+        format.rest.is_empty() || offset <= data.len(),
+        2,
+        "data string too short",
+    )?;
     lua.pop(lua.top());
     while let Some((field, mut size)) = format.next()? {
         offset = format.align(offset, field, size);
@@ -212,7 +221,10 @@ fn unpack(lua: &mut Lua) -> LuaResult {
 
 fn size(lua: &mut Lua) -> LuaResult {
     let text = lua.text_argument(1)?;
-    let mut format = Format::new(&text);
+    let mut format = Format {
+        is_lenient: true,
+        ..Format::new(&text)
+    };
     let mut offset = 0;
     while let Some((field, size)) = format.next()? {
         check(

@@ -33,6 +33,36 @@ pub fn parse_range_double(text: &[u8]) -> Option<f64> {
     parse_literal(text.trim_ascii_start())
 }
 
+/// The number that a text starts with and its length, as C's `strtod` finds them.
+#[inline]
+pub fn parse_leading_double(text: &[u8]) -> Option<(f64, usize)> {
+    if is_hex(text) {
+        let len = hex_len(text);
+        if let Some(number) = parse_literal(&text[..len]) {
+            return Some((number, len));
+        }
+    }
+    fast_float2::parse_partial(text).ok()
+}
+
+/// Where the hexadecimal literal that a text starts with ends.
+fn hex_len(text: &[u8]) -> usize {
+    let past = |at: usize, accepts: fn(&u8) -> bool| {
+        at + text[at..].iter().take_while(|byte| accepts(byte)).count()
+    };
+    let past_sign = |at: usize| at + usize::from(matches!(text.get(at), Some(b'+' | b'-')));
+    let mut end = past(past_sign(0) + "0x".len(), u8::is_ascii_hexdigit);
+    if text.get(end) == Some(&b'.') {
+        end = past(end + 1, u8::is_ascii_hexdigit);
+    }
+    if let Some(b'p' | b'P') = text.get(end)
+        && let Some(b'0'..=b'9') = text.get(past_sign(end + 1))
+    {
+        end = past(past_sign(end + 1), u8::is_ascii_digit);
+    }
+    end
+}
+
 fn is_hex(text: &[u8]) -> bool {
     matches!(
         text,

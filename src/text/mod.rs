@@ -10,7 +10,7 @@ mod uuid;
 mod varint;
 mod words;
 
-pub use double::{DoubleText, parse_double, parse_range_double};
+pub use double::{DoubleText, parse_double, parse_leading_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{POWERS_OF_TEN, ShortDecimal, parse_digits, parse_integer};
 pub use long_double::LongDouble;
