@@ -239,8 +239,12 @@ impl ClientHandle {
         if limit > 0 && mailbox.len() > limit {
             return self.signal(Signal::KILL);
         }
+        let is_first = mailbox.len() == 0;
         mailbox.push(if is_push { b'>' } else { message[0] }, message);
-        self.signal(Signal::MAIL);
+        // Whoever comes for the first message takes the later ones too.
+        if is_first {
+            self.signal(Signal::MAIL);
+        }
     }
 
     #[inline(always)]
