@@ -185,12 +185,13 @@ pub fn count_common([a, b]: [Source; 2]) -> usize {
     })
 }
 
-/// Folds one or more sources into `result`, and counts its set bits while it waits for memory.
+/// Folds one or more sources into `result`, and counts its set bits while it waits for memory. Later
+/// sources are not read once they can change nothing.
 pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
     dispatch!(*SIMD, simd => match operator {
-        Fold::And => fold_with(simd, sources, result, |a, b| a & b),
-        Fold::Or => fold_with(simd, sources, result, |a, b| a | b),
-        Fold::Xor => fold_with(simd, sources, result, |a, b| a ^ b),
+        Fold::And => fold_with(simd, sources, result, Some(0), |a, b| a & b),
+        Fold::Or => fold_with(simd, sources, result, Some(8 * FRAME_BYTES), |a, b| a | b),
+        Fold::Xor => fold_with(simd, sources, result, None, |a, b| a ^ b),
     })
 }
 
@@ -262,11 +263,13 @@ fn count_lines<S: Simd>(simd: S, lines: &[[u64; LANES]]) -> u64 {
     ones.reduce_sum()
 }
 
+/// A result with `settled_at` set bits stays as it is.
 #[inline(always)]
 fn fold_with<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
+    settled_at: Option<usize>,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) -> usize {
     if sources.iter().any(|&(_, inverted)| inverted) {
@@ -274,6 +277,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
+            settled_at,
             apply,
             #[inline(always)]
             |source, at| stream_source(simd, source, at),
@@ -284,6 +288,7 @@ fn fold_with<S: Simd>(
             simd,
             &[a, b],
             result,
+            settled_at,
             apply,
             #[inline(always)]
             |(frame, _), at| stream(simd, frame, at),
@@ -293,6 +298,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
+            settled_at,
             apply,
             #[inline(always)]
             |(frame, _), at| stream(simd, frame, at),
@@ -305,12 +311,13 @@ fn fold_lines<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
+    settled_at: Option<usize>,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
     read: impl Fn(Source, usize) -> u64x8<S>,
 ) -> usize {
-    let mut ones = u64x8::splat(simd, 0);
-    let passes = sources.len().div_ceil(SOURCES_PER_PASS);
+    let mut count = 0;
     for (done, pass) in sources.chunks(SOURCES_PER_PASS).enumerate() {
+        let mut ones = u64x8::splat(simd, 0);
         for at in (0..FRAME_WORDS).step_by(LANES) {
             let mut line = read(pass[0], at);
             for &source in &pass[1..] {
@@ -321,13 +328,15 @@ fn fold_lines<S: Simd>(
             } else {
                 line = apply(line, load(simd, result, at));
             }
-            if done + 1 == passes {
-                ones += line.count_ones();
-            }
+            ones += line.count_ones();
             store(line, result, at);
         }
+        count = ones.reduce_sum() as usize;
+        if Some(count) == settled_at {
+            break;
+        }
     }
-    ones.reduce_sum() as usize
+    count
 }
 
 #[cfg(test)]
