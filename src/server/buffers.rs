@@ -47,3 +47,9 @@ pub fn return_output(buffer: &mut Vec<u8>) {
         }
     });
 }
+
+/// Frees those that this thread has not lent out.
+pub fn free_spares() {
+    INPUT.take();
+    OUTPUTS.take();
+}

@@ -4,12 +4,15 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
+use super::buffers;
 use crate::keyspace::DefragmentCursor;
 use crate::memory::{self, AllocatorStats};
 use crate::node::{Condition, Node};
 
 /// With more commands than this since the last step, the server is busy.
 const QUIET_COMMANDS: u64 = 1000;
+/// So many steps after a busy time, the threads give up what they keep for reuse.
+const STEPS_TO_REST: usize = 10;
 const STEP_TIME: Duration = Duration::from_millis(40);
 /// A pass starts when waste has grown by this much, and by this fraction of all memory.
 const LEAST_WASTE: usize = 512 * 1024;
@@ -18,6 +21,8 @@ const WASTE_FRACTION: usize = 32;
 pub struct Tidier {
     runtime: Handle,
     commands: u64,
+    /// Since the server was last busy.
+    quiet_steps: usize,
     /// The memory in use when it last asked the allocator, which is not free.
     examined_at: usize,
     /// What the latest pass could not get rid of.
@@ -38,9 +43,17 @@ impl Tidier {
         Self {
             runtime,
             commands: 0,
+            quiet_steps: usize::MAX,
             examined_at: 0,
             lasting_waste: waste(),
             pass: None,
+        }
+    }
+
+    /// Has the serving threads do something. It may reach one twice, and another not at all.
+    fn on_threads(&self, node: &Node, work: fn()) {
+        for _ in 0..node.threads {
+            self.runtime.spawn(async move { work() });
         }
     }
 
@@ -48,7 +61,18 @@ impl Tidier {
         let commands = node.stats.commands_processed();
         let recent = commands.abs_diff(std::mem::replace(&mut self.commands, commands));
         if recent > QUIET_COMMANDS || node.conditions.get().contains(Condition::LOADING) {
+            self.quiet_steps = 0;
             return;
+        }
+        self.quiet_steps = self.quiet_steps.saturating_add(1);
+        if self.quiet_steps == STEPS_TO_REST {
+            self.on_threads(node, || {
+                buffers::free_spares();
+                memory::empty_thread_cache();
+            });
+            memory::empty_thread_cache();
+        } else if self.quiet_steps == STEPS_TO_REST + 1 {
+            memory::purge_allocator();
         }
         if self.pass.is_none() {
             if memory::used().abs_diff(self.examined_at) < LEAST_WASTE / 8 {
@@ -60,9 +84,7 @@ impl Tidier {
             if !is_worth_a_pass(waste - self.lasting_waste) {
                 return;
             }
-            for _ in 0..node.threads {
-                self.runtime.spawn(async { memory::empty_thread_cache() });
-            }
+            self.on_threads(node, memory::empty_thread_cache);
         }
         let end = Instant::now() + STEP_TIME;
         let should_stop = || {

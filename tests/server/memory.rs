@@ -91,6 +91,15 @@ fn a_candidate_for_eviction_is_spared_once_it_has_no_deadline() {
 }
 
 #[test]
+fn spare_buffers_are_freed_after_a_busy_time() {
+    let (_server, mut client) = Server::started("--threads 1");
+    let before = client.info_number("used_memory");
+    assert_eq!(client.call_words(&[b"EXISTS", &[b'k'; 200_000]]), ":0");
+    client.load((0..100_000).map(|_| "PING".to_owned()));
+    wait_until(|| client.info_number("used_memory") < before + 150_000);
+}
+
+#[test]
 fn heavy_reads_evict_nothing_and_share_a_bounded_scratch_space() {
     let (server, mut client) = Server::started("--threads 2 --maxmemory-policy allkeys-lru");
     client.load(likes("a", 0..100_000).chain(likes("b", 50_000..150_000)));
