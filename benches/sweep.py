@@ -74,6 +74,8 @@ def strings(b: Bench) -> Iterator[Row]:
         "RANDOMKEY",
         "COMMAND INFO get",
         "EVAL return(<n>) 0",
+        "EVAL return(cjson.decode(cjson.encode({id=ARGV[1],tags={'a','b'},share=1/3})).id) 0 <n>",
+        "EVAL return(cmsgpack.unpack(cmsgpack.pack({id=ARGV[1],tags={'a','b'},share=1/3})).id) 0 <n>",
         "PUBLISH news <n>",
     ]
     yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)
@@ -113,6 +115,7 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZINTERCARD 2 text other LIMIT 10",
         "SORT text BY nosort LIMIT 0 10",
         "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 10 km ASC",
+        "GEOSEARCH places FROMLONLAT <degrees> <degrees> BYRADIUS 300 km COUNT 5 ANY",
     ]
     yield from rows(b, setup, templates, 16)
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::arguments::{NO_VALUES, ONE_VALUE};
+use super::arguments::{NO_VALUES, ONE_VALUE, truncate};
 use super::cache::Sha;
 use super::context::{COUNTED, Context, Lua, Natives, Purpose, refusal};
 use super::convert::push_reply;
@@ -198,7 +198,7 @@ fn log(lua: &mut Lua) -> LuaResult {
         }
         lua.check_memory(line.len())?;
     }
-    match level as i64 {
+    match truncate(level) {
         0 => tracing::trace!("Script: {}", quoted(&line)),
         1 => tracing::debug!("Script: {}", quoted(&line)),
         2 => tracing::info!("Script: {}", quoted(&line)),

@@ -106,7 +106,8 @@ impl ReplyWriter<'_> {
     /// Writes a table that stands for a single value, if it is one.
     fn write_scalar(&mut self, lua: &mut Lua, table: i32) -> bool {
         if let Some(text) = lua.text_field(table, "err") {
-            self.reply.error(String::from_utf8_lossy(&text));
+            let text = String::from_utf8_lossy(&text);
+            self.reply.error(text.trim_end_matches(['\r', '\n']));
         } else if let Some(text) = lua.text_field(table, "ok") {
             self.reply.status(String::from_utf8_lossy(&text));
         } else if lua.get_field(table, "double") == Kind::Number {
