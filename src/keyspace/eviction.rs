@@ -91,23 +91,21 @@ impl LockedKeys<'_> {
                 break;
             }
         }
-        let Some(Candidate { rank, db, name }) = sample.pool.0.pop() else {
-            if sample.met_claim {
-                keyspace.claims.check(&Scope::everything(true))?;
+        let met_claim = sample.met_claim;
+        let Candidate { rank, db, name } = loop {
+            let Some(candidate) = pool.0.pop() else {
+                if met_claim {
+                    keyspace.claims.check(&Scope::everything(true))?;
+                }
+                return obstacle.map_or(Ok(met_claim), Err);
+            };
+            match self.lock_to_evict(Key::new(&candidate.name)) {
+                Ok(()) => break candidate,
+                Err(met) => obstacle = Some(met),
             }
-            return obstacle.map_or(Ok(sample.met_claim), Err);
         };
         drop(pool);
         let key = Key::new(&name);
-        let mut scope = Scope {
-            writes: true,
-            ..Scope::default()
-        };
-        scope.add(key);
-        if let Err(obstacle) = self.relock(scope, false) {
-            self.unlock();
-            return Err(obstacle);
-        }
         let value = self.in_db(db, |keys| {
             let place = keys.find(key)?;
             let item = keys.item(key, place);
@@ -122,6 +120,16 @@ impl LockedKeys<'_> {
         self.unlock();
         drop(value);
         Ok(true)
+    }
+
+    /// If that fails, it is left without locks.
+    fn lock_to_evict(&mut self, key: Key) -> Result<(), Obstacle> {
+        let mut scope = Scope {
+            writes: true,
+            ..Scope::default()
+        };
+        scope.add(key);
+        self.relock(scope, false).inspect_err(|_| self.unlock())
     }
 
     fn eviction_score(&self, policy: Policy, item: Item) -> i64 {
@@ -166,5 +174,42 @@ impl LockedKeys<'_> {
             });
         }
         sample.seen += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::scope::shard_of;
+    use super::super::{KeyContext, Keyspace, Ttl};
+    use super::*;
+    use crate::types::Type;
+
+    fn evict(keyspace: &Keyspace) -> bool {
+        let (scope, context) = (&mut Scope::default(), &mut KeyContext::default());
+        let mut keys = LockedKeys::new(keyspace, scope, context);
+        matches!(keys.evict_one(Policy::VolatileTtl, 5, |_| {}), Ok(true))
+    }
+
+    #[test]
+    fn a_kept_candidate_whose_shard_is_busy_makes_way_for_the_next() {
+        let keyspace = Keyspace::new(1);
+        let names = [0, 1, 2, 3].map(|shard| {
+            let mut names = (0..).map(|number: u32| number.to_string());
+            let name = names.find(|name| shard_of(Key::new(name.as_bytes()).hash) == shard);
+            name.unwrap()
+        });
+        let in_order = names.each_ref().map(|name| Key::new(name.as_bytes()));
+        keyspace.with_all_locks(true, |keys| {
+            for (key, deadline) in in_order.into_iter().zip(i64::MAX / 2..) {
+                let ttl = Ttl::Until(deadline);
+                keys.put_packed(key, Type::ALL[0], b"v", ttl, Event::generic("restore"));
+            }
+        });
+        assert!(evict(&keyspace));
+        let (scope, context) = (&mut Scope::of_shard(1), &mut KeyContext::default());
+        keyspace.with_locks_as(scope, context, |_| assert!(evict(&keyspace)));
+        let left =
+            keyspace.with_all_locks(true, |keys| in_order.map(|key| keys.find(key).is_some()));
+        assert_eq!(left, [false, true, false, true]);
     }
 }
