@@ -27,11 +27,14 @@ fn kill_under_load(server: &mut Server, work: impl FnOnce(&mut Client)) -> Vec<(
         let client = server.client();
         std::thread::spawn(move || write_until_killed(client, writer))
     };
-    let (start, writers): (_, Vec<_>) = (
-        client.number("GET count:0"),
-        (0..WRITERS).map(spawn).collect(),
-    );
-    wait_until(|| client.number("GET count:0") > start + 20);
+    let counts: Vec<_> = (0..WRITERS)
+        .map(|writer| format!("GET count:{writer}"))
+        .collect();
+    let starts: Vec<_> = counts.iter().map(|get| client.number(get)).collect();
+    let writers: Vec<_> = (0..WRITERS).map(spawn).collect();
+    for (get, start) in counts.iter().zip(starts) {
+        wait_until(|| client.number(get) > start + 20);
+    }
     work(&mut client);
     server.kill();
     let acknowledged: Vec<_> = writers
