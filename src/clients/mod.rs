@@ -215,6 +215,13 @@ impl ClientHandle {
         self.wake.notify_one();
     }
 
+    /// Signals `KILL`, and says whether nobody had done so before.
+    pub fn kill_first(&self) -> bool {
+        let before = self.signals.fetch_or(Signal::KILL.bits(), SeqCst);
+        self.wake.notify_one();
+        before & Signal::KILL.bits() == 0
+    }
+
     #[inline]
     pub fn has(&self, signal: Signal) -> bool {
         self.signals.load(SeqCst) & signal.bits() != 0

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use super::{Condition, Node};
-use crate::clients::Signal;
 use crate::config::{Config, Policy};
 use crate::keyspace::{LockedKeys, Obstacle};
 use crate::memory;
@@ -115,12 +114,13 @@ impl Node {
         while total > limit
             && let Some((memory, client)) = clients.pop()
         {
-            tracing::warn!(
-                "Closing client {}: clients are past maxmemory-clients",
-                client.socket.address
-            );
-            self.stats.own().add(Total::EvictedClients, 1);
-            client.signal(Signal::KILL);
+            if client.kill_first() {
+                tracing::warn!(
+                    "Closing client {}: clients are past maxmemory-clients",
+                    client.socket.address
+                );
+                self.stats.own().add(Total::EvictedClients, 1);
+            }
             total -= memory;
         }
     }

@@ -274,7 +274,11 @@ impl Connection {
             return Ok(());
         };
         if info.memory() > limit && info.is_evictable() {
-            return Err(Ending::Evicted);
+            // The background may have evicted it first, and counted that.
+            return Err(match self.client.kill_first() {
+                true => Ending::Evicted,
+                false => Ending::Killed,
+            });
         }
         // Left to the background, this would come after keys had been evicted to make room.
         let total = self.node.clients.count_memory(&mut info);
