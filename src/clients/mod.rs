@@ -211,15 +211,14 @@ impl ClientHandle {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.signals.fetch_or(signal.bits(), SeqCst);
-        self.wake.notify_one();
+        self.signal_first(signal);
     }
 
-    /// Signals `KILL`, and says whether nobody had done so before.
-    pub fn kill_first(&self) -> bool {
-        let before = self.signals.fetch_or(Signal::KILL.bits(), SeqCst);
+    /// The same, and says whether that signal was not already waiting.
+    pub fn signal_first(&self, signal: Signal) -> bool {
+        let before = self.signals.fetch_or(signal.bits(), SeqCst);
         self.wake.notify_one();
-        before & Signal::KILL.bits() == 0
+        before & signal.bits() == 0
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Condition, Node};
+use crate::clients::Signal;
 use crate::config::{Config, Policy};
 use crate::keyspace::{LockedKeys, Obstacle};
 use crate::memory;
@@ -114,7 +115,7 @@ impl Node {
         while total > limit
             && let Some((memory, client)) = clients.pop()
         {
-            if client.kill_first() {
+            if client.signal_first(Signal::KILL) {
                 tracing::warn!(
                     "Closing client {}: clients are past maxmemory-clients",
                     client.socket.address

@@ -275,7 +275,7 @@ impl Connection {
         };
         if info.memory() > limit && info.is_evictable() {
             // The background may have evicted it first, and counted that.
-            return Err(match self.client.kill_first() {
+            return Err(match self.client.signal_first(Signal::KILL) {
                 true => Ending::Evicted,
                 false => Ending::Killed,
             });
