@@ -10,13 +10,14 @@ use tallybit::unstable::{Engine, encode_command};
 const ROUNDS: usize = 21;
 const ROUND: Duration = Duration::from_millis(100);
 const DEPTH: usize = 64;
+const PIPELINES_PER_PASS: usize = 1000;
 
 struct Work {
     name: &'static str,
     goal: f64,
     prepare: fn(Engine),
-    /// The words of a command for the thread with this number.
-    command: fn(&mut fastrand::Rng, u64) -> Vec<String>,
+    /// The words of a command, for the numbers of a thread and of a pass.
+    command: fn(&mut fastrand::Rng, u64, u32) -> Vec<String>,
 }
 
 const WORKS: [Work; 4] = [
@@ -50,13 +51,13 @@ fn words(line: &str) -> Vec<String> {
     line.split(' ').map(String::from).collect()
 }
 
-fn like_or_visit(rng: &mut fastrand::Rng, thread: u64) -> Vec<String> {
+fn like_or_visit(rng: &mut fastrand::Rng, thread: u64, pass: u32) -> Vec<String> {
     let key = rng.u32(..1000);
     let user = rng.u32(..100_000);
     words(&match rng.u8(..4) {
-        0 => format!("ZADD post:{thread}:{key} {} {user}", rng.u32(..)),
+        0 => format!("ZADD post:{thread}:{key} {} {user}", rng.u32(..) ^ pass),
         1 => format!("ZSCORE post:{thread}:{key} {user}"),
-        2 => format!("SETBIT day:{thread}:{key} {user} {}", rng.u8(..2)),
+        2 => format!("SETBIT day:{thread}:{key} {user} {}", rng.u32(..2) ^ pass),
         _ => format!("GETBIT day:{thread}:{key} {user}"),
     })
 }
@@ -68,32 +69,37 @@ fn add_hot_post(engine: Engine) {
     }
 }
 
-fn look_up_like(rng: &mut fastrand::Rng, _: u64) -> Vec<String> {
+fn look_up_like(rng: &mut fastrand::Rng, _: u64, _: u32) -> Vec<String> {
     words(&format!("ZSCORE hot {}", rng.u32(..100_000)))
 }
 
-fn like_by_script(rng: &mut fastrand::Rng, thread: u64) -> Vec<String> {
+fn like_by_script(rng: &mut fastrand::Rng, thread: u64, pass: u32) -> Vec<String> {
     const LIKE: &str =
         "redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2]) return redis.call('INCR', KEYS[2])";
     let key = rng.u32(..1000);
     let rest = format!(
         "2 post:{thread}:{key} count:{thread}:{key} {} {}",
-        rng.u32(..),
+        rng.u32(..) ^ pass,
         rng.u32(..100_000)
     );
     [vec!["EVAL".into(), LIKE.into()], words(&rest)].concat()
 }
 
+/// Two passes over the same keys and users. Each undoes the other, so that a write always has
+/// something to change and to journal, however often they are repeated.
 fn pipelines(work: &Work, thread: u64) -> Vec<Vec<u8>> {
-    let mut rng = fastrand::Rng::with_seed(thread);
-    let pipeline = |_| {
-        let mut bytes = Vec::new();
-        for _ in 0..DEPTH {
-            encode_command(&mut bytes, (work.command)(&mut rng, thread));
+    let mut pipelines = Vec::new();
+    for pass in 0..2 {
+        let mut rng = fastrand::Rng::with_seed(thread);
+        for _ in 0..PIPELINES_PER_PASS {
+            let mut bytes = Vec::new();
+            for _ in 0..DEPTH {
+                encode_command(&mut bytes, (work.command)(&mut rng, thread, pass));
+            }
+            pipelines.push(bytes);
         }
-        bytes
-    };
-    (0..2000).map(pipeline).collect()
+    }
+    pipelines
 }
 
 /// Commands a second, with a thread for each of `engines` and its share of the work.

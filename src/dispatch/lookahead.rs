@@ -10,8 +10,9 @@ use crate::types::Value;
 
 /// Fewer commands have too little to overlap.
 const WORTHWHILE: usize = 4;
-/// Keys in flight at a time. Their shards are locked meanwhile, so more would hold up other threads.
-const KEYS: usize = 16;
+/// The bounds of the keys in flight at a time.
+const MOST_KEYS: usize = 16;
+const FEWEST_KEYS: usize = 4;
 /// Of a command with many keys, only the first are fetched.
 const KEYS_PER_COMMAND: usize = 3;
 /// In commands: how far ahead of its handler a block of several lines is fetched.
@@ -19,9 +20,33 @@ const LEAD: usize = 4;
 /// The same for its lock, which another core may well have taken since the keys were fetched.
 const LOCK_LEAD: usize = 2;
 
+/// How many keys a client has in flight at a time. Their shards are locked meanwhile, so it takes
+/// fewer while threads get in each other's way.
+#[derive(Clone, Copy)]
+pub struct Window(usize);
+
+impl Default for Window {
+    fn default() -> Self {
+        Self(MOST_KEYS)
+    }
+}
+
+impl Window {
+    /// Call after each batch.
+    #[inline]
+    pub fn adapt(&mut self, has_met_busy_lock: bool) {
+        self.0 = if has_met_busy_lock {
+            FEWEST_KEYS.max(self.0 * 3 / 4)
+        } else {
+            MOST_KEYS.min(self.0 + 1)
+        };
+    }
+}
+
 #[derive(Default)]
 struct Group<'a, 'r> {
-    keys: ArrayVec<Hash, KEYS>,
+    window: Window,
+    keys: ArrayVec<Hash, MOST_KEYS>,
     /// A bit for each key whose value is likely to get longer.
     growing: u32,
     /// Each request that reads inside a value, with the number of its key.
@@ -33,7 +58,7 @@ impl Group<'_, '_> {
     #[inline(always)]
     fn add_key(&mut self, keyspace: &Keyspace, db: usize, key: Hash) -> usize {
         if self.keys.last() != Some(&key) {
-            if self.keys.is_full() {
+            if self.keys.len() == self.window.0 {
                 self.fetch(keyspace, db);
             }
             keyspace.prefetch_lock(key);
@@ -43,7 +68,7 @@ impl Group<'_, '_> {
     }
 
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
-        keyspace.try_prefetch::<KEYS>(db, &self.keys, self.growing, |values| {
+        keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |values| {
             values.iter().flatten().copied().for_each(Value::prefetch);
             let mut approaches = ArrayVec::<_, BATCH>::new();
             for (key, prefetch, resolved) in &mut self.targets {
@@ -75,11 +100,11 @@ impl Group<'_, '_> {
 }
 
 #[inline]
-pub fn prefetch(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
+pub fn prefetch(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
     if batch.len() < WORTHWHILE {
         return;
     }
-    prefetch_all(keyspace, db, batch);
+    prefetch_all(keyspace, db, window, batch);
     // Scattered lines wait for their addresses to be translated, which overlaps best in a tight loop.
     for resolved in batch.iter_mut() {
         resolved.wanted.prefetch_first_line();
@@ -101,8 +126,11 @@ pub fn keep_ahead(keyspace: &Keyspace, rest: &[Resolved]) {
     }
 }
 
-fn prefetch_all(keyspace: &Keyspace, db: usize, batch: &mut [Resolved]) {
-    let mut group = Group::default();
+fn prefetch_all(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
+    let mut group = Group {
+        window,
+        ..Group::default()
+    };
     for resolved in batch {
         let command = resolved.command;
         if let Some(hash) = resolved.hash {

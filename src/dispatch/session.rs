@@ -9,7 +9,7 @@ use super::call::Handler;
 use super::client_state::{ClientState, Origin};
 use super::execute::count_unblocked;
 use super::interruption::{Blocking, Interruption};
-use super::lookahead::prefetch;
+use super::lookahead::{Window, prefetch};
 use super::spec::{Command, Resolved};
 use super::table::CommandTable;
 use crate::clients::{ClientHandle, ClientInfo};
@@ -24,6 +24,7 @@ pub struct Session {
     client: ClientState,
     handlers: &'static [Handler],
     context: KeyContext,
+    window: Window,
     /// What it has gained by waiting for its next request.
     pub turn: Option<Box<Turn<'static>>>,
     last_command: Option<&'static Command>,
@@ -42,6 +43,7 @@ impl Session {
             client: ClientState::new(node, &table.catalog, handle, Origin::Client),
             handlers: &table.handlers,
             context,
+            window: Window::default(),
             turn: None,
             last_command: None,
             commands: 0,
@@ -109,10 +111,12 @@ impl Session {
             };
             known.push(Resolved::new(command, request));
         }
-        prefetch(&node.keyspace, self.context.settings.db_index, &mut known);
+        let db = self.context.settings.db_index;
+        prefetch(&node.keyspace, db, self.window, &mut known);
         self.client.stats = node.stats.own();
         self.client.tick = node.clock.ticks();
         self.context.settings.now = unix_millis();
+        let mut window = self.window;
         let done = self.with_batch(|batch| match unknown {
             Some(request) if known.is_empty() => {
                 batch.run_unknown(request, reply);
@@ -121,9 +125,11 @@ impl Session {
             _ => {
                 let done = batch.run(&known, reply, output_limit);
                 batch.client.count_lookups(&mut batch.keys);
+                window.adapt(batch.keys.has_met_busy_lock());
                 done
             }
         });
+        self.window = window;
         if done > 0 {
             self.last_command = known.get(done - 1).map(|resolved| resolved.command);
         }

@@ -137,6 +137,14 @@ impl Journal {
         self.active.load(Relaxed)
     }
 
+    /// Starts to bring to this core what a commit takes from the other writers.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        if self.is_active() {
+            self.staging.prefetch_counters();
+        }
+    }
+
     /// The journal with every transaction so far in it.
     fn lock(&self) -> MutexGuard<'_, Inner> {
         let mut inner = self.inner.lock();

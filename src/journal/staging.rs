@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use super::effects::{Commands, Outline, Transaction};
-use crate::memory::{LockSet, STRIPES, each_of, own_stripe};
+use crate::memory::{LockSet, STRIPES, each_of, own_stripe, prefetch_to_write};
 
 /// A thread's buffer is gathered when it has this many bytes, if nobody has read it before.
 pub const MOST_STAGED: usize = 32 * 1024;
@@ -46,6 +46,11 @@ impl Staging {
     #[inline]
     pub fn logged(&self) -> u64 {
         self.counters.logged.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn prefetch_counters(&self) {
+        prefetch_to_write(&raw const self.counters);
     }
 
     #[inline]

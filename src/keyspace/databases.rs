@@ -179,7 +179,7 @@ impl LockedKeys<'_> {
                 let shard = self.locks.held.get_mut(number);
                 if let Some(part) = shard.dbs.get_mut(db).filter(|part| part.len() > 0) {
                     let part = std::mem::take(part);
-                    shard.changes += part.len() as u64;
+                    self.locks.held.count_changes(number, part.len() as i64);
                     old.push(part);
                 }
             }
@@ -191,7 +191,7 @@ impl LockedKeys<'_> {
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
-        self.locks.held.get_mut(0).changes += 1;
+        self.locks.held.count_changes(0, 1);
         self.pending.writes += 1;
         if a == b {
             return;

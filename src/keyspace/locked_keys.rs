@@ -51,6 +51,12 @@ impl<'a> LockedKeys<'a> {
         self.locks.has_waited
     }
 
+    /// Whether another thread has been in the way of any command so far.
+    #[inline]
+    pub fn has_met_busy_lock(&self) -> bool {
+        self.locks.has_met_busy_lock
+    }
+
     /// Whether it may use keys that it did not declare.
     #[inline]
     pub fn roams(&self) -> bool {

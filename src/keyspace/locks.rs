@@ -11,7 +11,7 @@ use tokio::task::block_in_place;
 
 use super::lines::{Obstacle, TOKEN};
 use super::lock_one::OnlyKey;
-use super::scope::{SHARDS, Scope, shard_of};
+use super::scope::{Scope, shard_of};
 use super::shard::Shard;
 use super::{KeyContext, Keyspace, LockedKeys};
 use crate::memory::{Access, Held, each_of};
@@ -28,7 +28,9 @@ pub(super) struct Locks<'a> {
     keyspace: &'a Keyspace,
     pub held: Held<'a, Shard>,
     token: Option<MutexGuard<'a, ()>>,
-    /// Whether some lock was not free at once.
+    /// Whether any lock so far was not free at once.
+    pub has_met_busy_lock: bool,
+    /// Whether one of the latest stayed busy for more than a moment.
     pub has_waited: bool,
     pub only_key: OnlyKey,
 }
@@ -40,6 +42,7 @@ impl<'a> Locks<'a> {
             keyspace,
             held: keyspace.shards.holder(),
             token: None,
+            has_met_busy_lock: false,
             has_waited: false,
             only_key: OnlyKey::None,
         }
@@ -64,6 +67,7 @@ impl<'a> Locks<'a> {
         access: Access,
         is_patient: bool,
     ) -> Result<(), Obstacle> {
+        self.has_met_busy_lock = true;
         for _ in 0..SPINS {
             std::hint::spin_loop();
             if self.try_take(lock, access, None) {
@@ -271,16 +275,5 @@ impl Keyspace {
             Obstacle::Lock(shard) => Locks::new(self).held.add(shard),
             Obstacle::Claim { .. } | Obstacle::Lane(_) => std::thread::sleep(SHORT_WAIT),
         });
-    }
-
-    /// The count of changes since the start, unless a shard is busy for long.
-    pub fn changes(&self) -> Option<u64> {
-        (0..SHARDS)
-            .map(|shard| {
-                let mut locks = Locks::new(self);
-                let is_held = locks.held.try_add_for(shard, Access::Shared, PATIENT_WAIT);
-                is_held.then(|| locks.held.get(shard).changes)
-            })
-            .sum()
     }
 }

@@ -101,4 +101,9 @@ impl Keyspace {
             journal: Journal::default(),
         }
     }
+
+    /// The count of changes since the start.
+    pub fn changes(&self) -> u64 {
+        self.shards.changes()
+    }
 }

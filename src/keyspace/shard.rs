@@ -55,18 +55,15 @@ impl Interest {
     }
 }
 
-/// What writers change shares the cache line of the lock, which passes from core to core. What
-/// commands only read starts beyond that line and its neighbour, and so stays in every core's cache.
+/// What all commands read comes first. It seldom changes, and so stays in every core's cache.
 #[repr(C)]
 #[derive(Default)]
 pub struct Shard {
-    pub changes: u64,
-    pub counters: Counters,
-    gap: [u64; 8],
     /// For a key and another, how many waiters on the first would write to the second.
     destinations: BTreeMap<(Hash, Hash), usize>,
     pub interests: HashMap<Vec<u8>, Interest>,
     pub dbs: Parts,
+    pub counters: Counters,
 }
 
 impl Shard {

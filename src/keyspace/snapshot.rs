@@ -78,7 +78,7 @@ impl LockedKeys<'_> {
         let dbs = self.dbs_in_use().map(|number| self.snapshot_db(number));
         Snapshot {
             dbs: dbs.filter(|db| db.keys > 0).collect(),
-            changes: self.changes(),
+            changes: self.keyspace.changes(),
             libraries: self.libraries(),
             position: self.keyspace.journal.resume_point(),
             _in_use: self.keyspace.snapshots.clone(),
@@ -92,13 +92,8 @@ impl LockedKeys<'_> {
     /// Needs every shard.
     pub fn set_libraries(&mut self, libraries: Libraries) {
         *self.keyspace.libraries.lock() = libraries;
-        self.locks.held.get_mut(0).changes += 1;
+        self.locks.held.count_changes(0, 1);
         self.pending.writes += 1;
-    }
-
-    /// The count of changes since the start. Needs every shard.
-    pub fn changes(&self) -> u64 {
-        self.all_shards().map(|shard| shard.changes).sum()
     }
 }
 

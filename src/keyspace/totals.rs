@@ -34,7 +34,6 @@ pub struct DbTotals {
 pub struct Totals {
     pub dbs: Vec<DbTotals>,
     pub counters: Counters,
-    pub changes: u64,
     pub watched_keys: usize,
     pub awaited_keys: usize,
     /// Those of them whose deletion would end a wait.
@@ -56,8 +55,6 @@ impl Totals {
                 totals.sums.add_sizes(&part.sums);
             }
         }
-        self.changes += shard.changes;
-
         self.counters.expired += shard.counters.expired;
         self.counters.expired_parts += shard.counters.expired_parts;
         self.counters.expired_actively += shard.counters.expired_actively;

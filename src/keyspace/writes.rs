@@ -55,9 +55,8 @@ impl LockedKeys<'_> {
     /// Counts a change, spoils the key's watches, marks its waiters for service, and notifies.
     #[inline(always)]
     pub(super) fn changed(&mut self, key: Key, changes: usize, event: Event) {
-        let shard = self.shard_mut(key);
-        shard.changes += changes as u64;
-        if !shard.interests.is_empty() {
+        self.count_changes(key, changes as i64);
+        if !self.shard(key).interests.is_empty() {
             self.signal(key);
         }
         if self.keyspace.lists_changes.load(Relaxed) {
@@ -93,13 +92,19 @@ impl LockedKeys<'_> {
     /// A change that the command itself made, and that it therefore has to journal.
     #[inline(always)]
     fn wrote(&mut self, key: Key, changes: usize, event: Event) {
+        self.keyspace.journal.prefetch();
         self.pending.writes += 1;
         self.changed(key, changes, event);
     }
 
     /// Takes back changes that have just been counted, where Redis counts fewer towards a save.
     pub fn uncount_changes(&mut self, key: Key, changes: usize) {
-        self.shard_mut(key).changes -= changes as u64;
+        self.count_changes(key, -(changes as i64));
+    }
+
+    #[inline(always)]
+    fn count_changes(&mut self, key: Key, changes: i64) {
+        self.locks.held.count_changes(shard_of(key.hash), changes);
     }
 
     fn create(&mut self, key: Key, value: NewValue, deadline: Option<i64>) {

@@ -33,45 +33,66 @@ pub enum Access {
     Exclusive,
 }
 
-/// The start of a value shares the cache line of its lock.
-#[repr(C, align(128))]
-struct Slot<T> {
-    lock: RawRwLock,
+/// What passes from core to core.
+#[repr(align(128))]
+struct Lock {
+    raw: RawRwLock,
     /// What a reader has noted about the value, or zero since a writer took the lock.
     note: AtomicU64,
-    value: UnsafeCell<T>,
+    /// As its writers have counted them.
+    changes: AtomicU64,
 }
 
-pub struct LockSet<T>(Box<[Slot<T>; LOCKS]>);
+/// The locks have pages of memory to themselves. A processor that writes to one line of a page also
+/// takes the following ones from the other cores, which would then have to fetch the values again.
+#[repr(C, align(4096))]
+struct Slots<T> {
+    locks: [Lock; LOCKS],
+    values: [Guarded<T>; LOCKS],
+}
+
+#[repr(align(128))]
+struct Guarded<T>(UnsafeCell<T>);
+
+pub struct LockSet<T>(Box<Slots<T>>);
 
 // SAFETY: as with `RwLock`, a value is reached only through its lock.
 unsafe impl<T: Send + Sync> Sync for LockSet<T> {}
 
 impl<T: Default> Default for LockSet<T> {
     fn default() -> Self {
-        Self(Box::new(std::array::from_fn(|_| Slot {
-            lock: RawRwLock::INIT,
-            note: AtomicU64::new(0),
-            value: UnsafeCell::default(),
-        })))
+        Self(Box::new(Slots {
+            locks: std::array::from_fn(|_| Lock {
+                raw: RawRwLock::INIT,
+                note: AtomicU64::new(0),
+                changes: AtomicU64::new(0),
+            }),
+            values: std::array::from_fn(|_| Guarded(UnsafeCell::default())),
+        }))
     }
 }
 
 impl<T> LockSet<T> {
     pub fn is_locked(&self, number: usize) -> bool {
-        self.0[number].lock.is_locked()
+        self.0.locks[number].raw.is_locked()
     }
 
     /// What [`Held::leave_note`] has left, unless a writer has come since. It takes no lock.
     #[inline(always)]
     pub fn note(&self, number: usize) -> Option<NonZeroU64> {
-        NonZeroU64::new(self.0[number].note.load(Relaxed))
+        NonZeroU64::new(self.0.locks[number].note.load(Relaxed))
+    }
+
+    /// All that [`Held::count_changes`] has counted. It takes no lock, and is exact under all of them.
+    pub fn changes(&self) -> u64 {
+        let locks = self.0.locks.iter();
+        locks.map(|lock| lock.changes.load(Relaxed)).sum()
     }
 
     /// Starts to bring a lock to this core.
     #[inline(always)]
     pub fn prefetch(&self, number: usize) {
-        prefetch_to_write(&raw const self.0[number]);
+        prefetch_to_write(&raw const self.0.locks[number]);
     }
 
     /// A holder that has nothing yet.
@@ -87,7 +108,7 @@ impl<T> LockSet<T> {
 }
 
 pub struct Held<'a, T> {
-    slots: &'a [Slot<T>; LOCKS],
+    slots: &'a Slots<T>,
     readable: u64,
     /// Those of them that it has to itself.
     writable: u64,
@@ -112,13 +133,13 @@ impl<T> Held<'_, T> {
         access: Access,
         acquire: impl FnOnce(&RawRwLock) -> bool,
     ) -> bool {
-        let slot = &self.slots[number];
-        let is_taken = acquire(&slot.lock);
+        let lock = &self.slots.locks[number];
+        let is_taken = acquire(&lock.raw);
         if is_taken {
             self.readable |= 1 << number;
             if access == Access::Exclusive {
                 self.writable |= 1 << number;
-                slot.note.store(0, Relaxed);
+                lock.note.store(0, Relaxed);
             }
         }
         is_taken
@@ -154,7 +175,7 @@ impl<T> Held<'_, T> {
         let readable = std::mem::take(&mut self.readable);
         let writable = std::mem::take(&mut self.writable);
         for number in each_of(readable) {
-            let lock = &self.slots[number].lock;
+            let lock = &self.slots.locks[number].raw;
             // SAFETY: the two sets record which locks it took, and how. No value is still borrowed.
             unsafe {
                 if writable >> number & 1 == 1 {
@@ -171,26 +192,40 @@ impl<T> Held<'_, T> {
     pub fn leave_note(&self, number: usize, note: NonZeroU64) {
         let shared = self.readable & !self.writable;
         assert!(shared >> number & 1 == 1, "it is not held by a reader");
-        self.slots[number].note.store(note.get(), Relaxed);
+        self.slots.locks[number].note.store(note.get(), Relaxed);
+    }
+
+    /// Counts changes to a value, or takes some back. Unlike a count in the value, this one lies in a
+    /// cache line that a writer has already.
+    #[inline(always)]
+    pub fn count_changes(&mut self, number: usize, changes: i64) {
+        self.assert_writable(number);
+        let count = &self.slots.locks[number].changes;
+        count.store(count.load(Relaxed).wrapping_add_signed(changes), Relaxed);
     }
 
     #[inline(always)]
-    pub fn get(&self, number: usize) -> &T {
-        let slot = &self.slots[number];
-        assert!(self.readable >> number & 1 == 1, "it has not been locked");
-        // SAFETY: it has the lock, and keeps it for as long as it is borrowed.
-        unsafe { &*slot.value.get() }
-    }
-
-    #[inline(always)]
-    pub fn get_mut(&mut self, number: usize) -> &mut T {
-        let slot = &self.slots[number];
+    fn assert_writable(&self, number: usize) {
         assert!(
             self.writable >> number & 1 == 1,
             "it has not been locked for writing"
         );
+    }
+
+    #[inline(always)]
+    pub fn get(&self, number: usize) -> &T {
+        let value = &self.slots.values[number];
+        assert!(self.readable >> number & 1 == 1, "it has not been locked");
+        // SAFETY: it has the lock, and keeps it for as long as it is borrowed.
+        unsafe { &*value.0.get() }
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, number: usize) -> &mut T {
+        let value = &self.slots.values[number];
+        self.assert_writable(number);
         // SAFETY: it has the lock to itself, and is borrowed mutably for as long as the value is.
-        unsafe { &mut *slot.value.get() }
+        unsafe { &mut *value.0.get() }
     }
 }
 
@@ -231,6 +266,18 @@ mod tests {
         assert_eq!((set.note(5), set.note(6)), (Some(NonZeroU64::MAX), None));
         holder.add(5);
         assert_eq!(set.note(5), None);
+    }
+
+    #[test]
+    fn changes_add_up_over_the_locks() {
+        let set = LockSet::<u32>::default();
+        let mut writer = set.holder();
+        for (number, changes) in [(0, 5), (63, 2), (0, -1)] {
+            writer.add(number);
+            writer.count_changes(number, changes);
+            writer.release();
+        }
+        assert_eq!(set.changes(), 6);
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// Also takes the line from any other core that has it.
 #[inline(always)]
-pub(super) fn prefetch_to_write<T>(address: *const T) {
+pub fn prefetch_to_write<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as above. Processors that lack this instruction run it as one that does nothing.
     unsafe {

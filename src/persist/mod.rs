@@ -124,11 +124,7 @@ impl Persistence {
             .filter(|[seconds, _]| age >= *seconds)
             .map(|[_, changes]| *changes)
             .min();
-        let has_changes = |fewest: u64| {
-            self.keyspace
-                .changes()
-                .is_some_and(|changes| changes - last.changes >= fewest.max(1))
-        };
+        let has_changes = |fewest: u64| self.keyspace.changes() - last.changes >= fewest.max(1);
         let is_retry = status.failures > 0 && !config.save.0.is_empty();
         status.may_start() && (status.is_scheduled || is_retry || fewest.is_some_and(has_changes))
     }

@@ -137,7 +137,7 @@ impl Persistence {
             );
         }
         let first_log = self.keyspace.with_all_locks(false, |keys| {
-            self.last_save.lock().changes = keys.changes();
+            self.last_save.lock().changes = self.keyspace.changes();
             (config.appendonly && !self.log.is_attached())
                 .then(|| self.begin_rewrite(keys, config))?
         });

@@ -57,7 +57,7 @@ const SECTIONS: [Section; 14] = [
     section("Server", Detail::None, server),
     section("Clients", Detail::Counts, clients),
     section("Memory", Detail::Counts, memory::section),
-    section("Persistence", Detail::Counts, persistence::section),
+    section("Persistence", Detail::None, persistence::section),
     section("Stats", Detail::Counts, stats),
     section("Replication", Detail::None, replication::section),
     section("CPU", Detail::None, cpu),

@@ -34,7 +34,7 @@ pub fn section(report: &mut Report) {
     );
     report.field(
         "rdb_changes_since_last_save",
-        report.totals.changes.saturating_sub(last.changes),
+        report.node.keyspace.changes().saturating_sub(last.changes),
     );
     job_times(report, "rdb", "bgsave", &saving);
     report.field("rdb_last_save_time", last.time);
