@@ -207,13 +207,28 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
         }
     }
 
-    /// Gives back all the room that the allocator's classes allow.
+    /// Gives back all the room that the allocator's classes allow. A long vector stays where it is.
     pub fn shrink_to_fit(&mut self) {
         if self.is_empty() {
-            *self = Self::new();
-        } else if self.heap_bytes() > Self::bytes_for(self.len()) {
-            self.reallocate(self.len());
+            return *self = Self::new();
         }
+        let (old, new) = (self.heap_bytes(), Self::bytes_for(self.len()));
+        if new == old {
+            return;
+        } else if !self.is_unique() {
+            return self.reallocate(self.len());
+        }
+        // SAFETY: this is the only pointer to an allocation of that layout, and the new size has room
+        // for the header and all the items.
+        unsafe {
+            let header = alloc::realloc(self.header.as_ptr().cast(), layout(old), new);
+            let Some(header) = NonNull::new(header) else {
+                alloc::handle_alloc_error(layout(new));
+            };
+            self.header = header.cast();
+            self.header.as_mut().units = (new / UNIT) as u32;
+        }
+        A::record(new, old);
     }
 
     #[inline(always)]
@@ -471,6 +486,22 @@ mod tests {
                 }
             }
             assert!(*shared == *model && *frozen.0 == *frozen.1);
+        }
+    }
+
+    #[test]
+    fn shrinking_leaves_the_size_that_a_new_vector_would_have() {
+        let items: Vec<u16> = (0..u16::MAX).collect();
+        for len in [0, 1, 100, 7000, 20_000, 60_000] {
+            for is_shared in [false, true] {
+                let mut vector = SharedVec::<u16>::with_capacity(items.len());
+                vector.extend_from_slice(&items[..len]);
+                let clone = is_shared.then(|| vector.clone());
+                vector.shrink_to_fit();
+                let new = SharedVec::<u16>::from(&items[..len]);
+                assert_eq!((&*vector, vector.heap_bytes()), (&*new, new.heap_bytes()));
+                assert!(clone.is_none_or(|clone| *clone == *new));
+            }
         }
     }
 

@@ -65,7 +65,7 @@ fn by_compressing<S: Simd>(
 }
 
 /// Lists the set bits of some lines of a bitmap, which come in rising order.
-pub struct Gatherer<'a> {
+struct Gatherer<'a> {
     /// The bytes in use that have not been listed yet, and the place of each.
     bytes: [u8; GATHERED + 2 * LINE],
     places: [u16; GATHERED + 2 * LINE],
@@ -77,7 +77,7 @@ pub struct Gatherer<'a> {
 impl<'a> Gatherer<'a> {
     /// `out` has room for a vector after the last offset.
     #[inline(always)]
-    pub fn new(out: &'a mut [u16]) -> Self {
+    fn new(out: &'a mut [u16]) -> Self {
         Self {
             bytes: [0; _],
             places: [0; _],
@@ -89,7 +89,7 @@ impl<'a> Gatherer<'a> {
 
     /// Takes the line that starts at byte `at`.
     #[inline(always)]
-    pub fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize) {
+    fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize) {
         if self.found > GATHERED {
             self.list(line.simd);
         }
@@ -121,7 +121,7 @@ impl<'a> Gatherer<'a> {
 
     /// Returns the count of offsets.
     #[inline(always)]
-    pub fn finish<S: Simd>(&mut self, simd: S) -> usize {
+    fn finish<S: Simd>(&mut self, simd: S) -> usize {
         self.list(simd);
         self.len
     }

@@ -10,7 +10,7 @@ mod windows;
 use fearless_simd::dispatch;
 
 use self::extraction::Bitmap;
-pub use self::extraction::{Gatherer, list_bits};
+pub use self::extraction::list_bits;
 pub use self::vector::MOST_LANES;
 use crate::system::SIMD;
 

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
-use super::folding::{Folder, as_masked, as_source};
+use super::folding::{Fate, Folder, as_masked, as_source};
 use super::kernels::{self, Fold};
 use super::lists::{self, Runs};
 use super::masked::{Masked, Pairing};
@@ -112,10 +112,9 @@ fn expand<'a>(
 }
 
 impl Combiner {
-    /// Says whether results that are kept will have left the cache before they are read.
     #[inline]
-    pub fn set_outgrows_cache(&mut self, outgrows: bool) {
-        self.folder.outgrows_cache = outgrows;
+    pub fn set_fate(&mut self, fate: Fate) {
+        self.folder.fate = fate;
     }
 
     #[inline]

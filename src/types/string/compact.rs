@@ -19,6 +19,13 @@ pub struct Bounds {
     pub least_dense: usize,
 }
 
+impl Bounds {
+    /// Whether there are masked pages, and so many set bits are too few for a dense one.
+    pub fn is_sparse(&self, ones: usize) -> bool {
+        ones < self.least_dense && self.most_offsets + 1 < self.least_dense
+    }
+}
+
 /// A page is dense once another shape could take over half a frame. The sparsest masked page takes a
 /// tenth more room than a list, and is much quicker to combine.
 const WITH_MASKS: Bounds = Bounds {
@@ -56,18 +63,15 @@ pub struct Compactor {
 impl Compactor {
     /// The same bits in their best shape, which is never [`Shape::Bytes`].
     pub fn compact<'a>(&'a mut self, page: PageRef<'a>) -> PageRef<'a> {
-        let padded;
-        let page = match page.shape {
-            Shape::Offsets(offsets) if offsets.len() <= 2 => return page,
+        match page.shape {
+            Shape::Offsets(offsets) if offsets.len() <= 2 => page,
             Shape::Bytes(bytes) if bytes.len() < PAGE_BYTES => {
-                let mut whole = [0; PAGE_BYTES];
-                page.read(0, &mut whole);
-                padded = whole;
-                return self.rebuild(Shape::Bytes(&padded).into(), None);
+                let mut whole = FrameBytes::ZEROS;
+                page.read(0, &mut whole.0);
+                self.rebuild(Shape::Bytes(&whole.0).into(), None)
             }
-            _ => page,
-        };
-        self.rebuild(page, Some(page))
+            _ => self.rebuild(page, Some(page)),
+        }
     }
 
     /// `unchanged` is the page itself, if it lives long enough to be the result.
@@ -87,9 +91,18 @@ impl Compactor {
             return PageRef::EMPTY.inverted_if(is_mostly_set);
         }
         let most_edges = MOST_EDGES.min(listed * 3 / 4);
-        let edges = count_edges(page.shape, most_edges);
-        let has_runs = edges <= most_edges;
         let bounds = &*BOUNDS;
+        // A few bits will most likely be listed, and their edges are sooner counted in the list.
+        let is_listed = matches!(page.shape, Shape::Bytes(_) | Shape::Dense { .. })
+            && !page.inverted
+            && ones <= bounds.most_offsets;
+        let edges = if is_listed {
+            list_offsets(page, ones, &mut self.list);
+            count_edges(Shape::Offsets(&self.list), most_edges)
+        } else {
+            count_edges(page.shape, most_edges)
+        };
+        let has_runs = edges <= most_edges;
         let is_masked = (bounds.most_offsets + 1..bounds.least_dense).contains(&listed);
         let is_best = match page.shape {
             Shape::Edges(_) => has_runs,
@@ -97,7 +110,7 @@ impl Compactor {
                 !has_runs && offsets.len() <= bounds.most_computed_offsets
             }
             Shape::Offsets(offsets) => !has_runs && offsets.len() <= bounds.most_offsets,
-            Shape::Masked(_) => !has_runs && is_masked,
+            Shape::Masked(masked) => !has_runs && is_masked && masked.marked() == listed,
             Shape::Dense { .. } => !has_runs && listed >= bounds.least_dense,
             Shape::Bytes(_) => false,
         };
@@ -113,7 +126,9 @@ impl Compactor {
             });
             PageRef::from(Shape::Masked(masked)).inverted_if(is_mostly_set)
         } else if listed < bounds.least_dense {
-            list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
+            if !is_listed {
+                list_offsets(page.inverted_if(is_mostly_set), listed, &mut self.list);
+            }
             PageRef::from(Shape::Offsets(&self.list)).inverted_if(is_mostly_set)
         } else {
             let frame = self.frame.insert(copy.unwrap_or_else(|| {
@@ -131,7 +146,7 @@ impl Compactor {
 }
 
 /// A guess from the first bytes, most of which would otherwise be all clear or all set.
-fn looks_dense(bytes: &[u8]) -> bool {
+pub fn looks_dense(bytes: &[u8]) -> bool {
     const SAMPLE: usize = 32;
     let is_mixed = |&&byte: &&u8| byte != 0 && byte != u8::MAX;
     bytes.iter().take(SAMPLE).filter(is_mixed).count() > SAMPLE / 4

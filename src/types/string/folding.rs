@@ -3,10 +3,12 @@
 use smallvec::SmallVec;
 
 use super::bits;
+use super::compact::BOUNDS;
 use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
 use super::masked::{self, Masked};
 use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
+use crate::types::offsets::OffsetBuffer;
 
 /// From this many offsets on, marking bytes and packing them costs less than painting bits.
 const WORTH_MARKING: usize = 3000;
@@ -16,8 +18,21 @@ const WORTH_MARKING: usize = 3000;
 pub struct Folder {
     frame: Option<Frame>,
     marks: Option<Marks>,
-    /// Whether results that are kept will have left the cache before they are read.
-    pub outgrows_cache: bool,
+    packed: OffsetBuffer,
+    /// Whether the latest result of dense pages had too few bits to stay dense.
+    was_sparse: bool,
+    pub fate: Fate,
+}
+
+/// What becomes of the results.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Fate {
+    /// They are counted, or combined again.
+    #[default]
+    Read,
+    Stored,
+    /// They are stored, and will have left the cache before they are read.
+    StoredPastCache,
 }
 
 #[inline]
@@ -47,13 +62,20 @@ impl Folder {
 
     /// Folds the dense pages, then the masked ones, and paints the others on top.
     pub fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
+        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
+        if let (Fold::And, &[a, b]) = (operator, &dense[..])
+            && self.is_worth_packing(pages)
+        {
+            let masked = Masked::pack_common([a, b], &mut self.packed);
+            self.was_sparse = BOUNDS.is_sparse(masked.marked());
+            return Shape::Masked(masked).into();
+        }
         // If the latest result stayed dense and was kept, this one is likely to be.
-        let streams = self.outgrows_cache
+        let streams = self.fate == Fate::StoredPastCache
             && pages.len() <= SOURCES_PER_PASS
             && self.frame.as_ref().is_some_and(|frame| !frame.is_unique());
         let frame = Frame::reuse(&mut self.frame);
         let bytes = frame.make_mut();
-        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
         if dense.len() == pages.len() {
             let fold = if streams {
                 kernels::fold_past_cache
@@ -61,6 +83,7 @@ impl Folder {
                 kernels::fold
             };
             let marked = fold(operator, &dense, bytes) as u32;
+            self.was_sparse = BOUNDS.is_sparse(marked as usize);
             return Shape::Dense { frame, marked }.into();
         }
         if !dense.is_empty() {
@@ -75,6 +98,13 @@ impl Folder {
             paint_rest(operator, pages, &mut self.marks, bytes);
         }
         counted(frame)
+    }
+
+    /// Whether the intersection of these is likely to be packed anyway, and cannot be full.
+    fn is_worth_packing(&self, pages: &[PageRef]) -> bool {
+        let has_gaps =
+            |page: &PageRef| matches!(page.shape, Shape::Dense { .. }) && !page.is_full();
+        self.was_sparse && self.fate != Fate::Read && pages.len() == 2 && pages.iter().any(has_gaps)
     }
 }
 
@@ -137,34 +167,33 @@ fn counted(frame: &Frame) -> PageRef<'_> {
 
 /// Applies the set bits of a page that is neither dense nor masked to a frame.
 #[inline(always)]
-fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u32, u32) -> u32 + Copy) {
-    let apply_byte = move |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
+fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u8, u8) -> u8 + Copy) {
     match page.shape {
         Shape::Offsets(offsets) if !page.inverted => {
             kernels::paint_offsets(&mut frame.0, offsets, apply)
         }
         Shape::Edges(edges) if !page.inverted => {
-            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply_byte))
+            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply))
         }
         Shape::Edges([first, later @ ..]) => {
             let before = (*first > 0).then_some(0..usize::from(*first));
             for run in before.into_iter().chain(marked_runs(later)) {
-                bits::paint(&mut frame.0, run, apply_byte);
+                bits::paint(&mut frame.0, run, apply);
             }
         }
         Shape::Bytes(bytes) => {
             let flip = if page.inverted { u8::MAX } else { 0 };
             let (head, tail) = frame.0.split_at_mut(bytes.len());
             for (stored, byte) in head.iter_mut().zip(bytes) {
-                *stored = apply_byte(*stored, byte ^ flip);
+                *stored = apply(*stored, byte ^ flip);
             }
             if page.inverted {
                 tail.iter_mut()
-                    .for_each(|stored| *stored = apply_byte(*stored, flip));
+                    .for_each(|stored| *stored = apply(*stored, flip));
             }
         }
         _ => page
             .runs(0)
-            .for_each(|run| bits::paint(&mut frame.0, run, apply_byte)),
+            .for_each(|run| bits::paint(&mut frame.0, run, apply)),
     }
 }

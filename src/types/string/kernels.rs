@@ -95,19 +95,15 @@ pub fn edges(bytes: &[u8; FRAME_BYTES]) -> FrameBytes {
     result
 }
 
-/// Gives `apply` the word of each offset, with a mask of that bit.
+/// Gives `apply` the byte of each offset, with a mask of that bit.
 #[inline(always)]
-pub fn paint_offsets(
-    page: &mut [u8; FRAME_BYTES],
-    offsets: &[u16],
-    apply: impl Fn(u32, u32) -> u32,
-) {
-    let words: &mut [[u8; 4]] = page.as_chunks_mut().0;
+pub fn paint_offsets(page: &mut [u8; FRAME_BYTES], offsets: &[u16], apply: impl Fn(u8, u8) -> u8) {
+    /// A shift wraps by itself, and with this pattern it may as well do so at 32 as at 8.
+    const HIGH_BITS: u32 = 0x8080_8080;
     dispatch!(*SIMD, _simd => {
-        let words = &mut words[..FRAME_BYTES / 4];
         for &offset in offsets {
-            let word = &mut words[usize::from(offset / 32)];
-            *word = apply(u32::from_le_bytes(*word), 1 << ((offset ^ 7) % 32)).to_le_bytes();
+            let byte = &mut page[usize::from(offset / 8)];
+            *byte = apply(*byte, HIGH_BITS.wrapping_shr(offset.into()) as u8);
         }
     });
 }
@@ -245,7 +241,7 @@ pub(super) fn stream<S: Simd>(simd: S, page: &[u8; FRAME_BYTES], at: usize) -> u
 }
 
 #[inline(always)]
-fn stream_source<S: Simd>(simd: S, (frame, inverted): Source, at: usize) -> u64x8<S> {
+pub(super) fn stream_source<S: Simd>(simd: S, (frame, inverted): Source, at: usize) -> u64x8<S> {
     stream(simd, frame, at) ^ u64::from(inverted).wrapping_neg()
 }
 

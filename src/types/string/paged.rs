@@ -233,7 +233,7 @@ pub struct PagedBuilder {
     groups: Vec<Group>,
     current: GroupBuilder,
     compactor: Compactor,
-    most_pages: usize,
+    longest: usize,
 }
 
 impl Default for PagedBuilder {
@@ -249,7 +249,7 @@ impl PagedBuilder {
             groups: Vec::new(),
             current: GroupBuilder::default(),
             compactor: Compactor::default(),
-            most_pages: longest.div_ceil(PAGE_BYTES),
+            longest,
         }
     }
 
@@ -270,7 +270,7 @@ impl PagedBuilder {
             self.groups.push(self.current.finish());
             self.groups.resize(index / GROUP_PAGES, Group::default());
         }
-        let left = self.most_pages - index;
+        let left = self.longest - index * PAGE_BYTES;
         self.current.push(index % GROUP_PAGES, page, left);
     }
 

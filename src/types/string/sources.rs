@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::combine::{Combiner, Operands};
 use super::compact::count_edges;
+use super::folding::Fate;
 use super::group::{GROUP_PAGES, pages_within};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::paged::{PagedBuilder, pages_of};
@@ -144,10 +145,14 @@ impl<'a> Sources<'a> {
     }
 
     pub fn combine(&self, formula: &impl Formula) -> Str {
-        let outgrows_cache = formula.is_one_step() && self.stored_bytes() >= BEYOND_CACHE;
+        let fate = match self.stored_bytes() {
+            _ if !formula.is_one_step() => Fate::Read,
+            ..BEYOND_CACHE => Fate::Stored,
+            _ => Fate::StoredPastCache,
+        };
         let start = || {
             let mut combiner = Combiner::default();
-            combiner.set_outgrows_cache(outgrows_cache);
+            combiner.set_fate(fate);
             (combiner, PagedBuilder::for_results(self.len))
         };
         let every_page = formula.holds_for_zeros();

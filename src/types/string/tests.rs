@@ -292,6 +292,32 @@ fn scattered_pages_of_every_density_combine_as_their_bytes_do() {
 }
 
 #[test]
+fn dense_pages_intersect_in_the_best_shape_whatever_came_before() {
+    const PAGES: usize = 70;
+    let rng = &mut Rng::with_seed(1);
+    // Each byte has the bits of the wanted result, and more that the other source lacks.
+    let [mut a, mut b, mut common] = [Vec::new(), Vec::new(), Vec::new()];
+    for _ in 0..PAGES {
+        let ones = rng.choice([0, 200, 1000, 2900, 9000, 230_000]).unwrap();
+        let mut page = [0; PAGE_BYTES];
+        for offset in (0..ones).map(|_| rng.usize(..PAGE_BITS)) {
+            page[offset / 8] |= bits::mask(offset);
+        }
+        for byte in page {
+            let noise = rng.u8(..);
+            a.push(byte | noise);
+            b.push(byte | !noise);
+            common.push(byte);
+        }
+    }
+    let strings = [Str::from(&a[..]), Str::from(&b[..])];
+    let result = BitOp::And.apply(&Sources::new(&strings, 1));
+    assert!(bytes_of(&result) == common);
+    let stored = Str::from(&common[..]).view().stored_bytes();
+    assert_eq!(result.view().stored_bytes(), stored);
+}
+
+#[test]
 fn sparse_bitmaps_across_many_groups_agree_with_roaring() {
     let rng = &mut Rng::with_seed(1);
     let oracles: Vec<RoaringBitmap> = (0..3)

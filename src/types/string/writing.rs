@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use super::compact::{count_edges, is_surely_dense};
+use super::compact::{count_edges, is_surely_dense, looks_dense};
 use super::page::PAGE_BYTES;
 use super::{Paged, Str, bits, kernels};
 use crate::memory::SharedBytes;
@@ -24,7 +24,13 @@ fn wants_pages(len: usize, words: impl FnOnce() -> usize) -> bool {
 #[inline]
 fn stays_flat(bytes: &[u8]) -> bool {
     match bytes.len() {
-        len @ ..=LONGEST_FLAT => !wants_pages(len, || listed_words(bytes, len)),
+        len @ ..=LONGEST_FLAT => {
+            // Bits are sooner counted than edges, and few of either will do.
+            let has_few_bits = || wants_pages(len, || kernels::count(bytes) as usize);
+            len <= ALWAYS_FLAT
+                || ((looks_dense(bytes) || !has_few_bits())
+                    && !wants_pages(len, || listed_words(bytes, len)))
+        }
         ..=LONGEST_UNEDITED => bytes.chunks_exact(PAGE_BYTES).all(is_surely_dense),
         _ => false,
     }

@@ -5,8 +5,13 @@ use std::ops::Range;
 use crate::types::string::owned_page::{Layout, ListKind, Words};
 
 /// The most words of lists whose ends fit in one word.
-pub const LONGEST_SHORT_POOL: usize = u16::MAX as usize >> KIND_BITS;
+const LONGEST_SHORT_POOL: usize = u16::MAX as usize >> KIND_BITS;
 const KIND_BITS: u32 = 3;
+
+/// The words of each entry in a pool whose lists have so many.
+pub fn entry_width(words: usize) -> usize {
+    if words <= LONGEST_SHORT_POOL { 1 } else { 2 }
+}
 
 /// Where a list ends, counted from the start of the first, above the bits for its kind.
 #[derive(Clone, Copy)]

@@ -6,11 +6,23 @@ use fearless_simd::{mask8x64, prelude::*, u8x64, u64x8};
 use super::{Counts, LineMask, Masked, SUMMARY_BYTES, Summary};
 use crate::memory::FRAME_BYTES;
 use crate::types::offsets::{MOST_LANES, list_bits};
+use crate::types::string::kernels::{LANES, Source, stream_source};
 
 pub const LINE: usize = 64;
 pub const LINES: usize = FRAME_BYTES / LINE;
 /// The masks of so many lines fill a vector.
 pub const STRIPE: usize = 8;
+
+/// The places of a summary's bytes, with room for a vector more.
+pub static RISING: [u16; SUMMARY_BYTES + MOST_LANES] = {
+    let mut places = [0; _];
+    let mut place = 0;
+    while place < places.len() {
+        places[place] = place as u16;
+        place += 1;
+    }
+    places
+};
 
 pub fn fits_one_vector<S: Simd>(_: S) -> bool {
     S::u8s::LEN == LINE
@@ -24,7 +36,7 @@ pub fn used_in<S: Simd>(line: u8x64<S>) -> u64 {
 
 /// The first of `bytes`, at the places that have a bit in `mask`. They go on for at least a line.
 #[inline(always)]
-pub fn spread<S: Simd>(simd: S, bytes: &[u8], mask: u64) -> u8x64<S> {
+fn spread<S: Simd>(simd: S, bytes: &[u8], mask: u64) -> u8x64<S> {
     u8x64::from_slice(simd, &bytes[..LINE]).expand(mask8x64::from_bitmask(simd, mask))
 }
 
@@ -99,6 +111,20 @@ impl<'a> Packer<'a> {
         self.push_first(packed, used.count_ones());
     }
 
+    /// The same where they seldom fill half a line, and so a store less often straddles two.
+    #[inline(always)]
+    fn push_few<S: Simd>(&mut self, line: u8x64<S>, used: u64) {
+        let packed = line.compress(mask8x64::from_bitmask(line.simd, used));
+        let count = used.count_ones();
+        if count as usize > LINE / 2 {
+            std::hint::cold_path();
+            return self.push_first(packed, count);
+        }
+        let (low, _) = packed.split();
+        low.store_slice(&mut self.room(self.len)[..LINE / 2]);
+        self.len += count;
+    }
+
     #[inline(always)]
     pub fn push_first<S: Simd>(&mut self, line: u8x64<S>, count: u32) {
         line.store_slice(self.room(self.len));
@@ -132,12 +158,37 @@ impl<'a> Packer<'a> {
 /// Writes a page whose marks are the bits that differ from those of `blank`, and returns its length.
 #[inline(always)]
 pub fn pack<S: Simd>(simd: S, page: &[u8; FRAME_BYTES], blank: u8, words: &mut [u16]) -> usize {
+    let lines = page.as_chunks::<LINE>().0;
+    pack_lines(
+        simd,
+        words,
+        #[inline(always)]
+        |number| u8x64::from_slice(simd, &lines[number]) ^ blank,
+    )
+}
+
+/// The same for the bits that two pages have in common. Packing goes on while it waits for memory.
+#[inline(always)]
+pub fn pack_common<S: Simd>(simd: S, [a, b]: [Source; 2], words: &mut [u16]) -> usize {
+    pack_lines(
+        simd,
+        words,
+        #[inline(always)]
+        |number| {
+            let at = number * LANES;
+            (stream_source(simd, a, at) & stream_source(simd, b, at)).bitcast()
+        },
+    )
+}
+
+#[inline(always)]
+fn pack_lines<S: Simd>(simd: S, words: &mut [u16], line_at: impl Fn(usize) -> u8x64<S>) -> usize {
     let mut packer = Packer::new(words);
     let mut masks = LineMasks::BLANK;
-    for (number, line) in page.as_chunks::<LINE>().0.iter().enumerate() {
-        let line = u8x64::from_slice(simd, line) ^ blank;
+    for number in 0..LINES {
+        let line = line_at(number);
         let used = used_in(line);
-        packer.push(line, used);
+        packer.push_few(line, used);
         masks.0[number] = used.to_le_bytes();
     }
     let counts = packer.end_bytes(simd);
@@ -216,15 +267,6 @@ fn words_of(bytes: &[u8], len: usize) -> impl Iterator<Item = u64> {
 /// Writes the offsets of a page's marks, and counts them. Both lists have room for a vector more.
 #[inline(always)]
 pub fn list<S: Simd>(simd: S, page: Masked, places: &mut [u16], offsets: &mut [u16]) -> usize {
-    static RISING: [u16; SUMMARY_BYTES + MOST_LANES] = {
-        let mut places = [0; _];
-        let mut place = 0;
-        while place < places.len() {
-            places[place] = place as u16;
-            place += 1;
-        }
-        places
-    };
     let summary = page.summary().iter().map(|&mask| u64::from_le_bytes(mask));
     let masks = list_bits(simd, summary, &RISING, offsets);
     let bytes = list_bits(simd, words_of(page.masks(), masks), offsets, places);

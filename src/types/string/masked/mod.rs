@@ -23,7 +23,7 @@ pub use self::editing::{LONGEST_WRITE, toggle, write};
 use self::lines::{LINE, LINES, LineMasks, STRIPE};
 pub use self::pairs::Pairing;
 use super::bits;
-use super::kernels::Fold;
+use super::kernels::{Fold, Source};
 use crate::memory::{FRAME_BYTES, FrameBytes, Wanted, each_of, prefetch, prefetch_all};
 use crate::system::SIMD;
 use crate::types::offsets::{MOST_LANES, OffsetBuffer};
@@ -102,6 +102,15 @@ impl<'a> Masked<'a> {
         Self(out)
     }
 
+    /// Marks the bits that two dense pages have in common, of which there are not 65,536.
+    pub fn pack_common(sources: [Source; 2], out: &'a mut OffsetBuffer) -> Self {
+        out.fill(
+            Counts::most_words(FRAME_BYTES),
+            |words| dispatch!(*SIMD, simd => lines::pack_common(simd, sources, words)),
+        );
+        Self(out)
+    }
+
     /// Combines the marks of two pages, without expanding either. The result may have any number.
     pub fn pair(pairing: Pairing, pages: [Masked; 2], out: &'a mut OffsetBuffer) -> Self {
         out.fill(
@@ -114,10 +123,10 @@ impl<'a> Masked<'a> {
     /// Lists the marks that both pages have, if they are few enough for that to be quick.
     pub fn try_list_common(pages: [Masked; 2], out: &mut OffsetBuffer) -> bool {
         let [a, b] = pages.map(Masked::counts);
-        // Some of these bytes fall in one line, so they may be a few more than the lines allowed.
+        // One in three or four of these makes its cell a candidate.
         let shared_by_chance = a.bytes * b.bytes / FRAME_BYTES;
         let mut len = None;
-        if shared_by_chance <= intersection::MOST_SHARED_LINES * 5 / 4 {
+        if shared_by_chance <= 3 * intersection::MOST_CANDIDATES {
             out.fill(a.marked.min(b.marked), |out| {
                 len = dispatch!(*SIMD, simd => intersection::list_common(simd, pages, out));
                 len.unwrap_or(0)
@@ -307,13 +316,18 @@ impl<'a> Masked<'a> {
 
     /// Appends all the marks, or the other bits if `inverted`.
     pub fn append(self, inverted: bool, out: &mut Vec<u8>) {
+        /// In bytes. A long reply's buffer has left the nearest caches since its last use.
+        const WRITE_AHEAD: usize = 2048;
         let flip = if inverted { u8::MAX } else { 0 };
         dispatch!(*SIMD, simd => lines::expand(
             simd,
             [self],
             &mut [LineMasks::BLANK],
             #[inline(always)]
-            move |_, [line]| out.extend_from_slice((line ^ flip).as_slice()),
+            move |_, [line]| {
+                prefetch(out.as_ptr_range().end.wrapping_add(WRITE_AHEAD));
+                out.extend_from_slice((line ^ flip).as_slice());
+            },
         ));
     }
 

@@ -98,18 +98,50 @@ fn combining_two_pages_agrees_with_its_scalar_twin() {
 
         let room = &mut vec![7; pages[0].marked().min(pages[1].marked()) + MOST_LANES];
         let len = dispatch!(level, simd => intersection::list_common(simd, pages, room));
-        let shares = |line: &usize| (0..LINE).any(|at| a.0[line + at] != 0 && b.0[line + at] != 0);
-        let shared = (0..FRAME_BYTES).step_by(LINE).filter(shares).count();
         let common = combined(&a, &b, |a, b| a & b);
-        let common = bits::offsets(&common.0, true, 0).map(|offset| offset as u16);
-        let expected = (shared <= intersection::MOST_SHARED_LINES).then(|| common.collect());
-        assert_eq!(len.map(|len| room[..len].to_vec()), expected);
+        let offsets = bits::offsets(&common.0, true, 0).map(|offset| offset as u16);
+        let shares = |cell: &usize| (0..CELL).any(|at| a.0[cell + at] != 0 && b.0[cell + at] != 0);
+        let shared = (0..FRAME_BYTES).step_by(CELL).filter(shares).count();
+        match len {
+            Some(len) => assert!(offsets.eq(room[..len].iter().copied())),
+            None => assert!(shared > intersection::MOST_CANDIDATES),
+        }
+
+        let not_b = b.0.map(|byte| !byte);
+        let room = &mut vec![7; Counts::most_words(FRAME_BYTES)];
+        let sources = [(&a.0, false), (&not_b, true)];
+        let len = dispatch!(level, simd => lines::pack_common(simd, sources, room));
+        assert_eq!(room[..len], words_of(&common));
 
         let mut frame = draw(rng);
         let expected = combined(&combined(&a, &b, |a, b| a ^ b), &frame, |a, b| a ^ b);
         let masks = &mut [LineMasks::BLANK; 2];
         dispatch!(level, simd => lines::fold(simd, pages, masks, &mut frame.0, |a, b| a ^ b));
         assert_eq!(frame, expected);
+    }
+}
+
+#[test]
+fn scattered_pages_list_their_common_marks_up_to_two_percent_full() {
+    let rng = &mut Rng::with_seed(5);
+    for level in simd_levels().into_iter().cycle().take(60) {
+        let [a, b] = [(); 2].map(|()| {
+            let mut page = FrameBytes::ZEROS;
+            // One stripe has more bytes than are picked from at a time.
+            let crowded = rng.usize(..PAGE_BITS - 4096);
+            let mut offsets: Vec<_> = (0..150).map(|_| crowded + rng.usize(..4096)).collect();
+            offsets.extend((0..rng.usize(400..1300)).map(|_| rng.usize(..PAGE_BITS)));
+            for offset in offsets {
+                page.0[offset / 8] |= bits::mask(offset);
+            }
+            page
+        });
+        let words = [&a, &b].map(words_of);
+        let pages = [Masked(&words[0]), Masked(&words[1])];
+        let room = &mut vec![7; PAGE_BITS];
+        let len = dispatch!(level, simd => intersection::list_common(simd, pages, room)).unwrap();
+        let listed = room[..len].iter().map(|&offset| usize::from(offset));
+        assert!(listed.eq(bits::offsets(&combined(&a, &b, |a, b| a & b).0, true, 0)));
     }
 }
 
