@@ -4,7 +4,7 @@
 //! They always read back as the same double, but are now and then not the shortest or nearest that
 //! do. Redis prints them, so a better algorithm would give other replies.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use rustc_apfloat::{Float, ieee::X87DoubleExtended};
 
@@ -53,7 +53,20 @@ fn decimal_digits_in(bits: i32) -> i32 {
 }
 
 /// The power that brings a binary exponent into range, and its decimal exponent.
+#[inline]
 fn scale_for(exponent: i32) -> (Binary, i32) {
+    /// That of a number near 10^-6. From there up to 2^64, a table spares the search.
+    const LEAST_USUAL: i32 = -83;
+    static USUAL: LazyLock<[(Binary, i32); -LEAST_USUAL as usize + 1]> =
+        LazyLock::new(|| std::array::from_fn(|index| search_scale(LEAST_USUAL + index as i32)));
+    match USUAL.get((exponent - LEAST_USUAL) as usize) {
+        Some(&scale) => scale,
+        None => search_scale(exponent),
+    }
+}
+
+#[inline(never)]
+fn search_scale(exponent: i32) -> (Binary, i32) {
     let estimate = decimal_digits_in(-exponent - POWERS as i32);
     let mut index = (estimate - FIRST_POWER) / POWER_STEP;
     loop {
@@ -157,7 +170,7 @@ impl Interval {
     fn take_places(&self, places: usize) -> (u64, u64) {
         let scaled = u128::from(self.upper) * u128::from(POWERS_OF_TEN[places]);
         (
-            (scaled >> self.point) as u64,
+            (scaled >> (self.point % u64::BITS)) as u64,
             scaled as u64 % (1 << self.point),
         )
     }
