@@ -1,5 +1,7 @@
 //! Unions, intersections and differences of sorted sets.
 
+use smallvec::SmallVec;
+
 use super::replies::write_entries;
 use super::sources::{Source, count_one_by_one};
 use crate::commands::elements::GLANCE;
@@ -51,7 +53,7 @@ enum Operator {
 
 struct Operation {
     operator: Operator,
-    inputs: Vec<(Source, f64)>,
+    inputs: SmallVec<[(Source, f64); 2]>,
     packing: Packing,
     aggregate: Aggregate,
     with_scores: bool,
@@ -81,7 +83,7 @@ impl Operation {
         ensure(count as usize <= call.args.len(), CommandError::Syntax)?;
         let mut operation = Self {
             operator,
-            inputs: Vec::new(),
+            inputs: SmallVec::new(),
             packing: call.keys.settings.packing,
             aggregate: Aggregate::Sum,
             with_scores: false,
@@ -203,7 +205,7 @@ fn zintercard(call: &mut Call) -> Outcome {
     } else {
         operation.limit
     };
-    let sources: Vec<_> = operation.inputs.iter().map(|(source, _)| source).collect();
+    let sources: SmallVec<[_; 4]> = operation.inputs.iter().map(|(source, _)| source).collect();
     let count = || {
         let plain: Vec<_> = sources
             .iter()

@@ -55,24 +55,25 @@ impl Source {
 
     fn try_for_each_member<B>(
         &self,
-        mut visit: impl FnMut(&[u8]) -> ControlFlow<B>,
+        mut visit: impl FnMut(Member) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         match self {
-            Self::Sorted(set) => set
-                .view()
-                .iter()
-                .try_for_each(|entry| visit(entry.member.text(&mut MemberText::default()))),
+            Self::Sorted(set) => set.view().iter().try_for_each(|entry| visit(entry.member)),
             Self::Plain(set) => set
                 .view()
                 .iter()
-                .try_for_each(|member| member.with_text(&mut visit)),
+                .try_for_each(|member| member.with_text(|text| visit(Member::new(text)))),
         }
     }
 
-    fn contains(&self, member: &[u8]) -> bool {
+    #[inline]
+    fn contains(&self, member: Member) -> bool {
         match self {
-            Self::Sorted(set) => set.view().score(Member::new(member)).is_some(),
-            Self::Plain(set) => set.view().contains(Element::new(member)),
+            Self::Sorted(set) => set.view().score(member).is_some(),
+            Self::Plain(set) => {
+                let text = &mut MemberText::default();
+                set.view().contains(Element::new(member.text(text)))
+            }
         }
     }
 
@@ -107,7 +108,7 @@ impl Source {
         let fewer = relevant.filter(|relevant| relevant.len() < self.len());
         _ = fewer.unwrap_or(self).try_for_each_member::<()>(|member| {
             if fewer.is_none() || self.contains(member) {
-                text.extend_from_slice(member);
+                text.extend_from_slice(member.text(&mut MemberText::default()));
                 ends.push(text.len());
             }
             ControlFlow::Continue(())
