@@ -11,13 +11,23 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use fearless_simd::{dispatch, prelude::*};
+
 pub use bits::{deposit_bits, extract_bits};
 pub use clock::Clock;
 
 /// The widest vector instructions that this processor has.
 pub static SIMD: LazyLock<fearless_simd::Level> = LazyLock::new(fearless_simd::Level::new);
 
-/// That level and the narrower ones, so that a kernel is tested at each width.
+/// Whether a vector holds 64 bytes. Only those have instructions to pack and expand their lanes.
+pub fn has_wide_vectors() -> bool {
+    fn bytes<S: Simd>(_: S) -> usize {
+        S::u8s::LEN
+    }
+    dispatch!(*SIMD, simd => bytes(simd)) == 64
+}
+
+/// The widest level and the narrower ones, so that a kernel is tested at each width.
 #[cfg(test)]
 pub fn simd_levels() -> Vec<fearless_simd::Level> {
     let mut levels = vec![*SIMD, fearless_simd::Level::baseline()];

@@ -4,9 +4,10 @@
 use std::sync::LazyLock;
 
 use super::kernels;
-use super::masked::{self, Masked};
+use super::masked::Masked;
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
+use crate::system::has_wide_vectors;
 use crate::types::offsets::OffsetBuffer;
 
 /// Which shape suits a page without runs, by its count of set bits, or of clear ones if that is less.
@@ -39,9 +40,9 @@ const WITHOUT_MASKS: Bounds = Bounds {
     least_dense: 2041,
 };
 
-/// Unit tests meet every shape on any processor.
+/// With narrow vectors, lists are quicker than masks. Unit tests meet every shape on any processor.
 pub static BOUNDS: LazyLock<Bounds> = LazyLock::new(|| {
-    if masked::is_quick() || cfg!(test) {
+    if has_wide_vectors() || cfg!(test) {
         WITH_MASKS
     } else {
         WITHOUT_MASKS

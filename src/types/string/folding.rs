@@ -10,9 +10,6 @@ use super::page::{PageRef, Shape, marked_runs};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
-/// From this many offsets on, marking bytes and packing them costs less than painting bits.
-const WORTH_MARKING: usize = 3000;
-
 /// Scratch space that lasts from page to page. It also holds the latest result.
 #[derive(Default)]
 pub struct Folder {
@@ -134,7 +131,7 @@ fn paint_rest<'p>(
     let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
     let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
     let is_marked = !matches!(operator, Fold::Xor)
-        && lists.iter().map(|list| list.len()).sum::<usize>() >= WORTH_MARKING;
+        && lists.iter().map(|list| list.len()).sum::<usize>() >= Marks::least_offsets();
     if is_marked {
         let marks = marks.get_or_insert_default();
         if is_and {

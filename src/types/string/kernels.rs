@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{dispatch, prelude::*, u8x64, u64x8};
 
 use crate::memory::{FRAME_BYTES, FrameBytes, prefetch, stream_lines};
-use crate::system::SIMD;
+use crate::system::{SIMD, has_wide_vectors};
 
 /// Words in a vector, which is also one cache line.
 pub(super) const LANES: usize = 8;
@@ -122,6 +122,12 @@ impl Default for Marks {
 }
 
 impl Marks {
+    /// From this many offsets on, marking bytes and packing them costs less than painting bits. Packing
+    /// takes far longer with narrow vectors.
+    pub fn least_offsets() -> usize {
+        if has_wide_vectors() { 3000 } else { 16_000 }
+    }
+
     /// Gives `apply` each word of the frame, with the bits that any list has. Marking a byte needs no
     /// load, so for long lists this is quicker than painting. It uses the lists up.
     pub fn unite(

@@ -24,10 +24,6 @@ pub static RISING: [u16; SUMMARY_BYTES + MOST_LANES] = {
     places
 };
 
-pub fn fits_one_vector<S: Simd>(_: S) -> bool {
-    S::u8s::LEN == LINE
-}
-
 /// A bit for each byte that is not zero.
 #[inline(always)]
 pub fn used_in<S: Simd>(line: u8x64<S>) -> u64 {

@@ -37,11 +37,6 @@ const FIXED_WORDS: usize = SUMMARY_BYTES / 2 + 3;
 type LineMask = [u8; 8];
 type Summary = [LineMask; SUMMARY_BYTES / 8];
 
-/// Only the widest vectors have instructions to pack and expand. Without those, lists are quicker.
-pub fn is_quick() -> bool {
-    dispatch!(*SIMD, simd => lines::fits_one_vector(simd))
-}
-
 #[derive(Clone, Copy)]
 struct Counts {
     bytes: usize,
