@@ -40,7 +40,7 @@ impl OffsetBuffer {
     pub fn extract(&mut self, bitmap: &Bitmap, inverted: bool, most: usize) {
         let blank = if inverted { u8::MAX } else { 0 };
         self.fill(
-            most,
+            most + extraction::SPARE_ROOM,
             |out| dispatch!(*SIMD, simd => extraction::extract(simd, bitmap, blank, most, out)),
         );
     }

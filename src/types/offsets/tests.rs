@@ -84,7 +84,7 @@ fn extracting_agrees_with_its_scalar_twin() {
             }
             let mut buffer = OffsetBuffer::default();
             buffer.fill(
-                offsets.len(),
+                offsets.len() + extraction::SPARE_ROOM,
                 |out| dispatch!(level, simd => extraction::extract(simd, &bitmap, blank, offsets.len(), out)),
             );
             assert_eq!(*buffer, offsets);

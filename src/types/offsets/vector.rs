@@ -75,6 +75,13 @@ pub fn swap_lanes<S: Simd, const FLIP: usize>(simd: S, vector: S::u16s) -> S::u1
     vector.swizzle_dyn(load(simd, selectors, 0).to_bytes())
 }
 
+/// Brings the lanes that have a bit in `keep` to the front.
+#[inline(always)]
+pub fn compress_eight<S: Simd>(vector: u16x8<S>, keep: u8) -> u16x8<S> {
+    let selectors = u16x8::from_slice(vector.simd, &COMPRESSIONS[usize::from(keep)]);
+    vector.swizzle_dyn(selectors.to_bytes())
+}
+
 /// Stores the lanes that have a bit in `keep`, and counts them.
 #[inline(always)]
 pub fn store_kept<S: Simd>(simd: S, vector: S::u16s, keep: u64, out: &mut [u16]) -> usize {
@@ -86,8 +93,7 @@ pub fn store_kept<S: Simd>(simd: S, vector: S::u16s, keep: u64, out: &mut [u16])
     // Only the widest vectors have an instruction for it.
     let mut len = 0;
     for (eight, keep) in vector.as_slice().chunks_exact(8).zip(keep.to_le_bytes()) {
-        let selectors = u16x8::from_slice(simd, &COMPRESSIONS[usize::from(keep)]);
-        let kept = u16x8::from_slice(simd, eight).swizzle_dyn(selectors.to_bytes());
+        let kept = compress_eight(u16x8::from_slice(simd, eight), keep);
         kept.store_slice(&mut out[len..][..8]);
         len += keep.count_ones() as usize;
     }
