@@ -78,7 +78,9 @@ fn insert(lua: &mut Lua) -> LuaResult {
 
 /// Lua's arithmetic on the lowest index overflows.
 fn concat(lua: &mut Lua) -> LuaResult {
-    if lua.kind(1) == Kind::Table {
+    let has_separator =
+        lua.kind(2).is_missing() || matches!(lua.kind(2), Kind::String | Kind::Number);
+    if lua.kind(1) == Kind::Table && has_separator {
         check(
             lua.int_argument_or(3, 1)? > i32::MIN,
             3,
