@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 
 use super::registers::{self, REGISTERS};
 use super::{Str, StrRef};
-use crate::memory::SharedBytes;
+use crate::memory::{LANES, SharedBytes, matching_lanes};
 
 const INDEX_BITS: u32 = REGISTERS.ilog2();
 /// The hash bits left for counting zeros.
@@ -171,17 +171,15 @@ impl Union {
     /// The union as a counter that replaces `previous`: sparse if all were, and that fits `sparse_limit`.
     pub fn to_counter(&self, previous: StrRef, sparse_limit: usize) -> Result<Str, HllError> {
         let mut header = header(previous)?;
-        if self.any_dense || self.ranks.iter().any(|&rank| rank > LARGEST_SPARSE_RANK) {
+        if self.any_dense || self.ranks.iter().copied().fold(0, u8::max) > LARGEST_SPARSE_RANK {
             return Ok(self.to_dense(header));
         }
         header[HEADER - 1] |= STALE;
         let mut bytes = header.to_vec();
-        for same in self.ranks.chunk_by(|a, b| a == b) {
-            Run {
-                rank: same[0],
-                len: same.len(),
-            }
-            .write(&mut bytes);
+        let mut rest = &self.ranks[..];
+        while let Some(run) = Run::first_of(rest) {
+            run.write(&mut bytes);
+            rest = &rest[run.len..];
         }
         Ok(if bytes.len() > sparse_limit {
             self.to_dense(header)
@@ -306,6 +304,23 @@ impl Run {
     /// One code can stand for this many registers that are not zero.
     const LONGEST: usize = 4;
 
+    /// The run that these registers start with.
+    #[inline(always)]
+    fn first_of(ranks: &[u8]) -> Option<Self> {
+        let rank = *ranks.first()?;
+        let (vectors, rest) = ranks.as_chunks();
+        let mut len = 0;
+        for lanes in vectors {
+            let same = matching_lanes(lanes, u8::MAX, rank).trailing_ones() as usize;
+            len += same;
+            if same < LANES {
+                return Some(Self { rank, len });
+            }
+        }
+        len += rest.iter().take_while(|&&other| other == rank).count();
+        Some(Self { rank, len })
+    }
+
     /// The first run, and the bytes of its code.
     #[inline(always)]
     fn read(codes: &[u8]) -> Result<(Self, usize), HllError> {
@@ -403,6 +418,21 @@ fn raise_sparse(counter: &mut Cow<[u8]>, mut index: usize, rank: u8) -> Result<b
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn finding_a_run_agrees_with_its_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let ranks: Vec<u8> = (0..rng.usize(..70))
+                .map(|_| u8::from(rng.u8(..30) == 0))
+                .collect();
+            let expected = ranks.chunk_by(|a, b| a == b).next();
+            assert_eq!(
+                Run::first_of(&ranks).map(|run| (run.rank, run.len)),
+                expected.map(|same| (same[0], same.len()))
+            );
+        }
+    }
 
     #[test]
     fn every_form_agrees_with_plain_registers() {
