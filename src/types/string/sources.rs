@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::combine::{Combiner, Operands};
-use super::compact::count_edges;
+use super::compact::{MOST_EDGES, count_edges, edges_of};
 use super::folding::Fate;
 use super::group::{GROUP_PAGES, pages_within};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
@@ -14,9 +14,6 @@ use super::{Str, StrRef};
 const BYTES_PER_THREAD: usize = 8 << 20;
 /// Reading this much pushes a result out of the cache.
 const BEYOND_CACHE: usize = 16 << 20;
-
-/// With this few, a page is cut short as a list of its edges, and otherwise as bytes.
-const FEW_EDGES: usize = 128;
 
 /// The operands of one command, as they were when it began.
 pub struct Sources<'a> {
@@ -133,10 +130,14 @@ impl<'a> Sources<'a> {
             if bytes_left >= PAGE_BYTES || !formula.holds_for_zeros() {
                 return take(page);
             }
-            if count_edges(page.shape, FEW_EDGES) <= FEW_EDGES {
-                let end = [bytes_left as u16 * 8];
-                let inside = !PageRef::from(Shape::Edges(&end));
-                return take(Combiner::default().and(&mut Operands::from_slice(&[page, inside])));
+            if count_edges(page.shape, MOST_EDGES) <= MOST_EDGES {
+                // Every bit from the end on is set, so one edge more or less there clears them all.
+                let end = bytes_left as u16 * 8;
+                let mut edges = edges_of(page.shape, &mut Default::default()).to_vec();
+                if edges.pop_if(|last| *last == end).is_none() {
+                    edges.push(end);
+                }
+                return take(PageRef::from(Shape::Edges(&edges)).inverted_if(page.inverted));
             }
             let mut bytes = vec![0; PAGE_BYTES];
             page.read(0, &mut bytes[..bytes_left]);
