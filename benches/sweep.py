@@ -167,6 +167,7 @@ def collections(b: Bench) -> Iterator[Row]:
 def counters(b: Bench) -> Iterator[Row]:
     week = " ".join(f"day:{day}" for day in range(7))
     templates = ["PFADD day:<day> <n>", "PFADD few:<k> <k>", f"PFCOUNT {week}", f"PFMERGE week {week}"]
+    templates.append("PFMERGE both:<k> few:<k> few:<k>")
     yield from rows(b, {"PFADD day:<day> <n> <n> <n> <n>": 100_000, "PFADD few:<k> <k>": 50_000}, templates, 4, 5)
 
 
@@ -186,15 +187,30 @@ def short_bitmaps(b: Bench) -> Iterator[Row]:
     yield from rows(b, setup, [*templates, f"BITOP OR out {week}", "SETRANGE 2%-of-1M:<day> <n> seventeen-letters"], 4)
 
 
+def whole_day(b: Bench, name: str, *command: Arg) -> Row:
+    """The round trip of 12.5 MB is mostly the client's own time, so this counts the server's."""
+
+    def spent(server: Server) -> float:
+        before = server.cpu_seconds()
+        server.client.call(*command)
+        return (server.cpu_seconds() - before) * 1e3
+
+    return Row(name, "ms CPU", b.medians(spent, 9), 1, correct=b.agree(*command))
+
+
 def bitmaps(b: Bench) -> Iterator[Row]:
     for halvings in (10, 7, 6, 5, 3, 1):
         with b.fresh():
-            b.load([encode("SET", key, scattered(b.rng, halvings).to_bytes(USERS // 8)) for key in "ab"])
+            days = {key: scattered(b.rng, halvings).to_bytes(USERS // 8) for key in "abcdefg"}
+            b.load([encode("SET", key, day) for key, day in days.items()])
             share = f"{100 / 2**halvings:.2g}% on"
             for operator in ("AND", "OR", "XOR"):
                 yield b.single(
                     f"BITOP {operator}, {share}", 1, "BITOP", operator, "out", "a", "b", check=("GET", "out")
                 )
+            yield b.single(f"BITOP OR of a week, {share}", 1, "BITOP", "OR", "out", *days, check=("GET", "out"))
+            yield whole_day(b, f"SET of a day, {share}", "SET", "out", days["a"])
+            yield whole_day(b, f"GET of a day, {share}", "GET", "a")
 
             def visit() -> bytes:
                 return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
