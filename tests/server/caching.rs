@@ -28,14 +28,14 @@ fn every_way_that_a_value_goes_is_announced_once() {
         ("FLUSHDB", FLUSHED.into()),
         ("SWAPDB 0 1", FLUSHED.into()),
     ] {
-        writer.expect("CONFIG SET maxmemory 0\nHSET k f 1");
+        writer.expect("CONFIG SET maxmemory 0\nDEL k\nHSET k f 1");
         reader.expect("HGET k f");
         writer.expect(change);
         assert_eq!(reader.read(), expected, "{change}");
         reader.expect("PING => +PONG");
     }
-    writer.expect("HSETEX h PX 200 FIELDS 1 f 1\nSET s 1 PX 400");
-    reader.expect("MULTI\nHGET h f\nGET s\nEXEC");
+    // Nothing expires within a transaction, so both values are read however slow the machine is.
+    reader.expect("MULTI\nHSETEX h PX 200 FIELDS 1 f 1\nSET s 1 PX 400\nHGET h f\nGET s\nEXEC");
     let mut expired = [reader.read(), reader.read()];
     expired.sort();
     assert_eq!(expired, [news("h"), news("s")]);
