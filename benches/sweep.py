@@ -187,15 +187,15 @@ def short_bitmaps(b: Bench) -> Iterator[Row]:
     yield from rows(b, setup, [*templates, f"BITOP OR out {week}", "SETRANGE 2%-of-1M:<day> <n> seventeen-letters"], 4)
 
 
-def whole_day(b: Bench, name: str, *command: Arg) -> Row:
+def whole_day(b: Bench, name: str, command: str, key: str, *values: Arg) -> Row:
     """The round trip of 12.5 MB is mostly the client's own time, so this counts the server's."""
 
     def spent(server: Server) -> float:
         before = server.cpu_seconds()
-        server.client.call(*command)
+        server.client.call(command, key, *values)
         return (server.cpu_seconds() - before) * 1e3
 
-    return Row(name, "ms CPU", b.medians(spent, 9), 1, correct=b.agree(*command))
+    return Row(name, "ms CPU", b.medians(spent, 9), 1, correct=b.agree("GET", key))
 
 
 def bitmaps(b: Bench) -> Iterator[Row]:
