@@ -68,26 +68,3 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
         assert_eq!(*buffer, expected);
     }
 }
-
-#[test]
-fn extracting_agrees_with_its_scalar_twin() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    for level in simd_levels() {
-        for (one_in, blank) in [1, 2, 10, 30, 500, 2000, 100_000]
-            .into_iter()
-            .flat_map(|one_in| [(one_in, 0), (one_in, u8::MAX)])
-        {
-            let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
-            let mut bitmap: Bitmap = [blank; _];
-            for &offset in &offsets {
-                bitmap[usize::from(offset / 8)] ^= 0x80 >> (offset % 8);
-            }
-            let mut buffer = OffsetBuffer::default();
-            buffer.fill(
-                offsets.len() + extraction::SPARE_ROOM,
-                |out| dispatch!(level, simd => extraction::extract(simd, &bitmap, blank, offsets.len(), out)),
-            );
-            assert_eq!(*buffer, offsets);
-        }
-    }
-}

@@ -78,3 +78,40 @@ fn gather<S: Simd>(
     }
     gatherer.finish(simd)
 }
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+    use crate::system::simd_levels;
+
+    /// Either kernel is right with any vectors, so every processor tests both.
+    #[test]
+    fn both_kernels_agree_with_their_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for level in simd_levels() {
+            for (one_in, blank) in [1, 2, 10, 30, 500, 2000, 100_000]
+                .into_iter()
+                .flat_map(|one_in| [(one_in, 0), (one_in, u8::MAX)])
+            {
+                let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
+                let mut bitmap: Bitmap = [blank; _];
+                for &offset in &offsets {
+                    bitmap[usize::from(offset / 8)] ^= 0x80 >> (offset % 8);
+                }
+                let has_few = offsets.len() <= FEW_BITS;
+                let mut lists = [(); 3].map(|()| vec![0; offsets.len() + SPARE_ROOM]);
+                let [chosen, by_bytes, by_cells] = &mut lists;
+                let lens = dispatch!(level, simd => [
+                    extract(simd, &bitmap, blank, offsets.len(), chosen),
+                    gather(simd, &bitmap, blank, has_few, &mut wide::UsedBytes::new(by_bytes)),
+                    gather(simd, &bitmap, blank, has_few, &mut narrow::UsedCells::new(by_cells)),
+                ]);
+                for (list, len) in lists.iter().zip(lens) {
+                    assert_eq!(list[..len], offsets);
+                }
+            }
+        }
+    }
+}
