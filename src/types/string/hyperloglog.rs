@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use arrayvec::ArrayVec;
 
 use super::registers::{self, REGISTERS};
+use super::sparse_runs::{self, Corrupt, Run, visit_runs};
 use super::{Str, StrRef};
-use crate::memory::{LANES, SharedBytes, matching_lanes};
+use crate::memory::SharedBytes;
 
 const INDEX_BITS: u32 = REGISTERS.ilog2();
 /// The hash bits left for counting zeros.
@@ -33,6 +34,12 @@ pub enum HllError {
     NotACounter,
     #[error("INVALIDOBJ Corrupted HLL object detected")]
     Corrupt,
+}
+
+impl From<Corrupt> for HllError {
+    fn from(_: Corrupt) -> Self {
+        Self::Corrupt
+    }
 }
 
 type Header = [u8; HEADER];
@@ -92,7 +99,7 @@ pub fn add<'a>(
         while let Some((index, rank)) = observations.next_if(|&(_, rank)| {
             rank <= LARGEST_SPARSE_RANK && (!changed || bytes.len() <= sparse_limit)
         }) {
-            changed |= raise_sparse(&mut bytes, index, rank)?;
+            changed |= sparse_runs::raise(&mut bytes, HEADER, index, rank)?;
         }
         if observations.peek().is_some() || (changed && bytes.len() > sparse_limit) {
             let union = Union::of(std::iter::once(StrRef::Packed(&bytes)))?;
@@ -158,7 +165,7 @@ impl Union {
         registers::merge(&mut self.ranks, &sources);
     }
 
-    fn merge_sparse(&mut self, codes: &[u8]) -> Result<(), HllError> {
+    fn merge_sparse(&mut self, codes: &[u8]) -> Result<(), Corrupt> {
         visit_runs(codes, |first, run| {
             if run.rank > 0 {
                 for own in &mut self.ranks[first..][..run.len] {
@@ -217,27 +224,6 @@ pub fn count(counter: StrRef) -> Result<u64, HllError> {
     Ok(estimate(histogram))
 }
 
-/// Shows `visit` each run of a sparse counter with its first register. They have to cover them all.
-#[inline]
-fn visit_runs(mut codes: &[u8], mut visit: impl FnMut(usize, Run)) -> Result<(), HllError> {
-    let mut first = 0;
-    while !codes.is_empty() {
-        let (run, width) = Run::read(codes)?;
-        let end = first + run.len;
-        if end > REGISTERS {
-            return Err(HllError::Corrupt);
-        }
-        visit(first, run);
-        first = end;
-        codes = &codes[width..];
-    }
-    if first == REGISTERS {
-        Ok(())
-    } else {
-        Err(HllError::Corrupt)
-    }
-}
-
 /// Otmar Ertl's improved estimator (arXiv:1702.01284), which needs no bias tables. It takes the
 /// number of registers with each rank.
 fn estimate(histogram: [u32; 64]) -> u64 {
@@ -293,146 +279,9 @@ fn observe(element: &[u8]) -> (usize, u8) {
     (hash as usize % REGISTERS, rank as u8)
 }
 
-/// Neighbouring registers with one rank.
-#[derive(Clone, Copy)]
-struct Run {
-    rank: u8,
-    len: usize,
-}
-
-impl Run {
-    /// One code can stand for this many registers that are not zero.
-    const LONGEST: usize = 4;
-
-    /// The run that these registers start with.
-    #[inline(always)]
-    fn first_of(ranks: &[u8]) -> Option<Self> {
-        let rank = *ranks.first()?;
-        let (vectors, rest) = ranks.as_chunks();
-        let mut len = 0;
-        for lanes in vectors {
-            let same = matching_lanes(lanes, u8::MAX, rank).trailing_ones() as usize;
-            len += same;
-            if same < LANES {
-                return Some(Self { rank, len });
-            }
-        }
-        len += rest.iter().take_while(|&&other| other == rank).count();
-        Some(Self { rank, len })
-    }
-
-    /// The first run, and the bytes of its code.
-    #[inline(always)]
-    fn read(codes: &[u8]) -> Result<(Self, usize), HllError> {
-        match *codes {
-            [code @ 0x80..=0xff, ..] => Ok((
-                Self {
-                    rank: (code >> 2 & 31) + 1,
-                    len: usize::from(code & 3) + 1,
-                },
-                1,
-            )),
-            [code @ ..0x40, ..] => Ok((
-                Self {
-                    rank: 0,
-                    len: usize::from(code) + 1,
-                },
-                1,
-            )),
-            [high, low, ..] => Ok((
-                Self {
-                    rank: 0,
-                    len: usize::from(u16::from_be_bytes([high & 63, low])) + 1,
-                },
-                2,
-            )),
-            _ => Err(HllError::Corrupt),
-        }
-    }
-
-    fn write(self, codes: &mut impl Extend<u8>) {
-        match self {
-            Self { len: 0, .. } => {}
-            Self {
-                rank: 0,
-                len: ..=64,
-            } => codes.extend([self.len as u8 - 1]),
-            Self { rank: 0, len } => codes.extend((0x4000 | (len as u16 - 1)).to_be_bytes()),
-            Self { rank, len } => {
-                let lens = (0..len)
-                    .step_by(Self::LONGEST)
-                    .map(|done| (len - done).min(Self::LONGEST));
-                codes.extend(lens.map(|len| 0x80 | (rank - 1) << 2 | (len - 1) as u8));
-            }
-        }
-    }
-}
-
-/// Raises a register of a sparse counter, and says whether it was lower.
-fn raise_sparse(counter: &mut Cow<[u8]>, mut index: usize, rank: u8) -> Result<bool, HllError> {
-    let mut previous = HEADER;
-    let mut at = HEADER;
-    let (run, width) = loop {
-        let (run, width) = Run::read(&counter[at..])?;
-        if index < run.len {
-            break (run, width);
-        }
-        index -= run.len;
-        previous = at;
-        at += width;
-    };
-    if run.rank >= rank {
-        return Ok(false);
-    }
-    let mut start = at;
-    let mut end = at + width;
-    let mut raised = Run { rank, len: 1 };
-    let before = Run { len: index, ..run };
-    let after = Run {
-        len: run.len - index - 1,
-        ..run
-    };
-    // It joins neighbours of the same rank.
-    if before.len == 0
-        && let Ok((neighbour, _)) = Run::read(&counter[previous..at])
-        && neighbour.rank == rank
-    {
-        start = previous;
-        raised.len += neighbour.len;
-    }
-    if after.len == 0
-        && let Ok((neighbour, width)) = Run::read(&counter[end..])
-        && neighbour.rank == rank
-    {
-        end += width;
-        raised.len += neighbour.len;
-    }
-    let mut codes = ArrayVec::<u8, 8>::new();
-    for run in [before, raised, after] {
-        run.write(&mut codes);
-    }
-    counter.to_mut().splice(start..end, codes);
-    Ok(true)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn finding_a_run_agrees_with_its_scalar_twin() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let ranks: Vec<u8> = (0..rng.usize(..70))
-                .map(|_| u8::from(rng.u8(..30) == 0))
-                .collect();
-            let expected = ranks.chunk_by(|a, b| a == b).next();
-            assert_eq!(
-                Run::first_of(&ranks).map(|run| (run.rank, run.len)),
-                expected.map(|same| (same[0], same.len()))
-            );
-        }
-    }
 
     #[test]
     fn every_form_agrees_with_plain_registers() {

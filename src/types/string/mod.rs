@@ -27,6 +27,7 @@ mod rdb;
 mod reading;
 mod registers;
 mod sources;
+mod sparse_runs;
 mod tally;
 #[cfg(test)]
 mod tests;
