@@ -16,8 +16,10 @@ const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// Writing this many bytes to a list is done byte by byte.
+/// Writing this many bytes to edges or to a masked page is done byte by byte.
 const FEW_BYTES: usize = 8;
+/// A write that would add more offsets to a list rebuilds its page.
+const MOST_SPLICED: usize = 512;
 
 pub type Words = SharedVec<u16, Pages>;
 
@@ -82,43 +84,60 @@ impl ListKind {
             }
             change += if was_marked == self.inverted { 1 } else { -1 };
         }
+        Edited {
+            len,
+            change,
+            needs_review: self.needs_review(range.len(), len),
+        }
+    }
+
+    /// Overwrites some bytes of a page, unless that would take longer than rebuilding it.
+    fn try_splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        match self.layout {
+            Layout::Offsets => self.try_splice_offsets(words, start, bytes),
+            Layout::Masked if (FEW_BYTES + 1..=masked::LONGEST_WRITE).contains(&bytes.len()) => {
+                let flip = if self.inverted { u8::MAX } else { 0 };
+                let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
+                for (mark, byte) in marks.iter_mut().zip(bytes) {
+                    *mark = byte ^ flip;
+                }
+                Some(self.edit_masked(words, 0..words.len(), |words, range| {
+                    masked::write(words, range, start, marks)
+                }))
+            }
+            _ => None,
+        }
+    }
+
+    fn try_splice_offsets(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        let mut offsets = ArrayVec::<u16, MOST_SPLICED>::new();
+        for offset in bits::offsets(bytes, !self.inverted, 0) {
+            offsets.try_push((start * 8 + offset) as u16).ok()?;
+        }
+        let before = words.len();
+        words.splice(
+            indices(words, start * 8..(start + bytes.len()) * 8),
+            &offsets,
+        );
+        words.trim();
+        let change = words.len() as i32 - before as i32;
+        Some(Edited {
+            len: words.len(),
+            change: if self.inverted { -change } else { change },
+            needs_review: offsets.len() >= REVIEW_STEP || self.needs_review(before, words.len()),
+        })
+    }
+
+    /// Whether another shape may have become better for a list of offsets or edges, by its lengths.
+    #[inline]
+    fn needs_review(self, before: usize, len: usize) -> bool {
+        let is_edges = self.layout == Layout::Edges;
         let most = if is_edges {
             MOST_EDGES
         } else {
             BOUNDS.most_offsets
         };
-        Edited {
-            len,
-            change,
-            needs_review: len / REVIEW_STEP > range.len() / REVIEW_STEP
-                || len > most
-                || len <= usize::from(is_edges),
-        }
-    }
-
-    /// Overwrites some bytes of a page that is masked, or a list of offsets.
-    fn splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Edited {
-        let flip = if self.inverted { u8::MAX } else { 0 };
-        let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
-        for (mark, byte) in marks.iter_mut().zip(bytes) {
-            *mark = byte ^ flip;
-        }
-        if self.layout == Layout::Masked {
-            return self.edit_masked(words, 0..words.len(), |words, range| {
-                masked::write(words, range, start, marks)
-            });
-        }
-        let offsets = bits::offsets(marks, true, 0).map(|offset| (start * 8 + offset) as u16);
-        let offsets: ArrayVec<u16, { 8 * masked::LONGEST_WRITE }> = offsets.collect();
-        let replaced = indices(words, start * 8..(start + bytes.len()) * 8);
-        let change = offsets.len() as i32 - replaced.len() as i32;
-        words.splice(replaced, &offsets);
-        words.trim();
-        Edited {
-            len: words.len(),
-            change: if self.inverted { -change } else { change },
-            needs_review: true,
-        }
+        len / REVIEW_STEP > before / REVIEW_STEP || len > most || len <= usize::from(is_edges)
     }
 
     /// `edit` returns the page's new length.
@@ -284,10 +303,9 @@ impl Page {
     /// Overwrites the bytes from byte `start` on, and returns the change in the count of set bits.
     pub fn write(&mut self, start: usize, bytes: &[u8]) -> i32 {
         if let Self::List { kind, words } = self
-            && kind.layout != Layout::Edges
-            && (FEW_BYTES + 1..=masked::LONGEST_WRITE).contains(&bytes.len())
+            && bytes.len() < PAGE_BYTES
+            && let Some(edited) = kind.try_splice(words, start, bytes)
         {
-            let edited = kind.splice(words, start, bytes);
             return self.after_edit(edited);
         }
         let range = start * 8..(start + bytes.len()) * 8;

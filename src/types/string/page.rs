@@ -317,7 +317,10 @@ pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
 /// Where the offsets inside `range` lie.
 #[inline]
 pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
-    let before = |bound| offsets.partition_point(|&offset| usize::from(offset) < bound);
+    let before = |bound: usize| match u16::try_from(bound) {
+        Ok(bound) => search(offsets, bound).unwrap_or_else(|index| index),
+        Err(_) => offsets.len(),
+    };
     before(range.start)..before(range.end)
 }
 
