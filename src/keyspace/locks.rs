@@ -3,9 +3,9 @@
 //! Only the holder of the token ever waits long for a shard while it has another. Everyone else
 //! tries for a moment, and then lets go of everything.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use parking_lot::MutexGuard;
 use tokio::task::block_in_place;
 

@@ -1,8 +1,10 @@
 //! What one lock guards.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::HashMap;
 
 use super::blocking::Waiter;
 use super::parts::Parts;
