@@ -63,7 +63,7 @@ pub struct Block<'a> {
 }
 
 #[inline(always)]
-pub(super) fn read(bytes: &[u8], at: usize, width: u8) -> u64 {
+fn read(bytes: &[u8], at: usize, width: u8) -> u64 {
     let bytes = &bytes[at..];
     match width {
         4 => bytes

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, HEADER, Layout, UUID_WIDTH, read};
+use super::block::{Block, HEADER, Layout, UUID_WIDTH};
 use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
 
@@ -263,12 +263,17 @@ pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
 
 /// Moves the text ends in the slots from `first` on by `distance`, which wraps to move them back.
 fn shift_ends(bytes: &mut [u8], layout: Layout, first: usize, distance: u64) {
-    for at in (first..layout.len.into()).map(|index| layout.slot_at(index)) {
-        write(
-            bytes,
-            at,
-            layout.slot_width,
-            read(bytes, at, layout.slot_width).wrapping_add(distance << 8),
-        );
+    let slots = &mut bytes[layout.slot_at(first)..layout.slot_at(layout.len.into())];
+    let shift = distance << 8;
+    if layout.slot_width == 4 {
+        for slot in slots.as_chunks_mut().0 {
+            *slot = u32::from_le_bytes(*slot)
+                .wrapping_add(shift as u32)
+                .to_le_bytes();
+        }
+    } else {
+        for slot in slots.as_chunks_mut().0 {
+            *slot = u64::from_le_bytes(*slot).wrapping_add(shift).to_le_bytes();
+        }
     }
 }
