@@ -10,6 +10,8 @@ pub const GROUP_CHUNKS: usize = 128;
 pub const WORTH_A_CHUNK: usize = 128;
 /// Lookups in flight at a time.
 pub const LOOKUPS: usize = 16;
+/// Neighbours with so few values between them become one chunk, which spares a header.
+const WORTH_MERGING: usize = 32;
 
 #[derive(Clone)]
 struct Group {
@@ -26,6 +28,21 @@ impl Group {
             len: chunks.iter().map(|chunk| chunk.len).sum(),
             chunks,
         }
+    }
+
+    /// Merges a chunk into the one before it, if both exist and have few values.
+    fn merge_thin(&mut self, index: usize) {
+        let Some([.., before, chunk]) = self.chunks.get(..=index) else {
+            return;
+        };
+        if before.len + chunk.len > WORTH_MERGING {
+            return;
+        }
+        let values: Vec<_> = before.values_from(0).chain(chunk.values_from(0)).collect();
+        self.chunks.make_mut()[index - 1] = Chunk::new(&values);
+        self.chunks.remove(index);
+        self.chunks.trim();
+        self.page = self.chunks[0].page;
     }
 }
 
@@ -225,6 +242,10 @@ impl Ids {
             group.page = group.chunks[0].page;
         } else {
             group.chunks.make_mut()[index].remove(value);
+            if group.chunks[index].len < WORTH_MERGING {
+                group.merge_thin(index + 1);
+                group.merge_thin(index);
+            }
         }
         true
     }

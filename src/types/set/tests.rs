@@ -83,6 +83,29 @@ fn edits_scans_and_draws_agree_with_a_tree() {
 }
 
 #[test]
+fn ids_that_have_been_thinned_out_stay_small() {
+    for spread in [100_000_000, 1 << 40, i64::MAX] {
+        let rng = &mut Rng::with_seed(1);
+        let ids: Vec<_> = (0..100_000)
+            .map(|_| Element::Integer(rng.i64(0..spread)))
+            .collect();
+        let mut set = Set::default();
+        ids.iter()
+            .for_each(|&id| _ = set.add(id, Packing::default()));
+        let (kept, removed) = ids.split_at(300);
+        for &id in removed.iter().filter(|id| !kept.contains(id)) {
+            set.remove(id);
+        }
+        assert_eq!(contents(&set), kept.iter().map(|id| id.to_vec()).collect());
+        let Set::Large(members) = &set else {
+            panic!("a large set stays large");
+        };
+        let bytes = members.ids.heap_bytes();
+        assert!(bytes < 20 * kept.len(), "{bytes} bytes");
+    }
+}
+
+#[test]
 fn every_operator_agrees_with_a_tree() {
     for seed in 0..56 {
         let rng = &mut Rng::with_seed(seed);

@@ -25,6 +25,8 @@ const FRONTIER: usize = 8;
 pub struct Indexed {
     list: Skiplist,
     index: NodeIndex,
+    /// The most entries that it has had before a removal.
+    peak: usize,
 }
 
 /// Where an entry lies.
@@ -66,6 +68,7 @@ impl Indexed {
         Self {
             index: NodeIndex::build(&members, list.arena_len()),
             list,
+            peak: 0,
         }
     }
 
@@ -213,7 +216,18 @@ impl Indexed {
             .for_each(|&hash| self.index.relocate(hash, node, new));
     }
 
+    /// Whether a new set of what is left after so many removals is quicker to make, or far smaller.
+    /// Nodes keep their numbers, so the towers and the table keep room for all that there have been.
+    #[inline]
+    pub fn is_worth_rebuilding(&self, removals: usize) -> bool {
+        /// Building this many takes about a millisecond.
+        const QUICK_TO_BUILD: usize = 32 * 1024;
+        let left = self.list.len() - removals;
+        left <= removals / 8 || left < QUICK_TO_BUILD.min(self.peak / 16)
+    }
+
     pub fn remove(&mut self, member: Member) -> bool {
+        self.peak = self.peak.max(self.list.len());
         let hash = member.hash();
         let Some(place) = self.find(hash, member) else {
             return false;
@@ -227,6 +241,7 @@ impl Indexed {
     }
 
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        self.peak = self.peak.max(self.list.len());
         // One pass over the table costs about as much as looking up an eighth of it.
         let sweep = ranks.len() > self.list.len() / 8;
         let mut dropped = vec![false; if sweep { self.list.arena_len() } else { 0 }];

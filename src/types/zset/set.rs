@@ -88,16 +88,16 @@ impl SortedSet {
         }
     }
 
-    /// Takes the large form ahead of so many additions, if they would lead there.
+    /// Takes the large form ahead of so many additions, if they could lead there.
     #[inline]
     pub fn expect(&mut self, additions: usize, packing: Packing) {
         if additions > packing.zset_entries && matches!(self, Self::Packed(_)) {
-            self.unpack();
+            self.rebuild_large();
         }
     }
 
     #[cold]
-    fn unpack(&mut self) {
+    fn rebuild_large(&mut self) {
         *self = Self::large(Indexed::from_sorted(self.view().iter()));
     }
 
@@ -144,7 +144,13 @@ impl SortedSet {
 
     pub fn remove(&mut self, member: Member) -> bool {
         match self {
-            Self::Large(set) => Arc::make_mut(set).remove(member),
+            Self::Large(set) => {
+                let is_removed = Arc::make_mut(set).remove(member);
+                if is_removed && set.is_worth_rebuilding(0) {
+                    self.rebuild_large();
+                }
+                is_removed
+            }
             Self::Packed(bytes) => {
                 let Some(index) = Block::new(bytes).find(member) else {
                     return false;
@@ -159,8 +165,20 @@ impl SortedSet {
         match self {
             _ if ranks.is_empty() => {}
             Self::Packed(bytes) => block_edit::remove(bytes, ranks),
+            Self::Large(set) if set.is_worth_rebuilding(ranks.len()) => self.rebuild_without(ranks),
             Self::Large(set) => Arc::make_mut(set).remove_ranks(ranks),
         }
+    }
+
+    #[cold]
+    fn rebuild_without(&mut self, ranks: Range<usize>) {
+        let set = self.view();
+        let kept = [0..ranks.start, ranks.end..set.len()];
+        let kept: Vec<_> = kept
+            .into_iter()
+            .flat_map(|ranks| set.range(ranks, End::Min))
+            .collect();
+        *self = Self::large(Indexed::from_sorted(kept.into_iter()));
     }
 }
 

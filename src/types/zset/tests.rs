@@ -142,6 +142,39 @@ fn edits_and_queries_agree_with_a_sorted_vector() {
 }
 
 #[test]
+fn a_set_that_has_lost_most_members_is_about_as_small_as_a_new_one() {
+    const LEN: usize = 30_000;
+    const KEPT: usize = 300;
+    let rng = &mut Rng::with_seed(1);
+    let entries: Vec<_> = (0..LEN as u64)
+        .map(|id| Entry {
+            score: id as f64,
+            member: Member::Id(id),
+        })
+        .collect();
+    let kept = [&entries[..KEPT / 2], &entries[LEN - KEPT / 2..]].concat();
+    let fresh = SortedSet::from_sorted(&kept, Packing::default());
+    let whole = SortedSet::from_sorted(&entries, Packing::default());
+    let [mut at_once, mut by_range, mut by_member] = [(); 3].map(|()| whole.clone());
+    at_once.remove_ranks(KEPT / 2..LEN - KEPT / 2);
+    for _ in 0..(LEN - KEPT) / 10 {
+        by_range.remove_ranks(KEPT / 2..KEPT / 2 + 10);
+    }
+    for entry in &entries[KEPT / 2..LEN - KEPT / 2] {
+        assert!(by_member.remove(entry.member));
+    }
+    let bytes = |set: &SortedSet| match set {
+        SortedSet::Large(set) => set.heap_bytes(),
+        SortedSet::Packed(_) => panic!("it is too long to be packed"),
+    };
+    for set in [at_once, by_range, by_member] {
+        check(rng, &set, &owned(kept.iter().copied()));
+        assert!(bytes(&set) < 2 * bytes(&fresh), "{} bytes", bytes(&set));
+    }
+    check(rng, &whole, &owned(entries));
+}
+
+#[test]
 fn ids_order_as_their_text() {
     let rng = &mut Rng::with_seed(1);
     let edges = (0..19).flat_map(|exponent| [10u64.pow(exponent) - 1, 10u64.pow(exponent)]);
