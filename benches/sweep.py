@@ -33,7 +33,9 @@ FILLERS: dict[str, Callable[[random.Random], Arg]] = {
 
 
 def filled(rng: random.Random, template: str) -> bytes:
-    text = re.sub(r"<(\w+)>", lambda name: str(FILLERS[name[1]](rng)), template)
+    """`(3 x words)` stands for those words three times, and each `<name>` for a draw of its own."""
+    repeated = re.sub(r"\((\d+) x (.+?)\)", lambda group: f"{group[2]} " * int(group[1]), template)
+    text = re.sub(r"<(\w+)>", lambda name: str(FILLERS[name[1]](rng)), repeated)
     return b"".join(encode(*command.split()) for command in text.split(";"))
 
 
@@ -164,6 +166,33 @@ def collections(b: Bench) -> Iterator[Row]:
     yield from rows(b, {"HSET pages page:<day> <large>": 50}, large, 2, 2)
 
 
+def long_commands(b: Bench) -> Iterator[Row]:
+    """Many keys or members at once, in data that does not fit the processor's nearer caches."""
+    setup = {
+        "MSET (100 x s:<million> value-<n>)": 5000,
+        "SADD words (100 x word:<million>)": 5000,
+        "HSET wide (100 x field:<million> <n>)": 5000,
+        "ZADD board (100 x <fraction> user:<million>)": 5000,
+        "BITFIELD active (100 x SET u1 <user> 1)": 10_000,
+        "PFADD few:<small> (100 x <thousand>)": 500,
+    }
+    templates = [
+        "MGET (100 x s:<million>)",
+        "MSET (100 x s:<million> value-<n>)",
+        "EXISTS (100 x s:<million>)",
+        "SMISMEMBER words (100 x word:<million>)",
+        "HMGET wide (100 x field:<million>)",
+        "ZMSCORE board (100 x user:<million>)",
+        "BITFIELD_RO active (100 x GET u1 <user>)",
+        "BITFIELD active (100 x INCRBY u32 <user> <n>)",
+        "PFADD few:<small> (20 x <thousand>)",
+        "SADD new (1000 x word:<n>); DEL new",
+        "HSET new (1000 x field:<n> <n>); DEL new",
+        "ZADD new (1000 x <fraction> user:<n>); DEL new",
+    ]
+    yield from rows(b, setup, templates, 2, 2)
+
+
 def counters(b: Bench) -> Iterator[Row]:
     week = " ".join(f"day:{day}" for day in range(7))
     templates = ["PFADD day:<day> <n>", "PFADD few:<k> <k>", f"PFCOUNT {week}", f"PFMERGE week {week}"]
@@ -265,5 +294,5 @@ def memory(b: Bench) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    groups = strings, sorted_sets, collections, counters, short_bitmaps, bitmaps, settings, messages, memory
-    main(__doc__, *groups, peers=("Redis", "Valkey"), pinned=True)
+    commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps
+    main(__doc__, *commands, settings, messages, memory, peers=("Redis", "Valkey"), pinned=True)

@@ -13,6 +13,9 @@ use crate::metrics::Count;
 use crate::node::Condition;
 use crate::resp::{Args, Reply};
 
+/// In words. A shorter request has too few keys for their cache misses to matter.
+const LONG_REQUEST: usize = 9;
+
 /// Runs a command whose keys are locked, journals it, and accounts for it. An error has been
 /// written as the reply, unless the command is only postponed.
 #[inline(always)]
@@ -33,6 +36,9 @@ pub fn invoke(
     } else {
         0
     };
+    if resolved.request.len() >= LONG_REQUEST && resolved.hash.is_none() {
+        keys.prefetch(command.key_names(resolved.request));
+    }
     keys.reading = !command.is(Flags::JOURNALS);
     let mut call = Call {
         command,

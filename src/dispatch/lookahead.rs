@@ -4,16 +4,15 @@ use arrayvec::ArrayVec;
 
 use super::spec::{Approach, Flags, Prefetch, Resolved};
 use crate::keyspace::Keyspace;
+use crate::memory::WORTH_OVERLAPPING;
 use crate::resp::BATCH;
 use crate::table::Hash;
 use crate::types::Value;
 
-/// Fewer commands have too little to overlap.
-const WORTHWHILE: usize = 4;
 /// The bounds of the keys in flight at a time.
 const MOST_KEYS: usize = 16;
 const FEWEST_KEYS: usize = 4;
-/// Of a command with many keys, only the first are fetched.
+/// Of a command with many keys, only the first are fetched before its turn.
 const KEYS_PER_COMMAND: usize = 3;
 /// In commands: how far ahead of its handler a block of several lines is fetched.
 const LEAD: usize = 4;
@@ -101,7 +100,7 @@ impl Group<'_, '_> {
 
 #[inline]
 pub fn prefetch(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
-    if batch.len() < WORTHWHILE {
+    if batch.len() < WORTH_OVERLAPPING {
         return;
     }
     prefetch_all(keyspace, db, window, batch);

@@ -2,10 +2,10 @@
 
 use arrayvec::ArrayVec;
 
-use super::Keyspace;
 use super::locks::Locks;
 use super::scope::shard_of;
-use crate::memory::{Access, each_of};
+use super::{Keyspace, LockedKeys};
+use crate::memory::{Access, LOOKUPS, each_of, fetch_in_batches};
 use crate::table::Hash;
 use crate::types::Value;
 
@@ -31,7 +31,32 @@ impl Keyspace {
         for shard in each_of(keys.iter().fold(0, |set, &key| set | 1 << shard_of(key))) {
             locks.held.try_add(shard, Access::Shared);
         }
-        let held = &locks.held;
+        visit(&locks.prefetch(db, keys, growing));
+    }
+}
+
+impl LockedKeys<'_> {
+    /// Fetches the keys of a command that has many.
+    pub fn prefetch<'n>(&self, names: impl Iterator<Item = &'n [u8]>) {
+        fetch_in_batches(names.map(Hash::of_bytes), |keys| {
+            let values = self
+                .locks
+                .prefetch::<LOOKUPS>(self.settings.db_index, keys, 0);
+            values.into_iter().flatten().for_each(Value::prefetch);
+        });
+    }
+}
+
+impl Locks<'_> {
+    /// Fetches the keys whose shards it has, and returns the values that do not lie beside them.
+    #[inline(always)]
+    fn prefetch<const N: usize>(
+        &self,
+        db: usize,
+        keys: &[Hash],
+        growing: u32,
+    ) -> [Option<&Value>; N] {
+        let held = &self.held;
         let mut probes = ArrayVec::<_, N>::new();
         for (index, &key) in keys.iter().enumerate() {
             if held.readable() >> shard_of(key) & 1 == 1
@@ -49,6 +74,6 @@ impl Keyspace {
         for (index, probe) in &probes {
             values[*index] = probe.prefetch_record(growing >> index & 1 == 1);
         }
-        visit(&values);
+        values
     }
 }

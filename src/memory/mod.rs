@@ -19,7 +19,10 @@ pub use lanes::{
     LANES, Lanes, Word, find_word, matching_lanes, matching_words, sum_lanes, sum_two_lanes,
 };
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
-pub use prefetch::{Wanted, prefetch, prefetch_all, prefetch_first_lines, prefetch_to_write};
+pub use prefetch::{
+    LOOKUPS, SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch, prefetch_all,
+    prefetch_first_lines, prefetch_to_write,
+};
 pub use reclaim::{drop_in_background, reclaim_counts, reset_reclaimed};
 pub use sampling::estimate_bytes;
 pub use shared_vec::{SharedBytes, SharedVec};

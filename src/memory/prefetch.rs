@@ -1,7 +1,27 @@
 //! Asking the CPU for a cache line before it is needed.
 #![allow(unsafe_code)]
 
+use arrayvec::ArrayVec;
+
 const CACHE_LINE: usize = 64;
+/// Lookups in flight at a time.
+pub const LOOKUPS: usize = 16;
+/// Fewer lookups have too little to overlap.
+pub const WORTH_OVERLAPPING: usize = 4;
+/// A few lookups bring all of a value with fewer elements into the cache.
+pub const SOON_CACHED: usize = 2048;
+
+/// Shows `fetch` up to [`LOOKUPS`] items at a time, so that it can overlap their cache misses.
+#[inline(never)]
+pub fn fetch_in_batches<T>(mut items: impl Iterator<Item = T>, mut fetch: impl FnMut(&mut [T])) {
+    loop {
+        let mut batch: ArrayVec<T, LOOKUPS> = items.by_ref().take(LOOKUPS).collect();
+        if batch.len() < WORTH_OVERLAPPING {
+            return;
+        }
+        fetch(&mut batch);
+    }
+}
 
 /// Any address will do: a prefetch never faults.
 #[inline(always)]

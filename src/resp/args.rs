@@ -59,7 +59,7 @@ impl<'a> Args<'a> {
     }
 
     #[inline]
-    pub fn pairs(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone {
+    pub fn pairs(self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone {
         let pairs = self.0.as_chunks().0.iter();
         pairs.map(|&[first, second]| (first, second))
     }

@@ -50,6 +50,16 @@ impl<'a, T: Outside> Probe<'a, T> {
         self.0.prefetch_record(self.1, will_grow)
     }
 
+    /// Takes each step for all of them before the next.
+    #[inline(always)]
+    pub fn prefetch_all(probes: &[Self], will_grow: bool) {
+        probes.iter().for_each(Self::prefetch_place);
+        probes.iter().for_each(Self::prefetch_bucket);
+        for probe in probes {
+            probe.prefetch_record(will_grow);
+        }
+    }
+
     /// The third step for a key that is about to be added.
     #[inline(always)]
     pub fn prefetch_for_insert(&self) {

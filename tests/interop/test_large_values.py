@@ -58,6 +58,59 @@ def test_sets_and_sorted_sets_of_every_size_combine_alike(servers, kinds):
                 assert_same(servers, "SMEMBERS", "out", order=sorted)
 
 
+@pytest.mark.parametrize("distinct", [1, 100, 100_000])
+@pytest.mark.parametrize("kinds", [["id"], ["text"], ["text", "id", "uuid"]], ids="-".join)
+def test_long_commands_fill_missing_and_small_keys_alike(servers, kinds, distinct):
+    rng = random.Random(1)
+    for count, had in itertools.product((128, 129, 512, 513, 3000), (None, 7, "word")):
+        names = [member(rng.randrange(distinct), kinds) for _ in range(count)]
+        fields = [word for name in names for word in (name, rng.randrange(1000))]
+        scored = [word for name in names for word in (rng.choice(["-0", "inf", 0.5, rng.randrange(9)]), name)]
+        for first, command in (
+            (("SADD", "k", had), ("SADD", "k", *names)),
+            (("HSET", "k", had, 1), ("HSET", "k", *fields)),
+            (("HSET", "k", had, 1), ("HSETEX", "k", "PXAT", 2**42, "FIELDS", count, *fields)),
+        ):
+            load(servers, [("FLUSHALL",), first] if had else [("FLUSHALL",)])
+            assert_same(servers, *command)
+            assert_same(servers, "OBJECT", "ENCODING", "k")
+            assert contents(servers[0]) == contents(servers[1])
+        for flags in ("", "CH", "NX CH", "XX CH", "GT CH"):
+            load(servers, [("DEL", "k"), ("ZADD", "k", 1, had)] if had else [("DEL", "k")])
+            assert_same(servers, "ZADD", "k", *flags.split(), *scored)
+            assert_same(servers, "ZRANGE", "k", 0, -1, "WITHSCORES")
+
+
+def test_long_commands_read_and_empty_large_values_alike(servers):
+    rng = random.Random(1)
+    names = [member(number, ["id", "text", "uuid"]) for number in range(12_000)]
+    pairs = [word for name in names for word in (name, 1)]
+    scored = [word for name in names for word in (rng.randrange(5000), name)]
+    load(servers, [("MSET", *pairs), ("HSET", "h", *pairs), ("SADD", "s", *names), ("ZADD", "z", *scored)])
+    load(servers, [("COPY", "z", "top")])
+    assert_same(servers, "ZREMRANGEBYRANK", "top", 100, -201)
+    leavers = rng.sample(names, 11_900)
+    for at in range(0, len(leavers), 170):
+        sought = rng.sample(names, rng.randrange(1, 60))
+        for read in ("MGET", "EXISTS", "HMGET h", "SMISMEMBER s", "ZMSCORE z", "ZMSCORE top"):
+            assert_same(servers, *read.split(), *sought)
+        for removal in ("DEL", "HDEL h", "SREM s", "ZREM z"):
+            assert_same(servers, *removal.split(), *leavers[at : at + 170])
+    assert contents(servers[0]) == contents(servers[1])
+
+
+def test_a_scan_finds_every_member_that_stays_while_its_set_is_rebuilt(servers):
+    client = connect(servers[0])
+    client.zadd("z", {number: number for number in range(20_000)})
+    cursor, found = client.zscan("z", 0, count=5000)
+    assert cursor != 0
+    assert client.zremrangebyrank("z", 500, -1) == 19_500
+    while cursor != 0:
+        cursor, page = client.zscan("z", cursor, count=20)
+        found += page
+    assert {score for _, score in found} >= set(range(500))
+
+
 def test_searches_in_a_long_list_end_near_or_far(servers):
     length = 150_000
     items = [f"item{number % 140_000}" for number in range(length)]

@@ -83,13 +83,14 @@ fn bitfield(call: &mut Call) -> Outcome {
     let written = operations
         .iter()
         .filter(|(_, action)| !matches!(action, Action::Get));
+    let offsets = || operations.iter().map(|(field, _)| field.offset);
     let Some(len) = written.map(|(field, _)| field.end_byte()).max() else {
-        let string = call.keys.get::<Str>(key)?;
+        let string = call.keys.get::<Str>(key)?.unwrap_or_default();
+        string.prefetch_bits(offsets());
         call.reply.array(operations.len());
-        operations.iter().for_each(|(field, _)| {
-            call.reply
-                .integer(string.map_or(0, |string| field.get(string)))
-        });
+        for (field, _) in &operations {
+            call.reply.integer(field.get(string));
+        }
         return Ok(());
     };
     ensure(
@@ -99,6 +100,7 @@ fn bitfield(call: &mut Call) -> Outcome {
     call.keys
         .edit(key, SETBIT, |string: &mut Str| -> Outcome<usize> {
             let grew = string.grow(len);
+            string.view().prefetch_bits(offsets());
             let mut changes = 0;
             call.reply.array(operations.len());
             for &(field, action) in &operations {

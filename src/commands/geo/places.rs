@@ -83,9 +83,7 @@ fn geoadd(call: &mut Call) -> Outcome {
         key,
         Event::zset("zadd"),
         |set: &mut SortedSet| -> Outcome<usize> {
-            if may_add {
-                set.expect(places.len(), packing);
-            }
+            set.expect(places.len(), packing);
             for (score, member) in places {
                 set.upsert(member, packing, |old| {
                     match old {
@@ -107,6 +105,7 @@ fn geoadd(call: &mut Call) -> Outcome {
 fn describe_each(call: &mut Call, describe: fn(&mut Reply, Option<Point>)) -> Outcome {
     let key = call.key()?;
     let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
+    set.prefetch_all(call.args);
     call.reply.array(call.args.len());
     for name in call.args {
         describe(call.reply, locate(set, name));

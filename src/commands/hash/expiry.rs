@@ -222,6 +222,7 @@ fn hsetex(call: &mut Call) -> Outcome {
         }) {
             return Ok(0);
         }
+        let mut stored = Vec::with_capacity(fields.len() / 2);
         for (name, value) in fields.pairs() {
             let deadline = if ttl == Some(Ttl::Keep) {
                 hash.view().get(name).and_then(|old| old.deadline)
@@ -229,8 +230,9 @@ fn hsetex(call: &mut Call) -> Outcome {
                 None
             };
             kept.extend(deadline.map(|deadline| (name, deadline)));
-            hash.set(field(name, value, deadline), packing);
+            stored.push(field(name, value, deadline));
         }
+        hash.set_all(stored.into_iter(), packing);
         Ok(fields.len() / 2)
     })?;
     call.reply.integer(changes > 0);

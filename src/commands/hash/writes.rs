@@ -40,11 +40,13 @@ fn set_pairs(call: &mut Call) -> Outcome<usize> {
     let packing = call.keys.settings.packing;
     let mut added = 0;
     edit(call.keys, key, HSET, |hash| {
-        added = call
+        hash.view()
+            .prefetch_all(call.args.pairs().map(|(name, _)| name));
+        let fields = call
             .args
             .pairs()
-            .filter(|(name, value)| hash.set(field(name, value, None), packing))
-            .count();
+            .map(|(name, value)| field(name, value, None));
+        added = hash.set_all(fields, packing);
         Ok(call.args.len() / 2)
     })?;
     Ok(added)
@@ -81,6 +83,7 @@ fn hsetnx(call: &mut Call) -> Outcome {
 fn hdel(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let removed = edit(call.keys, key, HDEL, |hash| {
+        hash.view().prefetch_all(call.args);
         Ok(call.args.filter(|name| hash.remove(name)).count())
     })?;
     call.reply.integer(removed);

@@ -5,6 +5,7 @@ use crate::commands::elements::{
 };
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
+use crate::memory::LOOKUPS;
 use crate::types::set::{Set, SetRef};
 use crate::types::{Element, emit_in_batches};
 
@@ -50,10 +51,8 @@ fn sadd(call: &mut Call) -> Outcome {
     let added = call
         .keys
         .edit(key, SADD, |set: &mut Set| -> Outcome<usize> {
-            Ok(call
-                .args
-                .filter(|member| set.add(Element::new(member), packing))
-                .count())
+            set.view().prefetch_all(call.args);
+            Ok(set.add_all(call.args.map(Element::new), packing))
         })?;
     call.reply.integer(added);
     Ok(())
@@ -64,6 +63,7 @@ fn srem(call: &mut Call) -> Outcome {
     let removed = call
         .keys
         .edit(key, SREM, |set: &mut Set| -> Outcome<usize> {
+            set.view().prefetch_all(call.args);
             Ok(call
                 .args
                 .filter(|member| set.remove(Element::new(member)))
@@ -94,6 +94,7 @@ fn sismember(call: &mut Call) -> Outcome {
 fn smismember(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let set = call.keys.get::<Set>(key)?.unwrap_or_default();
+    set.prefetch_all(call.args);
     call.reply.array(call.args.len());
     for member in call.args {
         call.reply.integer(set.contains(Element::new(member)));
@@ -173,10 +174,13 @@ fn spop(call: &mut Call) -> Outcome {
                 .into_iter()
                 .map(Element::to_vec)
                 .collect();
-            Ok(popped
-                .iter()
-                .filter(|member| set.remove(Element::new(member)))
-                .count())
+            for members in popped.chunks(LOOKUPS) {
+                set.view().prefetch_all(members.iter().map(Vec::as_slice));
+                for member in members {
+                    set.remove(Element::new(member));
+                }
+            }
+            Ok(popped.len())
         },
     )?;
     if count.is_some() {

@@ -10,7 +10,8 @@ use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
-use crate::types::zset::{End, Member, MemberText, SortedSet, SortedSetRef};
+use crate::config::Packing;
+use crate::types::zset::{End, Entry, Member, MemberText, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
     "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_path,
@@ -44,6 +45,12 @@ bitflags::bitflags! {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Changes {
+    added: usize,
+    updated: usize,
+}
+
 impl AddFlags {
     #[inline]
     fn named(word: &[u8]) -> Option<Self> {
@@ -69,6 +76,45 @@ impl AddFlags {
             || (self.contains(Self::GT) && new <= old)
             || (self.contains(Self::LT) && new >= old);
         (!is_refused).then_some(new)
+    }
+
+    #[inline(always)]
+    fn add_all<'a>(
+        self,
+        set: &mut SortedSet,
+        entries: impl Iterator<Item = Entry<'a>>,
+        packing: Packing,
+    ) -> Changes {
+        let mut changes = Changes::default();
+        for Entry { score, member } in entries {
+            set.upsert(member, packing, |old| {
+                let new = self.decide(old, score).filter(|&new| old != Some(new))?;
+                if old.is_some() {
+                    changes.updated += 1;
+                } else {
+                    changes.added += 1;
+                }
+                Some(new)
+            });
+        }
+        changes
+    }
+
+    /// The same for an empty set and many entries, which are quicker to sort than to insert.
+    #[cold]
+    fn fill<'a>(
+        self,
+        set: &mut SortedSet,
+        entries: impl ExactSizeIterator<Item = Entry<'a>>,
+        packing: Packing,
+    ) -> Changes {
+        let repeats;
+        (*set, repeats) = SortedSet::from_unsorted(entries);
+        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), packing);
+        Changes {
+            added: set.view().len(),
+            updated,
+        }
     }
 }
 
@@ -104,30 +150,28 @@ fn zadd(call: &mut Call) -> Outcome {
     for (score, _) in call.args.pairs() {
         scores.push(double(score)?);
     }
+    let entries = scores.iter().zip(call.args.pairs());
+    let entries = entries.map(|(&score, (_, member))| Entry {
+        score,
+        member: Member::new(member),
+    });
     let packing = call.keys.settings.packing;
-    let mut added = 0;
-    let mut updated = 0;
+    let mut changes = Changes::default();
     call.keys.edit(
         key,
         Event::zset("zadd"),
         |set: &mut SortedSet| -> Outcome<usize> {
-            if !flags.contains(AddFlags::XX) {
-                set.expect(scores.len(), packing);
+            let is_long = entries.len() > packing.zset_entries;
+            if is_long && set.view().len() == 0 && !flags.contains(AddFlags::XX) {
+                changes = flags.fill(set, entries, packing);
+            } else {
+                set.expect(entries.len(), packing);
+                changes = flags.add_all(set, entries, packing);
             }
-            for (&score, (_, member)) in scores.iter().zip(call.args.pairs()) {
-                set.upsert(Member::new(member), packing, |old| {
-                    let new = flags.decide(old, score).filter(|&new| old != Some(new))?;
-                    if old.is_some() {
-                        updated += 1;
-                    } else {
-                        added += 1;
-                    }
-                    Some(new)
-                });
-            }
-            Ok(added + updated)
+            Ok(changes.added + changes.updated)
         },
     )?;
+    let Changes { added, updated } = changes;
     call.reply.integer(if flags.contains(AddFlags::CH) {
         added + updated
     } else {
@@ -179,6 +223,7 @@ fn zrem(call: &mut Call) -> Outcome {
         key,
         Event::zset("zrem"),
         |set: &mut SortedSet| -> Outcome<usize> {
+            set.view().prefetch_all(call.args);
             Ok(call
                 .args
                 .filter(|member| set.remove(Member::new(member)))
@@ -212,12 +257,12 @@ fn zscore(call: &mut Call) -> Outcome {
 
 fn zmscore(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let set = call.keys.get::<SortedSet>(key)?;
+    let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
+    set.prefetch_all(call.args);
     call.reply.array(call.args.len());
-    call.args.for_each(|member| {
-        call.reply
-            .optional_double(set.and_then(|set| set.score(Member::new(member))))
-    });
+    for member in call.args {
+        call.reply.optional_double(set.score(Member::new(member)));
+    }
     Ok(())
 }
 

@@ -4,8 +4,8 @@ use triomphe::Arc;
 
 use super::packed::{self, Extent, Field, Fields, MOST_FIELDS};
 use crate::config::Packing;
-use crate::memory::SharedBytes;
-use crate::table::{Dict, Key, NewPayload, Payload, Stored};
+use crate::memory::{SOON_CACHED, SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
+use crate::table::{Dict, Key, NewPayload, Payload, Probe, Stored};
 use crate::types::{Element, Form, View};
 
 pub type Table = Dict<SharedBytes>;
@@ -54,6 +54,24 @@ impl Hash {
         self.store(field, extent, packing)
     }
 
+    /// Stores a command's fields, and counts the new ones. As in Redis, more than a packed hash can
+    /// have make it large at once.
+    #[inline]
+    pub fn set_all<'f>(
+        &mut self,
+        fields: impl ExactSizeIterator<Item = Field<'f>>,
+        packing: Packing,
+    ) -> usize {
+        match self {
+            Self::Packed(bytes) if fields.len() > packing.hash_entries => {
+                let before = Fields::new(bytes).len();
+                *self = Self::unpacked(Fields::new(bytes), fields);
+                self.view().len() - before
+            }
+            _ => fields.filter(|&field| self.set(field, packing)).count(),
+        }
+    }
+
     /// Gives a field the value that `decide` makes of its old one. It keeps its deadline.
     #[inline(always)]
     pub fn update<'v, E>(
@@ -88,7 +106,7 @@ impl Hash {
         let is_short = field.is_short(packing);
         let others = || bytes.len() - extent.map_or(0, |extent| extent.rest().len());
         if !has_room || !(is_short || field.fits_beside(others(), packing)) {
-            *self = Self::unpacked(fields, field);
+            *self = Self::unpacked(fields, std::iter::once(field));
             return extent.is_none();
         } else if field.deadline.is_some() && !fields.has_deadlines {
             *bytes = packed::with_deadlines(fields);
@@ -105,11 +123,11 @@ impl Hash {
     }
 
     #[cold]
-    fn unpacked<'a>(fields: Fields<'a>, last: Field<'a>) -> Self {
-        let mut table = Table::with_capacity(fields.len());
-        for field in fields.chain([last]) {
-            set_in_table(&mut table, field);
-        }
+    fn unpacked<'a>(fields: Fields, later: impl ExactSizeIterator<Item = Field<'a>>) -> Self {
+        let mut table = Table::with_capacity(fields.len() + later.len());
+        fields.for_each(|field| _ = set_in_table(&mut table, field));
+        later.for_each(|field| _ = set_in_table(&mut table, field));
+        table.trim();
         Self::large(table)
     }
 
@@ -246,5 +264,16 @@ impl<'a> HashRef<'a> {
     #[inline]
     pub fn prefetch(self, step: u8, name: crate::table::Hash) -> bool {
         matches!(self, Self::Large(table) if table.prefetch(step, name))
+    }
+
+    /// Fetches the places of a command's fields, if it has several.
+    #[inline(always)]
+    pub fn prefetch_all<'n>(self, names: impl ExactSizeIterator<Item = &'n [u8]>) {
+        if let (Self::Large(table), WORTH_OVERLAPPING..) = (self, names.len())
+            && table.len() >= SOON_CACHED
+        {
+            let probes = names.filter_map(|name| table.probe(Key::new(name).hash));
+            fetch_in_batches(probes, |probes| Probe::prefetch_all(probes, true));
+        }
     }
 }

@@ -5,10 +5,11 @@ use smallvec::SmallVec;
 
 use super::forms::{Set, SetRef, gather};
 use super::id_algebra::{Operator, combine, union_of};
-use super::ids::{Ids, LOOKUPS};
+use super::ids::Ids;
 use super::members::{Members, id_of};
 use super::packed::Packed;
 use crate::config::Packing;
+use crate::memory::LOOKUPS;
 use crate::types::Element;
 
 /// An operator's result. Many members that are not integers get a table only if they are stored.

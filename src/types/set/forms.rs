@@ -6,6 +6,7 @@ use super::id_algebra::Builder;
 use super::members::Members;
 use super::packed::{self, MOST_LISTED, Packed};
 use crate::config::Packing;
+use crate::memory::WORTH_OVERLAPPING;
 use crate::types::{Element, Form, View};
 
 pub type Set = Form<Members>;
@@ -33,7 +34,11 @@ fn can_list(len: usize, member: Element, packing: Packing) -> bool {
 
 /// A large set of members that may repeat.
 pub(super) fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Members {
-    let mut large = Members::default();
+    gather_in(Members::default(), members)
+}
+
+/// The same in a set that is empty, but may have room.
+fn gather_in<'a>(mut large: Members, members: impl Iterator<Item = Element<'a>>) -> Members {
     let mut ids = Vec::new();
     for member in members {
         match member {
@@ -103,6 +108,50 @@ impl Set {
         true
     }
 
+    /// Adds a command's members, and counts the new ones. As in Redis, more than a packed set can have
+    /// make it large at once.
+    #[inline]
+    pub fn add_all<'m>(
+        &mut self,
+        members: impl ExactSizeIterator<Item = Element<'m>>,
+        packing: Packing,
+    ) -> usize {
+        if members.len() > packing.set_entries.min(packing.set_integers)
+            && matches!(self, Self::Packed(_))
+        {
+            return self.add_many(&members.collect::<Vec<_>>(), packing);
+        }
+        members.filter(|&member| self.add(member, packing)).count()
+    }
+
+    #[cold]
+    fn add_many(&mut self, members: &[Element], packing: Packing) -> usize {
+        let set = self.view();
+        let before = set.len();
+        let most = match set {
+            View::Packed(bytes) if before > 0 && Packed::new(bytes).is_integers() => {
+                packing.set_integers
+            }
+            _ if before == 0 && is_integer(&members[0]) => {
+                packing.set_integers.max(packing.set_entries)
+            }
+            _ => packing.set_entries,
+        };
+        if members.len() <= most {
+            return members
+                .iter()
+                .filter(|&&member| self.add(member, packing))
+                .count();
+        }
+        let mut large = gather_in(
+            Members::with_room_for(members),
+            set.iter().chain(members.iter().copied()),
+        );
+        large.trim();
+        *self = Self::large(large);
+        self.view().len() - before
+    }
+
     pub fn remove(&mut self, member: Element) -> bool {
         match self {
             Self::Large(members) => Arc::make_mut(members).remove(member),
@@ -146,6 +195,14 @@ impl<'a> SetRef<'a> {
     #[inline]
     pub fn prefetch(self, step: u8, member: Element) -> bool {
         matches!(self, Self::Large(members) if members.prefetch(step, member))
+    }
+
+    /// Fetches the places of a command's members, if it has several.
+    #[inline(always)]
+    pub fn prefetch_all<'m>(self, members: impl ExactSizeIterator<Item = &'m [u8]>) {
+        if let (Self::Large(set), WORTH_OVERLAPPING..) = (self, members.len()) {
+            set.prefetch_all(members.map(Element::new));
+        }
     }
 
     #[inline]

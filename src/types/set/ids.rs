@@ -3,13 +3,11 @@
 use std::ops::Range;
 
 use super::chunk::{Chunk, MOST_LOOSE, page_of};
-use crate::memory::{SharedVec, estimate_bytes};
+use crate::memory::{LOOKUPS, SharedVec, estimate_bytes};
 
 pub const GROUP_CHUNKS: usize = 128;
 /// A page with this many values keeps a chunk to itself.
 pub const WORTH_A_CHUNK: usize = 128;
-/// Lookups in flight at a time.
-pub const LOOKUPS: usize = 16;
 /// Neighbours with so few values between them become one chunk, which spares a header.
 const WORTH_MERGING: usize = 32;
 

@@ -2,7 +2,8 @@
 
 use arrayvec::ArrayVec;
 
-use super::ids::{Ids, LOOKUPS};
+use super::ids::Ids;
+use crate::memory::{LOOKUPS, SOON_CACHED, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Probe, Stored};
 use crate::text::Uuid;
 use crate::types::Element;
@@ -23,9 +24,6 @@ enum Home<'s, 'm> {
     Ids(u64),
     Table(&'s Dict<()>, Key<'m>),
 }
-
-/// A few lookups bring all of a smaller set into the cache.
-const SOON_CACHED: usize = 2048;
 
 /// A cursor's low bits say what the rest of it is. Every cursor fits a double, as some clients need.
 const STAGE_BITS: u32 = 3;
@@ -101,6 +99,24 @@ impl Members {
         }
     }
 
+    /// An empty set that takes these without a split.
+    pub fn with_room_for(members: &[Element]) -> Self {
+        let room_for = |is_of_kind: fn(&&Element) -> bool| {
+            Dict::with_capacity(members.iter().filter(is_of_kind).count())
+        };
+        Self {
+            ids: Ids::default(),
+            uuids: room_for(|member| matches!(member, Element::Uuid(_))),
+            texts: room_for(|member| matches!(member, Element::Text(_))),
+        }
+    }
+
+    /// Gives back room that it has too few members for.
+    pub fn trim(&mut self) {
+        self.uuids.trim();
+        self.texts.trim();
+    }
+
     #[inline(always)]
     fn home_of<'m>(&self, member: &'m Element) -> Home<'_, 'm> {
         match member {
@@ -129,12 +145,15 @@ impl Members {
                 Home::Ids(id) => self.prefetch_id(id),
             }
         }
-        probes.iter().for_each(Probe::prefetch_place);
-        probes.iter().for_each(Probe::prefetch_bucket);
-        for probe in &probes {
-            probe.prefetch_record(will_grow);
-        }
+        Probe::prefetch_all(&probes, will_grow);
         homes
+    }
+
+    /// Fetches the places of any number of members. Ids take too little room to gain by that.
+    pub fn prefetch_all<'m>(&self, members: impl Iterator<Item = Element<'m>>) {
+        if self.uuids.len() + self.texts.len() >= SOON_CACHED {
+            fetch_in_batches(members, |batch| _ = self.fetch(batch, true));
+        }
     }
 
     /// Keeps those of a batch that it has, or those that it lacks.

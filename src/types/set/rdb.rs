@@ -8,12 +8,12 @@ use arrayvec::ArrayVec;
 
 use super::forms::gather;
 use super::id_algebra::Builder;
-use super::ids::LOOKUPS;
 use super::members::Members;
 use super::packed::{self, Packed};
 use super::{Set, SetRef};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
+use crate::memory::LOOKUPS;
 use crate::table::may_repeat;
 use crate::text::{push_varint, take_varint};
 use crate::types::{Element, Emit, ValueType, emit_in_batches};

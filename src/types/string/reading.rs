@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::group::{GROUP_PAGES, PageReader, pages_within};
 use super::page::{PAGE_BYTES, PageRef, Shape};
 use super::{StrRef, bits, paged};
-use crate::memory::Wanted;
+use crate::memory::{WORTH_OVERLAPPING, Wanted, fetch_in_batches};
 
 impl<'a> StrRef<'a> {
     #[inline]
@@ -162,6 +162,26 @@ impl<'a> StrRef<'a> {
             }
             _ => Some(page.want(within)),
         }
+    }
+
+    /// Fetches the places of a command's bits, if it has several.
+    #[inline(always)]
+    pub fn prefetch_bits(self, offsets: impl ExactSizeIterator<Item = u64>) {
+        if offsets.len() < WORTH_OVERLAPPING || matches!(self, Self::Packed(_)) {
+            return;
+        }
+        fetch_in_batches(offsets, |offsets| {
+            offsets
+                .iter()
+                .for_each(|&offset| self.prefetch_directory(offset));
+            for is_first_call in [true, false] {
+                for &offset in &*offsets {
+                    self.want_bit(offset, is_first_call)
+                        .unwrap_or_default()
+                        .prefetch();
+                }
+            }
+        });
     }
 
     /// The set bits in a range inside the string.

@@ -8,7 +8,6 @@ use super::probe::MemberProbe;
 use super::set::SortedSetRef;
 use super::top::Top;
 use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
-use crate::memory::Wanted;
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -319,13 +318,7 @@ fn sift<'a>(
                 .iter()
                 .map(|entry| MemberProbe::new(entry.member))
                 .collect();
-            for step in 0..MemberProbe::STEPS {
-                for probe in &mut probes {
-                    let mut block = Wanted::default();
-                    probe.step(step, other.set, &mut block);
-                    block.prefetch();
-                }
-            }
+            MemberProbe::fetch_all(&mut probes, other.set);
             let mut kept = 0;
             for (at, probe) in probes.into_iter().enumerate() {
                 let Entry { score, member } = batch[at];

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::entry::Member;
 use super::range::End;
 use super::set::SortedSetRef;
-use crate::memory::{Wanted, prefetch_all};
+use crate::memory::{SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch_all};
 use crate::table::Hash;
 use crate::types::View;
 
@@ -20,7 +20,7 @@ const PACKED_BYTES: usize = 512;
 pub struct MemberProbe(pub u64);
 
 impl MemberProbe {
-    pub const STEPS: u8 = 4;
+    const STEPS: u8 = 4;
     /// Stands for the node of a member that is missing.
     const MISSING: u64 = u64::MAX;
 
@@ -56,6 +56,18 @@ impl MemberProbe {
         step + 1 < Self::STEPS
     }
 
+    /// Takes each step for all of them before the next, and fetches their blocks.
+    #[inline(always)]
+    pub fn fetch_all(probes: &mut [Self], set: SortedSetRef) {
+        for step in 0..Self::STEPS {
+            for probe in &mut *probes {
+                let mut block = Wanted::default();
+                probe.step(step, set, &mut block);
+                block.prefetch();
+            }
+        }
+    }
+
     /// After all the steps, also fetches what finding the member's rank, or moving it, will read.
     #[inline(always)]
     pub fn prefetch_path(self, set: SortedSetRef) {
@@ -72,6 +84,17 @@ impl MemberProbe {
         match set {
             View::Large(_) if self.0 == Self::MISSING => None,
             _ => set.score(member.with_hint(self.0)),
+        }
+    }
+}
+
+impl SortedSetRef<'_> {
+    /// Fetches the places of a command's members, if it has several.
+    #[inline(always)]
+    pub fn prefetch_all<'m>(self, members: impl ExactSizeIterator<Item = &'m [u8]>) {
+        if members.len() >= WORTH_OVERLAPPING && self.len() >= SOON_CACHED {
+            let probes = members.map(|member| MemberProbe::new(Member::new(member)));
+            fetch_in_batches(probes, |probes| MemberProbe::fetch_all(probes, self));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::{HashSet, HashSetExt};
 use triomphe::Arc;
 
 use super::block::Block;
@@ -86,6 +87,21 @@ impl SortedSet {
         } else {
             Self::large(Indexed::from_sorted(entries.iter().copied()))
         }
+    }
+
+    /// A large set of entries in any order. Those whose member may have come before are returned
+    /// with it, to be added in turn.
+    pub fn from_unsorted<'a>(
+        entries: impl ExactSizeIterator<Item = Entry<'a>>,
+    ) -> (Self, Vec<Entry<'a>>) {
+        let mut seen = HashSet::with_capacity(entries.len());
+        let (mut firsts, repeats): (Vec<_>, _) =
+            entries.partition(|entry| seen.insert(entry.member.hash()));
+        firsts.sort_unstable_by(Entry::order);
+        (
+            Self::large(Indexed::from_sorted(firsts.into_iter())),
+            repeats,
+        )
     }
 
     /// Takes the large form ahead of so many additions, if they could lead there.
