@@ -250,9 +250,7 @@ impl<'a> HashRef<'a> {
     #[inline]
     pub fn next_deadline(self) -> Option<i64> {
         match self {
-            Self::Packed(bytes) if Fields::new(bytes).has_deadlines => {
-                self.iter().filter_map(|field| field.deadline).min()
-            }
+            Self::Packed(bytes) => packed::soonest(bytes),
             Self::Large(table) if table.deadlines() > 0 => {
                 Some(table.soonest().unwrap_or(i64::MAX))
             }

@@ -1,5 +1,6 @@
 //! A small hash: a count, flags, and each field's name and value. Once any field has had a deadline,
-//! each value is followed by eight bytes for one. A name is an element, or the code of a shared one.
+//! the flags are followed by the soonest, and each value by its own, in eight bytes. A name is an
+//! element, or the code of a shared one.
 
 use std::ops::Range;
 
@@ -75,7 +76,7 @@ impl<'a> Fields<'a> {
                 len: u16::from_le_bytes([*low, *high]).into(),
                 has_deadlines: flags & HAS_DEADLINES != 0,
                 had_long_value: flags & HAD_LONG_VALUE != 0,
-                body,
+                body: &body[deadline_len(flags & HAS_DEADLINES != 0)..],
             },
             _ => Self::default(),
         }
@@ -101,7 +102,7 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     fn find_by(self, is_it: impl Fn(&[u8]) -> bool) -> Option<(Field<'a>, Extent)> {
-        let deadline_len = if self.has_deadlines { DEADLINE } else { 0 };
+        let deadline_len = deadline_len(self.has_deadlines);
         let mut rest = self.body;
         while let [first, ..] = *rest {
             let name_len = if names::is_code(first) {
@@ -111,7 +112,7 @@ impl<'a> Fields<'a> {
             };
             let len = name_len + encoded_len(&rest[name_len..]) + deadline_len;
             if is_it(rest) {
-                let start = HEADER + self.body.len() - rest.len();
+                let start = HEADER + deadline_len + self.body.len() - rest.len();
                 let extent = Extent {
                     start,
                     value_start: start + name_len,
@@ -141,8 +142,7 @@ impl<'a> Iterator for Fields<'a> {
         let value = Element::take(&mut self.body);
         let mut deadline = None;
         if self.has_deadlines {
-            deadline =
-                Some(i64::from_le_bytes(array(self.body))).filter(|&time| time != NO_DEADLINE);
+            deadline = read_deadline(self.body);
             self.body = &self.body[DEADLINE..];
         }
         Some(Field {
@@ -160,12 +160,54 @@ impl<'a> Iterator for Fields<'a> {
 
 impl ExactSizeIterator for Fields<'_> {}
 
+#[inline(always)]
+fn deadline_len(has_deadlines: bool) -> usize {
+    DEADLINE * usize::from(has_deadlines)
+}
+
+#[inline(always)]
+fn read_deadline(bytes: &[u8]) -> Option<i64> {
+    Some(i64::from_le_bytes(array(bytes))).filter(|&time| time != NO_DEADLINE)
+}
+
+fn encode_deadline(deadline: Option<i64>) -> [u8; DEADLINE] {
+    deadline.unwrap_or(NO_DEADLINE).to_le_bytes()
+}
+
+/// The soonest of the fields' deadlines.
+#[inline(always)]
+pub fn soonest(bytes: &[u8]) -> Option<i64> {
+    deadline_at(bytes, HEADER + DEADLINE)
+}
+
+/// The deadline that ends there, if the hash has room for any.
+#[inline(always)]
+fn deadline_at(bytes: &[u8], end: usize) -> Option<i64> {
+    let has_deadlines = Fields::new(bytes).has_deadlines;
+    has_deadlines.then(|| read_deadline(&bytes[end - DEADLINE..]))?
+}
+
+/// Keeps the soonest deadline true, after a field's has changed.
+#[inline(always)]
+fn note_deadline(bytes: &mut SharedBytes, old: Option<i64>, new: Option<i64>) {
+    if old == new {
+        return;
+    }
+    let before = soonest(bytes);
+    let mut soonest = before.into_iter().chain(new).min();
+    // Fields mostly get their deadlines together, so another with the old one is soon found.
+    if soonest == old && !Fields::new(bytes).any(|field| field.deadline == old) {
+        soonest = Fields::new(bytes).filter_map(|field| field.deadline).min();
+    }
+    bytes.make_mut()[HEADER..][..DEADLINE].copy_from_slice(&encode_deadline(soonest));
+}
+
 /// Appends all of a field but its name.
 #[inline(always)]
 fn encode_rest(field: Field, has_deadlines: bool, out: &mut Encoded) {
     field.value.encode_into(out);
     if has_deadlines {
-        out.extend_from_slice(&field.deadline.unwrap_or(NO_DEADLINE).to_le_bytes());
+        out.extend_from_slice(&encode_deadline(field.deadline));
     }
 }
 
@@ -174,7 +216,9 @@ fn encode_rest(field: Field, has_deadlines: bool, out: &mut Encoded) {
 pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
     let mut encoded = Encoded::new();
     encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
+    let old = deadline_at(bytes, extent.end);
     bytes.splice(extent.rest(), &encoded);
+    note_deadline(bytes, old, field.deadline);
     if extent.rest().len() > encoded.len() + 256 {
         bytes.trim();
     }
@@ -182,8 +226,9 @@ pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
 
 /// For a hash that has room for deadlines.
 pub fn set_deadline(bytes: &mut SharedBytes, extent: Extent, deadline: Option<i64>) {
-    bytes.make_mut()[extent.end - DEADLINE..extent.end]
-        .copy_from_slice(&deadline.unwrap_or(NO_DEADLINE).to_le_bytes());
+    let old = deadline_at(bytes, extent.end);
+    bytes.make_mut()[extent.end - DEADLINE..extent.end].copy_from_slice(&encode_deadline(deadline));
+    note_deadline(bytes, old, deadline);
 }
 
 pub fn note_long_value(bytes: &mut SharedBytes) {
@@ -263,12 +308,15 @@ pub fn push(bytes: &mut SharedBytes, field: Field) {
     encode_rest(field, has_deadlines, &mut encoded);
     bytes.extend_from_slice(&encoded);
     set_len(bytes, len + 1);
+    note_deadline(bytes, None, field.deadline);
 }
 
 pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     let len = Fields::new(bytes).len;
+    let old = deadline_at(bytes, extent.end);
     bytes.splice(extent.start..extent.end, &[]);
     set_len(bytes, len - 1);
+    note_deadline(bytes, old, None);
     if bytes.capacity() > 256 {
         bytes.trim();
     }
@@ -278,6 +326,7 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
 #[cold]
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
     let mut bytes = SharedBytes::from(&[0, 0, HAS_DEADLINES][..]);
+    bytes.extend_from_slice(&encode_deadline(None));
     for field in fields {
         push(&mut bytes, field);
     }

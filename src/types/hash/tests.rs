@@ -63,8 +63,11 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
                     }
                 }
             }
+            let soonest = model.iter().filter_map(|field| field.2).min();
+            if matches!(hash, Hash::Packed(_)) {
+                assert_eq!(hash.view().next_deadline(), soonest);
+            }
             if now % 100 == 0 {
-                let soonest = model.iter().filter_map(|field| field.2).min();
                 assert!(
                     hash.view().next_deadline() <= soonest
                         && hash.view().next_deadline().is_some() == soonest.is_some()
