@@ -61,15 +61,19 @@ impl Draw {
         self.count * NANOSECONDS_PER_DRAW
     }
 
-    /// Draws from `len` items. `describe` gives what tells one from the others, and its bytes.
+    /// Draws from `len` items. `walks` says whether `random` has to go through them to find one.
+    /// `describe` gives what tells one from the others, and its bytes.
     pub fn take<'a, T: Copy>(
         self,
         len: usize,
+        walks: bool,
         all: impl Iterator<Item = T>,
         random: impl Fn() -> Option<T>,
         describe: impl Fn(T) -> (Element<'a>, usize),
     ) -> Outcome<Vec<T>> {
-        let is_much = self.count * 3 >= len;
+        /// Listing the items costs about as much as this many walks to one.
+        const FEW_WALKS: usize = 4;
+        let is_much = self.count * 3 >= len || (walks && self.count > FEW_WALKS);
         if !self.may_repeat && !is_much {
             let mut seen = HashSet::with_capacity(self.count);
             return Ok(std::iter::from_fn(random)
@@ -80,7 +84,7 @@ impl Draw {
         let mut all: Vec<T> = if is_much { all.collect() } else { Vec::new() };
         if !self.may_repeat {
             if self.count < len {
-                fastrand::shuffle(&mut all);
+                (0..self.count).for_each(|at| all.swap(at, fastrand::usize(at..len)));
                 all.truncate(self.count);
             }
             return Ok(all);

@@ -1,6 +1,6 @@
 //! Sets, hashes and lists where they meet the rest of the server.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::harness::{Server, assert_has, wait_until};
 
@@ -28,6 +28,28 @@ fn random_members_are_uniform() {
         // That is over seven standard deviations either way.
         assert!(
             counts.values().all(|count| (340..660).contains(count)),
+            "{draw}"
+        );
+    }
+}
+
+#[test]
+fn distinct_members_of_small_values_are_drawn_uniformly() {
+    let (_server, mut client) = Server::started("");
+    client.load((0..100).flat_map(|id| [format!("SADD set u{id}"), format!("HSET hash u{id} v")]));
+    for draw in ["SRANDMEMBER set 20", "HRANDFIELD hash 20"] {
+        let mut counts = HashMap::new();
+        for _ in 0..2000 {
+            let members: HashSet<_> = client.words(draw).into_iter().collect();
+            assert_eq!(members.len(), 20);
+            for member in members {
+                *counts.entry(member).or_insert(0) += 1;
+            }
+        }
+        assert_eq!(counts.len(), 100);
+        // That is over seven standard deviations either way.
+        assert!(
+            counts.values().all(|count| (270..530).contains(count)),
             "{draw}"
         );
     }

@@ -152,6 +152,7 @@ fn smove(call: &mut Call) -> Outcome {
 fn draw_from<'a>(set: SetRef<'a>, draw: Draw) -> Outcome<Vec<Element<'a>>> {
     draw.take(
         set.len(),
+        set.is_listed(),
         set.iter(),
         || set.random(),
         |member| (member, member.text_len()),

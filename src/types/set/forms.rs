@@ -175,6 +175,11 @@ impl<'a> SetRef<'a> {
         }
     }
 
+    /// Whether its members can only be found by going through them.
+    pub fn is_listed(self) -> bool {
+        matches!(self, Self::Packed(bytes) if !Packed::new(bytes).is_integers())
+    }
+
     /// How many members take a lookup each in an operation on the whole set.
     pub fn slow_len(self) -> usize {
         match self {
