@@ -42,7 +42,9 @@ fn xnack(call: &mut Call) -> Outcome {
     while let Some(word) = call.args.next() {
         match (&*Keyword::new(word), call.args.len()) {
             (b"IDS", 1..) => {
-                let count = call.at_least(1, "numids must be a positive integer")?;
+                const BAD_COUNT: &str = "numids must be a positive integer";
+                let count = call.at_least(1, BAD_COUNT)?;
+                ensure(count <= i32::MAX as usize, BAD_COUNT)?;
                 ensure(
                     count <= call.args.len(),
                     "number of IDs doesn't match numids",
