@@ -137,8 +137,14 @@ fn a_watched_key_that_expires_or_is_flushed_fails_the_transaction() {
     let (server, mut client) = Server::started("");
     client.expect("SET k v\nWATCH k");
     server.client().expect("FLUSHALL");
-    client.expect("MULTI\nEXEC => *-1\nSET k v PX 1000\nWATCH k");
-    wait_until(|| server.client().call("EXISTS k") == ":0");
+    client.expect("MULTI\nEXEC => *-1");
+    // A key that has expired before it is watched would not count.
+    wait_until(|| {
+        client.expect("UNWATCH\nSET k v PX 300\nWATCH k");
+        client.call("EXISTS k") == ":1"
+    });
+    let mut other = server.client();
+    wait_until(|| other.call("EXISTS k") == ":0");
     client.expect("MULTI\nEXEC => *-1");
 }
 
