@@ -107,6 +107,13 @@ impl<'a> Call<'a, '_> {
         }
     }
 
+    /// A count from 1 up that fits a C `int`. Anything else gets the given error.
+    pub fn small_count(&mut self, error: &'static str) -> Outcome<usize> {
+        let count = self.at_least(1, error)?;
+        ensure(i32::try_from(count).is_ok(), error)?;
+        Ok(count)
+    }
+
     /// Takes `numkeys key [key ...]`.
     pub fn counted_names(&mut self) -> Outcome<Args<'a>> {
         let count = self.at_least(1, "numkeys should be greater than 0")?;

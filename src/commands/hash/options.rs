@@ -34,13 +34,6 @@ pub fn parse_only_fields<'a>(call: &mut Call<'a, '_>) -> Outcome<Args<'a>> {
     Ok(call.args)
 }
 
-/// Redis reads this one as a 32-bit integer.
-fn parse_field_count(call: &mut Call, error: &'static str) -> Outcome<usize> {
-    let count = call.at_least(1, error)?;
-    ensure(i32::try_from(count).is_ok(), error)?;
-    Ok(count)
-}
-
 fn take_words<'a>(call: &mut Call<'a, '_>, count: usize) -> Outcome<Args<'a>> {
     ensure(count <= call.args.len(), "wrong number of arguments")?;
     let words = call.args.first(count);
@@ -83,8 +76,7 @@ pub fn parse_expire_options<'a>(call: &mut Call<'a, '_>) -> Outcome<(Args<'a>, O
                     call.args.len() >= 2,
                     "FIELDS requires at least numfields and one field argument",
                 )?;
-                let count =
-                    parse_field_count(call, "Parameter `numFields` should be greater than 0")?;
+                let count = call.small_count("Parameter `numFields` should be greater than 0")?;
                 fields = Some(take_words(call, count)?);
             }
             b"NX" => conditions.push(Condition::Unset),
@@ -121,7 +113,7 @@ impl<'a> Options<'a> {
                 b"FIELDS" => {
                     ensure(options.fields.is_empty(), FIELDS_TWICE)?;
                     ensure(!call.args.is_empty(), call.arity_error())?;
-                    let count = parse_field_count(call, "invalid number of fields")?;
+                    let count = call.small_count("invalid number of fields")?;
                     options.fields =
                         take_words(call, count.saturating_mul(1 + usize::from(has_values)))?;
                 }

@@ -42,9 +42,7 @@ fn xnack(call: &mut Call) -> Outcome {
     while let Some(word) = call.args.next() {
         match (&*Keyword::new(word), call.args.len()) {
             (b"IDS", 1..) => {
-                const BAD_COUNT: &str = "numids must be a positive integer";
-                let count = call.at_least(1, BAD_COUNT)?;
-                ensure(count <= i32::MAX as usize, BAD_COUNT)?;
+                let count = call.small_count("numids must be a positive integer")?;
                 ensure(
                     count <= call.args.len(),
                     "number of IDs doesn't match numids",

@@ -348,8 +348,7 @@ fn msetnx(call: &mut Call) -> Outcome {
 }
 
 fn msetex(call: &mut Call) -> Outcome {
-    let count = call.at_least(1, "invalid numkeys value")?;
-    ensure(count <= i32::MAX as usize, "invalid numkeys value")?;
+    let count = call.small_count("invalid numkeys value")?;
     ensure(
         2 * count <= call.args.len(),
         "wrong number of key-value pairs",
