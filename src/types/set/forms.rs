@@ -108,41 +108,46 @@ impl Set {
         true
     }
 
-    /// Adds a command's members, and counts the new ones. As in Redis, more than a packed set can have
-    /// make it large at once.
+    /// Adds a command's members, and counts the new ones.
     #[inline]
     pub fn add_all<'m>(
         &mut self,
-        members: impl ExactSizeIterator<Item = Element<'m>>,
+        members: impl ExactSizeIterator<Item = Element<'m>> + Clone,
         packing: Packing,
     ) -> usize {
-        if members.len() > packing.set_entries.min(packing.set_integers)
-            && matches!(self, Self::Packed(_))
-        {
-            return self.add_many(&members.collect::<Vec<_>>(), packing);
+        if self.is_outgrown_by(members.clone(), packing) {
+            return self.unpack_and_add(&members.collect::<Vec<_>>());
         }
         members.filter(|&member| self.add(member, packing)).count()
     }
 
+    /// As in Redis, more members than a packed set can have make it large at once, even if they repeat.
+    #[inline]
+    fn is_outgrown_by<'m>(
+        &self,
+        mut members: impl ExactSizeIterator<Item = Element<'m>>,
+        packing: Packing,
+    ) -> bool {
+        let Self::Packed(bytes) = self else {
+            return false;
+        };
+        let set = Packed::new(bytes);
+        let count = members.len();
+        if set.len() == 0 {
+            count > packing.set_entries
+                && (count > packing.set_integers
+                    || !members.next().is_some_and(|first| is_integer(&first)))
+        } else if set.is_integers() {
+            count > packing.set_integers
+        } else {
+            count > packing.set_entries
+        }
+    }
+
     #[cold]
-    fn add_many(&mut self, members: &[Element], packing: Packing) -> usize {
+    fn unpack_and_add(&mut self, members: &[Element]) -> usize {
         let set = self.view();
         let before = set.len();
-        let most = match set {
-            View::Packed(bytes) if before > 0 && Packed::new(bytes).is_integers() => {
-                packing.set_integers
-            }
-            _ if before == 0 && is_integer(&members[0]) => {
-                packing.set_integers.max(packing.set_entries)
-            }
-            _ => packing.set_entries,
-        };
-        if members.len() <= most {
-            return members
-                .iter()
-                .filter(|&&member| self.add(member, packing))
-                .count();
-        }
         let mut large = gather_in(
             Members::with_room_for(members),
             set.iter().chain(members.iter().copied()),

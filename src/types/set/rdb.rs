@@ -156,8 +156,7 @@ fn read_members(
             members.add_batch(&batch, input.room_for(len - start));
         }
     }
-    members.uuids.trim();
-    members.texts.trim();
+    members.trim();
     Ok(())
 }
 
