@@ -13,7 +13,10 @@ pub const SOON_CACHED: usize = 2048;
 
 /// Shows `fetch` up to [`LOOKUPS`] items at a time, so that it can overlap their cache misses.
 #[inline(never)]
-pub fn fetch_in_batches<T>(mut items: impl Iterator<Item = T>, mut fetch: impl FnMut(&mut [T])) {
+pub fn fetch_in_batches<T>(
+    mut items: impl Iterator<Item = T>,
+    mut fetch: impl FnMut(&mut ArrayVec<T, LOOKUPS>),
+) {
     loop {
         let mut batch: ArrayVec<T, LOOKUPS> = items.by_ref().take(LOOKUPS).collect();
         if batch.len() < WORTH_OVERLAPPING {

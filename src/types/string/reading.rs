@@ -175,11 +175,11 @@ impl<'a> StrRef<'a> {
                 .iter()
                 .for_each(|&offset| self.prefetch_directory(offset));
             for is_first_call in [true, false] {
-                for &offset in &*offsets {
-                    self.want_bit(offset, is_first_call)
-                        .unwrap_or_default()
-                        .prefetch();
-                }
+                offsets.retain(|&mut offset| {
+                    let wanted = self.want_bit(offset, is_first_call);
+                    wanted.unwrap_or_default().prefetch();
+                    wanted.is_none()
+                });
             }
         });
     }
