@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use crate::memory::SharedVec;
+use crate::memory::{SOON_CACHED, SharedVec};
 
 /// A leaf splits above this.
 const LEAF: usize = 64;
@@ -11,6 +11,8 @@ const LEAF: usize = 64;
 pub struct SortedMap<K, V> {
     /// None is empty.
     leaves: SharedVec<SharedVec<(K, V)>>,
+    /// Between each two leaves, a key that is past all of the first and past none of the second.
+    bounds: SharedVec<K>,
     len: usize,
 }
 
@@ -24,6 +26,7 @@ impl<K, V> SortedMap<K, V> {
     pub const fn new() -> Self {
         Self {
             leaves: SharedVec::new(),
+            bounds: SharedVec::new(),
             len: 0,
         }
     }
@@ -34,7 +37,7 @@ impl<K, V> SortedMap<K, V> {
 
     /// Roughly, and without what keys and values own.
     pub fn heap_bytes(&self) -> usize {
-        self.len * size_of::<(K, V)>() * 9 / 8 + self.leaves.heap_bytes()
+        self.len * size_of::<(K, V)>() * 9 / 8 + self.leaves.heap_bytes() + self.bounds.heap_bytes()
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &(K, V)> + Clone {
@@ -61,15 +64,17 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        let [_, later @ ..] = &self.leaves[..] else {
+        let Some(last) = self.leaves.last() else {
             return (0, Err(0));
         };
         // Most keys are times, and so come after all others.
-        let last = &self.leaves[later.len()];
         if last[last.len() - 1].0.borrow() < key {
-            return (later.len(), Err(last.len()));
+            return (self.bounds.len(), Err(last.len()));
         }
-        let leaf = later.partition_point(|leaf| leaf[0].0.borrow() <= key);
+        let leaf = self.bounds.partition_point(|bound| bound.borrow() <= key);
+        if self.len > SOON_CACHED {
+            self.leaves[leaf].prefetch(LEAF);
+        }
         (
             leaf,
             self.leaves[leaf].binary_search_by(|(own, _)| own.borrow().cmp(key)),
@@ -117,6 +122,9 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
         let (leaf, place) = self.search(&key);
         // Rising keys leave full leaves behind.
         if self.len == 0 || (leaf + 1 == self.leaves.len() && place == Err(LEAF)) {
+            if self.len > 0 {
+                self.bounds.push(key.clone());
+            }
             self.leaves.push([(key, value)].into_iter().collect());
             self.len += 1;
             return None;
@@ -128,6 +136,7 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
         }
         if items.len() > LEAF {
             let later = items.split_off(LEAF / 2);
+            self.bounds.insert(leaf, later[0].0.clone());
             self.leaves.insert(leaf + 1, later);
         }
         self.len += 1;
@@ -146,6 +155,10 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
         if items.is_empty() {
             self.leaves.remove(leaf);
             self.leaves.trim();
+            if !self.bounds.is_empty() {
+                self.bounds.remove(leaf.saturating_sub(1));
+                self.bounds.trim();
+            }
         }
         self.len -= 1;
         Some(value)
