@@ -222,6 +222,40 @@ impl<'a> From<packed::Element<'a>> for Element<'a> {
     }
 }
 
+/// Copies of elements, end to end.
+#[derive(Default)]
+pub struct Elements(Vec<u8>);
+
+impl Elements {
+    /// Returns the copy.
+    #[inline]
+    pub fn push(&mut self, element: Element) -> Element<'_> {
+        let start = self.0.len();
+        element.append_to(&mut self.0);
+        Element::take(&mut &self.0[start..])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Element<'_>> {
+        elements(&self.0)
+    }
+}
+
+impl<'a> FromIterator<Element<'a>> for Elements {
+    fn from_iter<I: IntoIterator<Item = Element<'a>>>(elements: I) -> Self {
+        let mut bytes = Vec::new();
+        for element in elements {
+            element.append_to(&mut bytes);
+        }
+        Self(bytes)
+    }
+}
+
+/// Reads elements that lie end to end.
+#[inline]
+pub(super) fn elements(mut bytes: &[u8]) -> impl Iterator<Item = Element<'_>> {
+    std::iter::from_fn(move || (!bytes.is_empty()).then(|| Element::take(&mut bytes)))
+}
+
 #[inline(always)]
 pub(super) fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
     *bytes.first_chunk().expect("a packed value is whole")

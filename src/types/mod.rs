@@ -15,7 +15,7 @@ pub mod stream;
 pub mod string;
 pub mod zset;
 
-pub use element::Element;
+pub use element::{Element, Elements};
 pub use value::WrongType;
 pub use value_type::{Emit, ExpiredParts, Form, ValueType, View, emit_in_batches};
 

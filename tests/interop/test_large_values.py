@@ -156,3 +156,12 @@ def test_large_sets_and_hashes_move_both_ways(servers):
     servers[0].kill()
     servers[0].start()
     assert contents(servers[0]) == contents(servers[1]) == expected
+
+
+@pytest.mark.parametrize("kinds", [["id"], ["text"], ["text", "id", "uuid"]], ids="-".join)
+def test_a_popped_set_is_left_in_the_same_form(servers, kinds):
+    for size, count in ((100, 2), (100, 90), (600, 100), (600, 499), (600, 500), (600, 600), (900, 771), (900, 772)):
+        members = [member(number, kinds) for number in range(size)]
+        load(servers, [("DEL", "k"), ("SADD", "k", *members), ("SPOP", "k", count)])
+        assert_same(servers, "SCARD", "k")
+        assert_same(servers, "OBJECT", "ENCODING", "k")

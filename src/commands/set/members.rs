@@ -1,13 +1,13 @@
 //! Sets, member by member.
 
 use crate::commands::elements::{
-    Draw, MANY_ELEMENTS, NANOSECONDS_PER_ELEMENT, write_element, write_optional,
+    Draw, MANY_ELEMENTS, NANOSECONDS_PER_DRAW, NANOSECONDS_PER_ELEMENT, write_element,
+    write_optional,
 };
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
-use crate::memory::LOOKUPS;
 use crate::types::set::{Set, SetRef};
-use crate::types::{Element, emit_in_batches};
+use crate::types::{Element, Elements, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
     "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch first_member,
@@ -149,51 +149,36 @@ fn smove(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-fn draw_from<'a>(set: SetRef<'a>, draw: Draw) -> Outcome<Vec<Element<'a>>> {
-    draw.take(
-        set.len(),
-        set.is_listed(),
-        set.iter(),
-        || set.random(),
-        |member| (member, member.text_len()),
-    )
-}
-
 fn spop(call: &mut Call) -> Outcome {
     let key = call.key()?;
     ensure(call.args.len() <= 1, CommandError::Syntax)?;
-    let count = call.optional_count()?;
+    let wanted = call.optional_count()?;
     let len = call.keys.get::<Set>(key)?.map_or(0, SetRef::len);
-    let draw = Draw::new(call, count.unwrap_or(1) as i64, len)?;
-    let mut popped = Vec::new();
+    let count = wanted.unwrap_or(1).min(len);
+    let packing = call.keys.settings.packing;
+    let mut popped = Elements::default();
     call.keys.edit_heavy(
         key,
         Event::set("spop"),
-        draw.nanoseconds(),
+        count * NANOSECONDS_PER_DRAW,
         |set: &mut Set| -> Outcome<usize> {
-            popped = draw_from(set.view(), draw)?
-                .into_iter()
-                .map(Element::to_vec)
-                .collect();
-            for members in popped.chunks(LOOKUPS) {
-                set.view().prefetch_all(members.iter().map(Vec::as_slice));
-                for member in members {
-                    set.remove(Element::new(member));
-                }
-            }
-            Ok(popped.len())
+            popped = set.pop(count, packing);
+            Ok(count)
         },
     )?;
-    if count.is_some() {
-        call.reply.set(popped.len());
-        popped.iter().for_each(|member| call.reply.bulk(member));
+    if wanted.is_some() {
+        call.reply.set(count);
+        for member in popped.iter() {
+            write_element(call.reply, member);
+        }
     } else {
-        call.reply.optional_bulk(popped.first());
+        write_optional(call.reply, popped.iter().next());
     }
     // Another server would draw other members.
     call.is_journalled = true;
     if call.keys.effects().is_some() {
-        emit_in_batches(b"SREM", key.name, popped.into_iter(), &mut |words| {
+        let members = popped.iter().map(Element::to_vec);
+        emit_in_batches(b"SREM", key.name, members, &mut |words| {
             call.keys.journal(words)
         });
     }
@@ -217,7 +202,14 @@ fn srandmember(call: &mut Call) -> Outcome {
     };
     let draw = Draw::new(call, count, set.view().len())?;
     call.keys.compute(draw.nanoseconds(), || {
-        let members = draw_from(set.view(), draw)?;
+        let set = set.view();
+        let members = draw.take(
+            set.len(),
+            set.is_listed(),
+            set.iter(),
+            || set.random(),
+            |member| (member, member.text_len()),
+        )?;
         call.reply.array(members.len());
         members
             .into_iter()

@@ -17,7 +17,7 @@ fn is_integer(member: &Element) -> bool {
 }
 
 /// `None` unless all are integers.
-fn integers_of(members: &[Element]) -> Option<Vec<i64>> {
+pub(super) fn integers_of(members: &[Element]) -> Option<Vec<i64>> {
     let mut integers = Vec::with_capacity(members.len());
     for member in members {
         let Element::Integer(integer) = *member else {
@@ -28,7 +28,7 @@ fn integers_of(members: &[Element]) -> Option<Vec<i64>> {
     Some(integers)
 }
 
-fn can_list(len: usize, member: Element, packing: Packing) -> bool {
+pub(super) fn can_list(len: usize, member: Element, packing: Packing) -> bool {
     len <= packing.set_entries.min(MOST_LISTED) && member.is_within(packing.set_value)
 }
 
@@ -38,7 +38,10 @@ pub(super) fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Members 
 }
 
 /// The same in a set that is empty, but may have room.
-fn gather_in<'a>(mut large: Members, members: impl Iterator<Item = Element<'a>>) -> Members {
+pub(super) fn gather_in<'a>(
+    mut large: Members,
+    members: impl Iterator<Item = Element<'a>>,
+) -> Members {
     let mut ids = Vec::new();
     for member in members {
         match member {
@@ -115,14 +118,19 @@ impl Set {
         members: impl ExactSizeIterator<Item = Element<'m>> + Clone,
         packing: Packing,
     ) -> usize {
-        if self.is_outgrown_by(members.clone(), packing) {
-            return self.unpack_and_add(&members.collect::<Vec<_>>());
+        if members.len() > packing.set_integers.min(packing.set_entries) {
+            if self.is_outgrown_by(members.clone(), packing) {
+                return self.unpack_and_add(&members.collect::<Vec<_>>());
+            }
+            // As in Redis, a new set lists its members if they are too many to be kept as integers.
+            if self.view().len() == 0 && members.len() > packing.set_integers {
+                *self = Self::Packed(packed::listed(std::iter::empty()));
+            }
         }
         members.filter(|&member| self.add(member, packing)).count()
     }
 
     /// As in Redis, more members than a packed set can have make it large at once, even if they repeat.
-    #[inline]
     fn is_outgrown_by<'m>(
         &self,
         mut members: impl ExactSizeIterator<Item = Element<'m>>,

@@ -7,6 +7,7 @@ mod id_algebra;
 mod ids;
 mod members;
 mod packed;
+mod popping;
 mod rdb;
 #[cfg(test)]
 mod tests;

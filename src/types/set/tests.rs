@@ -161,3 +161,35 @@ fn every_member_is_drawn_about_equally_often() {
     }
     assert!(draws.len() == model.len() && draws.values().all(|count| (130..280).contains(count)));
 }
+
+#[test]
+fn popped_members_are_distinct_and_the_rest_stay() {
+    for seed in 0..42 {
+        fastrand::seed(seed);
+        let rng = &mut Rng::with_seed(seed);
+        let (mut set, mut model) = random_set(rng, seed, [100, 3000][seed as usize % 2]);
+        while !model.is_empty() {
+            let count = rng.usize(..=model.len()) >> rng.u8(..3);
+            let popped = set.pop(count, Packing::default());
+            assert_eq!(popped.iter().count(), count);
+            assert!(popped.iter().all(|member| model.remove(&member.to_vec())));
+            assert!(contents(&set) == model, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn every_member_is_popped_first_about_equally_often() {
+    fastrand::seed(1);
+    let members: Vec<_> = (0..10).map(Element::Integer).collect();
+    let set = Set::from_distinct(&members, Packing::default());
+    for count in [1, 3, 6, 9] {
+        let mut firsts = [0; 10];
+        for _ in 0..2000 {
+            let popped = set.clone().pop(count, Packing::default());
+            let first = popped.iter().next().unwrap();
+            firsts[members.iter().position(|&member| member == first).unwrap()] += 1;
+        }
+        assert!(firsts.iter().all(|times| (150..250).contains(times)));
+    }
+}

@@ -8,7 +8,7 @@ use super::StreamId;
 use crate::codec::packed::Listpack;
 use crate::memory::SharedBytes;
 use crate::text::{push_varint, take_varint};
-use crate::types::element::{Element, Encoded, encoded_len};
+use crate::types::element::{Element, Encoded, elements, encoded_len};
 
 const DELETED: u64 = 1;
 const SAME_NAMES: u64 = 2;
@@ -22,10 +22,6 @@ pub struct Entry<'a> {
     pub(super) body: &'a [u8],
     /// Where its tag lies in the node.
     pub(super) position: usize,
-}
-
-pub(super) fn elements(mut bytes: &[u8]) -> impl Iterator<Item = Element<'_>> {
-    std::iter::from_fn(move || (!bytes.is_empty()).then(|| Element::take(&mut bytes)))
 }
 
 impl<'a> Entry<'a> {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::node::{Node, NodeBuilder, elements};
+use super::node::{Node, NodeBuilder};
 use super::{Entries, Group, Log, Producers, Stream, StreamId, StreamRef};
 use crate::codec::packed::{Listpack, ListpackWriter};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result, payload};
 use crate::config::Packing;
+use crate::types::element::elements;
 use crate::types::{Emit, ValueType};
 
 /// Each form adds to the one before: counts of entries, when consumers were active, producers, and
