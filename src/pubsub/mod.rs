@@ -1,14 +1,16 @@
 //! Who listens to what: channels, patterns, and `MONITOR`.
 
+mod prefixes;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
 
+use self::prefixes::Prefixes;
 use crate::clients::ClientHandle;
 use crate::resp::encode_command;
-use crate::text::Pattern;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Topic {
@@ -24,31 +26,48 @@ impl Topic {
 type Audience = BTreeMap<u64, Arc<ClientHandle>>;
 
 #[derive(Default)]
+struct Subscriptions {
+    topics: [HashMap<Vec<u8>, Audience>; 3],
+    patterns: Prefixes,
+}
+
+#[derive(Default)]
 pub struct Channels {
-    topics: RwLock<[HashMap<Vec<u8>, Audience>; 3]>,
+    subscriptions: RwLock<Subscriptions>,
     pub monitors: RwLock<Audience>,
 }
 
 impl Channels {
     pub fn subscribe(&self, topic: Topic, name: &[u8], client: &Arc<ClientHandle>) {
-        self.topics.write()[topic as usize]
+        let Subscriptions { topics, patterns } = &mut *self.subscriptions.write();
+        if topic == Topic::Pattern {
+            patterns.add(name);
+        }
+        topics[topic as usize]
             .entry(name.into())
             .or_default()
             .insert(client.id, client.clone());
     }
 
     pub fn unsubscribe(&self, topic: Topic, name: &[u8], client: &ClientHandle) {
-        let names = &mut self.topics.write()[topic as usize];
+        let Subscriptions { topics, patterns } = &mut *self.subscriptions.write();
+        let names = &mut topics[topic as usize];
         if let Some(audience) = names.get_mut(name) {
             audience.remove(&client.id);
             if audience.is_empty() {
                 names.remove(name);
+                if topic == Topic::Pattern {
+                    patterns.remove(name);
+                }
             }
         }
     }
 
     pub fn for_each_subscription(&self, mut visit: impl FnMut(Topic, &[u8], &Arc<ClientHandle>)) {
-        for (topic, names) in Topic::ALL.into_iter().zip(&*self.topics.read()) {
+        for (topic, names) in Topic::ALL
+            .into_iter()
+            .zip(&self.subscriptions.read().topics)
+        {
             for (name, audience) in names {
                 for client in audience.values() {
                     visit(topic, name, client);
@@ -58,22 +77,25 @@ impl Channels {
     }
 
     pub fn names(&self, topic: Topic) -> Vec<Vec<u8>> {
-        self.topics.read()[topic as usize].keys().cloned().collect()
+        self.subscriptions.read().topics[topic as usize]
+            .keys()
+            .cloned()
+            .collect()
     }
 
     pub fn count(&self, topic: Topic) -> usize {
-        self.topics.read()[topic as usize].len()
+        self.subscriptions.read().topics[topic as usize].len()
     }
 
     pub fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
-        self.topics.read()[topic as usize]
+        self.subscriptions.read().topics[topic as usize]
             .get(name)
             .map_or(0, Audience::len)
     }
 
     /// Returns the number of deliveries. `limit` is the hard limit on a subscriber's output.
     pub fn publish(&self, topic: Topic, channel: &[u8], message: &[u8], limit: usize) -> usize {
-        let topics = self.topics.read();
+        let Subscriptions { topics, patterns } = &*self.subscriptions.read();
         let mut deliveries = 0;
         let mut send = |audience: &Audience, words: &[&[u8]]| {
             let mut bytes = Vec::with_capacity(words.iter().map(|word| word.len() + 20).sum());
@@ -101,10 +123,9 @@ impl Channels {
         if topic == Topic::ShardChannel {
             return deliveries;
         }
-        for (pattern, audience) in &topics[Topic::Pattern as usize] {
-            if Pattern::new(pattern).matches(channel) == Ok(true) {
-                send(audience, &[b"pmessage", pattern, channel, message]);
-            }
+        for pattern in patterns.matching(channel) {
+            let audience = &topics[Topic::Pattern as usize][pattern];
+            send(audience, &[b"pmessage", pattern, channel, message]);
         }
         deliveries
     }
