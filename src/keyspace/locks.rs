@@ -16,7 +16,6 @@ use super::shard::Shard;
 use super::{KeyContext, Keyspace, LockedKeys};
 use crate::memory::{Access, Held, each_of};
 use crate::system::unix_millis;
-use crate::table::Hash;
 
 /// Most locks are held for less than these pauses last, and less than a call to the scheduler.
 const SPINS: usize = 128;
@@ -133,23 +132,39 @@ impl<'a> Locks<'a> {
         }
     }
 
-    /// Adds to a scope the keys that its keys' waiters would write to, and so on down the chain,
-    /// as far as the shards that it has can tell.
-    #[cold]
-    fn add_destinations(&self, scope: &mut Scope) {
-        let mut known: HashSet<Hash> = scope.keys.iter().copied().collect();
+    /// Adds to a scope the keys that its keys' waiters would write to, and so on down the chain, and
+    /// takes their shards. Returns `false` once it meets a shard that is not free.
+    fn try_add_destinations(&mut self, scope: &mut Scope) -> bool {
+        let mut followed = HashSet::default();
         let mut next = 0;
         while let Some(&source) = scope.keys.get(next) {
             next += 1;
-            if self.held.readable() & 1 << shard_of(source) == 0 {
-                continue;
+            let number = shard_of(source);
+            if self.held.readable() & 1 << number == 0
+                && !self.held.try_add(number, Access::Exclusive)
+            {
+                return false;
             }
-            for destination in self.held.get(shard_of(source)).destinations_of(source) {
-                if known.insert(destination) {
-                    scope.add_hash(destination);
-                }
+            let shard = self.held.get(number);
+            if shard.has_destinations() && followed.insert(source) {
+                shard
+                    .destinations_of(source)
+                    .for_each(|destination| scope.add_hash(destination));
             }
         }
+        true
+    }
+
+    /// The same, starting anew whenever it has had to let go, since waiters may have come meanwhile.
+    #[cold]
+    fn add_destinations(&mut self, scope: &mut Scope, is_patient: bool) -> Result<(), Obstacle> {
+        let declared = scope.keys.len();
+        while !self.try_add_destinations(scope) {
+            scope.keys.truncate(declared);
+            self.release();
+            self.take(scope.shards, is_patient)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -161,15 +176,10 @@ impl<'a> Locks<'a> {
         if !scope.writes {
             return Ok(());
         }
-        while !scope.roams
+        if !scope.roams
             && each_of(scope.shards).any(|shard| self.held.get(shard).has_destinations())
         {
-            self.add_destinations(scope);
-            if scope.shards == self.held.readable() {
-                break;
-            }
-            self.release();
-            self.take(scope.shards, is_patient)?;
+            self.add_destinations(scope, is_patient)?;
         }
         self.keyspace.claims.check(scope)
     }
