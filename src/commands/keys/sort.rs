@@ -167,12 +167,17 @@ fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<
     }
 }
 
+/// The bytes before the first zero.
+fn c_string(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}
+
 /// An older Redis reads a score as a C string, which may be empty or start with spaces.
 fn score_of(text: &[u8], is_lenient: bool) -> Option<f64> {
     if !is_lenient {
         return parse_double(text);
     }
-    match text.split(|&byte| byte == 0).next()?.trim_ascii_start() {
+    match c_string(text).trim_ascii_start() {
         [] => Some(0.0),
         number => parse_double(number),
     }
@@ -194,15 +199,24 @@ fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcom
         };
         scored.push((score, index));
     }
+    // Unless it stores the result, Redis compares words as C strings.
+    let is_collated = options.is_alphabetical && options.destination.is_none();
+    let words: Vec<Option<&[u8]>> = rows
+        .iter()
+        .map(|(element, weight)| {
+            let word = if options.is_alphabetical && options.by.is_some() {
+                weight.as_deref()?
+            } else {
+                element
+            };
+            Some(if is_collated { c_string(word) } else { word })
+        })
+        .collect();
     let compare = |&(score, index): &(f64, usize), &(other_score, other): &(f64, usize)| {
-        let ordering = if options.is_alphabetical && options.by.is_some() {
-            rows[index].1.cmp(&rows[other].1)
-        } else {
-            score
-                .partial_cmp(&other_score)
-                .unwrap_or(Ordering::Equal)
-                .then_with(|| rows[index].0.cmp(&rows[other].0))
-        };
+        let ordering = score
+            .partial_cmp(&other_score)
+            .unwrap_or(Ordering::Equal)
+            .then_with(|| words[index].cmp(&words[other]));
         let directed = if options.is_descending {
             ordering.reverse()
         } else {
