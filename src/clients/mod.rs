@@ -1,17 +1,21 @@
 //! Connected clients, as others see and reach them.
 
+mod census;
 mod line;
 mod mailbox;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
+pub use self::census::Census;
 use self::mailbox::Mailbox;
 use crate::acl::DEFAULT_USER;
 use crate::config::{OutputLimit, OutputLimits};
@@ -50,8 +54,7 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn of_tcp(stream: &tokio::net::TcpStream) -> std::io::Result<Self> {
-        let peer = stream.peer_addr()?;
+    pub fn of_tcp(stream: &TcpStream, peer: SocketAddr) -> std::io::Result<Self> {
         let local = stream.local_addr()?;
         let peer_kind = if peer.ip().to_canonical().is_loopback() {
             PeerKind::Loopback
@@ -292,6 +295,7 @@ impl Drop for Registration {
 #[derive(Default)]
 pub struct Clients {
     last_id: AtomicU64,
+    /// Nobody locks this while holding a client's `info`.
     all: Mutex<BTreeMap<u64, Arc<ClientHandle>>>,
     /// What those take that `maxmemory-clients` may close, as far as they have been counted.
     memory: AtomicUsize,

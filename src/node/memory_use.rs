@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Node;
+use crate::clients::Census;
 use crate::memory::{self, AllocatorStats};
 use crate::system;
 
@@ -61,7 +62,7 @@ impl MemoryUse {
 }
 
 impl Node {
-    pub fn memory_use(&self) -> MemoryUse {
+    pub fn memory_use(&self, clients: Census) -> MemoryUse {
         let (log, backlog) = self.keyspace.journal.memory();
         let used = memory::used();
         let (resident, allocator) = sample();
@@ -73,12 +74,7 @@ impl Node {
             startup: self.startup_memory,
             log,
             backlog,
-            clients: self
-                .clients
-                .list()
-                .iter()
-                .map(|client| client.info.lock().memory())
-                .sum(),
+            clients: clients.memory,
             scripts: self.scripts.used_memory(),
             functions: self.scripts.functions.used_memory(),
         }

@@ -17,7 +17,6 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
-use tokio_rustls::TlsAcceptor;
 
 pub use conditions::Condition;
 pub use eviction::EvictionResult;
@@ -37,6 +36,7 @@ use crate::script::{Existing, ScriptError, ScriptLimits, Scripts};
 use crate::system::Clock;
 use crate::system::unix_millis;
 use crate::tracking::Tracking;
+use crate::transport::Acceptor;
 use conditions::Conditions;
 use pause::Pause;
 
@@ -52,7 +52,7 @@ pub struct Node {
     pub denials: Mutex<Denials>,
     pub channels: Channels,
     pub tracking: Tracking,
-    pub tls: RwLock<Option<TlsAcceptor>>,
+    pub tls: RwLock<Option<Acceptor>>,
     pub hotkeys: Mutex<Option<Hotkeys>>,
     pub peers: Peers,
     pub scripts: Scripts,

@@ -13,7 +13,7 @@ impl Node {
             transport::connector(config)?;
         }
         if config.tls_port > 0 {
-            *self.tls.write() = Some(transport::acceptor(config)?);
+            *self.tls.write() = Some(transport::Acceptor::new(config)?);
         }
         Ok(())
     }

@@ -65,8 +65,10 @@ impl Link {
         let connect = async {
             let config = node.config();
             let (stream, socket) =
-                transport::connect(&config, primary, config.tls_replication, Socket::of_tcp)
-                    .await?;
+                transport::connect(&config, primary, config.tls_replication, |tcp| {
+                    Socket::of_tcp(tcp, tcp.peer_addr()?)
+                })
+                .await?;
             let client = node.clients.add(socket);
             client.info.lock().role = Role::Primary;
             Ok(Self {

@@ -1,5 +1,9 @@
 //! One client, from its first request to its last reply.
 
+use std::pin::Pin;
+
+use tokio::time::Sleep;
+
 use super::buffers;
 use super::wire::{Wire, close_gently};
 use crate::clients::{Registration, Signal};
@@ -72,6 +76,8 @@ pub struct Connection {
     /// How many more of its writes go to the log without waiting for others to join them.
     pub(super) writes_alone: u8,
     pub(super) is_paused: bool,
+    /// That of its latest wait. Putting a timer off needs no system call, as starting one does.
+    pub(super) timer: Option<Pin<Box<Sleep>>>,
     reported_output: usize,
 }
 
@@ -90,6 +96,7 @@ impl Connection {
             secured: Mark::default(),
             writes_alone: 0,
             is_paused: false,
+            timer: None,
             reported_output: 0,
         })
     }
@@ -109,13 +116,16 @@ impl Connection {
             ..
         } = *self;
         drop(session);
+        let has_input_ended = wire.has_input_ended;
         let (mut stream, input) = wire.into_parts();
         match outcome {
             Ok(Sequel::Feed(request)) => feed(node, &client, stream, input, request).await,
             Ok(Sequel::AwaitExit) => std::mem::forget(stream),
             Ok(Sequel::Close) => {
                 drop(client);
-                close_gently(&mut stream).await;
+                if !has_input_ended || stream.has_goodbye() {
+                    close_gently(&mut stream).await;
+                }
             }
             Err(ending @ (Ending::InputLimit | Ending::OutputLimit | Ending::Evicted)) => {
                 let total = match ending {

@@ -127,9 +127,14 @@ impl Listeners {
     ) -> Result<String, ListenError> {
         let names: Vec<_> = self.0.iter().map(|(_, name, _)| name.clone()).collect();
         for (socket, name, kind) in self.0 {
-            Door { node, table }
-                .open(socket, &name, kind)
-                .map_err(|error| ListenError::Bind(name, error))?;
+            let keepalive = node.config().tcp_keepalive;
+            Door {
+                node,
+                table,
+                keepalive,
+            }
+            .open(socket, &name, kind)
+            .map_err(|error| ListenError::Bind(name, error))?;
         }
         Ok(names.join(", "))
     }
@@ -139,6 +144,24 @@ impl Listeners {
 struct Door {
     node: &'static Node,
     table: &'static CommandTable,
+    /// `tcp-keepalive` as it was when the door opened.
+    keepalive: u32,
+}
+
+/// Has the kernel probe a peer that is silent for so many seconds, or with 0 never.
+fn keep_alive(socket: SockRef, seconds: u32) -> io::Result<()> {
+    /// Linux takes no more.
+    const LONGEST: u32 = 32_767;
+    if seconds == 0 {
+        return socket.set_keepalive(false);
+    }
+    let seconds = u64::from(seconds.min(LONGEST));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new()
+            .with_time(Duration::from_secs(seconds))
+            .with_interval(Duration::from_secs(seconds.div_ceil(3)))
+            .with_retries(3),
+    )
 }
 
 /// Out of file descriptors, for example, accepting slows down until clients leave.
@@ -159,6 +182,10 @@ async fn accept<T, F: Future<Output = io::Result<T>>>(attempt: impl Fn() -> F) -
 
 impl Door {
     fn open(self, socket: socket2::Socket, name: &str, kind: Kind) -> io::Result<()> {
+        if kind != Kind::Unix {
+            socket.set_tcp_nodelay(true)?;
+            keep_alive((&socket).into(), self.keepalive)?;
+        }
         socket.listen(self.node.config().tcp_backlog.cast_signed())?;
         socket.set_nonblocking(true)?;
         match kind {
@@ -174,9 +201,9 @@ impl Door {
 
     async fn accept_tcp(self, listener: TcpListener, kind: Kind) {
         loop {
-            let (stream, _) = accept(|| listener.accept()).await;
+            let (stream, peer) = accept(|| listener.accept()).await;
             // This fails only for a client that has already left.
-            let Ok(socket) = self.tune(&stream) else {
+            let Ok(socket) = self.describe(&stream, peer) else {
                 continue;
             };
             let client = self.node.clients.add(socket);
@@ -234,20 +261,13 @@ impl Door {
         }
     }
 
-    fn tune(self, stream: &TcpStream) -> io::Result<Socket> {
-        stream.set_nodelay(true)?;
-        // Linux takes no more than this.
-        if let seconds @ 1.. = u64::from(self.node.config().tcp_keepalive).min(32_767) {
-            let idle = Duration::from_secs(seconds);
-            let between = Duration::from_secs(seconds.div_ceil(3));
-            SockRef::from(stream).set_tcp_keepalive(
-                &TcpKeepalive::new()
-                    .with_time(idle)
-                    .with_interval(between)
-                    .with_retries(3),
-            )?;
+    /// A socket has its listener's settings, so only a later change of `tcp-keepalive` takes any work.
+    fn describe(self, stream: &TcpStream, peer: SocketAddr) -> io::Result<Socket> {
+        let keepalive = self.node.config().tcp_keepalive;
+        if keepalive != self.keepalive {
+            keep_alive(stream.into(), keepalive)?;
         }
-        Socket::of_tcp(stream)
+        Socket::of_tcp(stream, peer)
     }
 
     async fn accept_unix(self, listener: UnixListener, address: String) {

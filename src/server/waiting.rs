@@ -1,10 +1,10 @@
 //! A connection that runs no requests for a while. It is a parked task, and its socket goes on.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
 use super::connection::{Connection, Ending};
 use crate::clients::Signal;
@@ -126,6 +126,14 @@ impl Connection {
         }
     }
 
+    fn take_timer(&mut self, deadline: Instant) -> Pin<Box<Sleep>> {
+        let Some(mut timer) = self.timer.take() else {
+            return Box::pin(sleep_until(deadline));
+        };
+        timer.as_mut().reset(deadline);
+        timer
+    }
+
     /// Blocks until `is_over`, the timeout, or `CLIENT UNBLOCK`, whose signal it returns. `news`
     /// makes a future that ends when `is_over` may have changed.
     async fn block<F: Future>(
@@ -135,6 +143,7 @@ impl Connection {
         news: impl Fn() -> F,
     ) -> Result<Signal, Ending> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let mut timer = deadline.map(|deadline| self.take_timer(deadline));
         self.client.info.lock().is_blocked = true;
         while deadline.is_none_or(|deadline| Instant::now() < deadline)
             && !self.client.has(Signal::UNBLOCK)
@@ -145,15 +154,14 @@ impl Connection {
             }
             self.end_if_left().await?;
             let event = async {
-                match deadline {
-                    Some(deadline) => {
-                        tokio::select! { _ = news => {}, () = sleep_until(deadline) => {} }
-                    }
+                match &mut timer {
+                    Some(timer) => tokio::select! { _ = news => {}, () = timer => {} },
                     None => _ = news.await,
                 }
             };
             self.idle_until(event).await?;
         }
+        self.timer = timer;
         let mut info = self.client.info.lock();
         info.is_blocked = false;
         info.last_active = crate::system::unix_millis();

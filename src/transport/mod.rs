@@ -7,14 +7,33 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream, UnixStream, lookup_host};
 
 use crate::config::{Config, Endpoint};
-pub use tls::{TlsError, acceptor, common_name, connector};
+pub use tls::{Acceptor, TlsError, common_name, connector};
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {
+    /// Whether shutting it down sends a message that merely closing it would not.
+    fn has_goodbye(&self) -> bool {
+        true
+    }
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+impl Duplex for TcpStream {
+    fn has_goodbye(&self) -> bool {
+        false
+    }
+}
+
+impl Duplex for UnixStream {
+    fn has_goodbye(&self) -> bool {
+        false
+    }
+}
+
+impl Duplex for tokio_rustls::server::TlsStream<TcpStream> {}
+
+impl Duplex for tokio_rustls::client::TlsStream<TcpStream> {}
 
 pub type Stream = Box<dyn Duplex>;
 

@@ -1,9 +1,11 @@
 //! TLS by Redis's rules: a peer is trusted if its certificate comes from
 //! a configured authority, whatever name it bears.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::net::TcpStream;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
 };
@@ -16,10 +18,11 @@ use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifie
 use tokio_rustls::rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{
-    self, ClientConfig, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig,
-    SignatureScheme,
+    self, ClientConfig, DigitallySignedStruct, DistinguishedName, NamedGroup, RootCertStore,
+    ServerConfig, SignatureScheme,
 };
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::server::TlsStream;
+use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
@@ -36,8 +39,43 @@ pub enum TlsError {
     Setup(#[from] rustls::Error),
 }
 
-pub fn acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
-    let builder = ServerConfig::builder_with_provider(provider_for(config)?)
+/// Key exchange on this curve takes about ten times as long as on the others.
+const SLOW_GROUP: NamedGroup = NamedGroup::secp384r1;
+
+/// rustls takes the client's first choice of curve, so the slow one is offered only to a client that has no other.
+#[derive(Clone)]
+pub struct Acceptor {
+    with_fast_groups: Arc<ServerConfig>,
+    with_all_groups: Arc<ServerConfig>,
+}
+
+impl Acceptor {
+    pub fn new(config: &Config) -> Result<Self, TlsError> {
+        let provider = provider_for(config)?;
+        let mut fast = provider.clone();
+        fast.kx_groups.retain(|group| group.name() != SLOW_GROUP);
+        Ok(Self {
+            with_fast_groups: server_config(config, fast)?,
+            with_all_groups: server_config(config, provider)?,
+        })
+    }
+
+    pub async fn accept(self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        let start = LazyConfigAcceptor::new(Default::default(), stream).await?;
+        let hello = start.client_hello();
+        let offered = hello.named_groups().unwrap_or_default();
+        let fast = &self.with_fast_groups.crypto_provider().kx_groups;
+        let server = if fast.iter().any(|group| offered.contains(&group.name())) {
+            self.with_fast_groups
+        } else {
+            self.with_all_groups
+        };
+        start.into_stream(server).await
+    }
+}
+
+fn server_config(config: &Config, provider: CryptoProvider) -> Result<Arc<ServerConfig>, TlsError> {
+    let builder = ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&versions(config))?;
     let builder = match config.tls_auth_clients {
         ClientCertificates::Ignored => builder.with_no_client_auth(),
@@ -50,7 +88,7 @@ pub fn acceptor(config: &Config) -> Result<TlsAcceptor, TlsError> {
         server.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
         server.send_tls13_tickets = 0;
     }
-    Ok(Arc::new(server).into())
+    Ok(Arc::new(server))
 }
 
 /// The `CN` of the certificate that a client has shown.
@@ -65,7 +103,7 @@ pub fn common_name(connection: &rustls::ServerConnection) -> Option<Vec<u8>> {
 }
 
 pub fn connector(config: &Config) -> Result<TlsConnector, TlsError> {
-    let builder = ClientConfig::builder_with_provider(provider_for(config)?)
+    let builder = ClientConfig::builder_with_provider(provider_for(config)?.into())
         .with_protocol_versions(&versions(config))?;
     let builder = builder
         .dangerous()
@@ -96,11 +134,11 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
 
-fn provider_for(config: &Config) -> Result<Arc<CryptoProvider>, TlsError> {
-    Ok(Arc::new(CryptoProvider {
+fn provider_for(config: &Config) -> Result<CryptoProvider, TlsError> {
+    Ok(CryptoProvider {
         cipher_suites: cipher_suites(config)?,
         ..Arc::unwrap_or_clone(provider())
-    }))
+    })
 }
 
 fn versions(config: &Config) -> Vec<&'static rustls::SupportedProtocolVersion> {

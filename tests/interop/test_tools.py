@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import termios
@@ -134,6 +135,25 @@ def test_a_certificate_names_its_user_and_only_allowed_ciphers_connect(start, ce
     ]:
         options = ["--tls", "--tls-ciphersuites", suite, *certificates(name, ("--cert", "--key", "--cacert"))]
         assert subprocess.run(cli(port, *options, "ACL", "WHOAMI"), capture_output=True).stdout == user
+
+
+@pytest.mark.parametrize(
+    ("version", "offered", "used"),
+    [
+        ("-tls1_3", "P-384:X25519", "X25519"),
+        ("-tls1_3", "P-384:P-256", "prime256v1"),
+        ("-tls1_3", "P-384", "secp384r1"),
+        ("-tls1_2", "P-384:P-256", "prime256v1"),
+        ("-tls1_2", "P-384", "secp384r1"),
+    ],
+)
+def test_the_slow_curve_is_only_for_clients_without_another(start, certificates, version, offered, used):
+    port = free_port()
+    start("tallybit", "--tls-port", port, "--tls-auth-clients", "no", *certificates("node", SERVER_FLAGS))
+    command = ["openssl", "s_client", "-connect", f"127.0.0.1:{port}", version, "-groups", offered, "-ign_eof"]
+    report = subprocess.run(command, input="QUIT\r\n", capture_output=True, text=True, timeout=30).stdout
+    assert re.search(f"Temp Key: (ECDH, )?{used}", report)
+    assert "+OK" in report
 
 
 def test_certificates_are_replaced_without_a_restart(start, certificates, tmp_path):

@@ -75,6 +75,17 @@ fn a_wait_ends_by_timeout_or_on_request_and_the_pipeline_goes_on() {
 }
 
 #[test]
+fn each_wait_of_a_client_has_its_own_timeout() {
+    let (server, mut client) = Server::started("");
+    let mut worker = server.blocked("BLPOP jobs 600\r\nBLPOP jobs 0.01\r\nBLPOP later 600");
+    client.expect("RPUSH jobs a");
+    assert_eq!([worker.read(), worker.read()], ["*2 $4 jobs $1 a", "*-1"]);
+    client.wait_for("blocked_clients", "1");
+    client.expect("RPUSH later b");
+    assert_eq!(worker.read(), "*2 $5 later $1 b");
+}
+
+#[test]
 fn a_pause_holds_writes_back_and_lets_reads_through() {
     let (server, mut client) = Server::started("");
     client.expect("CLIENT PAUSE 600000 WRITE");
@@ -116,6 +127,33 @@ fn a_chain_of_moves_is_served_by_any_kind_of_write_and_is_logged() {
         }
     }
     server.start().expect("KEYS * => *1 $3 l20\nLLEN l20 => :4");
+}
+
+#[test]
+fn workers_with_lists_of_their_own_get_each_job_once_while_others_hold_shards() {
+    const WORKERS: usize = 60;
+    const JOBS_EACH: usize = 40;
+    let (server, mut writer) = Server::started("--threads 4");
+    let mut workers = crowd(&server, WORKERS);
+    for (number, worker) in workers.iter_mut().enumerate() {
+        let take = format!("BLMOVE jobs taken:{number} LEFT RIGHT 0\r\n");
+        worker.write(take.repeat(JOBS_EACH)).unwrap();
+    }
+    let mut other = server.client();
+    std::thread::scope(|scope| {
+        scope.spawn(|| other.load((0..20_000).map(|key| format!("MSET a{key} 1 b{key} 2"))));
+        for job in 0..WORKERS * JOBS_EACH {
+            writer.expect(&format!("RPUSH jobs {job}"));
+        }
+    });
+    let mut jobs = Vec::new();
+    for (number, worker) in workers.iter_mut().enumerate() {
+        (0..JOBS_EACH).for_each(|_| _ = worker.read());
+        let taken = writer.words(&format!("LRANGE taken:{number} 0 -1"));
+        jobs.extend(taken.iter().map(|job| job.parse::<usize>().unwrap()));
+    }
+    jobs.sort_unstable();
+    assert!(jobs.into_iter().eq(0..WORKERS * JOBS_EACH));
 }
 
 #[test]

@@ -129,6 +129,42 @@ fn an_idle_client_times_out_and_a_subscriber_does_not() {
     subscriber.expect("PING => *2 $4 pong $0");
 }
 
+/// How many seconds the kernel will let a new, silent client be before it probes that, if it will.
+fn seconds_until_probe(server: &Server) -> Option<u64> {
+    const KEEPALIVE_TIMER: &str = "02:";
+    let mut client = server.client();
+    // A reply would start another timer, which the kernel would show until the acknowledgement.
+    client.send("CLIENT REPLY OFF\r\nCLIENT SETNAME silent");
+    wait_until(|| server.client().call("CLIENT LIST").contains("name=silent"));
+    let own_port = client.0.get_ref().local_addr().unwrap().port();
+    let ends = format!(":{:04X} 0100007F:{own_port:04X} ", server.port);
+    let mut timer = String::new();
+    // The list can skip a socket while others come and go.
+    wait_until(|| {
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let lines = sockets.lines().filter(|line| line.contains(&ends));
+        timer.extend(
+            lines
+                .filter_map(|line| line.split_whitespace().nth(5))
+                .take(1),
+        );
+        !timer.is_empty()
+    });
+    drop(client);
+    wait_until(|| !server.client().call("CLIENT LIST").contains("name=silent"));
+    Some(u64::from_str_radix(timer.strip_prefix(KEEPALIVE_TIMER)?, 16).unwrap() / 100)
+}
+
+#[test]
+fn new_clients_are_probed_as_tcp_keepalive_says() {
+    let (server, mut client) = Server::started("--tcp-keepalive 1000");
+    assert!(matches!(seconds_until_probe(&server), Some(900..=1000)));
+    client.expect("CONFIG SET tcp-keepalive 5000");
+    assert!(matches!(seconds_until_probe(&server), Some(4900..=5000)));
+    client.expect("CONFIG SET tcp-keepalive 0");
+    assert_eq!(seconds_until_probe(&server), None);
+}
+
 #[test]
 fn a_user_line_wins_over_requirepass_and_a_rewrite_keeps_it_current() {
     const HASH_OF_NEW: &str = "11507a0e2f5e69d5dfa40a62a1bd7b6ee57e6bcd85c67c9b8431b36fff21c437";

@@ -35,7 +35,8 @@ fn usage(call: &mut Call) -> Outcome {
 fn stats(call: &mut Call) -> Outcome {
     let totals = call.keys.totals(Detail::Counts)?;
     let keys: usize = totals.dbs.iter().map(|db| db.keys).sum();
-    let memory = call.client.node.memory_use();
+    let node = call.client.node;
+    let memory = node.memory_use(node.clients.census());
     let allocator = memory.allocator.unwrap_or_default();
     let sizes = [
         ("peak.allocated", memory.peak),
@@ -141,8 +142,9 @@ fn findings(memory: &MemoryUse, limit: usize) -> Vec<String> {
 }
 
 fn doctor(call: &mut Call) -> Outcome {
+    let node = call.client.node;
     let mut findings = findings(
-        &call.client.node.memory_use(),
+        &node.memory_use(node.clients.census()),
         call.client.config.maxmemory.0,
     );
     if findings.is_empty() {

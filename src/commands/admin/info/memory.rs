@@ -7,7 +7,7 @@ use crate::types::Type;
 
 pub fn section(report: &mut Report) {
     let node = report.node;
-    let mut memory = node.memory_use();
+    let mut memory = node.memory_use(report.census());
     memory.used = memory.used.min(report.used_memory);
     let percent = |percentage: f64| format!("{percentage:.2}%");
     report.size("used_memory", memory.used);

@@ -12,7 +12,6 @@ use std::sync::LazyLock;
 use arrayvec::ArrayVec;
 
 use self::report::Report;
-use crate::clients::Role;
 use crate::commands::prelude::*;
 use crate::keyspace::{Detail, UsagePolicy};
 use crate::metrics::Total;
@@ -96,6 +95,7 @@ fn info(call: &mut Call) -> Outcome {
         config: &node.config(),
         totals: &totals,
         used_memory,
+        census: None,
     };
     for section in sections {
         let gap = if report.text.is_empty() { "" } else { "\r\n" };
@@ -141,32 +141,15 @@ fn server(report: &mut Report) {
 }
 
 fn clients(report: &mut Report) {
-    let [
-        mut connected,
-        mut blocked,
-        mut tracking,
-        mut subscribed,
-        mut watching,
-    ] = [0; 5];
-    let [mut most_input, mut most_output] = [0; 2];
-    for client in report.node.clients.list() {
-        let info = client.info.lock();
-        connected += usize::from(info.role != Role::Replica);
-        blocked += usize::from(info.is_blocked || info.is_postponed);
-        tracking += usize::from(info.tracks_to.is_some());
-        subscribed += usize::from(info.is_subscriber());
-        watching += usize::from(info.watched > 0);
-        most_input = info.input.max(most_input);
-        most_output = info.output.max(most_output);
-    }
-    report.field("connected_clients", connected);
+    let census = report.census();
+    report.field("connected_clients", census.connected);
     report.field("maxclients", report.config.maxclients);
-    report.field("client_recent_max_input_buffer", most_input);
-    report.field("client_recent_max_output_buffer", most_output);
-    report.field("blocked_clients", blocked);
-    report.field("tracking_clients", tracking);
-    report.field("pubsub_clients", subscribed);
-    report.field("watching_clients", watching);
+    report.field("client_recent_max_input_buffer", census.most_input);
+    report.field("client_recent_max_output_buffer", census.most_output);
+    report.field("blocked_clients", census.blocked);
+    report.field("tracking_clients", census.tracking);
+    report.field("pubsub_clients", census.subscribed);
+    report.field("watching_clients", census.watching);
     report.field("total_watched_keys", report.totals.watched_keys);
     report.field("total_blocking_keys", report.totals.awaited_keys);
     report.field(

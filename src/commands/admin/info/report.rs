@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, Instant};
 
+use crate::clients::Census;
 use crate::config::Config;
 use crate::dispatch::catalog::Catalog;
 use crate::keyspace::Totals;
@@ -16,9 +17,17 @@ pub struct Report<'a> {
     pub totals: &'a Totals,
     /// From before the report took any.
     pub used_memory: usize,
+    pub census: Option<Census>,
 }
 
 impl Report<'_> {
+    /// Counts the clients, once for all sections.
+    pub fn census(&mut self) -> Census {
+        *self
+            .census
+            .get_or_insert_with(|| self.node.clients.census())
+    }
+
     pub fn field(&mut self, name: &str, value: impl Display) {
         self.text += name;
         self.text += ":";
