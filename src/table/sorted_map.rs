@@ -4,8 +4,8 @@ use std::borrow::Borrow;
 
 use crate::memory::{SOON_CACHED, SharedVec};
 
-/// A leaf splits above this.
-const LEAF: usize = 64;
+/// A leaf splits above this. With one more, its header would push it past one of the allocator's sizes.
+const LEAF: usize = 63;
 
 #[derive(Clone)]
 pub struct SortedMap<K, V> {
