@@ -189,7 +189,7 @@ impl Node {
             ),
             (
                 Condition::MONITORED,
-                !self.channels.monitors.read().is_empty(),
+                !self.channels.monitors.read().clients().is_empty(),
             ),
         ] {
             self.conditions.set(condition, holds);
@@ -198,12 +198,9 @@ impl Node {
 
     pub fn set_monitor(&self, client: &Arc<ClientHandle>, is_monitor: bool) {
         if is_monitor {
-            self.channels
-                .monitors
-                .write()
-                .insert(client.id, client.clone());
+            self.channels.monitors.write().add(client);
         } else {
-            self.channels.monitors.write().remove(&client.id);
+            self.channels.monitors.write().remove(client);
         }
         self.recompute_conditions();
     }

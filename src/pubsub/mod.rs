@@ -1,13 +1,15 @@
 //! Who listens to what: channels, patterns, and `MONITOR`.
 
+mod audience;
 mod prefixes;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
 
+use self::audience::Audience;
 use self::prefixes::Prefixes;
 use crate::clients::ClientHandle;
 use crate::resp::encode_command;
@@ -23,11 +25,9 @@ impl Topic {
     pub const ALL: [Self; 3] = [Self::Channel, Self::Pattern, Self::ShardChannel];
 }
 
-type Audience = BTreeMap<u64, Arc<ClientHandle>>;
-
 #[derive(Default)]
 struct Subscriptions {
-    topics: [HashMap<Vec<u8>, Audience>; 3],
+    topics: [HashMap<Box<[u8]>, Audience>; 3],
     patterns: Prefixes,
 }
 
@@ -46,15 +46,15 @@ impl Channels {
         topics[topic as usize]
             .entry(name.into())
             .or_default()
-            .insert(client.id, client.clone());
+            .add(client);
     }
 
     pub fn unsubscribe(&self, topic: Topic, name: &[u8], client: &ClientHandle) {
         let Subscriptions { topics, patterns } = &mut *self.subscriptions.write();
         let names = &mut topics[topic as usize];
         if let Some(audience) = names.get_mut(name) {
-            audience.remove(&client.id);
-            if audience.is_empty() {
+            audience.remove(client);
+            if audience.clients().is_empty() {
                 names.remove(name);
                 if topic == Topic::Pattern {
                     patterns.remove(name);
@@ -69,7 +69,7 @@ impl Channels {
             .zip(&self.subscriptions.read().topics)
         {
             for (name, audience) in names {
-                for client in audience.values() {
+                for client in audience.clients() {
                     visit(topic, name, client);
                 }
             }
@@ -79,7 +79,7 @@ impl Channels {
     pub fn names(&self, topic: Topic) -> Vec<Vec<u8>> {
         self.subscriptions.read().topics[topic as usize]
             .keys()
-            .cloned()
+            .map(|name| name.to_vec())
             .collect()
     }
 
@@ -90,7 +90,7 @@ impl Channels {
     pub fn subscribers(&self, topic: Topic, name: &[u8]) -> usize {
         self.subscriptions.read().topics[topic as usize]
             .get(name)
-            .map_or(0, Audience::len)
+            .map_or(0, |audience| audience.clients().len())
     }
 
     /// Returns the number of deliveries. `limit` is the hard limit on a subscriber's output.
@@ -100,11 +100,8 @@ impl Channels {
         let mut send = |audience: &Audience, words: &[&[u8]]| {
             let mut bytes = Vec::with_capacity(words.iter().map(|word| word.len() + 20).sum());
             encode_command(&mut bytes, words);
-            let bytes = Bytes::from(bytes);
-            audience
-                .values()
-                .for_each(|client| client.deliver(&bytes, limit));
-            deliveries += audience.len();
+            audience.deliver(&bytes.into(), limit);
+            deliveries += audience.clients().len();
         };
         if let Some(audience) = topics[topic as usize].get(channel) {
             send(
@@ -132,9 +129,6 @@ impl Channels {
 
     pub fn tell_monitors(&self, line: &str, limit: usize) {
         let line = Bytes::copy_from_slice(line.as_bytes());
-        self.monitors
-            .read()
-            .values()
-            .for_each(|client| client.deliver(&line, limit));
+        self.monitors.read().deliver(&line, limit);
     }
 }

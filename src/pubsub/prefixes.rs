@@ -1,45 +1,39 @@
 //! Patterns by what their matches start with, so that a message meets only those that may match it.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use foldhash::HashMap;
+use std::ops::Bound;
 
 use crate::text::Pattern;
 
-/// By the length of a prefix, and then by the prefix.
+/// By the length of their prefixes. Among those of one length, patterns with the same prefix lie together.
 #[derive(Default)]
-pub struct Prefixes(BTreeMap<usize, HashMap<Vec<u8>, BTreeSet<Vec<u8>>>>);
+pub struct Prefixes(BTreeMap<usize, BTreeSet<Box<[u8]>>>);
 
 impl Prefixes {
     pub fn add(&mut self, pattern: &[u8]) {
-        let prefix = Pattern::new(pattern).prefix();
-        let of_len = self.0.entry(prefix.len()).or_default();
-        let patterns = of_len.entry(prefix.into()).or_default();
-        patterns.insert(pattern.into());
+        let len = Pattern::new(pattern).prefix().len();
+        self.0.entry(len).or_default().insert(pattern.into());
     }
 
     pub fn remove(&mut self, pattern: &[u8]) {
-        let prefix = Pattern::new(pattern).prefix();
-        if let Some(of_len) = self.0.get_mut(&prefix.len())
-            && let Some(patterns) = of_len.get_mut(prefix)
-        {
+        let len = Pattern::new(pattern).prefix().len();
+        if let Some(patterns) = self.0.get_mut(&len) {
             patterns.remove(pattern);
             if patterns.is_empty() {
-                of_len.remove(prefix);
-            }
-            if of_len.is_empty() {
-                self.0.remove(&prefix.len());
+                self.0.remove(&len);
             }
         }
     }
 
     pub fn matching(&self, channel: &[u8]) -> impl Iterator<Item = &[u8]> {
-        self.0
-            .range(..=channel.len())
-            .filter_map(|(&len, of_len)| of_len.get(&channel[..len]))
-            .flatten()
-            .map(Vec::as_slice)
-            .filter(|pattern| Pattern::new(pattern).matches(channel) == Ok(true))
+        let candidates = self.0.range(..=channel.len()).flat_map(|(&len, patterns)| {
+            let prefix = &channel[..len];
+            patterns
+                .range::<[u8], _>((Bound::Included(prefix), Bound::Unbounded))
+                .map(|pattern| &**pattern)
+                .take_while(move |pattern| pattern.starts_with(prefix))
+        });
+        candidates.filter(|pattern| Pattern::new(pattern).matches(channel) == Ok(true))
     }
 }
 
