@@ -165,3 +165,25 @@ def test_a_popped_set_is_left_in_the_same_form(servers, kinds):
         load(servers, [("DEL", "k"), ("SADD", "k", *members), ("SPOP", "k", count)])
         assert_same(servers, "SCARD", "k")
         assert_same(servers, "OBJECT", "ENCODING", "k")
+
+
+@pytest.mark.parametrize("longest", [65, 700, 5000])
+def test_small_sets_with_long_members_behave_as_unpacked_ones(servers, longest):
+    rng = random.Random(1)
+    for _ in range(40):
+        names = [*range(rng.choice([2, 20, 200])), "word", *(f"{n:x<{rng.randint(64, longest)}}" for n in range(4))]
+        load(servers, [("DEL", "s", "z")])
+        for _ in range(3 * len(names)):
+            name = rng.choice(names)
+            additions = [("SADD", "s", name), ("ZADD", "z", rng.choice(["-0", 0.5, rng.randrange(999)]), name)]
+            for command in additions if rng.random() < 0.8 else [("SREM", "s", name), ("ZREM", "z", name)]:
+                assert_same(servers, *command)
+                assert_same(servers, "OBJECT", "ENCODING", command[1])
+        for _ in ("as built", "as loaded"):
+            assert_same(servers, "SMEMBERS", "s", order=sorted)
+            assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")
+            assert_same(servers, "OBJECT", "ENCODING", "z")
+            for server in servers:
+                with connect(server) as client:
+                    for key in client.keys():
+                        client.restore(key, 0, client.dump(key), replace=True)

@@ -32,16 +32,19 @@ pub(super) fn can_list(len: usize, member: Element, packing: Packing) -> bool {
     len <= packing.set_entries.min(MOST_LISTED) && member.is_within(packing.set_value)
 }
 
+/// A set that Redis would not pack stays listed while it is this small, since a table would double its size.
+fn can_stay_listed(len: usize, bytes: usize, packing: Packing) -> bool {
+    const LONGEST: usize = 2048;
+    len <= packing.set_entries.min(MOST_LISTED) && bytes <= LONGEST
+}
+
 /// A large set of members that may repeat.
 pub(super) fn gather<'a>(members: impl Iterator<Item = Element<'a>>) -> Members {
     gather_in(Members::default(), members)
 }
 
 /// The same in a set that is empty, but may have room.
-pub(super) fn gather_in<'a>(
-    mut large: Members,
-    members: impl Iterator<Item = Element<'a>>,
-) -> Members {
+fn gather_in<'a>(mut large: Members, members: impl Iterator<Item = Element<'a>>) -> Members {
     let mut ids = Vec::new();
     for member in members {
         match member {
@@ -71,8 +74,22 @@ impl Set {
         {
             Self::Packed(packed::listed(members.iter().copied()))
         } else {
-            Self::large(gather(members.iter().copied()))
+            Self::outgrown(members, packing)
         }
+    }
+
+    /// A set of distinct members that would be a hash table in Redis.
+    pub(super) fn outgrown(members: &[Element], packing: Packing) -> Self {
+        let bytes = members.iter().map(|member| member.text_len()).sum();
+        if !can_stay_listed(members.len(), bytes, packing) {
+            return Self::large(gather_in(
+                Members::with_room_for(members),
+                members.iter().copied(),
+            ));
+        }
+        let mut listed = packed::listed(members.iter().copied());
+        packed::mark_outgrown(&mut listed);
+        Self::Packed(listed)
     }
 
     pub(super) fn from_members(members: Members, packing: Packing) -> Self {
@@ -101,10 +118,18 @@ impl Set {
             return false;
         }
         let fits = |member| can_list(set.len() + 1, member, packing);
-        if !set.is_integers() && fits(member) {
+        if set.is_integers() {
+            let members = set.chain([member]);
+            *self = if (!is_integer(&member) || set.len() == 0) && members.clone().all(fits) {
+                Self::Packed(packed::listed(members))
+            } else {
+                Self::outgrown(&members.collect::<Vec<_>>(), packing)
+            };
+        } else if fits(member) && !packed::is_outgrown(bytes) {
             packed::push(bytes, member);
-        } else if (!is_integer(&member) || set.len() == 0) && set.chain([member]).all(fits) {
-            *bytes = packed::listed(set.chain([member]));
+        } else if can_stay_listed(set.len() + 1, bytes.len() + member.text_len(), packing) {
+            packed::push(bytes, member);
+            packed::mark_outgrown(bytes);
         } else {
             *self = Self::large(gather(set.chain([member])));
         }
@@ -191,6 +216,14 @@ impl<'a> SetRef<'a> {
     /// Whether its members can only be found by going through them.
     pub fn is_listed(self) -> bool {
         matches!(self, Self::Packed(bytes) if !Packed::new(bytes).is_integers())
+    }
+
+    /// Whether Redis would have it as a hash table.
+    pub(super) fn is_hashtable(self) -> bool {
+        match self {
+            Self::Packed(bytes) => packed::is_outgrown(bytes),
+            Self::Large(_) => true,
+        }
     }
 
     /// How many members take a lookup each in an operation on the whole set.

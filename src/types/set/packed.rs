@@ -1,11 +1,13 @@
 //! A small set. Its first byte is the width of its integers, which follow in rising order. If it
-//! has had other members that byte is zero, and a count and the elements follow, oldest first.
+//! has had other members that byte is 0 or 1, and a count and the elements follow, oldest first.
 
 use std::ops::Range;
 
 use crate::memory::SharedBytes;
 use crate::types::element::{Element, array, encoded_len, starts_with};
 
+/// The first byte of a listed set that Redis would have made a hash table.
+const OUTGROWN: u8 = 1;
 const LISTED_HEADER: usize = 3;
 /// The count has 16 bits.
 pub const MOST_LISTED: usize = u16::MAX as usize;
@@ -36,7 +38,7 @@ impl<'a> Packed<'a> {
                 width: 2,
                 body: bytes,
             },
-            [0, low, high, body @ ..] => Self {
+            [0 | OUTGROWN, low, high, body @ ..] => Self {
                 len: u16::from_le_bytes([*low, *high]).into(),
                 width: 0,
                 body,
@@ -231,6 +233,15 @@ pub fn listed<'a>(members: impl Iterator<Item = Element<'a>>) -> SharedBytes {
     let mut bytes = SharedBytes::from(&body[..]);
     set_len(&mut bytes, len);
     bytes
+}
+
+#[inline]
+pub fn is_outgrown(bytes: &[u8]) -> bool {
+    bytes.first() == Some(&OUTGROWN)
+}
+
+pub fn mark_outgrown(listed: &mut SharedBytes) {
+    listed.make_mut()[0] = OUTGROWN;
 }
 
 fn set_len(bytes: &mut SharedBytes, len: usize) {

@@ -1,7 +1,6 @@
 //! Taking random members out of a set.
 
-use super::forms::{Set, can_list, gather_in, integers_of};
-use super::members::Members;
+use super::forms::{Set, can_list, integers_of};
 use super::packed;
 use crate::config::Packing;
 use crate::types::{Element, Elements};
@@ -51,17 +50,14 @@ impl Set {
             kept.iter()
                 .all(|&member| can_list(kept.len(), member, packing))
         };
-        let listed = || Self::Packed(packed::listed(kept.iter().copied()));
-        match self {
-            Self::Packed(_) if self.view().is_listed() => listed(),
-            Self::Packed(_) => Self::Packed(packed::of_integers(
-                &integers_of(kept).expect("a set that is not listed has only integers"),
-            )),
-            Self::Large(_) if gone >= kept.len() * GONE_FOR_EACH_KEPT && fit() => listed(),
-            Self::Large(_) => Self::large(gather_in(
-                Members::with_room_for(kept),
-                kept.iter().copied(),
-            )),
+        let set = self.view();
+        if set.is_hashtable() && !(gone >= kept.len() * GONE_FOR_EACH_KEPT && fit()) {
+            Self::outgrown(kept, packing)
+        } else if set.is_hashtable() || set.is_listed() {
+            Self::Packed(packed::listed(kept.iter().copied()))
+        } else {
+            let integers = integers_of(kept).expect("any other set has only integers");
+            Self::Packed(packed::of_integers(&integers))
         }
     }
 }

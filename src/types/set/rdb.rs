@@ -40,10 +40,12 @@ impl ValueType for Set {
     }
 
     fn encoding(set: SetRef) -> &'static str {
-        match set {
-            SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => "intset",
-            SetRef::Packed(_) => "listpack",
-            SetRef::Large(_) => "hashtable",
+        if set.is_hashtable() {
+            "hashtable"
+        } else if set.is_listed() {
+            "listpack"
+        } else {
+            "intset"
         }
     }
 

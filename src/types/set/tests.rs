@@ -193,3 +193,16 @@ fn every_member_is_popped_first_about_equally_often() {
         assert!(firsts.iter().all(|times| (150..250).contains(times)));
     }
 }
+
+#[test]
+fn a_few_long_members_stay_listed() {
+    let mut set = Set::default();
+    for letter in b'a'..=b'z' {
+        set.add(Element::new(&[letter; 200]), Packing::default());
+        let members: Vec<_> = set.view().iter().collect();
+        for set in [&set, &Set::from_distinct(&members, Packing::default())] {
+            assert_eq!(set.view().is_listed(), members.len() <= 10);
+            assert!(set.view().is_hashtable());
+        }
+    }
+}

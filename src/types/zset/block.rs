@@ -19,6 +19,8 @@ pub(super) const HEADER: usize = 12;
 pub(super) const UUID_WIDTH: u8 = 16;
 /// Set beside the width of the slots.
 const HAS_TEXT: u8 = 0x80;
+/// Set there too, in a packed set that Redis would have made a skiplist for a long member.
+pub(super) const OUTGROWN: u8 = 0x40;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -121,7 +123,7 @@ impl<'a> Block<'a> {
         let layout = Layout {
             base: f64::from_le_bytes(base),
             len: u16::from_le_bytes([low, high]),
-            slot_width: slots & !HAS_TEXT,
+            slot_width: slots & !(HAS_TEXT | OUTGROWN),
             score_width,
             has_text: slots & HAS_TEXT != 0,
         };
@@ -131,6 +133,11 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.layout.len.into()
+    }
+
+    #[inline(always)]
+    pub fn is_outgrown(&self) -> bool {
+        self.bytes[2] & OUTGROWN != 0
     }
 
     #[inline(always)]

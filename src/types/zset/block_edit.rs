@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, HEADER, Layout, UUID_WIDTH};
+use super::block::{Block, HEADER, Layout, OUTGROWN, UUID_WIDTH};
 use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
 
@@ -158,6 +158,11 @@ pub fn build<'a>(entries: &[impl AsEntry<'a>]) -> SharedBytes {
         _ => write_column::<8>(column, scores.map(f64::to_bits)),
     }
     block
+}
+
+/// An insertion may lose the mark.
+pub fn mark_outgrown(block: &mut SharedBytes) {
+    block.make_mut()[2] |= OUTGROWN;
 }
 
 /// A block of some of the entries.

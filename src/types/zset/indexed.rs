@@ -17,7 +17,7 @@ use crate::table::{Hash, Listed, NodeIndex};
 /// fill one of the allocator's sizes.
 pub const BLOCK_ENTRIES: usize = 88;
 /// So does a block with more text, to bound the bytes that one insertion moves.
-const BLOCK_TEXT: usize = 4096;
+pub const BLOCK_TEXT: usize = 4096;
 /// Entries that arrive in order land among this many at one end, ties being in any order.
 const FRONTIER: usize = 8;
 

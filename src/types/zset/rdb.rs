@@ -11,7 +11,7 @@ use crate::codec::packed::{Element, Listpack};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::text::{DoubleText, parse_double, push_varint, take_varint};
-use crate::types::{Emit, ValueType, View, emit_in_batches};
+use crate::types::{Emit, ValueType, emit_in_batches};
 
 const TEXT_SCORES: u8 = 3;
 const BINARY_SCORES: u8 = 5;
@@ -39,9 +39,10 @@ impl ValueType for SortedSet {
     }
 
     fn encoding(set: SortedSetRef) -> &'static str {
-        match set {
-            View::Packed(_) => "listpack",
-            View::Large(_) => "skiplist",
+        if set.is_listpack() {
+            "listpack"
+        } else {
+            "skiplist"
         }
     }
 

@@ -8,7 +8,7 @@ use triomphe::Arc;
 use super::block::Block;
 use super::block_edit;
 use super::entry::{AsEntry, Cut, Entry, Member, Sought};
-use super::indexed::Indexed;
+use super::indexed::{BLOCK_TEXT, Indexed};
 use super::range::{End, Entries};
 use crate::config::Packing;
 use crate::table::may_repeat;
@@ -27,6 +27,11 @@ fn packs(len: usize, member: Member, packing: Packing) -> bool {
     let is_short = packing.zset_value >= SHORT && !matches!(member, Member::Text(_));
     len <= packing.zset_entries.min(LONGEST_PACKED)
         && (is_short || member.text_len() <= packing.zset_value)
+}
+
+/// A set that Redis would not pack stays one block while it can, since a skiplist takes nearly a kilobyte.
+fn fits_one_block(len: usize, text_len: usize, packing: Packing) -> bool {
+    len <= packing.zset_entries.min(LONGEST_PACKED) && text_len <= BLOCK_TEXT
 }
 
 /// Whether members are distinct and scores are numbers. If so, the entries are sorted.
@@ -51,11 +56,11 @@ pub(super) fn check_and_sort(entries: &mut [Entry]) -> bool {
 
 impl SortedSet {
     /// A set of entries that are in order and have distinct members. As in Redis, a score of -0
-    /// becomes 0 on its way into a packed set.
+    /// becomes 0 on its way into a listpack.
     pub fn from_sorted(entries: &[Entry], packing: Packing) -> Self {
         let is_negative_zero = |entry: &Entry| entry.score == 0.0 && entry.score.is_sign_negative();
         match Self::from_sorted_exactly(entries, packing) {
-            Self::Packed(_) if entries.iter().any(is_negative_zero) => {
+            set if set.view().is_listpack() && entries.iter().any(is_negative_zero) => {
                 let unsigned = entries.iter().map(|&entry| Entry {
                     score: entry.score + 0.0,
                     ..entry
@@ -79,11 +84,16 @@ impl SortedSet {
     }
 
     pub(super) fn from_sorted_exactly(entries: &[Entry], packing: Packing) -> Self {
+        let text_len = || entries.iter().map(|entry| entry.member.text_len()).sum();
         if entries
             .iter()
             .all(|entry| packs(entries.len(), entry.member, packing))
         {
             Self::Packed(block_edit::build(entries))
+        } else if fits_one_block(entries.len(), text_len(), packing) {
+            let mut block = block_edit::build(entries);
+            block_edit::mark_outgrown(&mut block);
+            Self::Packed(block)
         } else {
             Self::large(Indexed::from_sorted(entries.iter().copied()))
         }
@@ -135,17 +145,25 @@ impl SortedSet {
         let Some(score) = decide(found.map(|index| block.score(index))) else {
             return;
         };
+        let mut is_outgrown = block.is_outgrown();
+        let len = block.len() + 1;
         match found {
             Some(index) => block_edit::remove(bytes, index..index + 1),
-            None if packs(block.len() + 1, member, packing) => {}
+            None if !is_outgrown && packs(len, member, packing) => {}
+            None if fits_one_block(len, block.text_len() + member.text_len(), packing) => {
+                is_outgrown = true
+            }
             None => return self.unpack_and_add(Entry { score, member }),
         }
         let entry = Entry {
-            score: score + 0.0,
+            score: if is_outgrown { score } else { score + 0.0 },
             member,
         };
         let index = Block::new(bytes).count_before(&entry);
         block_edit::insert(bytes, index, entry);
+        if is_outgrown {
+            block_edit::mark_outgrown(bytes);
+        }
     }
 
     #[cold]
@@ -205,6 +223,11 @@ impl<'a> SortedSetRef<'a> {
             Self::Packed(bytes) => Block::new(bytes).len(),
             Self::Large(set) => set.list().len(),
         }
+    }
+
+    /// Whether Redis too would have it packed.
+    pub(super) fn is_listpack(self) -> bool {
+        matches!(self, Self::Packed(bytes) if !Block::new(bytes).is_outgrown())
     }
 
     #[inline]

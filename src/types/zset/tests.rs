@@ -216,3 +216,18 @@ fn untrusted_entries_must_be_distinct() {
     assert!(set::check_and_sort(&mut entries));
     assert_eq!(entries[0], entry(1.0, 2));
 }
+
+#[test]
+fn a_few_long_members_stay_in_one_block() {
+    let mut set = SortedSet::default();
+    for letter in b'a'..=b'z' {
+        set.upsert(Member::new(&[letter; 200]), Packing::default(), |_| {
+            Some(1.0)
+        });
+        let entries: Vec<_> = set.view().iter().collect();
+        for set in [&set, &SortedSet::from_sorted(&entries, Packing::default())] {
+            assert_eq!(matches!(set, SortedSet::Packed(_)), entries.len() <= 20);
+            assert!(!set.view().is_listpack());
+        }
+    }
+}
