@@ -1,6 +1,11 @@
 //! Checking a native function's arguments, with Lua's own messages.
 
+use smallvec::SmallVec;
+
 use super::lua::{Host, Kind, Lua, LuaError, LuaResult, Native, Returns};
+
+/// A copy of a string, which is mostly too short to need an allocation.
+pub type Text = SmallVec<[u8; 64]>;
 
 pub const ONE_VALUE: LuaResult = Ok(Returns::Values(1));
 pub const NO_VALUES: LuaResult = Ok(Returns::Values(0));
@@ -47,6 +52,7 @@ pub fn truncate(number: f64) -> i64 {
 }
 
 impl<H: Host> Lua<'_, H> {
+    #[cold]
     fn mismatch(&self, position: i32, wanted: Kind) -> LuaError {
         LuaError::Argument(
             position,
@@ -66,6 +72,7 @@ impl<H: Host> Lua<'_, H> {
         }
     }
 
+    #[inline(always)]
     pub fn number_argument(&self, position: i32) -> LuaResult<f64> {
         self.number(position)
             .ok_or_else(|| self.mismatch(position, Kind::Number))
@@ -83,9 +90,9 @@ impl<H: Host> Lua<'_, H> {
         }
     }
 
-    pub fn text_argument(&mut self, position: i32) -> LuaResult<Vec<u8>> {
+    pub fn text_argument(&mut self, position: i32) -> LuaResult<Text> {
         self.text(position)
-            .map(Vec::from)
+            .map(Text::from_slice)
             .ok_or_else(|| self.mismatch(position, Kind::String))
     }
 

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
+use super::bytecode::Function;
 use super::header::ScriptFlags;
+use super::manners::Manners;
 use super::reach::Reach;
 
 /// As in Redis. Programs that put values into their scripts would otherwise fill memory.
@@ -48,6 +50,7 @@ pub struct Script {
     pub flags: ScriptFlags,
     /// The commands that it can send, if they are known.
     pub reach: Option<Reach>,
+    pub(super) manners: Manners,
     /// Whether those use no keys but the declared ones, which takes the command table to tell.
     pub keeps_to_its_keys: OnceLock<bool>,
     is_cached: AtomicBool,
@@ -55,12 +58,14 @@ pub struct Script {
 }
 
 impl Script {
-    pub(super) fn new(sha: Sha, source: &[u8], flags: ScriptFlags, reach: Option<Reach>) -> Self {
+    pub(super) fn new(sha: Sha, source: &[u8], flags: ScriptFlags, bytecode: &[u8]) -> Self {
+        let function = Function::parse(bytecode);
         Self {
             sha,
             source: source.into(),
             flags,
-            reach,
+            reach: function.as_ref().and_then(Reach::of),
+            manners: function.as_ref().map(Manners::of).unwrap_or_default(),
             keeps_to_its_keys: OnceLock::new(),
             is_cached: AtomicBool::new(true),
             last_use: AtomicU64::new(0),

@@ -41,7 +41,7 @@ impl Compiled {
             }
             self.survivors = self.functions.len();
         }
-        if script.reach.is_some() {
+        if script.manners.is_plain {
             lua.set_environment(inputs.plain);
         }
         let function = lua.keep();

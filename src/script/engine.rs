@@ -15,7 +15,6 @@ use super::inputs::Inputs;
 use super::lent::Intent;
 use super::library::{self, Environment};
 use super::lua::{Interpreter, Kept, Kind, LuaError};
-use super::reach::Reach;
 use super::watchdog::{Progress, Watch, Watchdog};
 use super::{header, sandbox};
 use crate::resp::{Args, Protocol, Reply};
@@ -219,7 +218,7 @@ impl Engine {
         let lua = &mut self.interpreter.stack();
         lua.limit_memory(limits.memory);
         let script = compile(lua, source).map(|flags| {
-            let script = cache.add(Script::new(sha, source, flags, Reach::of(&lua.bytecode())));
+            let script = cache.add(Script::new(sha, source, flags, &lua.bytecode()));
             if will_run && self.compiled.get(&script).is_none() {
                 self.compiled.add(lua, &script, &self.inputs);
             }
@@ -252,12 +251,8 @@ impl Engine {
         lua.limit_memory(invocation.limits.memory);
         lua.push_kept(self.on_error);
         lua.push_kept(function);
-        self.inputs.set(
-            lua,
-            invocation.code.reach.as_ref(),
-            invocation.keys,
-            invocation.arguments,
-        );
+        self.inputs
+            .set(lua, invocation.code, invocation.keys, invocation.arguments);
         let outcome = execute(
             lua,
             0,

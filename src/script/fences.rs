@@ -158,7 +158,7 @@ fn xpcall(lua: &mut Lua) -> LuaResult {
 /// Returns the function, or nil and a message. The second argument names it.
 fn compile(lua: &mut Lua, source: &[u8], default_name: &[u8]) -> LuaResult {
     let name = if lua.kind(2).is_missing() {
-        default_name.to_vec()
+        default_name.into()
     } else {
         lua.text_argument(2)?
     };

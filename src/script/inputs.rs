@@ -1,13 +1,13 @@
 //! Giving a script its `KEYS` and `ARGV`.
 //!
-//! Most scripts are *plain*: `reach` has shown that they set no global, and only index `redis` and
-//! `KEYS`. Such a script needs no read-only faces for those, each of which costs a second lookup, and
-//! can have the `KEYS` table of the one before it. So it can `ARGV`, if that was only read.
+//! Most scripts are *plain*: `manners` has shown that they set no global, and only index the libraries.
+//! Such a script needs no read-only faces, each of which costs a second lookup. It can have the `KEYS`
+//! and `ARGV` tables of the one before it, if that only read them.
 
+use super::cache::Script;
 use super::context::Lua;
 use super::lua::Kept;
-use super::reach::Reach;
-use super::read_only::contents_at;
+use super::sandbox::Globals;
 use crate::resp::Args;
 
 pub struct Inputs {
@@ -37,23 +37,13 @@ fn set_words(lua: &mut Lua, name: Kept, words: Args, reusable_len: Option<usize>
 }
 
 impl Inputs {
-    pub fn new(lua: &mut Lua, globals: Kept) -> Self {
-        lua.push_kept(globals);
-        lua.get_field(-1, "redis");
-        let library = contents_at(lua, -1).expect("the library is read-only");
-        lua.pop(2);
-        lua.push_kept(library);
-        lua.wrap("redis");
-        lua.push_kept(globals);
-        lua.wrap("__index");
-        lua.set_metatable(-2);
-        let plain = lua.keep();
+    pub fn new(lua: &mut Lua, Globals { guarded, plain }: Globals) -> Self {
         let [keys_name, arguments_name] = ["KEYS", "ARGV"].map(|name| {
             lua.push_text(name);
             lua.keep()
         });
         Self {
-            globals,
+            globals: guarded,
             plain,
             keys_name,
             arguments_name,
@@ -62,18 +52,21 @@ impl Inputs {
         }
     }
 
-    /// A script that has a `reach` is plain.
     #[inline]
-    pub fn set(&mut self, lua: &mut Lua, reach: Option<&Reach>, keys: Args, arguments: Args) {
-        let Some(reach) = reach else {
+    pub fn set(&mut self, lua: &mut Lua, script: &Script, keys: Args, arguments: Args) {
+        if !script.manners.is_plain {
             return self.replace(lua, self.globals, keys, arguments);
-        };
+        }
         lua.push_kept(self.plain);
         set_words(lua, self.keys_name, keys, self.plain_keys);
         set_words(lua, self.arguments_name, arguments, self.plain_arguments);
         lua.pop(1);
-        self.plain_keys = Some(keys.len());
-        self.plain_arguments = reach.only_reads_arguments.then_some(arguments.len());
+        // Its commands are known only if it does nothing with `KEYS` but index it.
+        self.plain_keys = script.reach.is_some().then_some(keys.len());
+        self.plain_arguments = script
+            .manners
+            .only_reads_arguments
+            .then_some(arguments.len());
     }
 
     #[inline]

@@ -142,7 +142,7 @@ fn read_choice(lua: &mut Lua, position: i32, choices: Choices) -> LuaResult<i32>
         }
         Choices::Words(words) => {
             let word = lua.text_argument(position)?;
-            let found = words.iter().position(|known| known.as_bytes() == word);
+            let found = words.iter().position(|known| known.as_bytes() == &word[..]);
             found.map(|index| index as i32).ok_or_else(|| {
                 LuaError::Argument(
                     position,

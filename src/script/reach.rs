@@ -5,6 +5,8 @@
 //! function of the script's own, code that is compiled later, or `redis` or `KEYS` put to any use
 //! but indexing.
 
+use super::bytecode::{Function, Instruction, op};
+
 /// An argument of `redis.call`.
 #[derive(Clone, PartialEq, Debug)]
 pub enum Word {
@@ -20,19 +22,15 @@ pub enum Word {
 pub struct Reach {
     /// The arguments of each `redis.call` and `redis.pcall`.
     pub calls: Vec<Vec<Word>>,
-    /// Whether it is sure to leave its `ARGV` as that was.
-    pub only_reads_arguments: bool,
 }
 
 impl Reach {
     /// `None` if the script may send commands that its code does not show.
-    pub fn of(bytecode: &[u8]) -> Option<Self> {
-        let function = Function::parse(bytecode)
-            .filter(|function| function.code.len() <= MOST_INSTRUCTIONS)?;
-        Some(Self {
-            calls: calls(&function)?,
-            only_reads_arguments: function.only_reads(b"ARGV"),
-        })
+    pub(super) fn of(function: &Function) -> Option<Self> {
+        if function.code.len() > MOST_INSTRUCTIONS {
+            return None;
+        }
+        calls(function).map(|calls| Self { calls })
     }
 }
 
@@ -73,107 +71,12 @@ impl Held {
     }
 }
 
-/// Lua 5.1's instructions, by their numbers in `lopcodes.h`.
-mod op {
-    pub const MOVE: u32 = 0;
-    pub const LOADK: u32 = 1;
-    pub const LOADBOOL: u32 = 2;
-    pub const LOADNIL: u32 = 3;
-    pub const GETGLOBAL: u32 = 5;
-    pub const GETTABLE: u32 = 6;
-    pub const SETTABLE: u32 = 9;
-    pub const NEWTABLE: u32 = 10;
-    pub const SELF: u32 = 11;
-    pub const ADD: u32 = 12;
-    pub const POW: u32 = 17;
-    pub const UNM: u32 = 18;
-    pub const NOT: u32 = 19;
-    pub const LEN: u32 = 20;
-    pub const CONCAT: u32 = 21;
-    pub const JMP: u32 = 22;
-    pub const EQ: u32 = 23;
-    pub const LE: u32 = 25;
-    pub const TEST: u32 = 26;
-    pub const TESTSET: u32 = 27;
-    pub const CALL: u32 = 28;
-    pub const TAILCALL: u32 = 29;
-    pub const RETURN: u32 = 30;
-    pub const FORLOOP: u32 = 31;
-    pub const FORPREP: u32 = 32;
-    pub const TFORLOOP: u32 = 33;
-    pub const SETLIST: u32 = 34;
-}
-
-#[derive(Clone, Copy)]
-struct Instruction {
-    op: u32,
-    a: usize,
-    b: usize,
-    c: usize,
-    /// `b` and `c` as one number.
-    wide: usize,
-}
-
-impl Instruction {
-    fn decode(bits: u32) -> Self {
-        Self {
-            op: bits & 0x3f,
-            a: (bits >> 6 & 0xff) as usize,
-            b: (bits >> 23) as usize,
-            c: (bits >> 14 & 0x1ff) as usize,
-            wide: (bits >> 14) as usize,
-        }
-    }
-}
-
-struct Function<'a> {
-    code: Vec<Instruction>,
-    /// `None` for one that is not a string.
-    constants: Vec<Option<&'a [u8]>>,
-}
-
 impl<'a> Function<'a> {
-    /// Reads the start of `lua_dump`'s output.
-    fn parse(mut bytes: &'a [u8]) -> Option<Self> {
-        fn int(bytes: &mut &[u8]) -> Option<u32> {
-            Some(u32::from_ne_bytes(*bytes.split_off(..4)?.first_chunk()?))
-        }
-
-        fn string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-            let len = usize::from_ne_bytes(*bytes.split_off(..size_of::<usize>())?.first_chunk()?);
-            bytes.split_off(..len)?.strip_suffix(b"\0")
-        }
-        const HEADER: usize = 12;
-        /// Its first and last lines, and four counts.
-        const SHAPE: usize = 12;
-        bytes.split_off(..HEADER)?;
-        string(&mut bytes)?;
-        bytes.split_off(..SHAPE)?;
-        let code = (0..int(&mut bytes)?)
-            .map(|_| int(&mut bytes).map(Instruction::decode))
-            .collect::<Option<_>>()?;
-        let mut constants = Vec::new();
-        for _ in 0..int(&mut bytes)? {
-            let kind = *bytes.split_off_first()?;
-            constants.push(if kind == 4 {
-                Some(string(&mut bytes)?)
-            } else {
-                None
-            });
-            match kind {
-                1 => _ = bytes.split_off(..1)?,
-                3 => _ = bytes.split_off(..8)?,
-                _ => {}
-            }
-        }
-        Some(Self { code, constants })
-    }
-
     fn text(&self, held: Held) -> Option<&'a [u8]> {
         let Held::Constant(index) = held else {
             return None;
         };
-        *self.constants.get(index)?
+        self.constant(index)
     }
 
     fn word(&self, held: Held) -> Word {
@@ -184,17 +87,6 @@ impl<'a> Function<'a> {
                 .text(held)
                 .map_or(Word::Unknown, |text| Word::Text(text.into())),
         }
-    }
-
-    /// Whether each load of a global table is at once replaced by one of its values, or its length.
-    fn only_reads(&self, name: &[u8]) -> bool {
-        self.code.array_windows().all(|[load, next]| {
-            let loads_it =
-                load.op == op::GETGLOBAL && self.text(Held::Constant(load.wide)) == Some(name);
-            let replaces_it =
-                matches!(next.op, op::GETTABLE | op::LEN) && next.a == load.a && next.b == load.a;
-            !loads_it || replaces_it
-        })
     }
 
     fn index(&self, table: Held, key: Held) -> Option<Held> {

@@ -3,7 +3,7 @@
 use super::arguments::located;
 use super::context::{Lua, Natives};
 use super::lua::{Kept, LuaResult};
-use super::read_only::{pairs, protect};
+use super::read_only::{contents_at, pairs, protect};
 use super::{api, bit, fences, json, msgpack, random, structs};
 
 /// What scripts get of Lua's base library, beside `pairs`.
@@ -31,6 +31,9 @@ const BASE_NAMES: [&str; 21] = [
     "xpcall",
 ];
 
+/// The base functions that differ from Lua's only in how they treat a read-only table.
+const GUARDED: [&str; 5] = ["next", "pairs", "rawget", "rawset", "setmetatable"];
+
 /// Lua's own libraries, and ours, with the functions that we put in each.
 const STANDARD: [(&str, Natives); 4] = [
     ("coroutine", &[]),
@@ -44,9 +47,16 @@ const ADDED: [(&str, Natives); 3] = [
     ("struct", structs::FUNCTIONS),
 ];
 
-/// The places on the stack of Lua's own globals, and of those for scripts.
+/// The names of all the tables among the globals, but for `_G`, `KEYS` and `ARGV`.
+pub fn libraries() -> impl Iterator<Item = &'static str> {
+    let with_functions = STANDARD.iter().chain(&ADDED).map(|&(name, _)| name);
+    with_functions.chain(["redis", "cjson", "os"])
+}
+
+/// The places on the stack of Lua's own globals, and of the two kinds for scripts.
 const ORIGINAL: i32 = 1;
 const GLOBALS: i32 = 2;
+const PLAIN: i32 = 3;
 
 fn missing_global(lua: &mut Lua) -> LuaResult {
     Err(match lua.text(2) {
@@ -70,10 +80,38 @@ fn add_library(lua: &mut Lua, name: &str) {
     lua.set_field(GLOBALS, name);
 }
 
-/// Builds it on an empty stack, and returns the table behind it, where `KEYS` and `ARGV` go.
-pub fn build(lua: &mut Lua) -> Kept {
+/// The tables where `KEYS` and `ARGV` go.
+pub struct Globals {
+    /// The one behind the environment that any script may have.
+    pub guarded: Kept,
+    /// The environment of a script that cannot get hold of a library, and so needs no guards.
+    pub plain: Kept,
+}
+
+/// Gives the plain globals whatever they lack of the others, and the libraries without their faces.
+fn complete_plain(lua: &mut Lua) {
+    for name in BASE_NAMES.into_iter().chain(libraries()) {
+        if !GUARDED.contains(&name) {
+            lua.get_field(GLOBALS, name);
+            if let Some(contents) = contents_at(lua, -1) {
+                lua.pop(1);
+                lua.push_kept(contents);
+            }
+            lua.set_field(PLAIN, name);
+        }
+    }
+    refuse_missing_names(lua, PLAIN);
+}
+
+/// Builds them on an empty stack.
+pub fn build(lua: &mut Lua) -> Globals {
     lua.push_globals();
     lua.push_table(0);
+    lua.push_table(0);
+    for name in GUARDED {
+        lua.get_field(ORIGINAL, name);
+        lua.set_field(PLAIN, name);
+    }
     lua.get_field(ORIGINAL, "next");
     lua.push_closure(pairs);
     lua.set_field(GLOBALS, "pairs");
@@ -112,12 +150,17 @@ pub fn build(lua: &mut Lua) -> Kept {
     protect(lua);
     lua.set_field(-2, "__metatable");
 
+    complete_plain(lua);
     refuse_missing_names(lua, GLOBALS);
     lua.push_copy(GLOBALS);
-    let globals = protect(lua);
+    let guarded = protect(lua);
     lua.push_copy(-1);
     lua.set_field(GLOBALS, "_G");
     let environment = lua.keep();
     lua.host().environment.set(environment);
-    globals
+    lua.push_copy(PLAIN);
+    Globals {
+        guarded,
+        plain: lua.keep(),
+    }
 }

@@ -1,6 +1,6 @@
 //! The `struct` library: numbers and strings as C lays them out on a 64-bit machine.
 
-use super::arguments::{check, located, truncate};
+use super::arguments::{Text, check, located, truncate};
 use super::context::{Lua, Natives};
 use super::lua::{LuaError, LuaResult, Returns};
 
@@ -50,9 +50,12 @@ impl<'a> Format<'a> {
         if digits.is_empty() {
             return Ok(default);
         }
-        let number: i32 = String::from_utf8_lossy(digits)
-            .parse()
-            .map_err(|_| located("integral size overflow"))?;
+        let append =
+            |number: i32, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
+        let number = digits
+            .iter()
+            .try_fold(0, append)
+            .ok_or_else(|| located("integral size overflow"))?;
         Ok(number as usize)
     }
 
@@ -124,7 +127,7 @@ impl<'a> Format<'a> {
 fn pack(lua: &mut Lua) -> LuaResult {
     let text = lua.text_argument(1)?;
     let mut format = Format::new(&text);
-    let mut out = Vec::new();
+    let mut out = Text::new();
     let mut position = 1;
     lua.push_nil();
     while let Some((field, size)) = format.next()? {

@@ -50,6 +50,8 @@ fn a_script_cannot_leave_or_change_its_sandbox() {
         "setmetatable(_G, nil)",
         "table.insert(redis, 1)",
         "getmetatable('').__index.rep = nil",
+        "rawset(getmetatable(''), 'x', 1)",
+        "rawset(getmetatable('').__index, 'x', 1)",
         "getmetatable(_G).__index = nil",
         "loadstring('x = 1')()",
     ] {
@@ -136,6 +138,8 @@ fn a_script_gets_only_its_own_keys_and_arguments_whatever_ran_before() {
          EVAL \"return {ARGV[1], ARGV[2], ARGV.x}\" 0 n o => *2 $1 n $1 o
          EVAL \"return {ARGV[1], ARGV[2], ARGV[3]}\" 0 p q => *2 $1 p $1 q
          EVAL \"return {ARGV[1], ARGV[2]}\" 0 r => *1 $1 r
+         EVAL \"local function spoil() ARGV.x = 1 KEYS.x = 1 end spoil()\" 1 s t => $-1
+         EVAL \"return {ARGV.x or 0, KEYS.x or 0}\" 1 u v => *2 :0 :0
          EVAL \"return KEYS\" 1 k => *1 $1 k
          EVAL \"return redis\" 0 => *0",
     );
@@ -144,4 +148,32 @@ fn a_script_gets_only_its_own_keys_and_arguments_whatever_ran_before() {
         "nonexistent global variable 'missing'",
     );
     assert_has(client.call("EVAL \"redis.call = nil\" 0"), "readonly table");
+}
+
+#[test]
+fn no_way_of_getting_hold_of_a_library_lets_a_script_change_it() {
+    let (_server, mut client) = Server::started("--threads 1");
+    let tables = "local names = {} for name, value in pairs(_G) do \
+        if type(value) == 'table' and name ~= 'KEYS' and name ~= 'ARGV' then names[#names + 1] = name end end return names";
+    let names = client.words(&format!("EVAL \"{tables}\" 0"));
+    assert!(names.len() > 10);
+    for name in names {
+        for attack in [
+            "TABLE.x = 1",
+            "TABLE[math.pi] = 1",
+            "local own = TABLE own.x = own.math",
+            "(nil or TABLE).x = 1",
+            "rawset(TABLE, 'x', 1)",
+            "local list = {TABLE} list[1].x = 1",
+            "local function get() return function() return TABLE end end get()().x = 1",
+            "local function first() local unused = 1 end local function second() TABLE = 1 end second()",
+            "coroutine.wrap(function() TABLE.x = 1 end)()",
+        ] {
+            let attack = attack.replace("TABLE", &name);
+            assert_has(
+                client.call(&format!("EVAL \"{attack}\" 0")),
+                "readonly table",
+            );
+        }
+    }
 }

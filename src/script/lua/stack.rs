@@ -75,13 +75,17 @@ impl<'a, H: Host> Lua<'a, H> {
     /// The index from the bottom of a value that exists.
     #[inline(always)]
     fn slot(&self, index: i32) -> c_int {
+        self.slot_if_given(index)
+            .expect("there is no such value on the stack")
+    }
+
+    /// The same, or `None` for an index above the top.
+    #[inline(always)]
+    fn slot_if_given(&self, index: i32) -> Option<c_int> {
         let top = self.top();
         let slot = if index < 0 { top + 1 + index } else { index };
-        assert!(
-            1 <= slot && slot <= top,
-            "there is no such value on the stack"
-        );
-        slot
+        assert!(slot >= 1, "the index is below the stack");
+        (slot <= top).then_some(slot)
     }
 
     #[inline(always)]
@@ -96,10 +100,10 @@ impl<'a, H: Host> Lua<'a, H> {
 
     #[inline(always)]
     pub fn kind(&self, index: i32) -> Kind {
-        if index > self.top() {
+        let Some(slot) = self.slot_if_given(index) else {
             return Kind::Absent;
-        }
-        match ffi!(self.lua_type(self.slot(index))) {
+        };
+        match ffi!(self.lua_type(slot)) {
             ffi::LUA_TNIL => Kind::Nil,
             ffi::LUA_TBOOLEAN => Kind::Boolean,
             ffi::LUA_TNUMBER => Kind::Number,
@@ -112,14 +116,17 @@ impl<'a, H: Host> Lua<'a, H> {
     }
 
     pub fn is_true(&self, index: i32) -> bool {
-        index <= self.top() && ffi!(self.lua_toboolean(self.slot(index))) != 0
+        self.slot_if_given(index)
+            .is_some_and(|slot| ffi!(self.lua_toboolean(slot)) != 0)
     }
 
     /// A number, or a string that reads as one.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, index: i32) -> Option<f64> {
-        let is_number = index <= self.top() && ffi!(self.lua_isnumber(self.slot(index))) != 0;
-        is_number.then(|| ffi!(self.lua_tonumber(index)))
+        let slot = self.slot_if_given(index)?;
+        // Anything else reads as zero.
+        let number = ffi!(self.lua_tonumber(slot));
+        (number != 0.0 || ffi!(self.lua_isnumber(slot)) != 0).then_some(number)
     }
 
     /// A string. A number becomes one where it lies.
