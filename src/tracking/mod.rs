@@ -88,8 +88,8 @@ impl Tracker {
 #[derive(Default)]
 struct Table {
     trackers: HashMap<u64, Arc<Tracker>>,
-    /// The ids of the trackers that have prefixes.
-    broadcasts: BTreeSet<u64>,
+    /// The ids of the trackers that have each prefix.
+    broadcasts: BTreeMap<Vec<u8>, BTreeSet<u64>>,
     /// The sorted ids of each key's readers. As in Redis, a name stands for all databases.
     readers: BTreeMap<Vec<u8>, SmallVec<[u64; 2]>>,
     /// How many ids those are.
@@ -97,6 +97,20 @@ struct Table {
 }
 
 impl Table {
+    fn remove_tracker(&mut self, id: u64) {
+        let Some(tracker) = self.trackers.remove(&id) else {
+            return;
+        };
+        for prefix in &tracker.prefixes {
+            if let Some(ids) = self.broadcasts.get_mut(prefix) {
+                ids.remove(&id);
+                if ids.is_empty() {
+                    self.broadcasts.remove(prefix);
+                }
+            }
+        }
+    }
+
     fn tell_readers(&mut self, change: &ChangedKey, limit: usize) {
         for id in self.readers.remove(&change.name).unwrap_or_default() {
             self.items -= 1;
@@ -148,11 +162,14 @@ impl Tracking {
     /// Starts, changes or ends a client's tracking. `on_change` hears whether anybody tracks now.
     pub fn set(&self, id: u64, tracker: Option<Arc<Tracker>>, on_change: impl FnOnce(bool)) {
         let mut table = self.0.lock();
-        table.trackers.remove(&id);
-        table.broadcasts.remove(&id);
+        table.remove_tracker(id);
         if let Some(tracker) = tracker {
-            if tracker.mode == Mode::Broadcast {
-                table.broadcasts.insert(id);
+            for prefix in &tracker.prefixes {
+                table
+                    .broadcasts
+                    .entry(prefix.clone())
+                    .or_default()
+                    .insert(id);
             }
             table.trackers.insert(id, tracker);
         }
@@ -181,19 +198,22 @@ impl Tracking {
         for change in changes {
             table.tell_readers(change, limit);
         }
-        for id in &table.broadcasts {
-            let tracker = &table.trackers[id];
-            for prefix in &tracker.prefixes {
-                let wanted = changes
-                    .iter()
-                    .filter(|change| change.name.starts_with(prefix) && tracker.wants(change));
-                let mut names: Vec<&[u8]> = wanted.map(|change| &change.name[..]).collect();
-                if names.is_empty() {
-                    continue;
-                }
+        for (prefix, ids) in &table.broadcasts {
+            let mut matching: Vec<_> = changes
+                .iter()
+                .filter(|change| change.name.starts_with(prefix))
+                .collect();
+            if matching.is_empty() {
+                continue;
+            }
+            matching.sort_unstable_by_key(|change| &change.name);
+            for tracker in ids.iter().map(|id| &table.trackers[id]) {
                 let user = users.current(&tracker.user);
-                names.retain(|name| user.may_read(name));
-                names.sort_unstable();
+                let mut names: Vec<&[u8]> = matching
+                    .iter()
+                    .filter(|change| tracker.wants(change) && user.may_read(&change.name))
+                    .map(|change| &change.name[..])
+                    .collect();
                 names.dedup();
                 if !names.is_empty() {
                     tracker.tell(Some(&names), limit);
@@ -212,15 +232,10 @@ impl Tracking {
 
     pub fn counts(&self) -> TrackingCounts {
         let table = self.0.lock();
-        let prefixes: BTreeSet<_> = table
-            .trackers
-            .values()
-            .flat_map(|tracker| &tracker.prefixes)
-            .collect();
         TrackingCounts {
             keys: table.readers.len(),
             items: table.items,
-            prefixes: prefixes.len(),
+            prefixes: table.broadcasts.len(),
         }
     }
 }

@@ -111,3 +111,20 @@ fn a_replica_announces_its_primarys_writes_and_a_full_sync() {
     replica.expect(&format!("REPLICAOF 127.0.0.1 {}", third.port));
     assert_eq!(reader.read(), FLUSHED);
 }
+
+#[test]
+fn clients_that_share_a_prefix_come_and_go_on_their_own() {
+    let (server, mut writer) = Server::started("");
+    let mut first = tracking(&server, "BCAST PREFIX a: PREFIX b:");
+    let mut second = tracking(&server, "BCAST PREFIX a: NOLOOP");
+    assert_eq!(writer.info("tracking_total_prefixes"), "2");
+    second.expect("MSET a:2 x a:1 x a:2 y c:1 x => +OK\nPING => +PONG");
+    assert_eq!(first.read(), ">2 $10 invalidate *2 $3 a:1 $3 a:2");
+    first.expect("CLIENT TRACKING OFF => +OK");
+    assert_eq!(writer.info("tracking_total_prefixes"), "1");
+    writer.expect("MSET b:1 x a:1 x");
+    assert_eq!(second.read(), news("a:1"));
+    first.expect("PING => +PONG");
+    drop(second);
+    writer.wait_for("tracking_total_prefixes", "0");
+}
