@@ -7,9 +7,10 @@
 //! | `00`-`5f` | Text of that many bytes |
 //! | `60`-`7f` | An integer of 5 bits |
 //! | `80`-`9f`, `a0`-`bf`, `c0`-`df` | One of 13, 29 or 45 bits, in 2, 4 or 6 bytes, high bits first |
-//! | `e0` | Any other, in 8 more bytes |
+//! | `e0` | Any integer without a shorter form, in 8 more bytes |
 //! | `e1` | A UUID, in 16 more |
 //! | `e2` | Any longer text, after 8 bytes of length |
+//! | `e3`, `e4`-`e7` | A negative integer, as its complement of 24 bits in 4 bytes, or of 10 bits in 2 |
 //! | `e8`-`ef` | Text whose length has 11 bits, in 2 bytes, high bits first |
 //! | `f0`-`ff` | None. A hash uses these for its shared names. |
 
@@ -25,6 +26,7 @@ const SHORT_TEXT: usize = 0x60;
 const WIDE_INTEGER: u8 = 0xe0;
 const UUID: u8 = 0xe1;
 const LONG_TEXT: u8 = 0xe2;
+const NEGATIVE: u8 = 0xe3;
 const MEDIUM_TEXT: usize = 0x800;
 
 /// Text that is a canonical integer or a lower-case UUID is stored as that.
@@ -132,6 +134,8 @@ impl<'a> Element<'a> {
                 0x2000_0000..0x2000_0000_0000 => {
                     put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..])
                 }
+                -0x400..0 => put(&(0xe400 | !integer as u16).to_be_bytes()),
+                -0x100_0000..-0x400 => put(&(0xe300_0000 | !integer as u32).to_be_bytes()),
                 _ => {
                     put(&[WIDE_INTEGER]);
                     put(&integer.to_le_bytes());
@@ -205,6 +209,14 @@ impl<'a> Element<'a> {
             WIDE_INTEGER => (Self::Integer(i64::from_le_bytes(array(&own[1..]))), 9),
             UUID => (Self::Uuid(Uuid(array(&own[1..]))), 17),
             LONG_TEXT => (Self::Text(&own[9..encoded_len(own)]), encoded_len(own)),
+            NEGATIVE => (
+                Self::Integer(!i64::from(u32::from_be_bytes(array(own)) & 0xff_ffff)),
+                4,
+            ),
+            0xe4..0xe8 => (
+                Self::Integer(!i64::from(u16::from_be_bytes(array(own)) & 0x3ff)),
+                2,
+            ),
             _ => (Self::Text(&own[2..encoded_len(own)]), encoded_len(own)),
         };
         *bytes = &own[len..];
@@ -271,6 +283,8 @@ pub(super) fn encoded_len(bytes: &[u8]) -> usize {
         WIDE_INTEGER => 9,
         UUID => 17,
         LONG_TEXT => 9 + u64::from_le_bytes(array(&bytes[1..])) as usize,
+        NEGATIVE => 4,
+        0xe4..0xe8 => 2,
         _ => 2 + usize::from(u16::from_be_bytes(array(bytes))) % MEDIUM_TEXT,
     }
 }
@@ -281,4 +295,23 @@ pub(super) fn starts_with(bytes: &[u8], encoded: &[u8]) -> bool {
     bytes[0] == encoded[0]
         && bytes.get(encoded.len() - 1) == encoded.last()
         && bytes.starts_with(encoded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_at_the_edges_of_every_form_come_back() {
+        let powers = (0..63).flat_map(|bit| [1i64 << bit, -1 << bit]);
+        let edges = powers.flat_map(|power| [power - 1, power, power + 1]);
+        for integer in edges.chain([i64::MIN, i64::MAX]) {
+            let encoded = Element::Integer(integer).encode();
+            let mut rest = &encoded[..];
+            assert_eq!(encoded_len(rest), encoded.len());
+            assert_eq!(Element::take(&mut rest), Element::Integer(integer));
+            assert!(rest.is_empty());
+        }
+        assert_eq!(Element::Integer(-1000).encode().len(), 2);
+    }
 }
