@@ -105,7 +105,7 @@ impl Hash {
         let has_room = extent.is_some() || fields.len() < packing.hash_entries.min(MOST_FIELDS);
         let is_short = field.is_short(packing);
         let others = || bytes.len() - extent.map_or(0, |extent| extent.rest().len());
-        if !has_room || !(is_short || field.fits_beside(others(), packing)) {
+        if !has_room || !(is_short || field.fits_beside(others())) {
             *self = Self::unpacked(fields, std::iter::once(field));
             return extent.is_none();
         } else if field.deadline.is_some() && !fields.has_deadlines {

@@ -18,7 +18,7 @@ const DEADLINE: usize = size_of::<i64>();
 const NO_DEADLINE: i64 = -1;
 /// The count has 16 bits.
 pub const MOST_FIELDS: usize = u16::MAX as usize;
-/// A value past `hash-max-listpack-value` leaves a hash packed while that is no longer than this.
+/// A name or value past `hash-max-listpack-value` leaves a hash packed while that is no longer than this.
 /// A table would add some hundred bytes to every post with a body.
 const LONGEST_WITH_LONG_VALUE: usize = 2048;
 
@@ -37,9 +37,8 @@ impl Field<'_> {
     }
 
     /// Whether one that is not short can be packed beside so many other bytes.
-    pub(super) fn fits_beside(self, others: usize, packing: Packing) -> bool {
-        self.name.is_within(packing.hash_value)
-            && others + self.value.text_len() <= LONGEST_WITH_LONG_VALUE
+    pub(super) fn fits_beside(self, others: usize) -> bool {
+        others + self.name.text_len() + self.value.text_len() <= LONGEST_WITH_LONG_VALUE
     }
 }
 
@@ -268,7 +267,7 @@ impl Builder {
         if !has_room || field.deadline.is_some() {
             return false;
         } else if !field.is_short(packing) {
-            if !field.fits_beside(self.bytes.len(), packing) {
+            if !field.fits_beside(self.bytes.len()) {
                 return false;
             }
             self.bytes[FLAGS] |= HAD_LONG_VALUE;
