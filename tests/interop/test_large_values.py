@@ -168,22 +168,42 @@ def test_a_popped_set_is_left_in_the_same_form(servers, kinds):
 
 
 @pytest.mark.parametrize("longest", [65, 700, 5000])
-def test_small_sets_with_long_members_behave_as_unpacked_ones(servers, longest):
+def test_small_values_with_long_names_behave_as_unpacked_ones(servers, longest):
     rng = random.Random(1)
     for _ in range(40):
         names = [*range(rng.choice([2, 20, 200])), "word", *(f"{n:x<{rng.randint(64, longest)}}" for n in range(4))]
-        load(servers, [("DEL", "s", "z")])
+        load(servers, [("DEL", "s", "z", "h")])
         for _ in range(3 * len(names)):
             name = rng.choice(names)
             additions = [("SADD", "s", name), ("ZADD", "z", rng.choice(["-0", 0.5, rng.randrange(999)]), name)]
-            for command in additions if rng.random() < 0.8 else [("SREM", "s", name), ("ZREM", "z", name)]:
+            additions.append(("HINCRBY", "h", name, rng.choice([-1, -2000, -(2**25)])))
+            removals = [("SREM", "s", name), ("ZREM", "z", name), ("HDEL", "h", name)]
+            for command in additions if rng.random() < 0.8 else removals:
                 assert_same(servers, *command)
                 assert_same(servers, "OBJECT", "ENCODING", command[1])
         for _ in ("as built", "as loaded"):
             assert_same(servers, "SMEMBERS", "s", order=sorted)
+            assert_same(servers, "HMGET", "h", *names)
             assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")
             assert_same(servers, "OBJECT", "ENCODING", "z")
             for server in servers:
                 with connect(server) as client:
                     for key in client.keys():
                         client.restore(key, 0, client.dump(key), replace=True)
+
+
+@pytest.mark.parametrize("size", [100, 3000])
+@pytest.mark.parametrize("cents", [(-120, 120), (0, 60_000), (-(10**9), 10**9), (10**14 - 500, 10**14 + 500)])
+def test_prices_keep_their_exact_scores(servers, size, cents):
+    rng = random.Random(1)
+
+    def price():
+        return rng.randint(*cents) / 100
+
+    load(servers, [("ZADD", "z", price(), rng.randrange(size)) for _ in range(2 * size)])
+    for _ in range(100):
+        low = price() + rng.choice([0, 0, 0.005, 1e-9])
+        assert_same(servers, "ZRANGE", "z", f"{rng.choice(['', '('])}{low}", "+inf", "BYSCORE", "LIMIT", 0, 3, "WITHSCORES")
+    for _ in range(100):
+        assert_same(servers, "ZINCRBY", "z", rng.choice([1, 0.1, -0.25]), rng.randrange(size))
+    assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")

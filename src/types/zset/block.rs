@@ -5,9 +5,11 @@
 //!
 //! - slots: the members themselves if all are ids (4 or 8 bytes) or all are UUIDs (16 bytes), and
 //!   otherwise where each member's text ends, above one byte of its hash (4 or 8 bytes);
-//! - scores: 1-, 2- or 4-byte distances from a base if all are whole and close, and otherwise doubles;
+//! - scores: 1-, 2- or 4-byte distances from a base if all are close, and are whole or have up to two
+//!   decimals, and otherwise doubles;
 //! - the members' text, if any.
 
+use std::hint::cold_path;
 use std::ops::Range;
 
 use super::entry::{Cut, Entry, Member, MemberText};
@@ -21,6 +23,8 @@ pub(super) const UUID_WIDTH: u8 = 16;
 const HAS_TEXT: u8 = 0x80;
 /// Set there too, in a packed set that Redis would have made a skiplist for a long member.
 pub(super) const OUTGROWN: u8 = 0x40;
+/// Set beside the width of the scores.
+const IN_HUNDREDTHS: u8 = 0x80;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -29,6 +33,14 @@ pub(super) struct Layout {
     pub slot_width: u8,
     pub score_width: u8,
     pub has_text: bool,
+    /// Whether the base and the distances count hundredths, as suits prices and ratings.
+    pub is_in_hundredths: bool,
+}
+
+/// The nearest number of hundredths.
+#[inline]
+pub(super) fn hundredths(score: f64) -> f64 {
+    (score * 100.0).round_ties_even()
 }
 
 impl Layout {
@@ -37,9 +49,24 @@ impl Layout {
         let mut header = [0; HEADER];
         header[..2].copy_from_slice(&self.len.to_le_bytes());
         header[2] = self.slot_width | if self.has_text { HAS_TEXT } else { 0 };
-        header[3] = self.score_width;
+        header[3] = self.score_width
+            | if self.is_in_hundredths {
+                IN_HUNDREDTHS
+            } else {
+                0
+            };
         header[4..].copy_from_slice(&self.base.to_le_bytes());
         header
+    }
+
+    /// A score as the base counts it.
+    #[inline(always)]
+    pub fn units(self, score: f64) -> f64 {
+        if self.is_in_hundredths {
+            cold_path();
+            return hundredths(score);
+        }
+        score
     }
 
     #[inline(always)]
@@ -118,14 +145,15 @@ impl<'a> Block<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         static EMPTY: [u8; HEADER] = [0; HEADER];
         let bytes = if bytes.len() < HEADER { &EMPTY } else { bytes };
-        let [low, high, slots, score_width, base @ ..]: [u8; HEADER] =
+        let [low, high, slots, scores, base @ ..]: [u8; HEADER] =
             *bytes.first_chunk().expect("just checked");
         let layout = Layout {
             base: f64::from_le_bytes(base),
             len: u16::from_le_bytes([low, high]),
             slot_width: slots & !(HAS_TEXT | OUTGROWN),
-            score_width,
+            score_width: scores & !IN_HUNDREDTHS,
             has_text: slots & HAS_TEXT != 0,
+            is_in_hundredths: scores & IN_HUNDREDTHS != 0,
         };
         Self { bytes, layout }
     }
@@ -173,10 +201,11 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// The width of the scores, if the members are ids of four bytes.
+    /// The width of the scores, if the members are ids of four bytes and the scores are not in hundredths.
     #[inline(always)]
     fn width_of_likes(&self) -> Option<u8> {
-        (self.layout.slot_width == 4 && !self.layout.has_text).then_some(self.layout.score_width)
+        (self.layout.slot_width == 4 && !self.layout.has_text && !self.layout.is_in_hundredths)
+            .then_some(self.layout.score_width)
     }
 
     /// Entries with such ids, whose scores are distances of `WIDTH` bytes.
@@ -251,6 +280,10 @@ impl<'a> Block<'a> {
             self.layout.score_width,
         ) {
             bits if self.layout.score_width == 8 => f64::from_bits(bits),
+            distance if self.layout.is_in_hundredths => {
+                cold_path();
+                (self.layout.base + f64::from(distance as u32)) / 100.0
+            }
             distance => self.layout.base + f64::from(distance as u32),
         }
     }
@@ -395,7 +428,8 @@ impl<'a> Block<'a> {
             return self.len();
         }
         let near = match (
-            cut.score().map(|score| score - self.layout.base),
+            cut.score()
+                .map(|score| self.layout.units(score) - self.layout.base),
             self.layout.score_width,
         ) {
             (Some(distance), 1) => self.ties(distance as u8, u8::from_le_bytes),

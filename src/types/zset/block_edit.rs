@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, HEADER, Layout, OUTGROWN, UUID_WIDTH};
+use super::block::{Block, HEADER, Layout, OUTGROWN, UUID_WIDTH, hundredths};
 use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
 
@@ -17,6 +17,15 @@ fn is_whole(score: f64) -> bool {
     (size <= LARGEST_WHOLE)
         & (size + LARGEST_WHOLE - LARGEST_WHOLE == size)
         & (score.to_bits() != (-0f64).to_bits())
+}
+
+/// Whether a score comes back exactly from its number of hundredths. A much larger one could be as
+/// near to two such numbers.
+#[inline]
+fn has_two_decimals(score: f64) -> bool {
+    const LARGEST: f64 = 1e12;
+    let hundredths = hundredths(score);
+    score.abs() <= LARGEST && is_whole(hundredths) && hundredths / 100.0 == score
 }
 
 #[inline(always)]
@@ -57,10 +66,18 @@ impl Layout {
             0..=0xffff_ffff => 4,
             _ => 8,
         };
-        let lowest = score(0);
-        let spread = score(entries.len() - 1) - lowest;
         let are_whole = (0..entries.len()).fold(true, |all, index| all & is_whole(score(index)));
-        let (score_width, room) = match are_whole {
+        let have_decimals = !are_whole && (0..entries.len()).map(score).all(has_two_decimals);
+        let units = |score| {
+            if have_decimals {
+                hundredths(score)
+            } else {
+                score
+            }
+        };
+        let lowest = units(score(0));
+        let spread = units(score(entries.len() - 1)) - lowest;
+        let (score_width, room) = match are_whole || have_decimals {
             true if spread <= u8::MAX.into() => (1, f64::from(u8::MAX) - spread),
             true if spread <= u16::MAX.into() => (2, f64::from(u16::MAX) - spread),
             true if spread <= u32::MAX.into() => (4, f64::from(u32::MAX) - spread),
@@ -75,16 +92,17 @@ impl Layout {
                 slot_width,
                 score_width,
                 has_text,
+                is_in_hundredths: have_decimals && score_width < 8,
             },
             text_len,
         )
     }
 
-    /// The distance of a whole score from the base.
+    /// The distance from the base of a score that has one.
     #[inline(always)]
     fn distance(self, score: f64) -> u64 {
         // In such a sum, a whole number is the low bits.
-        (score - self.base + LARGEST_WHOLE)
+        (self.units(score) - self.base + LARGEST_WHOLE)
             .to_bits()
             .wrapping_sub(LARGEST_WHOLE.to_bits())
     }
@@ -95,7 +113,12 @@ impl Layout {
             return Some(score.to_bits());
         }
         let distance = self.distance(score);
-        (is_whole(score) && distance >> (8 * self.score_width) == 0).then_some(distance)
+        let is_exact = if self.is_in_hundredths {
+            has_two_decimals(score)
+        } else {
+            is_whole(score)
+        };
+        (is_exact && distance >> (8 * self.score_width) == 0).then_some(distance)
     }
 
     /// Whether a member has a slot here, when the block's text would then be this long.

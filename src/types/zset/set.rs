@@ -11,6 +11,7 @@ use super::entry::{AsEntry, Cut, Entry, Member, Sought};
 use super::indexed::{BLOCK_TEXT, Indexed};
 use super::range::{End, Entries};
 use crate::config::Packing;
+use crate::memory::SharedBytes;
 use crate::table::may_repeat;
 use crate::types::{Form, View};
 
@@ -32,6 +33,13 @@ fn packs(len: usize, member: Member, packing: Packing) -> bool {
 /// A set that Redis would not pack stays one block while it can, since a skiplist takes nearly a kilobyte.
 fn fits_one_block(len: usize, text_len: usize, packing: Packing) -> bool {
     len <= packing.zset_entries.min(LONGEST_PACKED) && text_len <= BLOCK_TEXT
+}
+
+fn remove_packed(bytes: &mut SharedBytes, ranks: Range<usize>) {
+    block_edit::remove(bytes, ranks);
+    if bytes.capacity() > 256 {
+        bytes.trim();
+    }
 }
 
 /// Whether members are distinct and scores are numbers. If so, the entries are sorted.
@@ -189,7 +197,7 @@ impl SortedSet {
                 let Some(index) = Block::new(bytes).find(member) else {
                     return false;
                 };
-                block_edit::remove(bytes, index..index + 1);
+                remove_packed(bytes, index..index + 1);
                 true
             }
         }
@@ -198,7 +206,7 @@ impl SortedSet {
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
         match self {
             _ if ranks.is_empty() => {}
-            Self::Packed(bytes) => block_edit::remove(bytes, ranks),
+            Self::Packed(bytes) => remove_packed(bytes, ranks),
             Self::Large(set) if set.is_worth_rebuilding(ranks.len()) => self.rebuild_without(ranks),
             Self::Large(set) => Arc::make_mut(set).remove_ranks(ranks),
         }

@@ -37,6 +37,8 @@ fn random_score(rng: &mut Rng, flavour: u64, step: u32) -> f64 {
         1 => f64::from(1_700_000_000 + step / 3),
         2 => -f64::from(step) * 1000.0,
         3 => (rng.i64(..) >> rng.u8(..64)) as f64,
+        4 => f64::from(rng.i32(-300..300) * [1, 1000][step as usize / 3000]) / 100.0,
+        5 => (99_999_999_990_000.0 + f64::from(step * rng.u32(1..9))) / 100.0,
         _ => *rng
             .choice(&[
                 f64::INFINITY,
@@ -71,7 +73,8 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
         let listed = set.range_with_hint(start..end, End::Min, hint);
         assert_eq!(owned(listed), model[start..end]);
     }
-    if let Some(&(bound, _)) = model.get(start) {
+    let near = |&(score, _): &(f64, _)| [score, score.next_down(), score.next_up(), score + 0.005];
+    for bound in model.get(start).into_iter().flat_map(near) {
         let expected = model.partition_point(|entry| entry.0 < bound)
             ..model.partition_point(|entry| entry.0 <= bound);
         assert_eq!(
@@ -90,12 +93,12 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
 
 #[test]
 fn edits_and_queries_agree_with_a_sorted_vector() {
-    for seed in 0..50 {
+    for seed in 0..70 {
         let rng = &mut Rng::with_seed(seed);
         fastrand::seed(seed);
         let members = seed % 5;
-        let scores = seed / 5 % 5;
-        let universe = if seed < 25 { 5000 } else { 150 };
+        let scores = seed / 5 % 7;
+        let universe = if seed < 35 { 5000 } else { 150 };
         let mut set = SortedSet::default();
         let mut model = Model::new();
         let mut frozen = (set.clone(), model.clone());
@@ -230,4 +233,20 @@ fn a_few_long_members_stay_in_one_block() {
             assert!(!set.view().is_listpack());
         }
     }
+}
+
+#[test]
+fn a_packed_set_is_as_small_as_its_content_allows() {
+    let mut set = SortedSet::default();
+    for id in 0..100u32 {
+        let price = f64::from(id * 37) / 100.0;
+        set.upsert(Member::Id(id.into()), Packing::default(), |_| Some(price));
+    }
+    let bytes = |set: &SortedSet| match set {
+        SortedSet::Packed(bytes) => bytes.heap_bytes(),
+        SortedSet::Large(_) => panic!("it is short enough to be packed"),
+    };
+    assert!(bytes(&set) <= 100 * 7);
+    set.remove_ranks(0..95);
+    assert!(bytes(&set) <= 64);
 }
