@@ -1,5 +1,6 @@
 """Ordinary work of every command family. No row should cost more than on the better peer."""
 
+import functools
 import itertools
 import random
 import re
@@ -28,6 +29,8 @@ FILLERS: dict[str, Callable[[random.Random], Arg]] = {
     "price": lambda rng: rng.randrange(100_000) / 100,
     "line": lambda rng: rng.randbytes(50).hex(),
     "million": lambda rng: rng.randrange(1_000_000),
+    "change": lambda rng: rng.randrange(-1000, 1000),
+    "page": lambda rng: rng.randbytes(250).hex(),
     "large": lambda rng: LARGE,
 }
 
@@ -147,6 +150,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "SINTERCARD 2 words terms LIMIT 10",
         "SRANDMEMBER words",
         "SRANDMEMBER ids 20",
+        "COPY tags:<k> drawn REPLACE; SPOP drawn 30",
         "HGET h:<k> field:<small>",
         "HSET wide field:<n> value-<n>",
         "HGET timed:<k> field:<small>",
@@ -285,6 +289,47 @@ def messages(b: Bench) -> Iterator[Row]:
             yield Row(f"`PUBLISH` of {length:,} bytes to ten clients", "ns CPU", b.medians(publish), 1)
 
 
+def crowds(b: Bench) -> Iterator[Row]:
+    """Commands beside 200 other clients, which wait for something else."""
+    for waiting, template in (
+        ("PSUBSCRIBE room:<n>:*", "PUBLISH news:<n> <line>"),
+        ("CLIENT TRACKING ON BCAST PREFIX user:", "SET s:<n> <line>"),
+        ("BLMOVE jobs:<n> taken:<n> LEFT RIGHT 0", "SET s:<n> <line>"),
+        ("BLPOP jobs:<n> 0", "SET d 1; INFO"),
+    ):
+        with b.fresh():
+            crowd = [Client(server.port) for _ in range(200) for server in b.servers]
+            for client in crowd:
+                client.sock.sendall(filled(b.rng, waiting))
+            name = f"`{template}` beside 200 of `{waiting}`"
+            yield b.stream(name, 1, functools.partial(filled, b.rng, template), 16, ("DBSIZE",), rounds=6, waves=3)
+
+
+def connections(b: Bench) -> Iterator[Row]:
+    """As from a PHP application, which connects for each page."""
+    visits = 300
+
+    def visit(server: Server) -> float:
+        before = server.cpu_seconds()
+        for _ in range(visits):
+            client = Client(server.port)
+            client.call("GET", "session")
+            client.close()
+        return (server.cpu_seconds() - before) * 1e9 / visits
+
+    with b.fresh():
+        yield Row("Connect, `GET` and close", "ns CPU", b.medians(visit, 15), 1)
+
+
+def scripts(b: Bench) -> Iterator[Row]:
+    """Lua itself, without any commands."""
+    with b.fresh():
+        for step in ("s + math.floor(i / 3)", "s + #string.sub('letters', 2)", "bit.bxor(s, i)"):
+            script = f"local function step(s, i) return {step} end local s = 0 for i = 1, 100 do s = step(s, i) end"
+            command = functools.partial(encode, "EVAL", f"{script} return s", 0)
+            yield b.stream(f"A script that computes `{step}` 100 times", 1, command, 16, rounds=6, waves=3)
+
+
 def memory(b: Bench) -> Iterator[Row]:
     for template, count in {
         "SET s:<user> <line> EX 1000": 200_000,
@@ -292,10 +337,15 @@ def memory(b: Bench) -> Iterator[Row]:
         "SADD s:<n> tag:<small>": 300_000,
         "HSET post:<n> field:<day> <line>": 200_000,
         "RPUSH l:<thousand> <line>": 200_000,
+        "SET s:<user> <page>": 100_000,
+        "ZADD z:<n> <time> <line>": 200_000,
+        "SADD s:<n> <line>": 200_000,
+        "ZADD z:<n> (50 x <price> <million>)": 20_000,
+        "XADD readings * (3 x change <change>)": 500_000,
     }.items():
         yield b.footprint(f"`{template}`", 1, [filled(b.rng, template) for _ in range(count)], "DBSIZE")
 
 
 if __name__ == "__main__":
     commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps
-    main(__doc__, *commands, settings, messages, memory, peers=("Redis", "Valkey"), pinned=True)
+    main(__doc__, *commands, settings, messages, crowds, connections, scripts, memory, peers=("Redis", "Valkey"), pinned=True)
