@@ -207,6 +207,15 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
         }
     }
 
+    /// The same, unless it is short enough to be a buffer that is used again and again.
+    #[inline]
+    pub fn trim_if_long(&mut self) {
+        const SHORT: usize = 256;
+        if self.capacity() * size_of::<T>() > SHORT {
+            self.trim();
+        }
+    }
+
     /// Gives back all the room that the allocator's classes allow. A long vector stays where it is.
     pub fn shrink_to_fit(&mut self) {
         if self.is_empty() {

@@ -32,6 +32,7 @@ impl Manners {
             let is_only_read =
                 matches!(next.op, op::GETTABLE | op::LEN) && next.a == first.a && next.b == first.a;
             match function.constant(first.wide).unwrap_or_default() {
+                // Through these a script can reach a read-only table, or run code that is not seen here.
                 b"_G" | b"getmetatable" | b"load" | b"loadstring" => self.is_plain = false,
                 _ if is_only_read => {}
                 b"ARGV" => self.only_reads_arguments = false,

@@ -316,9 +316,7 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     bytes.splice(extent.start..extent.end, &[]);
     set_len(bytes, len - 1);
     note_deadline(bytes, old, None);
-    if bytes.capacity() > 256 {
-        bytes.trim();
-    }
+    bytes.trim_if_long();
 }
 
 /// The same hash, with room for deadlines.

@@ -356,7 +356,5 @@ pub fn remove(bytes: &mut SharedBytes, range: Range<usize>) {
         gap = 0;
     }
     write_header(bytes, len, width, gap);
-    if bytes.capacity() > WORTH_A_GAP {
-        bytes.trim();
-    }
+    bytes.trim_if_long();
 }

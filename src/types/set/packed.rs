@@ -261,7 +261,5 @@ pub fn remove(bytes: &mut SharedBytes, extent: Range<usize>) {
     if width == 0 {
         set_len(bytes, len - 1);
     }
-    if bytes.capacity() > 256 {
-        bytes.trim();
-    }
+    bytes.trim_if_long();
 }

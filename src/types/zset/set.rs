@@ -37,9 +37,7 @@ fn fits_one_block(len: usize, text_len: usize, packing: Packing) -> bool {
 
 fn remove_packed(bytes: &mut SharedBytes, ranks: Range<usize>) {
     block_edit::remove(bytes, ranks);
-    if bytes.capacity() > 256 {
-        bytes.trim();
-    }
+    bytes.trim_if_long();
 }
 
 /// Whether members are distinct and scores are numbers. If so, the entries are sorted.
