@@ -348,4 +348,5 @@ def memory(b: Bench) -> Iterator[Row]:
 
 if __name__ == "__main__":
     commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps
-    main(__doc__, *commands, settings, messages, crowds, connections, scripts, memory, peers=("Redis", "Valkey"), pinned=True)
+    others = settings, messages, crowds, connections, scripts, memory
+    main(__doc__, *commands, *others, peers=("Redis", "Valkey"), pinned=True)

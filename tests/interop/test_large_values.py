@@ -202,8 +202,8 @@ def test_prices_keep_their_exact_scores(servers, size, cents):
 
     load(servers, [("ZADD", "z", price(), rng.randrange(size)) for _ in range(2 * size)])
     for _ in range(100):
-        low = price() + rng.choice([0, 0, 0.005, 1e-9])
-        assert_same(servers, "ZRANGE", "z", f"{rng.choice(['', '('])}{low}", "+inf", "BYSCORE", "LIMIT", 0, 3, "WITHSCORES")
+        low = rng.choice(["", "("]) + str(price() + rng.choice([0, 0, 0.005, 1e-9]))
+        assert_same(servers, "ZRANGE", "z", low, "+inf", "BYSCORE", "LIMIT", 0, 3, "WITHSCORES")
     for _ in range(100):
         assert_same(servers, "ZINCRBY", "z", rng.choice([1, 0.1, -0.25]), rng.randrange(size))
     assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")
