@@ -150,7 +150,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "SINTERCARD 2 words terms LIMIT 10",
         "SRANDMEMBER words",
         "SRANDMEMBER ids 20",
-        "COPY tags:<k> drawn REPLACE; SPOP drawn 30",
+        "COPY tags:<k> drawn REPLACE; SPOP drawn 30; DEL drawn",
         "HGET h:<k> field:<small>",
         "HSET wide field:<n> value-<n>",
         "HGET timed:<k> field:<small>",
