@@ -39,7 +39,7 @@ pub enum TlsError {
     Setup(#[from] rustls::Error),
 }
 
-/// Key exchange on this curve takes about ten times as long as on the others.
+/// Key exchange on this curve costs more than all the rest of a handshake with a P-256 certificate.
 const SLOW_GROUP: NamedGroup = NamedGroup::secp384r1;
 
 /// rustls takes the client's first choice of curve, so the slow one is offered only to a client that has no other.
@@ -54,9 +54,14 @@ impl Acceptor {
         let provider = provider_for(config)?;
         let mut fast = provider.clone();
         fast.kx_groups.retain(|group| group.name() != SLOW_GROUP);
+        let trust = match config.tls_auth_clients {
+            ClientCertificates::Ignored => WebPkiClientVerifier::no_client_auth(),
+            _ => Trust::load(config)?,
+        };
+        let identity = identity(&config.tls_cert_file, &config.tls_key_file)?;
         Ok(Self {
-            with_fast_groups: server_config(config, fast)?,
-            with_all_groups: server_config(config, provider)?,
+            with_fast_groups: server_config(config, fast, trust.clone(), identity.clone())?,
+            with_all_groups: server_config(config, provider, trust, identity)?,
         })
     }
 
@@ -74,15 +79,16 @@ impl Acceptor {
     }
 }
 
-fn server_config(config: &Config, provider: CryptoProvider) -> Result<Arc<ServerConfig>, TlsError> {
-    let builder = ServerConfig::builder_with_provider(provider.into())
-        .with_protocol_versions(&versions(config))?;
-    let builder = match config.tls_auth_clients {
-        ClientCertificates::Ignored => builder.with_no_client_auth(),
-        _ => builder.with_client_cert_verifier(Trust::load(config)?),
-    };
-    let mut server =
-        builder.with_cert_resolver(identity(&config.tls_cert_file, &config.tls_key_file)?);
+fn server_config(
+    config: &Config,
+    provider: CryptoProvider,
+    trust: Arc<dyn ClientCertVerifier>,
+    identity: Arc<SingleCertAndKey>,
+) -> Result<Arc<ServerConfig>, TlsError> {
+    let mut server = ServerConfig::builder_with_provider(provider.into())
+        .with_protocol_versions(&versions(config))?
+        .with_client_cert_verifier(trust)
+        .with_cert_resolver(identity);
     server.ignore_client_order = config.tls_prefer_server_ciphers;
     if !config.tls_session_caching {
         server.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
