@@ -50,9 +50,9 @@ pub struct Script {
     pub flags: ScriptFlags,
     /// The commands that it can send, if they are known.
     pub reach: Option<Reach>,
-    pub(super) manners: Manners,
     /// Whether those use no keys but the declared ones, which takes the command table to tell.
     pub keeps_to_its_keys: OnceLock<bool>,
+    pub(super) manners: Manners,
     is_cached: AtomicBool,
     last_use: AtomicU64,
 }

@@ -6,6 +6,7 @@ use super::arguments::{ONE_VALUE, check, located};
 use super::context::{Lua, Natives};
 use super::lua::{Kind, LuaError, LuaResult, Returns};
 use super::read_only::{guard_reader, guard_writer};
+use crate::text::c_string;
 
 /// Lua 5.1's matcher recurses for each item of a pattern, and never checks the stack.
 const LONGEST_PATTERN: usize = 20_000;
@@ -162,8 +163,7 @@ fn compile(lua: &mut Lua, source: &[u8], default_name: &[u8]) -> LuaResult {
     } else {
         lua.text_argument(2)?
     };
-    let name = CString::new(name.split(|&byte| byte == 0).next().unwrap_or_default())
-        .expect("it has no zero");
+    let name = CString::new(c_string(&name)).expect("it has no zero");
     match lua.compile(source, &name, lua.host().environment.get()) {
         Ok(()) => ONE_VALUE,
         Err(_) => nil_and_message(lua),

@@ -3,6 +3,7 @@
 use super::arguments::{Text, check, located, truncate};
 use super::context::{Lua, Natives};
 use super::lua::{LuaError, LuaResult, Returns};
+use crate::text::c_string;
 
 pub const FUNCTIONS: Natives = &[("pack", pack), ("unpack", unpack), ("size", size)];
 
@@ -32,7 +33,7 @@ struct Format<'a> {
 impl<'a> Format<'a> {
     fn new(text: &'a [u8]) -> Self {
         Self {
-            rest: text.split(|&byte| byte == 0).next().unwrap_or_default(),
+            rest: c_string(text),
             is_big_endian: false,
             alignment: 1,
             is_lenient: false,
@@ -50,12 +51,9 @@ impl<'a> Format<'a> {
         if digits.is_empty() {
             return Ok(default);
         }
-        let append =
-            |number: i32, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
-        let number = digits
-            .iter()
-            .try_fold(0, append)
-            .ok_or_else(|| located("integral size overflow"))?;
+        let number: i32 = String::from_utf8_lossy(digits)
+            .parse()
+            .map_err(|_| located("integral size overflow"))?;
         Ok(number as usize)
     }
 

@@ -19,3 +19,8 @@ pub use words::{for_log, hide_user_data, quoted, split_words};
 
 pub use uuid::{UUID_TEXT, Uuid};
 pub use varint::{push_varint, take_varint};
+
+/// The bytes before the first zero, which are all that C code sees.
+pub fn c_string(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}

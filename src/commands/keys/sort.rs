@@ -8,7 +8,7 @@ use crate::commands::prelude::*;
 use crate::dispatch::client_state::{Nesting, Origin};
 use crate::dispatch::permission::may_read_any_key;
 use crate::keyspace::{LockedKeys, Scope};
-use crate::text::parse_double;
+use crate::text::{c_string, parse_double};
 use crate::types::list::List;
 use crate::types::string::Str;
 use crate::types::zset::{End, SortedSet};
@@ -165,11 +165,6 @@ fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<
         .ok()?,
         None => Some(keys.get::<Str>(key).ok()??.bytes(usize::MAX)?.into()),
     }
-}
-
-/// The bytes before the first zero.
-fn c_string(text: &[u8]) -> &[u8] {
-    &text[..memchr::memchr(0, text).unwrap_or(text.len())]
 }
 
 /// An older Redis reads a score as a C string, which may be empty or start with spaces.
