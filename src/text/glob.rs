@@ -11,7 +11,7 @@ const STEPS_PER_BYTE: usize = 64;
 /// Redis gives up, without a match, on a pattern with more runs of stars.
 const MAX_STARS: usize = 1000;
 /// Comparing the prefix spends no steps, so it has to be short.
-const LONGEST_PREFIX: usize = 64;
+const LONGEST_PLAIN: usize = 64;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("ERR pattern takes too much work to match")]
@@ -21,17 +21,20 @@ pub struct Pattern<'a> {
     /// Its first bytes, which stand for themselves, and the rest.
     prefix: &'a [u8],
     rest: &'a [u8],
+    /// The next such bytes, if only `*` and `?` come between.
+    infix: &'a [u8],
     steps_left: Cell<usize>,
 }
 
 impl<'a> Pattern<'a> {
     pub fn new(text: &'a [u8]) -> Self {
-        let is_plain = |byte: &&u8| !matches!(byte, b'*' | b'?' | b'[' | b'\\');
-        let plain = text.iter().take(LONGEST_PREFIX).take_while(is_plain);
-        let (prefix, rest) = text.split_at(plain.count());
+        let (prefix, rest) = split_plain(text);
+        let is_wild = |byte: &&u8| matches!(byte, b'*' | b'?');
+        let wild = rest.iter().take(LONGEST_PLAIN).take_while(is_wild);
         Self {
             prefix,
             rest,
+            infix: split_plain(&rest[wild.count()..]).0,
             steps_left: Cell::new(BASE_STEPS),
         }
     }
@@ -44,7 +47,19 @@ impl<'a> Pattern<'a> {
     /// A quick test that every match passes, and that most other subjects fail.
     #[inline]
     pub fn may_match(&self, subject: &[u8]) -> bool {
-        subject.len() >= self.prefix.len() && self.prefix.iter().zip(subject).all(|(a, b)| a == b)
+        subject.len() >= self.prefix.len() + self.infix.len()
+            && self.prefix.iter().zip(subject).all(|(a, b)| a == b)
+            && self.may_have_infix(&subject[self.prefix.len()..])
+    }
+
+    /// Looks only for its first and last bytes, and does not branch on what it finds.
+    #[inline]
+    fn may_have_infix(&self, subject: &[u8]) -> bool {
+        let (Some(first), Some(last)) = (self.infix.first(), self.infix.last()) else {
+            return true;
+        };
+        let ends = subject.iter().zip(&subject[self.infix.len() - 1..]);
+        ends.fold(false, |found, (a, b)| found | (a == first) & (b == last))
     }
 
     #[inline]
@@ -109,6 +124,13 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Cuts off the first bytes, as far as they stand for themselves.
+fn split_plain(pattern: &[u8]) -> (&[u8], &[u8]) {
+    let is_plain = |byte: &&u8| !matches!(byte, b'*' | b'?' | b'[' | b'\\');
+    let plain = pattern.iter().take(LONGEST_PLAIN).take_while(is_plain);
+    pattern.split_at(plain.count())
+}
+
 /// Whether the first element of `pattern` accepts `byte`, and that element's length.
 fn match_byte(pattern: &[u8], byte: u8) -> (bool, usize) {
     match pattern {
@@ -163,6 +185,29 @@ mod tests {
             let found = Pattern::new(pattern.as_bytes()).matches(subject.as_bytes());
             assert_eq!(found, Ok(expected), "{pattern} on {subject}");
         }
+    }
+
+    #[test]
+    fn the_quick_test_passes_every_match() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut draw = |letters: &[u8]| -> Vec<u8> {
+            (0..rng.usize(1..8))
+                .map(|_| letters[rng.usize(..letters.len())])
+                .collect()
+        };
+        let mut matches = 0;
+        for _ in 0..50_000 {
+            let (text, subject) = (draw(b"aabb***?[]\\"), draw(b"aaabbb*"));
+            let quick = Pattern::new(&text);
+            let plain = Pattern {
+                rest: &text,
+                ..Pattern::new(b"")
+            };
+            let expected = plain.rest_matches(&subject);
+            assert_eq!(quick.matches(&subject), expected);
+            matches += usize::from(expected == Ok(true));
+        }
+        assert!(matches > 1000);
     }
 
     #[test]
