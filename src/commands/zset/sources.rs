@@ -53,12 +53,16 @@ impl Source {
         }
     }
 
+    /// A sorted set gives its highest first. With times as scores, those are the likeliest to be shared.
     fn try_for_each_member<B>(
         &self,
         mut visit: impl FnMut(Member) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         match self {
-            Self::Sorted(set) => set.view().iter().try_for_each(|entry| visit(entry.member)),
+            Self::Sorted(set) => set
+                .view()
+                .range(0..self.len(), End::Max)
+                .try_for_each(|entry| visit(entry.member)),
             Self::Plain(set) => set
                 .view()
                 .iter()

@@ -197,14 +197,27 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
 /// Whether looking up `lookups` members shows that the intersection has at least `least`.
 pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
     let sets = by_size(sets);
-    least <= lookups && count_common(sets[0].iter().take(lookups), &sets[1..], least) == least
+    let common = match sets[0] {
+        _ if least > lookups => return false,
+        // Ids lie in order, and sets often share only their oldest or their newest.
+        SetRef::Large(smallest) => {
+            let ids = smallest.ids.scattered().map(id_of);
+            let members = ids.chain(smallest.others());
+            count_common(members.take(lookups), &sets[1..], least)
+        }
+        smallest => count_common(smallest.iter().take(lookups), &sets[1..], least),
+    };
+    common == least
 }
 
 /// The size of the intersection, or `limit` if that is less.
 pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
+    /// Looking up one id in so many costs about as much as intersecting them all.
+    const SAMPLED: usize = 8;
     let sets = by_size(sets);
     match sets[0] {
-        SetRef::Large(smallest) if limit > smallest.len() / 64 => {
+        SetRef::Large(smallest) if soon_shares(&sets, limit, smallest.ids.len() / SAMPLED) => limit,
+        SetRef::Large(smallest) => {
             let ids = common_ids(smallest, &sets[1..]).len().min(limit);
             ids + count_common(smallest.others(), &sets[1..], limit - ids)
         }

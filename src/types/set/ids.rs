@@ -270,6 +270,19 @@ impl Ids {
         chunk.at(rank)
     }
 
+    /// All the values, a few neighbours at a time, from places that are ever closer together.
+    pub fn scattered(&self) -> impl Iterator<Item = u64> {
+        let places = self.len.div_ceil(LOOKUPS).next_power_of_two();
+        let place = move |turn: usize| {
+            turn.reverse_bits()
+                .unbounded_shr(places.leading_zeros() + 1)
+        };
+        (0..places)
+            .map(move |turn| place(turn) * LOOKUPS)
+            .filter(|&rank| rank < self.len)
+            .flat_map(|rank| self.values_from(self.at(rank)).take(LOOKUPS))
+    }
+
     /// The values from `least` on, rising.
     pub fn values_from(&self, least: u64) -> impl Iterator<Item = u64> {
         let (group, index) = self.locate(least).unwrap_or_default();

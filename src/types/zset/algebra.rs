@@ -5,6 +5,7 @@ use arrayvec::ArrayVec;
 use super::entry::{AsEntry, Entry, Member};
 use super::id_totals::IdTotals;
 use super::probe::MemberProbe;
+use super::range::End;
 use super::set::SortedSetRef;
 use super::top::Top;
 use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
@@ -259,10 +260,11 @@ pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
             let common = common_entries(inputs, Aggregate::Sum);
             common.iter().len().min(limit)
         }
-        [smallest, ref others @ ..] => sift(smallest.set.iter(), others, |_, score, _| score)
-            .flatten()
-            .take(limit)
-            .count(),
+        [smallest, ref others @ ..] => {
+            let falling = smallest.set.range(0..smallest.set.len(), End::Max);
+            let common = sift(falling, others, |_, score, _| score).flatten();
+            common.take(limit).count()
+        }
         [] => 0,
     }
 }
