@@ -1,6 +1,7 @@
 //! Vector kernels for strictly rising lists of 16-bit offsets, which bitmaps and sets of ids share.
 
 mod extraction;
+mod runs;
 mod sorting;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use fearless_simd::dispatch;
 
 use self::extraction::Bitmap;
 pub use self::extraction::list_bits;
+pub use self::runs::RunUnion;
 pub use self::vector::MOST_LANES;
 use crate::system::SIMD;
 
@@ -71,11 +73,26 @@ impl OffsetBuffer {
         );
     }
 
+    /// Keeps those of `offsets` that lie in the runs between some edges, or those outside them.
+    pub fn keep_within(&mut self, offsets: &[u16], edges: &[u16], is_outside: bool) {
+        self.fill(offsets.len(), |out| {
+            let [mut next, mut passed, mut kept] = [0; 3];
+            while let Some(&offset) = offsets.get(next) {
+                let is_behind = edges.get(passed).is_some_and(|&edge| edge <= offset);
+                out[kept] = offset;
+                kept += usize::from(!is_behind & ((passed % 2 == 1) != is_outside));
+                next += usize::from(!is_behind);
+                passed += usize::from(is_behind);
+            }
+            kept
+        });
+    }
+
     /// Takes the offsets of either list. Those of both are kept once, or dropped.
     pub fn merge(&mut self, a: &[u16], b: &[u16], keep_common: bool) {
         self.fill(
             a.len() + b.len(),
-            |out| dispatch!(*SIMD, simd => windows::merge(simd, a, b, keep_common, out)),
+            |out| dispatch!(*SIMD, simd => windows::merge(simd, a, b, keep_common.into(), out)),
         );
     }
 
@@ -115,7 +132,7 @@ impl OffsetBuffer {
         has_all
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, words: impl ExactSizeIterator<Item = u16>) {
         let start = self.len;
         let end = start + words.len();
@@ -127,7 +144,7 @@ impl OffsetBuffer {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, word: u16) {
         self.extend(std::iter::once(word));
     }

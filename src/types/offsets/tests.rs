@@ -33,7 +33,7 @@ fn sifting_and_merging_agree_with_their_scalar_twins() {
                 assert!(buffer.iter().eq(sifted));
             }
             buffer.fill(a.len() + b.len(), |out| {
-                dispatch!(level, simd => windows::merge(simd, &listed_a, &listed_b, keep_common, out))
+                dispatch!(level, simd => windows::merge(simd, &listed_a, &listed_b, keep_common.into(), out))
             });
             if keep_common {
                 assert!(buffer.iter().eq(a.union(&b)));
@@ -66,5 +66,37 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
         let kept = runs.filter(|run| keep_one || run.len() == 1);
         let expected: Vec<_> = kept.map(|run| run[0]).collect();
         assert_eq!(*buffer, expected);
+    }
+}
+
+#[test]
+fn uniting_runs_agrees_with_its_scalar_twin() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut buffer = OffsetBuffer::default();
+    for level in simd_levels() {
+        let mut union = RunUnion::new(level);
+        for _ in 0..400 {
+            let lists = draw::<6>(&mut rng).map(|words| {
+                let edges = Vec::from_iter(BTreeSet::from_iter(words));
+                (edges, rng.u8(..8) == 0)
+            });
+            let lists = &lists[..rng.usize(..=lists.len())];
+            union.clear();
+            for (edges, is_outside) in lists {
+                union.add(edges, *is_outside);
+            }
+            union.list_edges(&mut buffer);
+
+            let has = |offset: u16| {
+                lists.iter().any(|(edges, is_outside)| {
+                    (edges.partition_point(|&edge| edge <= offset) % 2 == 1) != *is_outside
+                })
+            };
+            let places = lists.iter().flat_map(|(edges, _)| edges).copied();
+            let mut expected = BTreeSet::from_iter(places.chain([0]));
+            expected.retain(|&offset| has(offset) != offset.checked_sub(1).is_some_and(has));
+            assert!(buffer.iter().eq(&expected));
+            assert_eq!(union.is_full(), *buffer == [0]);
+        }
     }
 }

@@ -149,9 +149,9 @@ pub fn sift<S: Simd>(
     len
 }
 
-/// Writes the offsets of either list and counts them. Those of both are kept once, or dropped.
+/// Writes the offsets of either list and counts them. Of those in both, it keeps up to two `copies`.
 #[inline(always)]
-pub fn merge<S: Simd>(simd: S, a: &[u16], b: &[u16], keep_common: bool, out: &mut [u16]) -> usize {
+pub fn merge<S: Simd>(simd: S, a: &[u16], b: &[u16], copies: u8, out: &mut [u16]) -> usize {
     let lanes = S::u16s::LEN;
     let [padding_a, padding_b] = &mut [[0; MOST_LANES]; 2];
     let mut a = Cursor::new(a, &mut padding_a[..lanes]);
@@ -169,10 +169,10 @@ pub fn merge<S: Simd>(simd: S, a: &[u16], b: &[u16], keep_common: bool, out: &mu
         let equals_next = low.simd_eq(low.slide::<1>(high)).to_bitmask()
             | high.simd_eq(high.slide::<1>(high)).to_bitmask() << lanes;
         let repeated = equals_next & lanes_between(start, end - 1);
-        let dropped = if keep_common {
-            repeated
-        } else {
-            repeated | repeated << 1
+        let dropped = match copies {
+            0 => repeated | repeated << 1,
+            1 => repeated,
+            _ => 0,
         };
         let keep = lanes_between(start, end) & !dropped;
         len += store_kept(simd, low, keep, &mut out[len..]);

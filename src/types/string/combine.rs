@@ -10,13 +10,12 @@ use super::bits;
 use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
 use super::folding::{Fate, Folder, as_masked, as_source};
 use super::kernels::{self, Fold};
-use super::lists::{self, Runs};
 use super::masked::{Masked, Pairing};
 use super::owned_page::{Layout, ListKind};
 use super::page::{PageRef, Shape};
 use super::tally::{Quorum, Tally, select_lone};
 use crate::memory::FrameBytes;
-use crate::types::offsets::OffsetBuffer;
+use crate::types::offsets::{OffsetBuffer, RunUnion};
 
 /// Up to this many bits of a masked page are listed, and looked up in two or more other pages.
 const WORTH_LISTING: usize = 900;
@@ -30,8 +29,8 @@ const WORTH_SORTING: usize = 4000;
 const SORTED_FOR_A_PAGE: usize = 120;
 /// Up to this many lists, merging one after another costs less than sorting them all.
 const FEW_LISTS: usize = 4;
-/// Past this many edges, painting them in a frame costs less than going through them.
-const WORTH_WALKING: usize = 4000;
+/// Past this many runs, painting pages in a frame costs less than uniting each with those.
+const WORTH_UNITING: usize = 1000;
 /// About as many cache misses as a core can have in flight.
 pub const WORTH_FETCHING: usize = 24;
 
@@ -45,7 +44,7 @@ pub struct Combiner {
     previous: OffsetBuffer,
     converted: OffsetBuffer,
     folder: Folder,
-    runs: Runs,
+    runs: RunUnion,
     tally: Tally,
     expanded: Vec<FrameBytes>,
 }
@@ -89,11 +88,16 @@ fn list_if_few(page: Masked, out: &mut OffsetBuffer) -> bool {
     are_few
 }
 
-fn is_worth_walking(pages: &[PageRef]) -> bool {
-    let has_edges = pages
-        .iter()
-        .any(|page| matches!(page.shape, Shape::Edges(_)));
-    has_edges && are_lists(pages, WORTH_WALKING, |kind| kind.layout != Layout::Masked)
+/// Whether some have edges, and the others have few offsets, each of which may be a run.
+fn is_worth_uniting(pages: &[PageRef]) -> bool {
+    let offsets = |page: &PageRef| match page.shape {
+        Shape::Edges(_) => Some(0),
+        Shape::Offsets(offsets) => Some(offsets.len()),
+        _ => None,
+    };
+    let has_edges = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
+    let total: Option<usize> = pages.iter().map(offsets).sum();
+    total.is_some_and(|total| total <= WORTH_UNITING) && pages.iter().any(has_edges)
 }
 
 /// A batch of pages as frames. Those that are not stored so are expanded in `spares`.
@@ -159,8 +163,11 @@ impl Combiner {
         } else if is_worth_merging(pages) {
             // Every page lists its clear bits.
             !self.merge(pages, true)
-        } else if is_worth_walking(pages) {
-            self.intersect_edges(pages)
+        } else if is_worth_uniting(pages) && self.try_list_gaps(pages) {
+            match &*self.list {
+                [0, later @ ..] => Shape::Edges(later).into(),
+                gaps => !PageRef::from(Shape::Edges(gaps)),
+            }
         } else if self.list_few_common(pages) {
             self.filter_list(pages)
         } else if is_worth_pairing(pages, pages.iter().any(|page| !page.inverted)) {
@@ -337,7 +344,7 @@ impl Combiner {
                     self.list.filter(left, keep);
                 }),
                 Shape::Edges(edges) if left.len() * 8 > edges.len() => {
-                    lists::keep_within(left, edges, page.inverted, &mut self.list)
+                    self.list.keep_within(left, edges, page.inverted)
                 }
                 _ => self.list.filter(left, |offset| page.get(offset)),
             }
@@ -371,24 +378,19 @@ impl Combiner {
         self.list.sort();
     }
 
-    fn intersect_edges(&mut self, pages: &[PageRef]) -> PageRef<'_> {
-        if let [a, b] = *pages {
-            lists::intersect_edges(
-                [
-                    edges_of(a.shape, &mut self.previous),
-                    edges_of(b.shape, &mut self.converted),
-                ],
-                [a.inverted, b.inverted],
-                &mut self.list,
-            );
-            return PageRef::from(Shape::Edges(&self.list)).inverted_if(a.inverted && b.inverted);
-        }
-        // A bit is clear if it is in a clear run of any page.
+    /// Lists the edges of the bits that some page lacks, unless those prove too many.
+    fn try_list_gaps(&mut self, pages: &[PageRef]) -> bool {
+        self.runs.clear();
         for page in pages {
+            if self.runs.is_full() {
+                break;
+            } else if self.runs.len() > WORTH_UNITING {
+                return false;
+            }
             let edges = edges_of(page.shape, &mut self.converted);
             self.runs.add(edges, !page.inverted);
         }
-        self.runs.unite(&mut self.list);
-        !PageRef::from(Shape::Edges(&self.list))
+        self.runs.list_edges(&mut self.list);
+        true
     }
 }

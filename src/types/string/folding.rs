@@ -169,6 +169,13 @@ fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u8, u8) -> u8 + C
         Shape::Offsets(offsets) if !page.inverted => {
             kernels::paint_offsets(&mut frame.0, offsets, apply)
         }
+        Shape::Edges(edges) if edges.len() >= kernels::WORTH_EXPANDING => {
+            let mut marks = FrameBytes::ZEROS;
+            kernels::expand_edges(edges, page.inverted, &mut marks.0);
+            for (stored, mask) in frame.0.iter_mut().zip(&marks.0) {
+                *stored = apply(*stored, *mask);
+            }
+        }
         Shape::Edges(edges) if !page.inverted => {
             marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply))
         }

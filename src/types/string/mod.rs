@@ -16,7 +16,6 @@ mod group;
 pub mod hyperloglog;
 pub mod kernels;
 mod lcs;
-mod lists;
 mod masked;
 mod owned_page;
 mod page;

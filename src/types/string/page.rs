@@ -111,7 +111,7 @@ impl<'a> PageRef<'a> {
     pub fn ones(self) -> usize {
         let marked = match self.shape {
             Shape::Offsets(offsets) => offsets.len(),
-            Shape::Edges(edges) => marked_runs(edges).map(|run| run.len()).sum(),
+            Shape::Edges(edges) => count_marked(edges),
             Shape::Masked(masked) => masked.marked(),
             Shape::Dense { marked, .. } => marked as usize,
             Shape::Bytes(bytes) => kernels::count(bytes) as usize,
@@ -198,6 +198,12 @@ impl<'a> PageRef<'a> {
                 for &offset in &offsets[indices(offsets, range)] {
                     out[usize::from(offset) / 8 - start] |= bits::mask(offset.into());
                 }
+            }
+            Shape::Edges(edges)
+                if edges.len() >= kernels::WORTH_EXPANDING
+                    && let Some(whole) = out.as_mut_array() =>
+            {
+                return kernels::expand_edges(edges, self.inverted, whole);
             }
             Shape::Edges(edges) => {
                 out.fill(0);
@@ -329,6 +335,17 @@ pub fn marked_runs(edges: &[u16]) -> impl Iterator<Item = Range<usize>> {
     let (pairs, last) = edges.as_chunks();
     let pairs = pairs.iter().map(|&[start, end]| start.into()..end.into());
     pairs.chain(last.iter().map(|&start| start.into()..PAGE_BITS))
+}
+
+/// Closed runs have under 65,536 bits together, so narrow lanes can add them up.
+#[inline]
+fn count_marked(edges: &[u16]) -> usize {
+    let (pairs, last) = edges.as_chunks();
+    let closed: u16 = pairs.iter().map(|[start, end]| end - start).sum();
+    usize::from(closed)
+        + last
+            .first()
+            .map_or(0, |&start| PAGE_BITS - usize::from(start))
 }
 
 fn marked_runs_within(edges: &[u16], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
