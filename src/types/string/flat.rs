@@ -7,6 +7,8 @@ use crate::memory::{SharedBytes, prefetch, prefetch_all};
 use crate::system::SIMD;
 
 const LINE: usize = 64;
+/// What is read of each of many sources at a time.
+const STRIDE: usize = 2 * LINE;
 /// In bytes. The processor takes too long to notice by itself that a short string is read in order.
 const READ_AHEAD: usize = 1024;
 
@@ -95,6 +97,17 @@ impl<S: Simd> Lines<'_, S> {
                     finish(add(start(first), self.load_line(&b[number]))).to_array()
                 },
             );
+        } else {
+            let shortest = self.sources.iter().map(|source| source.len()).min();
+            result.extend_with(
+                shortest.unwrap_or(0) / STRIDE,
+                #[inline(always)]
+                |number| {
+                    let [a, b] = self.fold_stride(number * STRIDE, &start, &add);
+                    let lines = [finish(a).to_array(), finish(b).to_array()];
+                    bytemuck::cast::<_, [u8; STRIDE]>(lines)
+                },
+            );
         }
         let done = result.len();
         result.extend_with(
@@ -105,6 +118,29 @@ impl<S: Simd> Lines<'_, S> {
         let last = finish(self.fold_line(result.len(), &start, &add));
         result.extend_from_slice(&last.as_slice()[..self.len % LINE]);
         result
+    }
+
+    /// Every source has these lines.
+    #[inline(always)]
+    fn fold_stride<T>(
+        &self,
+        at: usize,
+        start: &impl Fn(u8x64<S>) -> T,
+        add: &impl Fn(T, u8x64<S>) -> T,
+    ) -> [T; 2] {
+        let [a, b] = self.load_stride(self.sources[0], at);
+        let (mut first, mut second) = (start(a), start(b));
+        for source in &self.sources[1..] {
+            let [a, b] = self.load_stride(source, at);
+            (first, second) = (add(first, a), add(second, b));
+        }
+        [first, second]
+    }
+
+    #[inline(always)]
+    fn load_stride(&self, source: &[u8], at: usize) -> [u8x64<S>; 2] {
+        let lines = source[at..at + STRIDE].as_chunks().0;
+        [self.load_line(&lines[0]), self.load_line(&lines[1])]
     }
 
     #[inline(always)]
