@@ -54,10 +54,11 @@ pub(super) struct Part {
 }
 
 impl Part {
-    fn expand_chunk(&mut self) {
+    /// Drops the bytes that have been `sent`.
+    fn expand_chunk(&mut self, sent: usize) {
         let len = self.rest.len().min(CHUNK);
         let start = self.rest.start;
-        self.bytes.clear();
+        self.bytes.drain(..sent);
         self.bytes.reserve(len);
         self.source.append(start..start + len, &mut self.bytes);
         self.rest.start += len;
@@ -82,12 +83,15 @@ impl Reply {
         self.lend(0..bytes.len(), bytes);
     }
 
-    /// Appends a range of a string. If that fits a chunk, whatever is compressed is expanded now.
+    /// Appends a range of a string. If that fits a chunk, whatever is compressed is expanded now. So is
+    /// a compressed end of a longer one, which would otherwise take a write of its own.
     pub(super) fn lend(&mut self, range: Range<usize>, source: impl Source + 'static) {
         let mut lent = range.len();
         if lent <= CHUNK && self.len() <= BACKED_UP {
             let stored = stored_pieces(&source, range.clone()).map(<[u8]>::len).sum();
             lent = if stored < WORTH_LENDING { 0 } else { stored };
+        } else if self.len() <= BACKED_UP && source.stored_from(range.end - 1).is_empty() {
+            lent -= WORTH_LENDING;
         }
         let mut bytes = Vec::new();
         if lent > 0 {
@@ -115,11 +119,10 @@ impl Reply {
     /// The next bytes to send. There are none only when everything has been sent.
     pub fn next_pieces(&mut self) -> ArrayVec<IoSlice<'_>, PIECES_PER_WRITE> {
         if let Some(part) = self.parts.front_mut()
-            && self.sent == part.bytes.len()
+            && part.bytes.len() - self.sent < WORTH_LENDING
             && part.source.stored_from(part.rest.start).is_empty()
         {
-            part.expand_chunk();
-            self.sent = 0;
+            part.expand_chunk(std::mem::take(&mut self.sent));
         }
         let mut pieces = ArrayVec::new();
         let mut sent = self.sent;
@@ -225,6 +228,23 @@ mod tests {
 
         fn append(&self, range: Range<usize>, out: &mut Vec<u8>) {
             out.extend_from_slice(&self.0[range]);
+        }
+    }
+
+    #[test]
+    fn a_long_string_takes_no_write_for_its_header_or_its_end_alone() {
+        let pages = 2 * CHUNK / PAGE;
+        let ends_compressed = (1..=pages).map(|page| page < pages).collect();
+        for (stored, expected) in [(ends_compressed, 1), (vec![false; pages], 2)] {
+            let mut reply = Reply::default();
+            reply.stream(0..2 * CHUNK, Pages(vec![7; 2 * CHUNK], stored));
+            let mut writes = 0;
+            while reply.len() > 0 {
+                let count = reply.next_pieces().iter().map(|piece| piece.len()).sum();
+                reply.consume(count);
+                writes += 1;
+            }
+            assert_eq!(writes, expected);
         }
     }
 
