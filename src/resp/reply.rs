@@ -129,6 +129,21 @@ impl Reply {
         self.buffer.extend_from_slice(bytes);
     }
 
+    /// Keeps what `write` adds only if it returns `Ok(true)`. It may not stream a string.
+    #[inline]
+    pub fn keep_if<E>(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        let (start, parts) = (self.buffer.len(), self.parts.len());
+        let outcome = write(self);
+        debug_assert_eq!(self.parts.len(), parts);
+        if !matches!(outcome, Ok(true)) {
+            self.buffer.truncate(start);
+        }
+        outcome
+    }
+
     #[inline]
     pub fn ok(&mut self) {
         self.raw(b"+OK\r\n");

@@ -191,6 +191,14 @@ impl Member {
     }
 }
 
+fn start_streams(reply: &mut Reply, count: usize) {
+    if reply.is_resp3() {
+        reply.map(count)
+    } else {
+        reply.array(count)
+    }
+}
+
 fn start_stream(reply: &mut Reply, key: Key) {
     if !reply.is_resp3() {
         reply.array(2);
@@ -206,6 +214,14 @@ impl Read {
         reply: &mut Reply,
         may_use: impl Fn(&LockedKeys, Key) -> bool,
     ) -> Outcome<bool> {
+        // With one stream the count is known beforehand, which spares copying the entries.
+        if let [(name, after)] = &self.streams[..] {
+            let key = Key::new(name);
+            return reply.keep_if(|reply| {
+                start_streams(reply, 1);
+                Ok(may_use(keys, key) && self.read_one(keys, key, *after, reply)?)
+            });
+        }
         let mut body = Reply::new(reply.protocol);
         let mut served = 0;
         for (name, after) in &self.streams {
@@ -215,11 +231,7 @@ impl Read {
             }
         }
         if served > 0 {
-            if reply.is_resp3() {
-                reply.map(served)
-            } else {
-                reply.array(served)
-            }
+            start_streams(reply, served);
             reply.raw(body.flatten());
         }
         Ok(served > 0)
