@@ -1,7 +1,7 @@
 //! A flat, incremental parser for requests: arrays of bulk strings, or inline commands.
 //!
 //! It records where arguments lie and copies nothing. A request may arrive split anywhere, and a
-//! declared length reserves no memory.
+//! declared length gets memory only in proportion to what has arrived.
 
 use bytes::{Buf, BytesMut};
 
@@ -16,6 +16,9 @@ const UNAUTHENTICATED_BULK: usize = 16 * 1024;
 /// Enough requests at a time for their cache misses to overlap.
 pub const BATCH: usize = 32;
 const BLOATED: usize = 512 * 1024;
+const READ_SIZE: usize = 32 * 1024;
+/// Towards the end of a long argument the buffer grows by this factor, since it is copied each time.
+const GROWTH: usize = 16;
 
 /// Room for the words of most batches.
 pub type BatchWords<'a> = Words<'a, { 8 * BATCH }>;
@@ -74,6 +77,8 @@ pub struct Requests {
     spans: Vec<Span>,
     /// The arguments still to come in the request that `at` is inside.
     missing: usize,
+    /// If it has stopped inside an argument, how far that reaches past `at`.
+    awaited: usize,
     ends: Vec<Boundary>,
     taken: usize,
 }
@@ -81,6 +86,19 @@ pub struct Requests {
 impl Requests {
     /// New bytes go on the end of this.
     pub fn buffer(&mut self) -> &mut BytesMut {
+        &mut self.buffer
+    }
+
+    /// The same, with room for a read.
+    #[inline]
+    pub fn buffer_with_room(&mut self) -> &mut BytesMut {
+        let len = self.buffer.len();
+        if self.buffer.capacity() - len < READ_SIZE / 2 {
+            let to_come = (self.at + self.awaited)
+                .min(GROWTH * len)
+                .saturating_sub(len);
+            self.buffer.reserve(to_come + READ_SIZE);
+        }
         &mut self.buffer
     }
 
@@ -273,10 +291,14 @@ impl Requests {
             }
             let end = start + len;
             match buffer.get(end..end + 2) {
-                None => return Ok(None),
+                None => {
+                    self.awaited = end - self.at;
+                    return Ok(None);
+                }
                 Some(b"\r\n") => self.spans.push(Span { start, end }),
                 Some(_) => return Err(Terminator),
             }
+            self.awaited = 0;
             self.missing -= 1;
             self.at = end + 2;
         }
@@ -381,6 +403,30 @@ mod tests {
                 (expected.iter().map(|text| text.to_string()).collect(), None)
             );
         }
+    }
+
+    #[test]
+    fn a_long_argument_gets_room_in_few_steps_as_it_arrives() {
+        const LEN: usize = 3_000_000;
+        let input = [
+            format!("*1\r\n${LEN}\r\n").as_bytes(),
+            &vec![0; LEN],
+            b"\r\n",
+        ]
+        .concat();
+        let mut requests = Requests::default();
+        let mut capacities = Vec::new();
+        for piece in input.chunks(READ_SIZE / 4) {
+            assert_eq!(requests.parse(Limits::TRUSTED), Ok(false));
+            let buffer = requests.buffer_with_room();
+            assert!(buffer.capacity() <= GROWTH * buffer.len() + READ_SIZE);
+            capacities.push(buffer.capacity());
+            buffer.extend_from_slice(piece);
+        }
+        assert_eq!(requests.parse(Limits::TRUSTED), Ok(true));
+        capacities.dedup();
+        assert_eq!(capacities.len(), 3);
+        assert!(capacities[2] < LEN + 2 * READ_SIZE);
     }
 
     #[test]

@@ -17,7 +17,6 @@ use crate::node::Node;
 use crate::resp::{Reply, Requests};
 use crate::transport::Stream;
 
-const READ_SIZE: usize = 32 * 1024;
 /// How long one connection may keep its thread before the others have a turn.
 const SLICE_NANOSECONDS: u64 = 1_000_000;
 const LINGER: Duration = Duration::from_millis(100);
@@ -171,10 +170,7 @@ impl Wire {
         let buffer = self
             .input
             .get_or_insert_with(buffers::borrow_input)
-            .buffer();
-        if buffer.capacity() - buffer.len() < READ_SIZE / 2 {
-            buffer.reserve(READ_SIZE);
-        }
+            .buffer_with_room();
         let outcome = pin!(self.stream.read_buf(buffer)).poll(context);
         let count = match outcome {
             Poll::Pending => {
