@@ -34,11 +34,26 @@ pub fn parse_digits(text: &[u8]) -> Option<u64> {
                 [text.first_chunk()?, text.last_chunk()?].map(|&eight| u64::from_le_bytes(eight));
             Some(parse_eight(padded(first, len - 8))? * 100_000_000 + parse_eight(last)?)
         }
-        _ => text.iter().try_fold(0, |value: u64, byte| {
-            let digit = byte.wrapping_sub(b'0');
-            (digit < 10).then(|| value * 10 + u64::from(digit))
-        }),
+        17.. => parse_long(text),
+        _ => parse_few(text),
     }
+}
+
+#[inline(always)]
+fn parse_few(text: &[u8]) -> Option<u64> {
+    text.iter().try_fold(0, |value: u64, byte| {
+        let digit = byte.wrapping_sub(b'0');
+        (digit < 10).then(|| value * 10 + u64::from(digit))
+    })
+}
+
+/// Ids that hold a time are this long.
+#[inline(never)]
+fn parse_long(text: &[u8]) -> Option<u64> {
+    let (first, eights) = text.as_rchunks();
+    eights.iter().try_fold(parse_few(first)?, |value, &eight| {
+        Some(value * 100_000_000 + parse_eight(u64::from_le_bytes(eight))?)
+    })
 }
 
 /// Eight digits at once: neighbours are joined into pairs, the pairs into fours, and those again.
