@@ -177,7 +177,14 @@ impl<'a> Element<'a> {
 
     #[inline]
     pub(super) fn encode(self) -> Encoded {
-        let mut out = Encoded::new();
+        /// For a length before a text, and for one that a list puts after it.
+        const LENGTHS: usize = 2 * 9;
+        let mut out = match self {
+            Self::Text(text) if text.len() >= SHORT_TEXT => {
+                Encoded::with_capacity(text.len() + LENGTHS)
+            }
+            _ => Encoded::new(),
+        };
         self.encode_into(&mut out);
         out
     }

@@ -286,6 +286,19 @@ pub fn lone(element: Element) -> SharedBytes {
     bytes
 }
 
+/// Moves the elements to the end of a new buffer, behind a gap of at least `least` bytes. Returns the
+/// gap's size, and leaves the header to be written.
+#[inline(never)]
+fn widen_gap(bytes: &mut SharedBytes, least: usize) -> usize {
+    let body = Chunk::new(bytes).body;
+    let mut wider = SharedBytes::with_capacity(HEADER + least + body.len() + body.len() / 64);
+    let gap = (wider.capacity() - HEADER - body.len()).min(least + usize::from(u16::MAX));
+    wider.resize(HEADER + gap, 0);
+    wider.extend_from_slice(body);
+    *bytes = wider;
+    gap
+}
+
 /// Puts an encoded element at `index`.
 #[inline]
 pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {
@@ -315,17 +328,12 @@ pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {
     let body = chunk.body.len();
     let offset = chunk.offset(index);
     let mut gap = bytes.len() - HEADER - body;
+    if index == 0 && gap < element.len() && body >= WORTH_A_GAP {
+        gap = widen_gap(bytes, element.len());
+    }
     if index == 0 && gap >= element.len() {
         gap -= element.len();
         bytes.make_mut()[HEADER + gap..][..element.len()].copy_from_slice(&element);
-    } else if index == 0 && body >= WORTH_A_GAP {
-        let spare = bytes
-            .capacity()
-            .saturating_sub(HEADER + body + element.len());
-        let wanted = spare.max(body / 64).min(WORTH_A_GAP);
-        let front = [&[0; WORTH_A_GAP][..wanted], &element].concat();
-        bytes.splice(HEADER..HEADER + gap, &front);
-        gap = wanted;
     } else {
         if gap > 0 && bytes.len() + element.len() > bytes.capacity() {
             bytes.splice(HEADER..HEADER + gap, &[]);
