@@ -15,6 +15,24 @@ pub enum Source {
     Plain(Set),
 }
 
+/// `None` for a negative integer, which a sorted set keeps as text.
+#[inline(always)]
+fn as_member(element: Element<'_>) -> Option<Member<'_>> {
+    match element {
+        Element::Integer(integer) => integer.try_into().ok().map(Member::Id),
+        Element::Uuid(uuid) => Some(Member::Uuid(uuid)),
+        Element::Text(text) => Some(Member::new(text)),
+    }
+}
+
+#[inline]
+fn with_member<R>(element: Element, visit: impl FnOnce(Member) -> R) -> R {
+    match as_member(element) {
+        Some(member) => visit(member),
+        None => element.with_text(|text| visit(Member::Text(text))),
+    }
+}
+
 impl Source {
     pub fn new(value: Option<Value>) -> Result<Self, WrongType> {
         match value {
@@ -49,7 +67,7 @@ impl Source {
             Self::Plain(set) => set
                 .view()
                 .iter()
-                .try_for_each(|member| member.with_text(|text| visit(Member::new(text)))),
+                .try_for_each(|element| with_member(element, &mut visit)),
         }
     }
 
@@ -66,8 +84,25 @@ impl Source {
             Self::Plain(set) => set
                 .view()
                 .iter()
-                .try_for_each(|member| member.with_text(|text| visit(Member::new(text)))),
+                .try_for_each(|element| with_member(element, &mut visit)),
         }
+    }
+
+    /// `negatives` gets the text of a set's negative integers.
+    fn members<'a>(&'a self, negatives: &'a mut Vec<Vec<u8>>) -> Vec<Member<'a>> {
+        let mut members = Vec::with_capacity(self.len());
+        match self {
+            Self::Sorted(set) => members.extend(set.view().iter().map(|entry| entry.member)),
+            Self::Plain(set) => set
+                .view()
+                .iter()
+                .for_each(|element| match as_member(element) {
+                    Some(member) => members.push(member),
+                    None => negatives.push(element.to_vec()),
+                }),
+        }
+        members.extend(negatives.iter().map(|text| Member::Text(text)));
+        members
     }
 
     #[inline]
@@ -76,7 +111,11 @@ impl Source {
             Self::Sorted(set) => set.view().score(member).is_some(),
             Self::Plain(set) => {
                 let text = &mut MemberText::default();
-                set.view().contains(Element::new(member.text(text)))
+                set.view().contains(match member {
+                    Member::Id(id) if let Ok(id) = id.try_into() => Element::Integer(id),
+                    Member::Uuid(uuid) => Element::Uuid(uuid),
+                    _ => Element::new(member.text(text)),
+                })
             }
         }
     }
@@ -107,24 +146,17 @@ impl Source {
         if let Self::Sorted(set) = self {
             return set.clone();
         }
-        let mut text = Vec::new();
-        let mut ends = vec![0];
+        let negatives = &mut Vec::new();
         let fewer = relevant.filter(|relevant| relevant.len() < self.len());
-        _ = fewer.unwrap_or(self).try_for_each_member::<()>(|member| {
-            if fewer.is_none() || self.contains(member) {
-                text.extend_from_slice(member.text(&mut MemberText::default()));
-                ends.push(text.len());
-            }
-            ControlFlow::Continue(())
-        });
-        let mut entries: Vec<_> = ends
-            .windows(2)
-            .enumerate()
-            .map(|(number, pair)| Entry {
-                score: if needs_scores { 1.0 } else { number as f64 },
-                member: Member::new(&text[pair[0]..pair[1]]),
-            })
-            .collect();
+        let mut members = fewer.unwrap_or(self).members(negatives);
+        if fewer.is_some() {
+            members.retain(|&member| self.contains(member));
+        }
+        let entry = |(number, member)| Entry {
+            score: if needs_scores { 1.0 } else { number as f64 },
+            member,
+        };
+        let mut entries: Vec<_> = members.into_iter().enumerate().map(entry).collect();
         if needs_scores {
             entries.sort_unstable_by(Entry::order);
         }
