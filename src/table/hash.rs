@@ -4,7 +4,6 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
 use foldhash::quality::RandomState;
-use smallvec::SmallVec;
 
 static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
@@ -57,24 +56,4 @@ impl<'a> Key<'a> {
 #[inline(always)]
 fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
     a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
-}
-
-/// Whether some hash seems to come twice. If not, none does.
-pub fn may_repeat(hashes: impl ExactSizeIterator<Item = Hash>) -> bool {
-    let mut slots =
-        SmallVec::<[u32; 128]>::from_elem(0, (2 * hashes.len() + 32).next_power_of_two());
-    let slots = &mut slots[..];
-    let mask = slots.len() - 1;
-    for Hash(hash) in hashes {
-        let mark = (hash >> 32) as u32 | 1;
-        let mut at = hash as usize & mask;
-        while slots[at] != 0 {
-            if slots[at] == mark {
-                return true;
-            }
-            at = (at + 1) & mask;
-        }
-        slots[at] = mark;
-    }
-    false
 }

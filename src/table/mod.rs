@@ -9,14 +9,16 @@ mod hash;
 mod linear;
 mod node_index;
 mod record;
+mod seen;
 mod sorted_map;
 #[cfg(test)]
 mod tests;
 
 pub use dict::{Dict, Place, Probe};
 pub use directory::Directory;
-pub use hash::{Hash, Key, may_repeat};
+pub use hash::{Hash, Key};
 pub use node_index::{HashTest, Listed, NodeIndex};
 
 pub use record::{NewPayload, Outside, Payload, Stored, fits_inline};
+pub use seen::{Seen, may_repeat};
 pub use sorted_map::SortedMap;

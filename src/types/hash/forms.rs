@@ -5,8 +5,11 @@ use triomphe::Arc;
 use super::packed::{self, Extent, Field, Fields, MOST_FIELDS};
 use crate::config::Packing;
 use crate::memory::{SOON_CACHED, SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
-use crate::table::{Dict, Key, NewPayload, Payload, Probe, Stored};
+use crate::table::{Dict, Key, NewPayload, Payload, Probe, Seen, Stored};
 use crate::types::{Element, Form, View};
+
+/// With so many fields for a new hash, looking for each among the earlier ones costs more than hashing it.
+const WORTH_BUILDING: usize = 4;
 
 pub type Table = Dict<SharedBytes>;
 pub type Hash = Form<Table>;
@@ -41,6 +44,60 @@ fn set_in_table(table: &mut Table, field: Field) -> bool {
     })
 }
 
+/// Makes a hash of fields that are all at hand. Only a name that seems to repeat is looked for.
+pub struct HashBuilder {
+    /// It has the fields for as long as they can be packed, are without deadlines and surely distinct.
+    small: Option<packed::Builder>,
+    hash: Hash,
+    names: Seen,
+}
+
+impl HashBuilder {
+    #[inline]
+    pub fn with_capacity(fields: usize) -> Self {
+        Self {
+            small: Some(packed::Builder::new()),
+            hash: Hash::default(),
+            names: Seen::with_capacity(fields),
+        }
+    }
+
+    /// As [`Hash::set`].
+    #[inline(always)]
+    pub fn set(&mut self, field: Field, packing: Packing) -> bool {
+        let is_unseen = self.names.insert(field.name.hash());
+        if is_unseen
+            && let Some(small) = &mut self.small
+            && small.try_push(field, packing)
+        {
+            return true;
+        }
+        self.set_any(field, is_unseen, packing)
+    }
+
+    #[inline(never)]
+    fn set_any(&mut self, field: Field, is_unseen: bool, packing: Packing) -> bool {
+        if is_unseen {
+            self.hash().store(field, None, packing)
+        } else {
+            self.hash().set(field, packing)
+        }
+    }
+
+    #[inline]
+    fn hash(&mut self) -> &mut Hash {
+        if let Some(small) = self.small.take() {
+            self.hash = Hash::Packed(small.finish());
+        }
+        &mut self.hash
+    }
+
+    #[inline]
+    pub fn finish(&mut self) -> Hash {
+        std::mem::take(self.hash())
+    }
+}
+
 impl Hash {
     /// Stores a field whose elements come from [`Element::new`], and says whether it is new.
     #[inline]
@@ -67,6 +124,12 @@ impl Hash {
                 let before = Fields::new(bytes).len();
                 *self = Self::unpacked(Fields::new(bytes), fields);
                 self.view().len() - before
+            }
+            Self::Packed(bytes) if bytes.is_empty() && fields.len() >= WORTH_BUILDING => {
+                let mut hash = HashBuilder::with_capacity(fields.len());
+                let added = fields.filter(|&field| hash.set(field, packing)).count();
+                *self = hash.finish();
+                added
             }
             _ => fields.filter(|&field| self.set(field, packing)).count(),
         }
@@ -96,7 +159,7 @@ impl Hash {
 
     /// `extent` is where a packed hash has the field, unless it lacks it. Returns whether it is new.
     #[inline]
-    pub(super) fn store(&mut self, field: Field, extent: Option<Extent>, packing: Packing) -> bool {
+    fn store(&mut self, field: Field, extent: Option<Extent>, packing: Packing) -> bool {
         let bytes = match self {
             Self::Large(table) => return set_in_table(Arc::make_mut(table), field),
             Self::Packed(bytes) => bytes,

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::forms::Table;
-use super::packed::{Builder, Fields};
+use super::forms::{HashBuilder, Table};
+use super::packed::Fields;
 use super::{Field, Hash, HashRef};
 use crate::codec::{
     BASE_VERSION, Container, Dialect, Input, Output, RdbError, Result, ShortString, packed,
@@ -155,61 +155,18 @@ impl ValueType for Hash {
     }
 }
 
-/// A hash that is being read, with a bit for each of its names. Where a name's bit is clear, there is
-/// no need to look for a second field of that name.
-struct Loaded {
-    /// It has the fields for as long as they can be packed, are without deadlines and surely distinct.
-    small: Option<Builder>,
-    hash: Hash,
-    names: [u64; 16],
+#[inline(always)]
+fn check_deadline(field: Field) -> Result<Field> {
+    match field.deadline {
+        Some(..0 | i64::MAX) => Err(MALFORMED),
+        _ => Ok(field),
+    }
 }
 
-impl Loaded {
-    fn new() -> Self {
-        Self {
-            small: Some(Builder::new()),
-            hash: Hash::default(),
-            names: [0; _],
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, field: Field, packing: Packing) -> Result<()> {
-        let bit = field.name.hash().0;
-        let word = &mut self.names[bit as usize / 64 % self.names.len()];
-        let is_unseen = *word >> (bit % 64) & 1 == 0;
-        *word |= 1 << (bit % 64);
-        if is_unseen
-            && let Some(small) = &mut self.small
-            && small.try_push(field, packing)
-        {
-            return Ok(());
-        }
-        self.add_any(field, is_unseen, packing)
-    }
-
-    #[inline(never)]
-    fn add_any(&mut self, field: Field, is_unseen: bool, packing: Packing) -> Result<()> {
-        if field
-            .deadline
-            .is_some_and(|deadline| !(0..i64::MAX).contains(&deadline))
-        {
-            return Err(MALFORMED);
-        }
-        let is_new = if is_unseen {
-            self.hash().store(field, None, packing)
-        } else {
-            self.hash().set(field, packing)
-        };
-        if is_new { Ok(()) } else { Err(MALFORMED) }
-    }
-
-    fn hash(&mut self) -> &mut Hash {
-        if let Some(small) = self.small.take() {
-            self.hash = Hash::Packed(small.finish());
-        }
-        &mut self.hash
-    }
+/// A stored hash has each name once.
+#[inline(always)]
+fn check_new(is_new: bool) -> Result<()> {
+    if is_new { Ok(()) } else { Err(MALFORMED) }
 }
 
 /// How the fields of a plain hash carry their deadlines.
@@ -238,7 +195,7 @@ fn read_field<'b>(
     if let Deadlines::After = deadlines {
         deadline = Some(input.time()?).filter(|&time| time != NO_DEADLINE);
     }
-    Ok(Field {
+    check_deadline(Field {
         name,
         value,
         deadline,
@@ -256,19 +213,18 @@ fn read_fields(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
     if len > packing.hash_entries as u64 {
         return read_table(input, len, deadlines, packing);
     }
-    let mut loaded = Loaded::new();
+    let mut hash = HashBuilder::with_capacity(input.room_for(len));
     let mut buffers = Default::default();
     for _ in 0..len {
-        loaded.add(read_field(input, deadlines, &mut buffers)?, packing)?;
+        check_new(hash.set(read_field(input, deadlines, &mut buffers)?, packing))?;
     }
-    Ok(std::mem::take(loaded.hash()))
+    Ok(hash.finish())
 }
 
 /// Reads the fields a batch at a time, so that the table's cache misses overlap.
 fn read_table(input: &mut Input, len: u64, deadlines: Deadlines, packing: Packing) -> Result<Hash> {
     const BATCH: usize = 16;
-    let mut loaded = Loaded::new();
-    *loaded.hash() = Hash::large(Table::with_capacity(input.room_for(len)));
+    let mut loaded = Hash::large(Table::with_capacity(input.room_for(len)));
     let mut buffers: [_; BATCH] = Default::default();
     for start in (0..len).step_by(BATCH) {
         let mut fields = ArrayVec::<_, BATCH>::new();
@@ -280,14 +236,14 @@ fn read_table(input: &mut Input, len: u64, deadlines: Deadlines, packing: Packin
         }
         for step in 0..3 {
             for &hash in &hashes {
-                loaded.hash.view().prefetch(step, hash);
+                loaded.view().prefetch(step, hash);
             }
         }
         for field in fields {
-            loaded.add_any(field, false, packing)?;
+            check_new(loaded.set(field, packing))?;
         }
     }
-    Ok(loaded.hash)
+    Ok(loaded)
 }
 
 fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash> {
@@ -300,7 +256,7 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         _ => Container::Listpack,
     })?;
     let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
-    let mut loaded = Loaded::new();
+    let mut hash = HashBuilder::with_capacity(0);
     while !elements.is_done() {
         let (Some(name), Some(value)) = (elements.take(), elements.take()) else {
             return Err(MALFORMED);
@@ -312,14 +268,12 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
             };
             deadline = (time != 0).then_some(time);
         }
-        loaded.add(
-            Field {
-                name: name.into(),
-                value: value.into(),
-                deadline,
-            },
-            packing,
-        )?;
+        let field = check_deadline(Field {
+            name: name.into(),
+            value: value.into(),
+            deadline,
+        })?;
+        check_new(hash.set(field, packing))?;
     }
-    Ok(std::mem::take(loaded.hash()))
+    Ok(hash.finish())
 }

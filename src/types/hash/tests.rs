@@ -91,6 +91,42 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
 }
 
 #[test]
+fn many_fields_at_once_make_the_same_hash_as_one_after_another() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    for _ in 0..300 {
+        let (universe, longest) = (1 << rng.u8(2..30), 1 << rng.u8(..9));
+        let texts: Vec<_> = (0..rng.usize(..=packing.hash_entries) >> rng.u8(..6))
+            .map(|_| {
+                let name = format!("{:x}", rng.u32(..universe));
+                [name, "7".repeat(rng.usize(..longest))]
+            })
+            .collect();
+        let has_deadlines = rng.u8(..4) == 0;
+        let fields = texts.iter().map(|[name, value]| Field {
+            name: Element::new(name.as_bytes()),
+            value: Element::new(value.as_bytes()),
+            deadline: (has_deadlines && value.len() % 2 == 1).then_some(value.len() as i64),
+        });
+        let [mut built, mut grown] = [Hash::default(), Hash::default()];
+        let added = built.set_all(fields.clone(), packing);
+        assert_eq!(
+            added,
+            fields.filter(|&field| grown.set(field, packing)).count()
+        );
+        let [built, grown] = [built, grown].map(|hash| {
+            let encoding = Hash::encoding(hash.view());
+            let mut fields = contents(&hash);
+            if encoding == "hashtable" {
+                fields.sort();
+            }
+            (encoding, fields, hash.view().next_deadline().is_some())
+        });
+        assert!(built == grown);
+    }
+}
+
+#[test]
 fn a_post_with_a_body_stays_packed_until_it_is_long() {
     let packing = Packing::default();
     let mut hash = Hash::default();
