@@ -80,8 +80,9 @@ impl Set {
 
     /// A set of distinct members that would be a hash table in Redis.
     pub(super) fn outgrown(members: &[Element], packing: Packing) -> Self {
-        let bytes = members.iter().map(|member| member.text_len()).sum();
-        if !can_stay_listed(members.len(), bytes, packing) {
+        let bytes = || members.iter().map(|member| member.text_len()).sum();
+        if members.len() > packing.set_entries || !can_stay_listed(members.len(), bytes(), packing)
+        {
             return Self::large(gather_in(
                 Members::with_room_for(members),
                 members.iter().copied(),

@@ -96,7 +96,9 @@ impl SortedSet {
             .all(|entry| packs(entries.len(), entry.member, packing))
         {
             Self::Packed(block_edit::build(entries))
-        } else if fits_one_block(entries.len(), text_len(), packing) {
+        } else if entries.len() <= packing.zset_entries
+            && fits_one_block(entries.len(), text_len(), packing)
+        {
             let mut block = block_edit::build(entries);
             block_edit::mark_outgrown(&mut block);
             Self::Packed(block)
