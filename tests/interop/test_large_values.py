@@ -28,10 +28,16 @@ def assert_same(servers, *command, order=list):
 
 def member(number, kinds):
     kind = kinds[number % len(kinds)]
-    return {"id": number, "negative": -number, "text": f"user:{number}", "uuid": str(uuid.UUID(int=number))}[kind]
+    return {
+        "id": number,
+        "negative": -number,
+        "wide": 2**63 - 40 + number,
+        "text": f"user:{number}",
+        "uuid": str(uuid.UUID(int=number)),
+    }[kind]
 
 
-@pytest.mark.parametrize("kinds", [["id"], ["text"], ["id", "negative", "text", "uuid"]], ids="-".join)
+@pytest.mark.parametrize("kinds", [["id"], ["text"], ["id", "negative", "wide", "text", "uuid"]], ids="-".join)
 def test_sets_and_sorted_sets_of_every_size_combine_alike(servers, kinds):
     rng = random.Random(1)
     keys = ["missing"]

@@ -151,7 +151,7 @@ fn common_integers(integers: Packed, sets: &[SetRef]) -> Vec<u64> {
     for set in sets {
         match set {
             SetRef::Large(members) => members.ids.sift(&mut ids, true),
-            SetRef::Packed(_) => ids.retain(|&id| set.contains(id_of(id))),
+            SetRef::Packed(bytes) => Packed::new(bytes).keep_common(&mut ids),
         }
     }
     ids
@@ -230,8 +230,30 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
     }
 }
 
+/// The union of small sets of integers, if that is what they are.
+fn unite_integers(sets: &[SetRef]) -> Option<Vec<Element<'static>>> {
+    let mut ids = Vec::new();
+    for set in sets {
+        match set {
+            SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
+                ids.append(&mut Packed::new(bytes).ids())
+            }
+            _ => return None,
+        }
+    }
+    // A stable sort merges the runs that it finds.
+    ids.sort_by_key(|id| id.cast_signed());
+    ids.dedup();
+    Some(ids.into_iter().map(id_of).collect())
+}
+
 pub fn union(sets: &[SetRef], packing: Packing) -> Set {
-    if sets.iter().map(|set| set.len()).sum::<usize>() <= packing.set_entries {
+    let total: usize = sets.iter().map(|set| set.len()).sum();
+    if total <= 2 * packing.set_integers
+        && let Some(members) = unite_integers(sets)
+    {
+        return Set::from_distinct(&members, packing);
+    } else if total <= packing.set_entries {
         let mut members: Vec<_> = sets.iter().flat_map(|set| set.iter()).collect();
         // As in Redis, the integers that come before any other member are sorted.
         let leading = members

@@ -152,6 +152,16 @@ fn every_operator_agrees_with_a_tree() {
 }
 
 #[test]
+fn sets_that_share_only_their_newest_ids_soon_show_it() {
+    let of_ids = |ids: std::ops::Range<i64>| {
+        let members = Vec::from_iter(ids.map(|id| Element::Integer(id * 977)));
+        Set::from_distinct(&members, Packing::default())
+    };
+    let [older, newer] = [0..50_000, 45_000..100_000].map(of_ids);
+    assert!(soon_shares(&[older.view(), newer.view()], 10, 1000));
+}
+
+#[test]
 fn every_member_is_drawn_about_equally_often() {
     fastrand::seed(1);
     let (set, model) = random_set(&mut Rng::with_seed(1), 6, 1500);
