@@ -10,7 +10,7 @@ use super::{OffsetBuffer, sorting, windows};
 use crate::system::SIMD;
 
 /// Sorting up to this many runs costs less than merging their lists.
-const WORTH_SORTING: usize = 128;
+const WORTH_SORTING: usize = 256;
 
 #[derive(Default)]
 struct Runs {
@@ -120,11 +120,6 @@ impl RunUnion {
         self.united.clear();
         self.waiting.clear();
         self.lists = 0;
-    }
-
-    /// About how many runs it has.
-    pub fn len(&self) -> usize {
-        self.united.len()
     }
 
     /// Whether it is plain to see that it has every offset.

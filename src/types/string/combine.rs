@@ -8,11 +8,12 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
+use super::edges;
 use super::folding::{Fate, Folder, as_masked, as_source};
 use super::kernels::{self, Fold};
 use super::masked::{Masked, Pairing};
 use super::owned_page::{Layout, ListKind};
-use super::page::{PageRef, Shape};
+use super::page::{PAGE_BITS, PageRef, Shape};
 use super::tally::{Quorum, Tally, select_lone};
 use crate::memory::FrameBytes;
 use crate::types::offsets::{OffsetBuffer, RunUnion};
@@ -29,8 +30,10 @@ const WORTH_SORTING: usize = 4000;
 const SORTED_FOR_A_PAGE: usize = 120;
 /// Up to this many lists, merging one after another costs less than sorting them all.
 const FEW_LISTS: usize = 4;
-/// Past this many runs, painting pages in a frame costs less than uniting each with those.
-const WORTH_UNITING: usize = 1000;
+/// Past this many offsets and edges, expanding the runs costs less than going through both lists.
+const WORTH_WALKING: usize = 400;
+/// Up to this many edges of two pages, going through them costs less than filling vectors.
+const FEW_EDGES: usize = 64;
 /// About as many cache misses as a core can have in flight.
 pub const WORTH_FETCHING: usize = 24;
 
@@ -88,16 +91,20 @@ fn list_if_few(page: Masked, out: &mut OffsetBuffer) -> bool {
     are_few
 }
 
-/// Whether some have edges, and the others have few offsets, each of which may be a run.
+/// Whether some have edges, the others have few offsets, and the union of their gaps is likely to have few
+/// runs at every step. The more that the gaps cover, the more of them join.
 fn is_worth_uniting(pages: &[PageRef]) -> bool {
-    let offsets = |page: &PageRef| match page.shape {
-        Shape::Edges(_) => Some(0),
-        Shape::Offsets(offsets) => Some(offsets.len()),
+    let most = MOST_EDGES / 2;
+    let runs = |page: &PageRef| match page.shape {
+        Shape::Edges(edges) => Some(edges.len() / 2),
+        Shape::Offsets(offsets) if offsets.len() <= most => Some(offsets.len()),
         _ => None,
     };
     let has_edges = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
-    let total: Option<usize> = pages.iter().map(offsets).sum();
-    total.is_some_and(|total| total <= WORTH_UNITING) && pages.iter().any(has_edges)
+    let covered = || pages.iter().map(|&page| (!page).ones()).sum::<usize>();
+    let total: Option<usize> = pages.iter().map(runs).sum();
+    pages.iter().any(has_edges)
+        && total.is_some_and(|runs| runs <= most || runs <= most + 3 * most * covered() / PAGE_BITS)
 }
 
 /// A batch of pages as frames. Those that are not stored so are expanded in `spares`.
@@ -163,11 +170,8 @@ impl Combiner {
         } else if is_worth_merging(pages) {
             // Every page lists its clear bits.
             !self.merge(pages, true)
-        } else if is_worth_uniting(pages) && self.try_list_gaps(pages) {
-            match &*self.list {
-                [0, later @ ..] => Shape::Edges(later).into(),
-                gaps => !PageRef::from(Shape::Edges(gaps)),
-            }
+        } else if is_worth_uniting(pages) {
+            self.intersect_runs(pages)
         } else if self.list_few_common(pages) {
             self.filter_list(pages)
         } else if is_worth_pairing(pages, pages.iter().any(|page| !page.inverted)) {
@@ -187,11 +191,12 @@ impl Combiner {
             negate ^= std::mem::take(&mut page.inverted);
             !page.is_empty()
         });
+        let most_edges = MOST_EDGES * if pages.len() <= FEW_LISTS { 2 } else { 1 };
         let result = if pages.len() < 2 {
             pages.pop().unwrap_or(PageRef::EMPTY)
         } else if is_worth_merging(pages) {
             self.merge(pages, false)
-        } else if are_lists(pages, 2 * MOST_EDGES, |kind| kind.layout == Layout::Edges) {
+        } else if are_lists(pages, most_edges, |kind| kind.layout == Layout::Edges) {
             // An edge of the result is an edge of an odd number of pages.
             self.merge(pages, false);
             Shape::Edges(&self.list).into()
@@ -339,14 +344,17 @@ impl Combiner {
                 Shape::Masked(_) if left.len() <= FEW_LOOKUPS => {
                     self.list.filter(left, |offset| page.get(offset))
                 }
-                Shape::Masked(_) | Shape::Dense { .. } => with_bytes(page.shape, |bytes| {
+                Shape::Edges(edges) if left.len() * 8 <= edges.len() => {
+                    self.list.filter(left, |offset| page.get(offset))
+                }
+                Shape::Edges(edges) if left.len() + edges.len() <= WORTH_WALKING => {
+                    self.list.keep_within(left, edges, page.inverted)
+                }
+                Shape::Bytes(_) => self.list.filter(left, |offset| page.get(offset)),
+                _ => with_bytes(page.shape, |bytes| {
                     let keep = |offset: u16| bits::get(bytes, offset.into()) != page.inverted;
                     self.list.filter(left, keep);
                 }),
-                Shape::Edges(edges) if left.len() * 8 > edges.len() => {
-                    self.list.keep_within(left, edges, page.inverted)
-                }
-                _ => self.list.filter(left, |offset| page.get(offset)),
             }
         }
         Shape::Offsets(&self.list).into()
@@ -378,19 +386,27 @@ impl Combiner {
         self.list.sort();
     }
 
-    /// Lists the edges of the bits that some page lacks, unless those prove too many.
-    fn try_list_gaps(&mut self, pages: &[PageRef]) -> bool {
+    fn intersect_runs(&mut self, pages: &[PageRef]) -> PageRef<'_> {
+        if let [a, b] = *pages
+            && let (Shape::Edges(first), Shape::Edges(second)) = (a.shape, b.shape)
+            && first.len() + second.len() <= FEW_EDGES
+        {
+            edges::intersect([first, second], [a.inverted, b.inverted], &mut self.list);
+            return PageRef::from(Shape::Edges(&self.list)).inverted_if(a.inverted && b.inverted);
+        }
+        // A bit is clear if it is in a clear run of any page.
         self.runs.clear();
         for page in pages {
-            if self.runs.is_full() {
-                break;
-            } else if self.runs.len() > WORTH_UNITING {
-                return false;
-            }
             let edges = edges_of(page.shape, &mut self.converted);
             self.runs.add(edges, !page.inverted);
+            if self.runs.is_full() {
+                break;
+            }
         }
         self.runs.list_edges(&mut self.list);
-        true
+        match &*self.list {
+            [0, later @ ..] => Shape::Edges(later).into(),
+            gaps => !PageRef::from(Shape::Edges(gaps)),
+        }
     }
 }

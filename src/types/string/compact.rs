@@ -3,9 +3,10 @@
 
 use std::sync::LazyLock;
 
+use super::edges::marked_runs;
 use super::kernels;
 use super::masked::Masked;
-use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, marked_runs};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use crate::memory::{Frame, FrameBytes};
 use crate::system::has_wide_vectors;
 use crate::types::offsets::OffsetBuffer;

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::BOUNDS;
+use super::edges;
 use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
 use super::masked::{self, Masked};
-use super::page::{PageRef, Shape, marked_runs};
+use super::page::{PageRef, Shape};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
@@ -140,10 +141,20 @@ fn paint_rest<'p>(
             marks.unite(&mut lists, frame, |bits, mask| bits | mask);
         }
     }
+    let runs = |page: &PageRef<'p>| match (operator, page.shape) {
+        (Fold::Xor, Shape::Edges(edges)) if !page.inverted => Some(edges),
+        _ => None,
+    };
+    let are_runs_joined = pages.iter().filter_map(runs).nth(1).is_some();
+    if are_runs_joined {
+        let lists = pages.iter().filter_map(runs);
+        edges::paint_odd(lists, false, &mut frame.0, |bits, mask| bits ^ mask);
+    }
     let is_done = |page: &PageRef<'p>| {
         as_source(*page).is_some()
             || as_masked(page).is_some()
             || (is_marked && listed(page).is_some())
+            || (are_runs_joined && runs(page).is_some())
     };
     for &page in pages.iter().filter(|page| !is_done(page)) {
         match operator {
@@ -164,40 +175,26 @@ fn counted(frame: &Frame) -> PageRef<'_> {
 
 /// Applies the set bits of a page that is neither dense nor masked to a frame.
 #[inline(always)]
-fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u8, u8) -> u8 + Copy) {
+fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u64, u64) -> u64) {
+    let apply_to_byte = |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
     match page.shape {
         Shape::Offsets(offsets) if !page.inverted => {
-            kernels::paint_offsets(&mut frame.0, offsets, apply)
+            kernels::paint_offsets(&mut frame.0, offsets, apply_to_byte)
         }
-        Shape::Edges(edges) if edges.len() >= kernels::WORTH_EXPANDING => {
-            let mut marks = FrameBytes::ZEROS;
-            kernels::expand_edges(edges, page.inverted, &mut marks.0);
-            for (stored, mask) in frame.0.iter_mut().zip(&marks.0) {
-                *stored = apply(*stored, *mask);
-            }
-        }
-        Shape::Edges(edges) if !page.inverted => {
-            marked_runs(edges).for_each(|run| bits::paint(&mut frame.0, run, apply))
-        }
-        Shape::Edges([first, later @ ..]) => {
-            let before = (*first > 0).then_some(0..usize::from(*first));
-            for run in before.into_iter().chain(marked_runs(later)) {
-                bits::paint(&mut frame.0, run, apply);
-            }
-        }
+        Shape::Edges(edges) => edges::paint(edges, page.inverted, &mut frame.0, apply),
         Shape::Bytes(bytes) => {
             let flip = if page.inverted { u8::MAX } else { 0 };
             let (head, tail) = frame.0.split_at_mut(bytes.len());
             for (stored, byte) in head.iter_mut().zip(bytes) {
-                *stored = apply(*stored, byte ^ flip);
+                *stored = apply_to_byte(*stored, byte ^ flip);
             }
             if page.inverted {
                 tail.iter_mut()
-                    .for_each(|stored| *stored = apply(*stored, flip));
+                    .for_each(|stored| *stored = apply_to_byte(*stored, flip));
             }
         }
         _ => page
             .runs(0)
-            .for_each(|run| bits::paint(&mut frame.0, run, apply)),
+            .for_each(|run| bits::paint(&mut frame.0, run, apply_to_byte)),
     }
 }

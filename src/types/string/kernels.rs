@@ -108,28 +108,6 @@ pub fn paint_offsets(page: &mut [u8; FRAME_BYTES], offsets: &[u16], apply: impl 
     });
 }
 
-/// From this many edges on, [`expand_edges`] costs less than painting one run after another.
-pub const WORTH_EXPANDING: usize = 96;
-
-/// Overwrites a page with the runs between some edges, or with those outside them. Each edge inverts
-/// the rest of its word, and each word that then ends in a set bit inverts all later ones.
-pub fn expand_edges(edges: &[u16], inverted: bool, page: &mut [u8; FRAME_BYTES]) {
-    page.fill(0);
-    let words = page.as_chunks_mut::<8>().0;
-    dispatch!(*SIMD, _simd => {
-        for &edge in edges {
-            let word = &mut words[usize::from(edge / 64)];
-            *word = (u64::from_ne_bytes(*word) ^ (u64::MAX >> (edge % 64)).to_be()).to_ne_bytes();
-        }
-        let mut flip = u64::from(inverted).wrapping_neg();
-        for word in words {
-            let ends_set = word[7] & 1;
-            *word = (u64::from_ne_bytes(*word) ^ flip).to_ne_bytes();
-            flip ^= u64::from(ends_set).wrapping_neg();
-        }
-    });
-}
-
 /// A byte for each bit of a page, all zero between uses.
 pub struct Marks(Box<[u8; 8 * FRAME_BYTES]>);
 
@@ -447,12 +425,7 @@ pub(super) mod tests {
             let edges = edges(&frame.0);
             let found = (0..=u16::MAX).filter(|&offset| bits::get(&edges.0, offset.into()));
             assert_eq!(count_edges(&frame.0, usize::MAX), expected.len());
-            assert!(found.eq(expected.iter().copied()));
-            let mut expanded = FrameBytes::ONES;
-            expand_edges(&expected, false, &mut expanded.0);
-            assert_eq!(expanded, frame);
-            expand_edges(&expected, true, &mut expanded.0);
-            assert_eq!(expanded.0, frame.0.map(|byte| !byte));
+            assert!(found.eq(expected));
         }
     }
 }

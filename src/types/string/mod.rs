@@ -7,6 +7,7 @@ mod bits;
 mod cohorts;
 mod combine;
 mod compact;
+mod edges;
 mod exchange;
 mod expression;
 mod field;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::edges::{self, count_marked, marked_runs_within};
 use super::masked::Masked;
 use super::{bits, kernels};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
@@ -199,11 +200,8 @@ impl<'a> PageRef<'a> {
                     out[usize::from(offset) / 8 - start] |= bits::mask(offset.into());
                 }
             }
-            Shape::Edges(edges)
-                if edges.len() >= kernels::WORTH_EXPANDING
-                    && let Some(whole) = out.as_mut_array() =>
-            {
-                return kernels::expand_edges(edges, self.inverted, whole);
+            Shape::Edges(edges) if let Some(whole) = out.as_mut_array() => {
+                return edges::expand(edges, self.inverted, whole);
             }
             Shape::Edges(edges) => {
                 out.fill(0);
@@ -328,29 +326,4 @@ pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
         Err(_) => offsets.len(),
     };
     before(range.start)..before(range.end)
-}
-
-#[inline]
-pub fn marked_runs(edges: &[u16]) -> impl Iterator<Item = Range<usize>> {
-    let (pairs, last) = edges.as_chunks();
-    let pairs = pairs.iter().map(|&[start, end]| start.into()..end.into());
-    pairs.chain(last.iter().map(|&start| start.into()..PAGE_BITS))
-}
-
-/// Closed runs have under 65,536 bits together, so narrow lanes can add them up.
-#[inline]
-fn count_marked(edges: &[u16]) -> usize {
-    let (pairs, last) = edges.as_chunks();
-    let closed: u16 = pairs.iter().map(|[start, end]| end - start).sum();
-    usize::from(closed)
-        + last
-            .first()
-            .map_or(0, |&start| PAGE_BITS - usize::from(start))
-}
-
-fn marked_runs_within(edges: &[u16], range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let passed = edges.partition_point(|&edge| usize::from(edge) <= range.start);
-    marked_runs(&edges[passed & !1..])
-        .take_while(move |run| run.start < range.end)
-        .map(move |run| run.start.max(range.start)..run.end.min(range.end))
 }
