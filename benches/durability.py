@@ -37,6 +37,7 @@ def files(b: Bench) -> Iterator[Row]:
         "50,000 posts x 20 likes": lambda: [c for post in range(50_000) for c in liked(f"t:{post}", some_users(20))],
         "100,000 sets of 20 ids": lambda: [encode("SADD", f"fans:{post}", *some_users(20)) for post in range(100_000)],
         "200k hashes": lambda: posts(b.rng, 200_000),
+        "5,000 hashes of 400 ids": lambda: [encode("HSET", f"owners:{n}", *some_users(800)) for n in range(5000)],
         "2,000 lists": lambda: timelines(b.rng, 2000),
         "300k queued jobs": lambda: [encode("RPUSH", f"queue:{n % 100}", job(n)) for n in range(300_000)],
         "a set of 1M ids": lambda: added("SADD", "fans", some_users(MILLION)),

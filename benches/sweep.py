@@ -6,7 +6,7 @@ import random
 import re
 from collections.abc import Callable, Iterator
 
-from data import EPOCH, USERS, scattered
+from data import EPOCH, USERS, in_runs, scattered
 from harness import Bench, main
 from report import Row
 from wire import Arg, Client, Server, encode
@@ -69,6 +69,7 @@ def strings(b: Bench) -> Iterator[Row]:
         "SET d 1; DEL d",
         "SCAN <small> COUNT 10",
         "SCAN 0 MATCH s:1* COUNT 200",
+        "SCAN 0 MATCH *123* COUNT 200",
         "INFO",
         "INFO server",
         "INFO keyspace",
@@ -111,6 +112,7 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZADD queue <time> job:<n>; ZPOPMIN queue",
         "ZRANDMEMBER text 5",
         "ZSCAN text 0 COUNT 100",
+        "ZSCAN text 0 MATCH *123* COUNT 100",
         "ZSCAN z:<k> 0",
         "ZSCAN prices:<k> 0",
         "ZINTERSTORE out 2 group:<day> week:<day>",
@@ -132,10 +134,12 @@ def collections(b: Bench) -> Iterator[Row]:
         "SADD terms word:<n>": 100_000,
         "SADD group:<day> word:<thousand>": 7_000,
         "SADD ids <n>": 100_000,
+        "SADD friends:<k> <thousand>": 100_000,
         "HSET h:<k> field:<small> value-<n>": 25_000,
         "HSET wide field:<n> value-<n>": 100_000,
         "HSETEX timed:<k> EX 1000 FIELDS 1 field:<small> value-<n>": 50_000,
         "RPUSH l:<k> item:<n>": 50_000,
+        "LPUSH mail <page>": 1000,
         "XADD events * user <n> action like": 10_000,
         "XGROUP CREATE jobs workers $ MKSTREAM": 1,
     }
@@ -148,6 +152,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "SINTER group:<day> group:<day>",
         "SINTERCARD 2 words words LIMIT 10",
         "SINTERCARD 2 words terms LIMIT 10",
+        "SINTER friends:<k> friends:<k>",
+        "SUNIONSTORE both friends:<k> friends:<k>",
         "SRANDMEMBER words",
         "SRANDMEMBER ids 20",
         "COPY tags:<k> drawn REPLACE; SPOP drawn 30; DEL drawn",
@@ -157,9 +163,11 @@ def collections(b: Bench) -> Iterator[Row]:
         "HGETALL h:<k>",
         "HRANDFIELD h:<k> -10",
         "HSCAN h:<k> 0",
+        "HSCAN wide 0 MATCH *123* COUNT 100",
         "HEXPIRE wide 1000 FIELDS 1 field:<n>",
         "LINDEX l:<k> <small>",
         "RPUSH queue job:<n>; LPOP queue",
+        "LPUSH mail (4 x <page>); RPOP mail 4",
         "LMOVE l:<k> l:<k> LEFT RIGHT",
         "LREM l:<k> 1 item:<n>",
         "SORT l:<k> ALPHA LIMIT 0 10",
@@ -194,6 +202,7 @@ def long_commands(b: Bench) -> Iterator[Row]:
         "BITFIELD active (100 x INCRBY u32 <user> <n>)",
         "PFADD few:<small> (20 x <thousand>)",
         "SADD new (1000 x word:<n>); DEL new",
+        "HSET new (100 x field:<n> <n>); DEL new",
         "HSET new (1000 x field:<n> <n>); DEL new",
         "ZADD new (1000 x <fraction> user:<n>); DEL new",
     ]
@@ -235,23 +244,24 @@ def whole_day(b: Bench, name: str, command: str, key: str, *values: Arg) -> Row:
 
 
 def bitmaps(b: Bench) -> Iterator[Row]:
-    for halvings in (10, 7, 6, 5, 3, 1):
+    shapes = {f"{100 / 2**n:.2g}% on": functools.partial(scattered, b.rng, n) for n in (10, 7, 6, 5, 3, 1)}
+    shapes |= {f"runs of {length}": functools.partial(in_runs, b.rng, length) for length in (20, 100)}
+    for shape, draw in shapes.items():
         with b.fresh():
-            days = {key: scattered(b.rng, halvings).to_bytes(USERS // 8) for key in "abcdefg"}
+            days = {key: draw().to_bytes(USERS // 8) for key in "abcdefg"}
             b.load([encode("SET", key, day) for key, day in days.items()])
-            share = f"{100 / 2**halvings:.2g}% on"
             for operator in ("AND", "OR", "XOR"):
                 yield b.single(
-                    f"BITOP {operator}, {share}", 1, "BITOP", operator, "out", "a", "b", check=("GET", "out")
+                    f"BITOP {operator}, {shape}", 1, "BITOP", operator, "out", "a", "b", check=("GET", "out")
                 )
-            yield b.single(f"BITOP OR of a week, {share}", 1, "BITOP", "OR", "out", *days, check=("GET", "out"))
-            yield whole_day(b, f"SET of a day, {share}", "SET", "out", days["a"])
-            yield whole_day(b, f"GET of a day, {share}", "GET", "a")
+            yield b.single(f"BITOP OR of a week, {shape}", 1, "BITOP", "OR", "out", *days, check=("GET", "out"))
+            yield whole_day(b, f"SET of a day, {shape}", "SET", "out", days["a"])
+            yield whole_day(b, f"GET of a day, {shape}", "GET", "a")
 
             def visit() -> bytes:
                 return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
 
-            yield b.stream(f"SETBIT and GETBIT, {share}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
+            yield b.stream(f"SETBIT and GETBIT, {shape}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
 
 
 def settings(b: Bench) -> Iterator[Row]:
