@@ -16,9 +16,9 @@ const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// Writing this many bytes to edges or to a masked page is done byte by byte.
+/// Writing this many bytes to a masked page is done byte by byte.
 const FEW_BYTES: usize = 8;
-/// A write that would add more offsets to a list rebuilds its page.
+/// A write that would add more words to a list rebuilds its page.
 const MOST_SPLICED: usize = 512;
 
 pub type Words = SharedVec<u16, Pages>;
@@ -95,6 +95,7 @@ impl ListKind {
     fn try_splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
         match self.layout {
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
+            Layout::Edges => self.try_splice_edges(words, start, bytes),
             Layout::Masked if (FEW_BYTES + 1..=masked::LONGEST_WRITE).contains(&bytes.len()) => {
                 let flip = if self.inverted { u8::MAX } else { 0 };
                 let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
@@ -125,6 +126,32 @@ impl ListKind {
             len: words.len(),
             change: if self.inverted { -change } else { change },
             needs_review: offsets.len() >= REVIEW_STEP || self.needs_review(before, words.len()),
+        })
+    }
+
+    fn try_splice_edges(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        let range = start * 8..(start + bytes.len()) * 8;
+        let old = indices(words, range.start..range.end + 1);
+        let mut edges = ArrayVec::<u16, MOST_SPLICED>::new();
+        let mut is_set = (old.start % 2 == 1) != self.inverted;
+        for (at, &byte) in range.clone().step_by(8).zip(bytes) {
+            let turns = byte ^ (byte >> 1 | u8::from(is_set) << 7);
+            for bit in each_of(turns.reverse_bits().into()) {
+                edges.try_push((at + bit) as u16).ok()?;
+            }
+            is_set = byte & 1 == 1;
+        }
+        if range.end < PAGE_BITS && is_set != ((old.end % 2 == 1) != self.inverted) {
+            edges.try_push(range.end as u16).ok()?;
+        }
+        let change = kernels::count(bytes) as i32 - self.view(words).count(range) as i32;
+        let before = words.len();
+        words.splice(old, &edges);
+        words.trim();
+        Some(Edited {
+            len: words.len(),
+            change,
+            needs_review: edges.len() >= REVIEW_STEP || self.needs_review(before, words.len()),
         })
     }
 

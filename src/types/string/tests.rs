@@ -143,6 +143,26 @@ fn check_queries(rng: &mut Rng, string: &Str, model: &[u8]) {
 }
 
 #[test]
+fn short_writes_to_runs_agree_with_a_byte_vector() {
+    let rng = &mut Rng::with_seed(1);
+    for blank in [0, u8::MAX] {
+        let mut model = vec![blank; 10 * PAGE_BYTES];
+        let mut string = Str::from(&model[..]);
+        for step in 0..3000 {
+            let mut text = vec![[0, u8::MAX][rng.usize(..2)]; rng.usize(1..100)];
+            let stray = rng.usize(..text.len());
+            text[stray] ^= if rng.bool() { rng.u8(..) } else { 0 };
+            let at = position(rng, 3 * PAGE_BYTES);
+            string.write(at, &text);
+            model[at..][..text.len()].copy_from_slice(&text);
+            assert_eq!(string.view().count_all(), kernels::count(&model));
+            assert!(step % 20 != 0 || bytes_of(&string) == model);
+        }
+        assert!(string.view().stored_bytes() < 2 * PAGE_BYTES);
+    }
+}
+
+#[test]
 fn a_page_fills_and_empties_through_every_form() {
     let mut offsets: Vec<u64> = (0..PAGE_BITS as u64).collect();
     let mut string = Str::default();
