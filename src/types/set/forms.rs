@@ -33,9 +33,9 @@ pub(super) fn can_list(len: usize, member: Element, packing: Packing) -> bool {
 }
 
 /// A set that Redis would not pack stays listed while it is this small, since a table would double its size.
-fn can_stay_listed(len: usize, bytes: usize, packing: Packing) -> bool {
+fn can_stay_listed(len: usize, bytes: impl FnOnce() -> usize, packing: Packing) -> bool {
     const LONGEST: usize = 2048;
-    len <= packing.set_entries.min(MOST_LISTED) && bytes <= LONGEST
+    len <= packing.set_entries.min(MOST_LISTED) && bytes() <= LONGEST
 }
 
 /// A large set of members that may repeat.
@@ -81,8 +81,7 @@ impl Set {
     /// A set of distinct members that would be a hash table in Redis.
     pub(super) fn outgrown(members: &[Element], packing: Packing) -> Self {
         let bytes = || members.iter().map(|member| member.text_len()).sum();
-        if members.len() > packing.set_entries || !can_stay_listed(members.len(), bytes(), packing)
-        {
+        if !can_stay_listed(members.len(), bytes, packing) {
             return Self::large(gather_in(
                 Members::with_room_for(members),
                 members.iter().copied(),
@@ -128,7 +127,7 @@ impl Set {
             };
         } else if fits(member) && !packed::is_outgrown(bytes) {
             packed::push(bytes, member);
-        } else if can_stay_listed(set.len() + 1, bytes.len() + member.text_len(), packing) {
+        } else if can_stay_listed(set.len() + 1, || bytes.len() + member.text_len(), packing) {
             packed::push(bytes, member);
             packed::mark_outgrown(bytes);
         } else {

@@ -31,8 +31,8 @@ fn packs(len: usize, member: Member, packing: Packing) -> bool {
 }
 
 /// A set that Redis would not pack stays one block while it can, since a skiplist takes nearly a kilobyte.
-fn fits_one_block(len: usize, text_len: usize, packing: Packing) -> bool {
-    len <= packing.zset_entries.min(LONGEST_PACKED) && text_len <= BLOCK_TEXT
+fn fits_one_block(len: usize, text_len: impl FnOnce() -> usize, packing: Packing) -> bool {
+    len <= packing.zset_entries.min(LONGEST_PACKED) && text_len() <= BLOCK_TEXT
 }
 
 fn remove_packed(bytes: &mut SharedBytes, ranks: Range<usize>) {
@@ -96,9 +96,7 @@ impl SortedSet {
             .all(|entry| packs(entries.len(), entry.member, packing))
         {
             Self::Packed(block_edit::build(entries))
-        } else if entries.len() <= packing.zset_entries
-            && fits_one_block(entries.len(), text_len(), packing)
-        {
+        } else if fits_one_block(entries.len(), text_len, packing) {
             let mut block = block_edit::build(entries);
             block_edit::mark_outgrown(&mut block);
             Self::Packed(block)
@@ -158,7 +156,7 @@ impl SortedSet {
         match found {
             Some(index) => block_edit::remove(bytes, index..index + 1),
             None if !is_outgrown && packs(len, member, packing) => {}
-            None if fits_one_block(len, block.text_len() + member.text_len(), packing) => {
+            None if fits_one_block(len, || block.text_len() + member.text_len(), packing) => {
                 is_outgrown = true
             }
             None => return self.unpack_and_add(Entry { score, member }),
