@@ -196,9 +196,11 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
 
 /// Whether looking up `lookups` members shows that the intersection has at least `least`.
 pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
+    if least > lookups {
+        return false;
+    }
     let sets = by_size(sets);
     let common = match sets[0] {
-        _ if least > lookups => return false,
         // Ids lie in order, and sets often share only their oldest or their newest.
         SetRef::Large(smallest) => {
             let ids = smallest.ids.scattered().map(id_of);
