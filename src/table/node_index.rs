@@ -236,10 +236,11 @@ impl NodeIndex {
             let slots = &self.buckets[index];
             for (at, &slot) in slots.iter().enumerate() {
                 let hash = (slot & !mask) >> SPARE_BITS | index as u32;
-                if hash.reverse_bits() >= cursor && !slots[..at].contains(&slot) {
-                    let members = slots[at..].iter().filter(|&&other| other == slot).count();
-                    visit(slot & mask, HashTest(hash), members);
-                    seen += members;
+                // Counting through the whole bucket leaves no branch to guess.
+                let members: u32 = slots.iter().map(|&other| u32::from(other == slot)).sum();
+                if hash.reverse_bits() >= cursor && (members == 1 || !slots[..at].contains(&slot)) {
+                    visit(slot & mask, HashTest(hash), members as usize);
+                    seen += members as usize;
                 }
             }
             cursor = next?;
