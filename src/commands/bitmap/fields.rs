@@ -89,7 +89,7 @@ fn bitfield(call: &mut Call) -> Outcome {
         string.prefetch_bits(offsets());
         call.reply.array(operations.len());
         for (field, _) in &operations {
-            call.reply.integer(field.get(string));
+            call.reply.integer(field.read(string).value);
         }
         return Ok(());
     };
@@ -104,7 +104,8 @@ fn bitfield(call: &mut Call) -> Outcome {
             let mut changes = 0;
             call.reply.array(operations.len());
             for &(field, action) in &operations {
-                let old = field.get(string.view());
+                let reading = field.read(string.view());
+                let old = reading.value;
                 let new = match action {
                     Action::Get => Some(old),
                     // Redis reads a negative value for an unsigned field as a very large one.
@@ -121,7 +122,7 @@ fn bitfield(call: &mut Call) -> Outcome {
                     continue;
                 };
                 if new != old {
-                    field.change(string, old, new);
+                    field.change(string, reading, new);
                     changes += 1;
                 }
                 call.reply.integer(if matches!(action, Action::Set(..)) {

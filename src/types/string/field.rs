@@ -21,6 +21,14 @@ pub struct Field {
     pub signed: bool,
 }
 
+/// What a field holds.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub value: i64,
+    /// It starts with the bytes that the field touches.
+    window: u128,
+}
+
 impl Field {
     /// The length of a string that just holds the field.
     pub fn end_byte(self) -> usize {
@@ -47,24 +55,29 @@ impl Field {
     }
 
     #[inline]
-    pub fn get(self, string: StrRef) -> i64 {
+    pub fn read(self, string: StrRef) -> Reading {
         // An aligned word holds most fields, and lies in one cache line.
-        let end = (self.offset % 64) as u32 + self.width;
-        self.wrap(
-            match string
-                .stored_from((self.offset / 64 * 8) as usize)
-                .first_chunk()
-            {
-                Some(&word) if end <= 64 => u64::from_be_bytes(word) >> (64 - end),
-                _ => (self.window(string) >> (128 - (self.offset % 8) as u32 - self.width)) as u64,
-            },
-        )
+        let start = (self.offset % 64) as u32;
+        let end = start + self.width;
+        let stored = string.stored_from((self.offset / 64 * 8) as usize);
+        if let (Some(&word), ..=64) = (stored.first_chunk(), end) {
+            let word = u64::from_be_bytes(word);
+            return Reading {
+                value: self.wrap(word >> (64 - end)),
+                window: u128::from(word << (start / 8 * 8)) << 64,
+            };
+        }
+        let window = self.window(string);
+        Reading {
+            value: self.wrap((window >> (128 - start % 8 - self.width)) as u64),
+            window,
+        }
     }
 
-    /// Changes a field that lies inside the string and holds `old`.
+    /// Changes a field that lies inside the string, and has just been read.
     #[inline]
-    pub fn change(self, string: &mut Str, old: i64, new: i64) {
-        let changed = ((old ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
+    pub fn change(self, string: &mut Str, old: Reading, new: i64) {
+        let changed = ((old.value ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
         let start = (self.offset / 8) as usize;
         let end = self.end_byte();
         if end - start <= FEW_BYTES {
@@ -74,7 +87,7 @@ impl Field {
                 }
             }
         } else {
-            let bytes = (self.window(string.view()) ^ changed).to_be_bytes();
+            let bytes = (old.window ^ changed).to_be_bytes();
             string.write(start, &bytes[..end - start]);
         }
     }

@@ -88,9 +88,9 @@ fn edits_and_queries_agree_with_a_byte_vector() {
                     };
                     let value = field.fit(rng.i64(..).into(), Overflow::Wrap).unwrap();
                     string.grow(field.end_byte());
-                    let old = field.get(string.view());
+                    let old = field.read(string.view());
                     field.change(&mut string, old, value);
-                    assert_eq!(field.get(string.view()), value);
+                    assert_eq!(field.read(string.view()).value, value);
                     pad(&mut model, field.end_byte());
                     for bit in 0..field.width {
                         let offset = field.offset as usize + bit as usize;
