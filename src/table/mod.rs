@@ -9,6 +9,7 @@ mod hash;
 mod linear;
 mod node_index;
 mod record;
+mod scratch_index;
 mod seen;
 mod sorted_map;
 #[cfg(test)]
@@ -20,5 +21,6 @@ pub use hash::{Hash, Key};
 pub use node_index::{HashTest, Listed, NodeIndex};
 
 pub use record::{NewPayload, Outside, Payload, Stored, fits_inline};
+pub use scratch_index::{BATCH, ScratchBuilder, ScratchIndex, Vacancy};
 pub use seen::{Seen, may_repeat};
 pub use sorted_map::SortedMap;

@@ -7,7 +7,7 @@ use crate::commands::prelude::*;
 use crate::commands::zset::write_member;
 use crate::text::parse_double;
 use crate::types::zset::geo::{Area, Found, Point};
-use crate::types::zset::{Entry, SortedSet, SortedSetRef};
+use crate::types::zset::{Entry, SortedSet, SortedSetRef, sort_entries};
 
 pub const ROWS: &[Row] = rows! {
     "geosearch" -7 [READONLY] [READ] geosearch,
@@ -234,7 +234,7 @@ impl<'a> Search<'a> {
                 member: place.member,
             });
             let mut entries: Vec<_> = entries.collect();
-            entries.sort_unstable_by(Entry::order);
+            sort_entries(&mut entries);
             SortedSet::from_sorted(&entries, packing)
         })?;
         call.reply.integer(result.view().len());

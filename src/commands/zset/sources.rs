@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::config::Packing;
 use crate::types::set::{Set, SetRef};
-use crate::types::zset::{Cut, End, Entry, Member, MemberText, ScoreCut, SortedSet};
+use crate::types::zset::{Cut, End, Entry, Member, MemberText, ScoreCut, SortedSet, sort_entries};
 use crate::types::{Element, Type, Value, WrongType};
 
 pub enum Source {
@@ -158,7 +158,7 @@ impl Source {
         };
         let mut entries: Vec<_> = members.into_iter().enumerate().map(entry).collect();
         if needs_scores {
-            entries.sort_unstable_by(Entry::order);
+            sort_entries(&mut entries);
         }
         SortedSet::from_sorted(&entries, packing)
     }

@@ -4,16 +4,16 @@ use arrayvec::ArrayVec;
 
 use super::entry::{AsEntry, Entry, Member};
 use super::id_totals::IdTotals;
+use super::places::Places;
 use super::probe::MemberProbe;
 use super::range::End;
 use super::set::SortedSetRef;
+use super::sorting::sort_entries;
 use super::top::Top;
 use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
-/// How far an insertion sort may fall behind two swaps for each entry.
-const SPARE_SWAPS: usize = 256;
 /// Looking a member up in a large set costs about as much as passing this many of its entries.
 const LOOKUP_COST: usize = 6;
 /// Fewer lookups cost less than making a table.
@@ -71,29 +71,10 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
     inputs
 }
 
-/// Entries are collected in the order of their inputs, which leaves long runs for a stable sort.
-/// Scores that rise together, as times do, only shuffle neighbours, so an insertion sort goes
-/// first for as long as it has little to move.
-fn sort<'a, K: Kept<'a>>(entries: &mut [Scored<K>]) {
-    let mut allowance = SPARE_SWAPS;
-    for end in 1..entries.len() {
-        allowance = (allowance + 2).min(SPARE_SWAPS);
-        for at in (0..end).rev() {
-            if entries[at].order(&entries[at + 1]).is_le() {
-                break;
-            } else if allowance == 0 {
-                return entries.sort_by(Scored::order);
-            }
-            entries.swap(at, at + 1);
-            allowance -= 1;
-        }
-    }
-}
-
 fn sorted(mut entries: Gathered) -> Gathered {
     match &mut entries {
-        Gathered::Ids(ids) => sort(ids),
-        Gathered::Members(members) => sort(members),
+        Gathered::Ids(ids) => sort_entries(ids),
+        Gathered::Members(members) => sort_entries(members),
     }
     entries
 }
@@ -117,16 +98,6 @@ fn add_to<'a, K: Kept<'a>>(
     );
 }
 
-fn totals_of<'a, K: Kept<'a>>(
-    input: Weighted<'a>,
-    capacity: usize,
-    aggregate: Aggregate,
-) -> Totals<K> {
-    Totals::of_set(input.set, capacity, |score| {
-        or_zero(input.term(aggregate, score))
-    })
-}
-
 fn have_only_ids(inputs: &[Weighted]) -> bool {
     inputs.iter().all(|input| input.set.has_only_ids())
 }
@@ -143,7 +114,9 @@ fn totals_of_union<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregat
     let [first, ref others @ ..] = by_size(inputs)[..] else {
         return Totals::with_capacity(0);
     };
-    let mut totals = totals_of::<K>(first, expected_members(inputs), aggregate);
+    let mut totals = Totals::of_set(first.set, expected_members(inputs), |score| {
+        or_zero(first.term(aggregate, score))
+    });
     for input in others {
         in_batches(input.set, |batch| {
             add_to(&mut totals, batch, *input, aggregate)
@@ -199,10 +172,11 @@ fn join<'a, K: Kept<'a>>(
     [first, second]: [Weighted<'a>; 2],
     aggregate: Aggregate,
 ) -> Vec<Scored<K>> {
-    let totals = totals_of::<K>(first, 0, aggregate);
+    let places = Places::of_set::<K>(first.set);
     let mut common = Vec::with_capacity(first.set.len());
     in_batches(second.set, |batch| {
-        totals.find_all(batch, |total, Scored { score, kept }| {
+        places.find_all(batch, |first_score, Scored { score, kept }| {
+            let total = or_zero(first.term(aggregate, first_score));
             let score = aggregate.add(total, second.term(aggregate, score));
             common.push(Scored { score, kept });
         })
@@ -212,7 +186,8 @@ fn join<'a, K: Kept<'a>>(
 
 /// Whether going through one set costs less than looking the members of another up in it.
 fn is_worth_passing(searched: Weighted, asking: Weighted) -> bool {
-    asking.set.len() >= WORTH_A_TABLE && searched.set.len() <= asking.set.len() * LOOKUP_COST
+    (WORTH_A_TABLE..=Places::MOST_MEMBERS).contains(&asking.set.len())
+        && searched.set.len() <= asking.set.len() * LOOKUP_COST
 }
 
 /// In no order.

@@ -1,17 +1,21 @@
 //! Sorted sets. They speak in ranks: every kind of range first becomes a range of ranks.
 
 mod algebra;
+#[cfg(test)]
+mod algebra_tests;
 mod block;
 mod block_edit;
 mod entry;
 pub mod geo;
 mod id_totals;
 mod indexed;
+mod places;
 mod probe;
 mod range;
 mod rdb;
 mod set;
 mod skiplist;
+mod sorting;
 #[cfg(test)]
 mod tests;
 mod top;
@@ -25,5 +29,6 @@ pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
 pub use probe::{MemberProbe, RangeProbe};
 pub use range::End;
 pub use set::{SortedSet, SortedSetRef};
+pub use sorting::sort_entries;
 pub use top::Top;
 pub use totals::Gathered;

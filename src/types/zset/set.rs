@@ -10,6 +10,7 @@ use super::block_edit;
 use super::entry::{AsEntry, Cut, Entry, Member, Sought};
 use super::indexed::{BLOCK_TEXT, Indexed};
 use super::range::{End, Entries};
+use super::sorting::sort_entries;
 use crate::config::Packing;
 use crate::memory::SharedBytes;
 use crate::table::may_repeat;
@@ -113,7 +114,7 @@ impl SortedSet {
         let mut seen = HashSet::with_capacity(entries.len());
         let (mut firsts, repeats): (Vec<_>, _) =
             entries.partition(|entry| seen.insert(entry.member.hash()));
-        firsts.sort_unstable_by(Entry::order);
+        sort_entries(&mut firsts);
         (
             Self::large(Indexed::from_sorted(firsts.into_iter())),
             repeats,

@@ -5,9 +5,9 @@ use fastrand::Rng;
 use super::*;
 use crate::config::Packing;
 
-type Model = Vec<(f64, Vec<u8>)>;
+pub(super) type Model = Vec<(f64, Vec<u8>)>;
 
-fn owned<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Model {
+pub(super) fn owned<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Model {
     entries
         .into_iter()
         .map(|entry| (entry.score, entry.member.to_vec()))
@@ -15,7 +15,7 @@ fn owned<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Model {
 }
 
 /// Later flavours mix in members that need wider layouts.
-fn random_member(rng: &mut Rng, flavour: u64, universe: u64) -> Vec<u8> {
+pub(super) fn random_member(rng: &mut Rng, flavour: u64, universe: u64) -> Vec<u8> {
     let id = rng.u64(..universe);
     match id % (flavour + 1) {
         0 => id.to_string(),
@@ -31,7 +31,7 @@ fn random_member(rng: &mut Rng, flavour: u64, universe: u64) -> Vec<u8> {
     .into_bytes()
 }
 
-fn random_score(rng: &mut Rng, flavour: u64, step: u32) -> f64 {
+pub(super) fn random_score(rng: &mut Rng, flavour: u64, step: u32) -> f64 {
     match flavour {
         0 => 0.0,
         1 => f64::from(1_700_000_000 + step / 3),
