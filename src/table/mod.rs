@@ -22,5 +22,5 @@ pub use node_index::{HashTest, Listed, NodeIndex};
 
 pub use record::{NewPayload, Outside, Payload, Stored, fits_inline};
 pub use scratch_index::{BATCH, ScratchBuilder, ScratchIndex, Vacancy};
-pub use seen::{Seen, may_repeat};
+pub use seen::{Seen, has_repeats};
 pub use sorted_map::SortedMap;

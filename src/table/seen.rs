@@ -1,8 +1,12 @@
-//! Telling that names are distinct by their hashes alone.
+//! Telling that names are distinct, mostly by their hashes alone.
 
 use smallvec::SmallVec;
 
 use super::hash::Hash;
+use super::scratch_index::{BATCH, ScratchIndex};
+
+/// Among so many hashes, two share 31 bits once in 256 times. Among 100,000, they mostly do.
+const SELDOM_ALIKE: usize = 4096;
 
 /// 31 bits of each hash that it has been shown, in a table that is at most half full.
 pub struct Seen {
@@ -54,10 +58,29 @@ impl Seen {
     }
 }
 
-/// Whether some hash seems to come twice. If not, none does.
-pub fn may_repeat(mut hashes: impl ExactSizeIterator<Item = Hash>) -> bool {
-    let mut seen = Seen::with_capacity(hashes.len());
-    !hashes.all(|hash| seen.insert(hash))
+/// Whether two of the items are the same.
+pub fn has_repeats<T>(
+    items: &[T],
+    hash: impl Fn(&T) -> Hash,
+    is_same: impl Fn(&T, &T) -> bool,
+) -> bool {
+    if items.len() <= SELDOM_ALIKE {
+        let mut seen = Seen::with_capacity(items.len());
+        if items.iter().all(|item| seen.insert(hash(item))) {
+            return false;
+        }
+    }
+    let mut index = ScratchIndex::with_capacity(items.len());
+    for (first, batch) in (0..).step_by(BATCH).zip(items.chunks(BATCH)) {
+        let hashes = index.fetch(batch.iter().map(&hash));
+        for (at, (item, &hash)) in (first..).zip(batch.iter().zip(&hashes)) {
+            match index.search(hash, |other| is_same(&items[other], item).then_some(())) {
+                Ok(()) => return true,
+                Err(vacancy) => index.fill(vacancy, hash, at),
+            }
+        }
+    }
+    false
 }
 
 #[cfg(test)]
@@ -71,5 +94,19 @@ mod tests {
         let mut seen = Seen::with_capacity(0);
         assert!(hashes.iter().all(|&hash| seen.insert(hash)));
         assert!(!hashes.iter().any(|&hash| seen.insert(hash)));
+    }
+
+    #[test]
+    fn only_the_same_item_is_a_repeat_however_alike_the_hashes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let hash = |item: &u64| Hash::of_integer(item / 3);
+        for len in [1, 2, BATCH, 1000, 3 * SELDOM_ALIKE] {
+            let mut items: Vec<u64> = (0..len as u64).collect();
+            rng.shuffle(&mut items);
+            assert!(!has_repeats(&items, hash, u64::eq));
+            items.push(items[rng.usize(..len)]);
+            rng.shuffle(&mut items);
+            assert!(has_repeats(&items, hash, u64::eq));
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! A set as the rest of the server sees it: in files, in the journal, and in `OBJECT`.
 
-use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 
@@ -14,7 +13,7 @@ use super::{Set, SetRef};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
 use crate::memory::LOOKUPS;
-use crate::table::may_repeat;
+use crate::table::has_repeats;
 use crate::text::{push_varint, take_varint};
 use crate::types::{Element, Emit, ValueType, emit_in_batches};
 
@@ -107,9 +106,7 @@ impl ValueType for Set {
 
 /// A set of members that a file says are distinct.
 fn checked(members: &[Element], packing: Packing) -> Result<Set> {
-    if may_repeat(members.iter().map(|member| member.hash()))
-        && HashSet::<_>::from_iter(members).len() < members.len()
-    {
+    if has_repeats(members, |member| member.hash(), Element::eq) {
         return Err(MALFORMED);
     }
     Ok(Set::from_distinct(members, packing))

@@ -3,14 +3,14 @@
 use arrayvec::ArrayVec;
 
 use super::entry::{AsEntry, Entry, Member};
+use super::gathered::{Gathered, Kept, Scored};
 use super::id_totals::IdTotals;
 use super::places::Places;
 use super::probe::MemberProbe;
 use super::range::End;
 use super::set::SortedSetRef;
-use super::sorting::sort_entries;
 use super::top::Top;
-use super::totals::{Gathered, Kept, Scored, Totals, in_batches};
+use super::totals::{Totals, in_batches};
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -71,14 +71,6 @@ fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
     inputs
 }
 
-fn sorted(mut entries: Gathered) -> Gathered {
-    match &mut entries {
-        Gathered::Ids(ids) => sort_entries(ids),
-        Gathered::Members(members) => sort_entries(members),
-    }
-    entries
-}
-
 /// A guess at the size of a union.
 fn expected_members(inputs: &[Weighted]) -> usize {
     let lens = inputs.iter().map(|input| input.set.len());
@@ -103,11 +95,12 @@ fn have_only_ids(inputs: &[Weighted]) -> bool {
 }
 
 pub fn union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
-    sorted(if have_only_ids(inputs) {
+    let totals = if have_only_ids(inputs) {
         Gathered::Ids(totals_of_union(inputs, aggregate).entries)
     } else {
         Gathered::Members(totals_of_union(inputs, aggregate).entries)
-    })
+    };
+    totals.sorted()
 }
 
 fn totals_of_union<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Totals<K> {
@@ -219,7 +212,7 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered
 }
 
 pub fn intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered<'a> {
-    sorted(common_entries(inputs, aggregate))
+    common_entries(inputs, aggregate).sorted()
 }
 
 pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut Top<'a>) {

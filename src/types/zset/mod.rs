@@ -6,6 +6,7 @@ mod algebra_tests;
 mod block;
 mod block_edit;
 mod entry;
+mod gathered;
 pub mod geo;
 mod id_totals;
 mod indexed;
@@ -26,9 +27,9 @@ pub use algebra::{
     top_of_union, union,
 };
 pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
+pub use gathered::Gathered;
 pub use probe::{MemberProbe, RangeProbe};
 pub use range::End;
 pub use set::{SortedSet, SortedSetRef};
 pub use sorting::sort_entries;
 pub use top::Top;
-pub use totals::Gathered;

@@ -8,8 +8,9 @@ use arrayvec::ArrayVec;
 
 use super::block::Block;
 use super::entry::Member;
+use super::gathered::{Kept, Scored};
 use super::set::SortedSetRef;
-use super::totals::{Kept, Scored, read_batch};
+use super::totals::read_batch;
 use crate::memory::prefetch;
 use crate::table::{BATCH, ScratchBuilder, ScratchIndex};
 

@@ -4,9 +4,10 @@ use std::io;
 use std::ops::Range;
 
 use super::entry::{Entry, Member, MemberText};
+use super::gathered::{Gathered, Zero};
 use super::indexed::{BLOCK_ENTRIES, Indexed};
 use super::range::End;
-use super::set::{SortedSet, SortedSetRef, check_and_sort};
+use super::set::{SortedSet, SortedSetRef};
 use crate::codec::packed::{Element, Listpack};
 use crate::codec::{Container, Dialect, Input, Output, RdbError, Result};
 use crate::config::Packing;
@@ -89,25 +90,15 @@ impl ValueType for SortedSet {
 
     fn read(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Option<Self>> {
         let mut bytes = Vec::new();
-        let pairs;
         let entries = match rdb_type {
-            TEXT_SCORES | BINARY_SCORES => {
-                pairs = Pairs::read(input, rdb_type)?;
-                Some(pairs.entries())
-            }
+            TEXT_SCORES | BINARY_SCORES => Some(read_plain(input, rdb_type, &mut bytes)?),
             ZIPLIST | LISTPACK => {
                 let elements = input.elements(if rdb_type == ZIPLIST {
                     Container::Ziplist
                 } else {
                     Container::Listpack
                 })?;
-                match entries_of(elements.clone()) {
-                    None => {
-                        pairs = Pairs::of_elements(elements).ok_or(MALFORMED)?;
-                        Some(pairs.entries())
-                    }
-                    entries => entries,
-                }
+                entries_of(elements.clone()).or_else(|| spelled_entries_of(elements, &mut bytes))
             }
             COMPACT if input.dialect == Dialect::Compact => {
                 while input.byte()? != 0 {
@@ -117,15 +108,13 @@ impl ValueType for SortedSet {
             }
             _ => return Ok(None),
         };
-        let mut entries = entries.ok_or(MALFORMED)?;
-        if !check_and_sort(&mut entries) {
-            return Err(MALFORMED);
-        }
         // Redis takes a packed set as it is, and packs another entry by entry.
-        Ok(Some(match rdb_type {
-            TEXT_SCORES | BINARY_SCORES => Self::from_sorted(&entries, packing),
-            _ => Self::from_sorted_exactly(&entries, packing),
-        }))
+        let zero = match rdb_type {
+            TEXT_SCORES | BINARY_SCORES => Zero::LosesSign,
+            _ => Zero::KeepsSign,
+        };
+        let set = entries.and_then(|entries| entries.into_checked_set(zero, packing));
+        Ok(Some(set.ok_or(MALFORMED)?))
     }
 }
 
@@ -146,8 +135,8 @@ fn read_score(input: &mut Input, rdb_type: u8) -> Result<f64> {
 }
 
 /// `None` also if a member is a negative number, whose text has to be made.
-fn entries_of(mut elements: Listpack<'_>) -> Option<Vec<Entry<'_>>> {
-    let mut entries = Vec::with_capacity(elements.expected() / 2);
+fn entries_of(mut elements: Listpack<'_>) -> Option<Gathered<'_>> {
+    let mut entries = Gathered::with_capacity(elements.expected() / 2);
     while !elements.is_done() {
         let member = match elements.take()? {
             Element::Integer(id) => Member::Id(id.try_into().ok()?),
@@ -161,46 +150,45 @@ fn entries_of(mut elements: Listpack<'_>) -> Option<Vec<Entry<'_>>> {
     Some(entries)
 }
 
-/// Members and their scores, gathered in one buffer.
-#[derive(Default)]
-struct Pairs {
-    text: Vec<u8>,
-    ends: Vec<(usize, f64)>,
+/// The same for any members, whose text goes to `text`.
+fn spelled_entries_of<'t>(mut elements: Listpack, text: &'t mut Vec<u8>) -> Option<Gathered<'t>> {
+    let mut ends = Vec::new();
+    while !elements.is_done() {
+        text.extend_from_slice(elements.take()?.text(&mut itoa::Buffer::new()));
+        ends.push((text.len(), elements.take()?.score()?));
+    }
+    Some(entries_in(text, &ends).collect())
 }
 
-impl Pairs {
-    fn read(input: &mut Input, rdb_type: u8) -> Result<Self> {
-        let mut pairs = Self::default();
-        for _ in 0..input.length()? {
-            input.append_string(&mut pairs.text)?;
-            pairs
-                .ends
-                .push((pairs.text.len(), read_score(input, rdb_type)?));
+/// The members go to `text`, from the first on that is not an id.
+fn read_plain<'t>(input: &mut Input, rdb_type: u8, text: &'t mut Vec<u8>) -> Result<Gathered<'t>> {
+    let len = input.length()?;
+    let mut entries = Gathered::with_capacity(input.room_for(len));
+    let mut ends = Vec::new();
+    for _ in 0..len {
+        input.append_string(text)?;
+        let score = read_score(input, rdb_type)?;
+        if ends.is_empty()
+            && let Member::Id(id) = Member::new(text)
+        {
+            let member = Member::Id(id);
+            entries.push(Entry { score, member });
+            text.clear();
+        } else {
+            ends.push((text.len(), score));
         }
-        Ok(pairs)
     }
+    entries.extend(entries_in(text, &ends));
+    Ok(entries)
+}
 
-    fn of_elements(mut elements: Listpack) -> Option<Self> {
-        let mut pairs = Self::default();
-        while !elements.is_done() {
-            pairs
-                .text
-                .extend_from_slice(elements.take()?.text(&mut itoa::Buffer::new()));
-            pairs
-                .ends
-                .push((pairs.text.len(), elements.take()?.score()?));
-        }
-        Some(pairs)
-    }
-
-    fn entries(&self) -> Vec<Entry<'_>> {
-        let mut start = 0;
-        let entry = |&(end, score)| Entry {
-            score,
-            member: Member::new(&self.text[std::mem::replace(&mut start, end)..end]),
-        };
-        self.ends.iter().map(entry).collect()
-    }
+/// `ends` has where each member ends in `text`, and its score.
+fn entries_in<'t>(text: &'t [u8], ends: &[(usize, f64)]) -> impl Iterator<Item = Entry<'t>> {
+    let mut start = 0;
+    ends.iter().map(move |&(end, score)| Entry {
+        score,
+        member: Member::new(&text[std::mem::replace(&mut start, end)..end]),
+    })
 }
 
 fn write_compact(set: SortedSetRef, output: &mut Output) -> io::Result<()> {
@@ -239,8 +227,8 @@ fn write_compact(set: SortedSetRef, output: &mut Output) -> io::Result<()> {
     Ok(())
 }
 
-fn decode_compact(mut bytes: &[u8]) -> Option<Vec<Entry<'_>>> {
-    let mut entries = Vec::with_capacity(bytes.len().min(CHUNK) / 4);
+fn decode_compact(mut bytes: &[u8]) -> Option<Gathered<'_>> {
+    let mut entries = Gathered::with_capacity(bytes.len().min(CHUNK) / 4);
     let mut previous = 0i64;
     while !bytes.is_empty() {
         let head = take_varint(&mut bytes)?;

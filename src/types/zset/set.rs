@@ -13,7 +13,6 @@ use super::range::{End, Entries};
 use super::sorting::sort_entries;
 use crate::config::Packing;
 use crate::memory::SharedBytes;
-use crate::table::may_repeat;
 use crate::types::{Form, View};
 
 /// A block counts its entries in 16 bits, and a much longer one would be slow to search.
@@ -41,34 +40,15 @@ fn remove_packed(bytes: &mut SharedBytes, ranks: Range<usize>) {
     bytes.trim_if_long();
 }
 
-/// Whether members are distinct and scores are numbers. If so, the entries are sorted.
-pub(super) fn check_and_sort(entries: &mut [Entry]) -> bool {
-    if entries.iter().any(|entry| entry.score.is_nan()) {
-        return false;
-    }
-    if may_repeat(entries.iter().map(|entry| entry.member.hash())) {
-        entries.sort_unstable_by_key(|entry| entry.member);
-        if entries
-            .windows(2)
-            .any(|pair| pair[0].member == pair[1].member)
-        {
-            return false;
-        }
-    }
-    if !entries.is_sorted_by(Entry::precedes) {
-        entries.sort_unstable_by(Entry::order);
-    }
-    true
-}
-
 impl SortedSet {
     /// A set of entries that are in order and have distinct members. As in Redis, a score of -0
     /// becomes 0 on its way into a listpack.
-    pub fn from_sorted(entries: &[Entry], packing: Packing) -> Self {
-        let is_negative_zero = |entry: &Entry| entry.score == 0.0 && entry.score.is_sign_negative();
+    pub fn from_sorted<'a>(entries: &[impl AsEntry<'a>], packing: Packing) -> Self {
+        let each = || entries.iter().map(|entry| entry.entry());
+        let is_negative_zero = |entry: Entry| entry.score == 0.0 && entry.score.is_sign_negative();
         match Self::from_sorted_exactly(entries, packing) {
-            set if set.view().is_listpack() && entries.iter().any(is_negative_zero) => {
-                let unsigned = entries.iter().map(|&entry| Entry {
+            set if set.view().is_listpack() && each().any(is_negative_zero) => {
+                let unsigned = each().map(|entry| Entry {
                     score: entry.score + 0.0,
                     ..entry
                 });
@@ -80,22 +60,20 @@ impl SortedSet {
 
     /// The same, without first listing the entries of a large set.
     pub fn from_sorted_iter<'a>(
-        entries: impl ExactSizeIterator<Item = impl AsEntry<'a>>,
+        entries: impl ExactSizeIterator<Item = Entry<'a>>,
         packing: Packing,
     ) -> Self {
         if entries.len() > packing.zset_entries {
             Self::large(Indexed::from_sorted(entries))
         } else {
-            Self::from_sorted(&entries.map(AsEntry::entry).collect::<Vec<_>>(), packing)
+            Self::from_sorted(&entries.collect::<Vec<_>>(), packing)
         }
     }
 
-    pub(super) fn from_sorted_exactly(entries: &[Entry], packing: Packing) -> Self {
-        let text_len = || entries.iter().map(|entry| entry.member.text_len()).sum();
-        if entries
-            .iter()
-            .all(|entry| packs(entries.len(), entry.member, packing))
-        {
+    pub(super) fn from_sorted_exactly<'a>(entries: &[impl AsEntry<'a>], packing: Packing) -> Self {
+        let members = || entries.iter().map(|entry| entry.entry().member);
+        let text_len = || members().map(Member::text_len).sum();
+        if members().all(|member| packs(entries.len(), member, packing)) {
             Self::Packed(block_edit::build(entries))
         } else if fits_one_block(entries.len(), text_len, packing) {
             let mut block = block_edit::build(entries);

@@ -209,15 +209,18 @@ fn untrusted_entries_must_be_distinct() {
         score,
         member: Member::Id(id),
     };
-    assert!(!set::check_and_sort(&mut [
-        entry(1.0, 1),
-        entry(2.0, 2),
-        entry(3.0, 1)
-    ]));
-    assert!(!set::check_and_sort(&mut [entry(f64::NAN, 1)]));
-    let mut entries = [entry(2.0, 1), entry(1.0, 2)];
-    assert!(set::check_and_sort(&mut entries));
-    assert_eq!(entries[0], entry(1.0, 2));
+    let checked = |entries: &[Entry<'static>]| {
+        let gathered: Gathered = entries.iter().copied().collect();
+        gathered.into_checked_set(gathered::Zero::KeepsSign, Packing::default())
+    };
+    assert!(checked(&[entry(1.0, 1), entry(2.0, 2), entry(3.0, 1)]).is_none());
+    assert!(checked(&[entry(f64::NAN, 1)]).is_none());
+    let set = checked(&[entry(2.0, 1), entry(1.0, 2), entry(3.0, 3)]).unwrap();
+    assert!(
+        set.view()
+            .iter()
+            .eq([entry(1.0, 2), entry(2.0, 1), entry(3.0, 3)])
+    );
 }
 
 #[test]

@@ -3,67 +3,9 @@
 use std::ops::Range;
 
 use super::block::Block;
-use super::entry::{AsEntry, Entry, Member};
-use super::set::{SortedSet, SortedSetRef};
-use crate::config::Packing;
+use super::gathered::{Kept, Scored};
+use super::set::SortedSetRef;
 use crate::table::{BATCH, Hash, ScratchBuilder, ScratchIndex, Vacancy};
-
-/// A member as the table keeps it. A bare id takes a third of the room of a [`Member`].
-pub trait Kept<'a>: Copy + Eq {
-    fn new(member: Member<'a>) -> Self;
-
-    fn member(self) -> Member<'a>;
-}
-
-impl<'a> Kept<'a> for Member<'a> {
-    #[inline(always)]
-    fn new(member: Self) -> Self {
-        member
-    }
-
-    #[inline(always)]
-    fn member(self) -> Self {
-        self
-    }
-}
-
-impl<'a> Kept<'a> for u64 {
-    #[inline(always)]
-    fn new(member: Member) -> Self {
-        match member {
-            Member::Id(id) => id,
-            _ => unreachable!("the inputs have only ids"),
-        }
-    }
-
-    #[inline(always)]
-    fn member(self) -> Member<'a> {
-        Member::Id(self)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Scored<K> {
-    pub score: f64,
-    pub kept: K,
-}
-
-impl<'a, K: Kept<'a>> AsEntry<'a> for Scored<K> {
-    #[inline(always)]
-    fn entry(self) -> Entry<'a> {
-        Entry {
-            score: self.score,
-            member: self.kept.member(),
-        }
-    }
-}
-
-impl<'a, K: Kept<'a>> Scored<K> {
-    #[inline(always)]
-    pub fn hash(&self) -> Hash {
-        self.kept.member().hash()
-    }
-}
 
 /// Replaces `entries` with some of a block's.
 #[inline(always)]
@@ -73,10 +15,7 @@ pub fn read_batch<'a, K: Kept<'a>>(
     entries: &mut Vec<Scored<K>>,
 ) {
     entries.clear();
-    block.append_to(entries, range, |Entry { score, member }| Scored {
-        score,
-        kept: K::new(member),
-    });
+    block.append_to(entries, range, Scored::new);
 }
 
 /// Shows `visit` the entries of a set, some at a time.
@@ -169,45 +108,5 @@ impl<'a, K: Kept<'a>> Totals<K> {
             builder.add(number * BATCH, batch.iter().map(Scored::hash));
         }
         self.index = builder.finish();
-    }
-}
-
-/// Entries of either kind.
-pub enum Gathered<'a> {
-    Ids(Vec<Scored<u64>>),
-    Members(Vec<Scored<Member<'a>>>),
-}
-
-impl<'a> Gathered<'a> {
-    /// The set of entries that are in order.
-    pub fn to_set(&self, packing: Packing) -> SortedSet {
-        match self {
-            Self::Ids(ids) => SortedSet::from_sorted_iter(ids.iter().copied(), packing),
-            Self::Members(members) => SortedSet::from_sorted_iter(members.iter().copied(), packing),
-        }
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
-        let len = match self {
-            Self::Ids(ids) => ids.len(),
-            Self::Members(members) => members.len(),
-        };
-        (0..len).map(
-            #[inline(always)]
-            |index| match self {
-                Self::Ids(ids) => ids[index].entry(),
-                Self::Members(members) => members[index].entry(),
-            },
-        )
-    }
-}
-
-impl<'a> FromIterator<Entry<'a>> for Gathered<'a> {
-    fn from_iter<I: IntoIterator<Item = Entry<'a>>>(entries: I) -> Self {
-        let scored = |Entry { score, member }| Scored {
-            score,
-            kept: member,
-        };
-        Self::Members(entries.into_iter().map(scored).collect())
     }
 }
