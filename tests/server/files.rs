@@ -290,6 +290,8 @@ fn elements_at_the_edges_of_every_encoding_survive_both_formats() {
                 [
                     format!("RPUSH list {word}"),
                     format!("RPUSH list:{count} first {word}"),
+                    format!("RPUSH led:{count} {word} last"),
+                    format!("ZADD scores -{count} {word} {count} {count}"),
                     format!("HSET values:{count} name {word}"),
                     format!("HSET names:{count} {word} value"),
                     format!("SADD set:{count} 5 {word}"),
@@ -306,15 +308,19 @@ fn elements_at_the_edges_of_every_encoding_survive_both_formats() {
 }
 
 #[test]
-fn a_queue_of_like_jobs_stays_small_on_disk() {
-    let (mut server, mut client) = Server::started("");
-    let job = |id| format!("job=SendWelcomeMail;attempts=0;queue=default;user={id}");
-    client.load((0..5000).map(|id| format!("RPUSH jobs {}", job(id))));
-    let expected = client.contents();
-    client.expect("SAVE");
-    let size = std::fs::metadata(server.path("dump.rdb")).unwrap().len();
-    assert!(size < 5000 * 15, "{size}");
-    assert!(server.start().contents() == expected);
+fn a_queue_of_like_jobs_or_of_long_ids_stays_small_on_disk() {
+    for prefix in [
+        "job=SendWelcomeMail;attempts=0;queue=default;user=",
+        "187400000000000",
+    ] {
+        let (mut server, mut client) = Server::started("");
+        client.load((0..5000).map(|id| format!("RPUSH jobs {prefix}{id}")));
+        let expected = client.contents();
+        client.expect("SAVE");
+        let size = std::fs::metadata(server.path("dump.rdb")).unwrap().len();
+        assert!(size < 5000 * 15, "{size}");
+        assert!(server.start().contents() == expected);
+    }
 }
 
 #[test]

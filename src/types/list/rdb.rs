@@ -51,10 +51,15 @@ impl ValueType for List {
         list.defragment(allocations)
     }
 
-    /// Text compresses far better in listpacks than element by element, but older RDB has none.
+    /// Text compresses far better in listpacks than element by element, and only they keep an integer
+    /// of over 32 bits as one. But older RDB has none.
     fn rdb_type(list: ListRef, output: &Output) -> u8 {
-        let is_text = matches!(list.iter().next(), Some(Element::Text(_)));
-        if is_text && output.dialect == Dialect::Compact && output.compressor.is_some() {
+        let gains = match list.iter().next() {
+            Some(Element::Text(_)) => true,
+            Some(Element::Integer(integer)) => i32::try_from(integer).is_err(),
+            _ => false,
+        };
+        if gains && output.dialect == Dialect::Compact && output.compressor.is_some() {
             LISTPACKS
         } else {
             PLAIN
