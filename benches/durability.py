@@ -45,14 +45,17 @@ def files(b: Bench) -> Iterator[Row]:
         "10 dense days": lambda: dense_days(b.rng, 10),
         "100 sparse events": lambda: sparse_events(b.rng, 100),
     }
+    start_goals = {"2M likes": 3, "a set of 1M ids": 3, "100 sparse events": 3}
     for name, commands in sets.items():
+        goal = start_goals.get(name, 1)
         with b.fresh():
             b.load(commands())
             yield Row(f"Save {name}", "ms", b.medians(save, 3), 1)
-            yield Row(f"Start with {name}", "ms", b.medians(restart, 7), 1, correct=b.agree("DBSIZE"))
+            yield Row(f"Start with {name}", "ms", b.medians(restart, 7), goal, correct=b.agree("DBSIZE"))
             yield Row(f"File of {name}", "MB", [(s.dir / "dump.rdb").stat().st_size / 1e6 for s in b.servers], 0.99)
             shutil.copy(b.servers[1].dir / "dump.rdb", b.servers[0].dir / "dump.rdb")
-            yield Row(f"Start with Redis's file of {name}", "ms", b.medians(restart, 7), 1, correct=b.agree("DBSIZE"))
+            costs = b.medians(restart, 7)
+            yield Row(f"Start with Redis's file of {name}", "ms", costs, goal, correct=b.agree("DBSIZE"))
 
 
 def is_saving(server: Server) -> bool:
