@@ -1,5 +1,5 @@
 //! The containers that keys and large values are made of. All of them clone in constant time, and
-//! grow a small piece at a time.
+//! grow a small piece at a time. Beside them are two tables of hashes that last for one command.
 
 mod bucket;
 mod dict;

@@ -36,6 +36,13 @@ struct Place {
     index: usize,
 }
 
+/// Takes some of a node's members out of the table.
+fn unlist(index: &mut NodeIndex, node: u32, block: Block, part: Range<usize>) {
+    let hashes = || part.clone().map(|at| block.member(at).hash());
+    hashes().for_each(|hash| index.prefetch_bucket(hash));
+    hashes().for_each(|hash| index.remove(hash, node));
+}
+
 impl Indexed {
     pub fn from_sorted<'a, E: AsEntry<'a>>(entries: impl ExactSizeIterator<Item = E>) -> Self {
         let mut list = Skiplist::default();
@@ -252,16 +259,29 @@ impl Indexed {
             let block = self.list.block(node);
             let first = ranks.start - path.rank();
             let part = first..block.len().min(first + left);
-            left -= part.len();
-            if sweep && part.len() == block.len() {
-                dropped[node as usize] = true;
-            } else {
-                part.clone()
-                    .for_each(|index| self.index.prefetch_bucket(block.member(index).hash()));
-                part.clone()
-                    .for_each(|index| self.index.remove(block.member(index).hash(), node));
+            if part.len() < block.len() {
+                left -= part.len();
+                unlist(&mut self.index, node, block, part.clone());
+                self.cut_out(path, part);
+                continue;
             }
-            self.cut_out(path, part);
+            // One path leads to each of the whole blocks in turn.
+            let before = self.list.seek_before(ranks.start);
+            while let Some(node) = self.list.next(before.node())
+                && self.list.span(node) <= left
+            {
+                if let Some(next) = self.list.next(node) {
+                    self.list.prefetch_head(next);
+                }
+                let removed = self.list.remove_after(&before);
+                let block = Block::new(&removed);
+                left -= block.len();
+                if sweep {
+                    dropped[node as usize] = true;
+                } else {
+                    unlist(&mut self.index, node, block, 0..block.len());
+                }
+            }
         }
         if sweep {
             self.index
