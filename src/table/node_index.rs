@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::directory::Directory;
 use super::hash::Hash;
 use super::linear::{self, Width};
-use crate::memory::{SharedVec, each_of, find_word};
+use crate::memory::{SharedVec, find_word};
 
 /// Slots in a bucket, on average: about three cache lines.
 const LOAD: usize = 40;
@@ -79,6 +79,17 @@ fn buckets_for_nodes(nodes: usize) -> usize {
 #[inline(always)]
 fn position(slots: &[u32], mask: u32, wanted: u32) -> Option<usize> {
     find_word(bytemuck::cast_slice(slots), mask.to_le(), wanted.to_le())
+}
+
+/// Copies the slots whose node is kept to the start of `out`, without a branch, and counts them.
+#[inline(never)]
+fn keep_slots(slots: &[u32], node_mask: u32, is_kept: &[bool], out: &mut [u32]) -> usize {
+    let mut count = 0;
+    for &slot in slots {
+        out[count] = slot;
+        count += usize::from(is_kept[(slot & node_mask) as usize]);
+    }
+    count
 }
 
 impl NodeIndex {
@@ -194,8 +205,8 @@ impl NodeIndex {
         bucket.make_mut()[at] = home.rest | to;
     }
 
-    /// Forgets every member of the nodes that `keep` rejects, in one pass over the table.
-    pub fn retain(&mut self, keep: impl Fn(u32) -> bool) {
+    /// Forgets every member of the nodes that are not kept, in one pass over the table.
+    pub fn retain(&mut self, is_kept: &[bool]) {
         /// Buckets lie anywhere, so each is fetched this many turns early.
         const AHEAD: usize = 6;
         let count = self.buckets.len();
@@ -204,14 +215,10 @@ impl NodeIndex {
         let filter = |(index, bucket): (usize, &Bucket)| {
             self.buckets[(index + AHEAD).min(count - 1)].prefetch(LOAD * 5 / 4);
             let mask = node_mask(index, self.buckets.width());
-            kept.clear();
-            for slots in bucket.chunks(u64::BITS as usize) {
-                let is_kept = slots.iter().map(|slot| u64::from(keep(slot & mask)));
-                let chosen = is_kept.rfold(0, |bits, bit| bits << 1 | bit);
-                kept.extend(each_of(chosen).map(|at| slots[at]));
-            }
-            len += kept.len();
-            Bucket::from(&kept[..])
+            kept.resize(kept.len().max(bucket.len()), 0);
+            let count = keep_slots(bucket, mask, is_kept, &mut kept);
+            len += count;
+            Bucket::from(&kept[..count])
         };
         self.buckets = self.buckets.iter().enumerate().map(filter).collect();
         self.len = len;

@@ -146,7 +146,7 @@ fn the_node_index_finds_members_through_growth_moves_and_shrinking() {
     let full = index.heap_bytes();
     (0..1000).for_each(|member| index.relocate(hash(member), member / 50, 1199));
     (1000..30_000).for_each(|member| index.remove(hash(member), member / 50));
-    index.retain(|node| node == 1199);
+    index.retain(&Vec::from_iter((0..1200).map(|node| node == 1199)));
     let is_found = |member| {
         index
             .find(hash(member), |node| (node == 1199).then_some(()))

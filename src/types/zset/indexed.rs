@@ -251,7 +251,7 @@ impl Indexed {
         self.peak = self.peak.max(self.list.len());
         // One pass over the table costs about as much as looking up an eighth of it.
         let sweep = ranks.len() > self.list.len() / 8;
-        let mut dropped = vec![false; if sweep { self.list.arena_len() } else { 0 }];
+        let mut is_kept = vec![true; if sweep { self.list.arena_len() } else { 0 }];
         let mut left = ranks.len();
         while left > 0 {
             let path = self.list.seek_rank(ranks.start);
@@ -277,15 +277,14 @@ impl Indexed {
                 let block = Block::new(&removed);
                 left -= block.len();
                 if sweep {
-                    dropped[node as usize] = true;
+                    is_kept[node as usize] = false;
                 } else {
                     unlist(&mut self.index, node, block, 0..block.len());
                 }
             }
         }
         if sweep {
-            self.index
-                .retain(|node| dropped.get(node as usize) != Some(&true));
+            self.index.retain(&is_kept);
         }
     }
 
