@@ -8,18 +8,28 @@ use super::entry::AsEntry;
 const SPARE_SWAPS: usize = 256;
 
 pub fn sort_entries<'a>(entries: &mut [impl AsEntry<'a>]) {
-    let sorted = sort_neighbours(entries);
-    if sorted < entries.len() / 2 {
-        sort_by_columns(entries);
-    } else if sorted < entries.len() {
-        // Most is one run, so there is little to do but merge.
+    if try_sort_neighbours(entries) {
+        return;
+    }
+    if has_long_runs(entries) {
         entries.sort_by(|a, b| a.entry().order(&b.entry()));
+    } else {
+        sort_by_columns(entries);
     }
 }
 
+/// Whether scores fall at under a tenth of some places, so that there is little to do but merge.
+fn has_long_runs<'a>(entries: &[impl AsEntry<'a>]) -> bool {
+    const SAMPLES: usize = 64;
+    let pairs = entries.windows(2).step_by(entries.len() / SAMPLES + 1);
+    let sampled = pairs.len();
+    let falls = pairs.filter(|pair| pair[0].entry().score > pair[1].entry().score);
+    10 * falls.count() < sampled
+}
+
 /// Scores that rise together, as times do, only shuffle neighbours, so an insertion sort goes
-/// first for as long as it has little to move. Returns how far it came.
-fn sort_neighbours<'a>(entries: &mut [impl AsEntry<'a>]) -> usize {
+/// first for as long as it has little to move. Returns whether that sorted them.
+fn try_sort_neighbours<'a>(entries: &mut [impl AsEntry<'a>]) -> bool {
     let mut allowance = SPARE_SWAPS;
     for end in 1..entries.len() {
         allowance = (allowance + 2).min(SPARE_SWAPS);
@@ -27,17 +37,17 @@ fn sort_neighbours<'a>(entries: &mut [impl AsEntry<'a>]) -> usize {
             if !entries[at + 1].entry().precedes(&entries[at].entry()) {
                 break;
             } else if allowance == 0 {
-                return end;
+                return false;
             }
             entries.swap(at, at + 1);
             allowance -= 1;
         }
     }
-    entries.len()
+    true
 }
 
 /// Scores alone compare without a branch, so members wait until only ties are left. Entries that were
-/// collected from sets have long runs, which a stable sort keeps and merges.
+/// collected from sets have their ties in runs, which a stable sort keeps and merges.
 fn sort_by_columns<'a, E: AsEntry<'a>>(entries: &mut [E]) {
     let score = |entry: &E| entry.entry().score;
     entries.sort_by(|a, b| score(a).partial_cmp(&score(b)).unwrap_or(Ordering::Equal));
