@@ -3,14 +3,14 @@
 use arrayvec::ArrayVec;
 
 use super::entry::{AsEntry, Entry, Member};
-use super::gathered::{Gathered, Kept, Scored};
+use super::gathered::{Gathered, Kept, Scored, in_batches};
 use super::id_totals::IdTotals;
 use super::places::Places;
 use super::probe::MemberProbe;
 use super::range::End;
 use super::set::SortedSetRef;
 use super::top::Top;
-use super::totals::{Totals, in_batches};
+use super::totals::Totals;
 
 /// Lookups in flight at a time. Their blocks still fit the nearest cache.
 const PROBES: usize = 32;
@@ -46,6 +46,12 @@ impl Weighted<'_> {
         } else {
             score * self.weight
         }
+    }
+
+    /// The same where it may start a total, and so has to be a number.
+    #[inline(always)]
+    fn term_or_zero(self, aggregate: Aggregate, score: f64) -> f64 {
+        or_zero(self.term(aggregate, score))
     }
 }
 
@@ -85,7 +91,7 @@ fn add_to<'a, K: Kept<'a>>(
 ) {
     totals.add_all(
         batch,
-        |score| or_zero(input.term(aggregate, score)),
+        |score| input.term_or_zero(aggregate, score),
         |total, term| aggregate.add(total, term),
     );
 }
@@ -108,7 +114,7 @@ fn totals_of_union<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregat
         return Totals::with_capacity(0);
     };
     let mut totals = Totals::of_set(first.set, expected_members(inputs), |score| {
-        or_zero(first.term(aggregate, score))
+        first.term_or_zero(aggregate, score)
     });
     for input in others {
         in_batches(input.set, |batch| {
@@ -131,15 +137,12 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
                 let Member::Id(id) = member else {
                     return add_to(
                         &mut others,
-                        &[Scored {
-                            score,
-                            kept: member,
-                        }],
+                        &[Scored::new(Entry { score, member })],
                         input,
                         aggregate,
                     );
                 };
-                terms.push((id, or_zero(input.term(aggregate, score))));
+                terms.push((id, input.term_or_zero(aggregate, score)));
                 if terms.is_full() {
                     ids.add_all(&terms, add);
                     terms.clear();
@@ -169,7 +172,7 @@ fn join<'a, K: Kept<'a>>(
     let mut common = Vec::with_capacity(first.set.len());
     in_batches(second.set, |batch| {
         places.find_all(batch, |first_score, Scored { score, kept }| {
-            let total = or_zero(first.term(aggregate, first_score));
+            let total = first.term_or_zero(aggregate, first_score);
             let score = aggregate.add(total, second.term(aggregate, score));
             common.push(Scored { score, kept });
         })
@@ -203,7 +206,7 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered
         }
         [smallest, ref others @ ..] => {
             let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
-                score: or_zero(smallest.term(aggregate, score)),
+                score: smallest.term_or_zero(aggregate, score),
                 member,
             });
             sift(weighted, others, merge).flatten().collect()

@@ -1,10 +1,13 @@
 //! Entries on their way into a new set.
 
+use std::ops::Range;
+
+use super::block::Block;
 use super::entry::{AsEntry, Entry, Member};
-use super::set::SortedSet;
+use super::set::{SortedSet, SortedSetRef};
 use super::sorting::sort_entries;
 use crate::config::Packing;
-use crate::table::{Hash, has_repeats};
+use crate::table::{BATCH, Hash, has_repeats};
 
 /// A member as a list of entries keeps it. A bare id takes a third of the room of a [`Member`].
 pub trait Kept<'a>: Copy + Eq {
@@ -69,6 +72,27 @@ impl<'a, K: Kept<'a>> Scored<K> {
     pub fn hash(&self) -> Hash {
         self.kept.member().hash()
     }
+}
+
+/// Replaces `entries` with some of a block's.
+#[inline(always)]
+pub fn read_batch<'a, K: Kept<'a>>(
+    block: &Block<'a>,
+    range: Range<usize>,
+    entries: &mut Vec<Scored<K>>,
+) {
+    entries.clear();
+    block.append_to(entries, range, Scored::new);
+}
+
+/// Shows `visit` the entries of a set, some at a time.
+#[inline(always)]
+pub fn in_batches<'a, K: Kept<'a>>(set: SortedSetRef<'a>, mut visit: impl FnMut(&[Scored<K>])) {
+    let mut entries = Vec::new();
+    set.iter().for_each_block(|block, range| {
+        read_batch(block, range, &mut entries);
+        entries.chunks(BATCH).for_each(&mut visit);
+    });
 }
 
 /// Bare ids, for as long as there is no other member.

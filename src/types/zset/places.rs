@@ -8,9 +8,8 @@ use arrayvec::ArrayVec;
 
 use super::block::Block;
 use super::entry::Member;
-use super::gathered::{Kept, Scored};
+use super::gathered::{Kept, Scored, read_batch};
 use super::set::SortedSetRef;
-use super::totals::read_batch;
 use crate::memory::prefetch;
 use crate::table::{BATCH, ScratchBuilder, ScratchIndex};
 

@@ -1,32 +1,8 @@
 //! Members with a score each, in the order in which they came, and a table that finds them.
 
-use std::ops::Range;
-
-use super::block::Block;
-use super::gathered::{Kept, Scored};
+use super::gathered::{Kept, Scored, in_batches};
 use super::set::SortedSetRef;
 use crate::table::{BATCH, Hash, ScratchBuilder, ScratchIndex, Vacancy};
-
-/// Replaces `entries` with some of a block's.
-#[inline(always)]
-pub fn read_batch<'a, K: Kept<'a>>(
-    block: &Block<'a>,
-    range: Range<usize>,
-    entries: &mut Vec<Scored<K>>,
-) {
-    entries.clear();
-    block.append_to(entries, range, Scored::new);
-}
-
-/// Shows `visit` the entries of a set, some at a time.
-#[inline(always)]
-pub fn in_batches<'a, K: Kept<'a>>(set: SortedSetRef<'a>, mut visit: impl FnMut(&[Scored<K>])) {
-    let mut entries = Vec::new();
-    set.iter().for_each_block(|block, range| {
-        read_batch(block, range, &mut entries);
-        entries.chunks(BATCH).for_each(&mut visit);
-    });
-}
 
 pub struct Totals<K> {
     pub entries: Vec<Scored<K>>,
