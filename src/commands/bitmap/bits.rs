@@ -2,20 +2,19 @@
 
 use std::ops::Range;
 
-use super::prefetch::bit;
+use super::prefetch::{bit, bit_to_change};
 use crate::commands::prelude::*;
 use crate::commands::string::clamp_range;
 use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
-    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit,
+    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit_to_change,
         "key offset value" "Sets or clears a bit, and returns the old one.";
     "getbit" 3 [READONLY FAST] [READ] getbit, prefetch bit,
         "key offset" "Returns a bit.";
     "bitcount" -2 [READONLY] [READ] bitcount, "key [start end [BYTE | BIT]]" "Counts the set bits.";
     "bitpos" -3 [READONLY] [READ] bitpos, "key bit [start [end [BYTE | BIT]]]" "Finds the first set or clear bit.";
-
 };
 
 pub const SETBIT: Event = Event::string("setbit");

@@ -86,10 +86,10 @@ fn bitfield(call: &mut Call) -> Outcome {
     let offsets = || operations.iter().map(|(field, _)| field.offset);
     let Some(len) = written.map(|(field, _)| field.end_byte()).max() else {
         let string = call.keys.get::<Str>(key)?.unwrap_or_default();
-        string.prefetch_bits(offsets());
+        string.prefetch_bits(offsets(), false);
         call.reply.array(operations.len());
         for (field, _) in &operations {
-            call.reply.integer(field.read(string).value);
+            call.reply.integer(field.read(string));
         }
         return Ok(());
     };
@@ -100,12 +100,11 @@ fn bitfield(call: &mut Call) -> Outcome {
     call.keys
         .edit(key, SETBIT, |string: &mut Str| -> Outcome<usize> {
             let grew = string.grow(len);
-            string.view().prefetch_bits(offsets());
+            string.view().prefetch_bits(offsets(), true);
             let mut changes = 0;
             call.reply.array(operations.len());
             for &(field, action) in &operations {
-                let reading = field.read(string.view());
-                let old = reading.value;
+                let old = field.read(string.view());
                 let new = match action {
                     Action::Get => Some(old),
                     // Redis reads a negative value for an unsigned field as a very large one.
@@ -122,7 +121,7 @@ fn bitfield(call: &mut Call) -> Outcome {
                     continue;
                 };
                 if new != old {
-                    field.change(string, reading, new);
+                    field.change(string, old, new);
                     changes += 1;
                 }
                 call.reply.integer(if matches!(action, Action::Set(..)) {

@@ -1,16 +1,20 @@
-//! Fetching the bit that a command will read.
+//! Fetching the bit that a command will read or change.
 
 use crate::commands::prelude::*;
 use crate::text::parse_digits;
 use crate::types::string::Str;
 
 #[inline(always)]
-fn at_offset(offset: impl FnOnce(Args) -> Option<u64>, approach: &mut Approach) -> bool {
+fn at_offset(
+    offset: impl FnOnce(Args) -> Option<u64>,
+    edits: bool,
+    approach: &mut Approach,
+) -> bool {
     let Ok(string) = Str::of(approach.value) else {
         return false;
     };
     if approach.step > 0 {
-        let wanted = string.want_bit(*approach.state, approach.step == 1);
+        let wanted = string.want_bit(*approach.state, edits, approach.step == 1);
         *approach.wanted = wanted.unwrap_or_default();
         return wanted.is_none();
     }
@@ -23,7 +27,11 @@ fn at_offset(offset: impl FnOnce(Args) -> Option<u64>, approach: &mut Approach) 
 }
 
 pub fn bit(approach: &mut Approach) -> bool {
-    at_offset(|request| parse_digits(request.get(2)?), approach)
+    at_offset(|request| parse_digits(request.get(2)?), false, approach)
+}
+
+pub fn bit_to_change(approach: &mut Approach) -> bool {
+    at_offset(|request| parse_digits(request.get(2)?), true, approach)
 }
 
 pub fn first_field(approach: &mut Approach) -> bool {
@@ -33,5 +41,9 @@ pub fn first_field(approach: &mut Approach) -> bool {
         }
         offset => parse_digits(offset),
     };
-    at_offset(offset, approach)
+    let edits = approach
+        .request
+        .get(2)
+        .is_some_and(|action| !action.eq_ignore_ascii_case(b"GET"));
+    at_offset(offset, edits, approach)
 }

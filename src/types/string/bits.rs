@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::kernels;
 
+/// A *word* is eight aligned bytes, whose first bit is the high one of a `u64`.
+pub const WORD_BITS: usize = u64::BITS as usize;
+
 #[inline]
 pub fn mask(offset: usize) -> u8 {
     0x80 >> (offset % 8)
@@ -14,6 +17,30 @@ pub fn get(bytes: &[u8], offset: usize) -> bool {
     bytes
         .get(offset / 8)
         .is_some_and(|byte| byte & mask(offset) != 0)
+}
+
+/// Bits past the end read as zero.
+#[inline]
+pub fn word(bytes: &[u8], word: usize) -> u64 {
+    let whole = bytes.as_chunks().0.get(word).copied().unwrap_or_else(|| {
+        let mut padded = [0; 8];
+        read_padded(bytes, word * 8, &mut padded);
+        padded
+    });
+    u64::from_be_bytes(whole)
+}
+
+/// Inverts the bits of `mask` in one word. The bytes may end within it, but after those bits.
+#[inline]
+pub fn flip(bytes: &mut [u8], word: usize, mask: u64) {
+    let (words, rest) = bytes.as_chunks_mut();
+    if let Some(whole) = words.get_mut(word) {
+        *whole = (u64::from_be_bytes(*whole) ^ mask).to_be_bytes();
+    } else {
+        for (byte, mask) in rest.iter_mut().zip(mask.to_be_bytes()) {
+            *byte ^= mask;
+        }
+    }
 }
 
 /// The set bits in a range, which may reach past the end.

@@ -2,9 +2,6 @@
 
 use super::{Str, StrRef};
 
-/// Flipping bits in this many bytes is cheaper than rewriting a sparse page.
-const FEW_BYTES: usize = 2;
-
 /// What to do with a value that does not fit its field.
 #[derive(Clone, Copy)]
 pub enum Overflow {
@@ -21,26 +18,24 @@ pub struct Field {
     pub signed: bool,
 }
 
-/// What a field holds.
-#[derive(Clone, Copy)]
-pub struct Reading {
-    pub value: i64,
-    /// It starts with the bytes that the field touches.
-    window: u128,
-}
-
 impl Field {
     /// The length of a string that just holds the field.
     pub fn end_byte(self) -> usize {
         (self.offset + u64::from(self.width)).div_ceil(8) as usize
     }
 
-    /// The bytes that the field touches, at the top of a word.
-    fn window(self, string: StrRef) -> u128 {
-        let mut bytes = [0; 16];
-        let start = (self.offset / 8) as usize;
-        string.read(start, &mut bytes[..self.end_byte() - start]);
-        u128::from_be_bytes(bytes)
+    /// The word that it starts in, and how many bits of that come before it.
+    #[inline]
+    fn start(self) -> (usize, u32) {
+        ((self.offset / 64) as usize, (self.offset % 64) as u32)
+    }
+
+    /// The low bits of `value` at the field's place in that word and the next.
+    #[inline]
+    fn spread(self, value: u64) -> [u64; 2] {
+        let (_, before) = self.start();
+        let bits = value << (64 - self.width);
+        [bits >> before, bits.unbounded_shl(64 - before)]
     }
 
     /// The field's reading of the low bits of `value`.
@@ -55,40 +50,24 @@ impl Field {
     }
 
     #[inline]
-    pub fn read(self, string: StrRef) -> Reading {
-        // An aligned word holds most fields, and lies in one cache line.
-        let start = (self.offset % 64) as u32;
-        let end = start + self.width;
-        let stored = string.stored_from((self.offset / 64 * 8) as usize);
-        if let (Some(&word), ..=64) = (stored.first_chunk(), end) {
-            let word = u64::from_be_bytes(word);
-            return Reading {
-                value: self.wrap(word >> (64 - end)),
-                window: u128::from(word << (start / 8 * 8)) << 64,
-            };
+    pub fn read(self, string: StrRef) -> i64 {
+        let (word, before) = self.start();
+        let [first, second] = self.spread(u64::MAX);
+        let mut bits = string.word(word, first) << before;
+        if second != 0 {
+            bits |= string.word(word + 1, second) >> (64 - before);
         }
-        let window = self.window(string);
-        Reading {
-            value: self.wrap((window >> (128 - start % 8 - self.width)) as u64),
-            window,
-        }
+        self.wrap(bits >> (64 - self.width))
     }
 
-    /// Changes a field that lies inside the string, and has just been read.
+    /// Changes a field that lies inside the string, and holds `old`.
     #[inline]
-    pub fn change(self, string: &mut Str, old: Reading, new: i64) {
-        let changed = ((old.value ^ new) as u128) << (128 - self.width) >> (self.offset % 8);
-        let start = (self.offset / 8) as usize;
-        let end = self.end_byte();
-        if end - start <= FEW_BYTES {
-            for (at, mask) in (start..end).zip(changed.to_be_bytes()) {
-                if mask != 0 {
-                    string.flip_in_byte(at, mask);
-                }
+    pub fn change(self, string: &mut Str, old: i64, new: i64) {
+        let (word, _) = self.start();
+        for (word, mask) in (word..).zip(self.spread((old ^ new).cast_unsigned())) {
+            if mask != 0 {
+                string.flip_in_word(word, mask);
             }
-        } else {
-            let bytes = (old.window ^ changed).to_be_bytes();
-            string.write(start, &bytes[..end - start]);
         }
     }
 

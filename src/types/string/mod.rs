@@ -17,6 +17,7 @@ mod group;
 pub mod hyperloglog;
 pub mod kernels;
 mod lcs;
+mod listed;
 mod masked;
 mod owned_page;
 mod page;

@@ -6,8 +6,8 @@ use arrayvec::ArrayVec;
 
 use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::masked::{self, Masked};
-use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices, search};
-use super::{bits, kernels};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices};
+use super::{bits, kernels, listed};
 use crate::memory::{Frame, Pages, SharedVec, each_of};
 
 /// A list is looked at again whenever it has grown by this much.
@@ -16,8 +16,6 @@ const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// Writing this many bytes to a masked page is done byte by byte.
-const FEW_BYTES: usize = 8;
 /// A write that would add more words to a list rebuilds its page.
 const MOST_SPLICED: usize = 512;
 
@@ -64,29 +62,22 @@ impl ListKind {
         }
     }
 
-    /// Inverts the bits of `mask` in one byte of the list that is `range` of `words`.
+    /// Inverts the bits of `mask` in one word of the page that is `range` of `words`.
     #[inline]
-    pub fn flip(self, words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> Edited {
-        if self.layout == Layout::Masked {
-            return self.edit_masked(words, range, |words, range| {
-                masked::toggle(words, range, at, mask)
-            });
-        }
-        let is_edges = self.layout == Layout::Edges;
-        let mut len = range.len();
-        let mut change = 0;
-        for bit in each_of(mask.into()) {
-            let offset = (at * 8 + 7 - bit) as u16;
-            let was_marked;
-            (len, was_marked) = toggle(words, range.start..range.start + len, offset, is_edges);
-            if is_edges && offset < u16::MAX {
-                len = toggle(words, range.start..range.start + len, offset + 1, true).0;
+    pub fn flip(self, words: &mut Words, range: Range<usize>, word: usize, mask: u64) -> Edited {
+        let (len, marks) = match self.layout {
+            Layout::Offsets => listed::toggle_offsets(words, range.clone(), word, mask),
+            Layout::Edges => listed::toggle_edges(words, range.clone(), word, mask),
+            Layout::Masked => {
+                return self.edit_masked(words, range, |words, range| {
+                    masked::toggle(words, range, word, mask)
+                });
             }
-            change += if was_marked == self.inverted { 1 } else { -1 };
-        }
+        };
+        let change = change_by_flip(marks, mask);
         Edited {
             len,
-            change,
+            change: if self.inverted { -change } else { change },
             needs_review: self.needs_review(range.len(), len),
         }
     }
@@ -96,7 +87,7 @@ impl ListKind {
         match self.layout {
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
             Layout::Edges => self.try_splice_edges(words, start, bytes),
-            Layout::Masked if (FEW_BYTES + 1..=masked::LONGEST_WRITE).contains(&bytes.len()) => {
+            Layout::Masked if bytes.len() <= masked::LONGEST_WRITE => {
                 let flip = if self.inverted { u8::MAX } else { 0 };
                 let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
                 for (mark, byte) in marks.iter_mut().zip(bytes) {
@@ -197,20 +188,10 @@ pub struct Edited {
     pub needs_review: bool,
 }
 
-/// Adds a word to a list, or removes it. Returns the new length, and whether that bit was marked.
-#[inline]
-fn toggle(words: &mut Words, range: Range<usize>, word: u16, is_edges: bool) -> (usize, bool) {
-    match search(&words[range.clone()], word) {
-        Ok(index) => {
-            words.remove(range.start + index);
-            words.trim();
-            (range.len() - 1, !is_edges || index % 2 == 0)
-        }
-        Err(index) => {
-            words.insert(range.start + index, word);
-            (range.len() + 1, is_edges && index % 2 == 1)
-        }
-    }
+/// In the count of a word's marks, once those of `mask` are inverted.
+#[inline(always)]
+fn change_by_flip(marks: u64, mask: u64) -> i32 {
+    mask.count_ones() as i32 - 2 * (marks & mask).count_ones() as i32
 }
 
 #[derive(Clone)]
@@ -249,8 +230,16 @@ impl From<PageRef<'_>> for Page {
 }
 
 impl Page {
-    pub fn compacted(page: PageRef) -> Self {
+    fn compacted(page: PageRef) -> Self {
         Compactor::default().compact(page).into()
+    }
+
+    /// What takes the place of an edited page, if that is empty or has not its best shape.
+    pub fn reshaped(page: PageRef) -> Option<Self> {
+        let mut compactor = Compactor::default();
+        let best = compactor.compact(page);
+        let differs = std::mem::discriminant(&best.shape) != std::mem::discriminant(&page.shape);
+        (differs || best.is_empty()).then(|| best.into())
     }
 
     #[inline(always)]
@@ -286,10 +275,10 @@ impl Page {
         }
     }
 
-    /// Inverts the bits of `mask` in one byte, if that is all there is to do. Returns the change
+    /// Inverts the bits of `mask` in one word, if that is all there is to do. Returns the change
     /// in the count of set bits.
     #[inline(always)]
-    pub fn try_flip_in_frame(&mut self, at: usize, mask: u8) -> Option<i32> {
+    pub fn try_flip_in_frame(&mut self, word: usize, mask: u64) -> Option<i32> {
         let Self::Dense {
             inverted,
             slack,
@@ -299,23 +288,21 @@ impl Page {
         else {
             return None;
         };
-        let flipped = mask.count_ones();
-        *slack = slack.checked_sub(flipped as u16)?;
-        let byte = &mut frame.make_mut().0[at];
-        *byte ^= mask;
-        let change = 2 * (*byte & mask).count_ones() as i32 - flipped as i32;
+        *slack = slack.checked_sub(mask.count_ones() as u16)?;
+        let bytes = &mut frame.make_mut().0;
+        let change = change_by_flip(bits::word(bytes, word), mask);
+        bits::flip(bytes, word, mask);
         *marked = marked.wrapping_add_signed(change);
         Some(if *inverted { -change } else { change })
     }
 
-    /// Inverts the bits of `mask` in one byte, and returns the change in the count of set bits.
-    pub fn flip(&mut self, at: usize, mask: u8) -> i32 {
+    /// Inverts the bits of `mask` in one word, and returns the change in the count of set bits.
+    pub fn flip(&mut self, word: usize, mask: u64) -> i32 {
         let Self::List { kind, words } = self else {
-            let mut byte = [0];
-            self.view().read(at, &mut byte);
-            return self.write(at, &[byte[0] ^ mask]);
+            let flipped = self.view().word(word, u64::MAX) ^ mask;
+            return self.write(word * 8, &flipped.to_be_bytes());
         };
-        let edited = kind.flip(words, 0..words.len(), at, mask);
+        let edited = kind.flip(words, 0..words.len(), word, mask);
         self.after_edit(edited)
     }
 
@@ -356,15 +343,6 @@ impl Page {
                     None => self.review(),
                 }
             }
-            Self::List { .. } if bytes.len() <= FEW_BYTES => {
-                let mut old = [0; FEW_BYTES];
-                self.view().read(start, &mut old[..bytes.len()]);
-                for ((at, old), &new) in (start..).zip(old).zip(bytes) {
-                    if old != new {
-                        self.flip(at, old ^ new);
-                    }
-                }
-            }
             Self::List { .. } => {
                 let mut whole = [0; PAGE_BYTES];
                 self.view().read(0, &mut whole);
@@ -378,11 +356,8 @@ impl Page {
     /// Takes the best shape.
     #[cold]
     fn review(&mut self) {
-        let old = self.view();
-        let mut compactor = Compactor::default();
-        let best = compactor.compact(old);
-        if std::mem::discriminant(&best.shape) != std::mem::discriminant(&old.shape) {
-            *self = best.into();
+        if let Some(reshaped) = Self::reshaped(self.view()) {
+            *self = reshaped;
         }
         if let Self::Dense {
             slack,

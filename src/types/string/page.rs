@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::edges::{self, count_marked, marked_runs_within};
 use super::masked::Masked;
-use super::{bits, kernels};
+use super::{bits, kernels, listed};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
+pub const PAGE_WORDS: usize = PAGE_BITS / bits::WORD_BITS;
 
 /// Which of a page's bits are *marked*.
 #[derive(Clone, Copy)]
@@ -164,16 +165,30 @@ impl<'a> PageRef<'a> {
         is_marked != self.inverted
     }
 
+    /// Those bits of `mask` that are set in one word.
+    #[inline(always)]
+    pub fn word(self, word: usize, mask: u64) -> u64 {
+        let marks = match self.shape {
+            Shape::Dense { frame, .. } => bits::word(&frame.0, word),
+            Shape::Offsets(offsets) => listed::marks_of_offsets(offsets, word),
+            Shape::Edges(edges) => listed::marks_of_edges(edges, word),
+            Shape::Masked(masked) => masked.word(word, mask),
+            Shape::Bytes(bytes) => bits::word(bytes, word),
+        };
+        mask & if self.inverted { !marks } else { marks }
+    }
+
     /// Appends some of its bytes.
     pub fn append(self, range: Range<usize>, out: &mut Vec<u8>) {
         let end = out.len();
         match self.shape {
             Shape::Masked(masked) if range.len() == PAGE_BYTES => masked.append(self.inverted, out),
             _ if let Some(frame) = self.as_frame() => out.extend_from_slice(&frame.0[range]),
+            Shape::Edges(edges) if range.len() == PAGE_BYTES => {
+                edges::expand(edges, self.inverted, append_zeros(out));
+            }
             _ if let (Some(offsets), PAGE_BYTES) = (self.as_offsets(), range.len()) => {
-                out.resize(end + PAGE_BYTES, 0);
-                let whole = out.last_chunk_mut().expect("it has just grown");
-                kernels::paint_offsets(whole, offsets, |word, mask| word | mask);
+                kernels::paint_offsets(append_zeros(out), offsets, |word, mask| word | mask);
             }
             _ => {
                 out.resize(end + range.len(), 0);
@@ -201,6 +216,7 @@ impl<'a> PageRef<'a> {
                 }
             }
             Shape::Edges(edges) if let Some(whole) = out.as_mut_array() => {
+                whole.fill(0);
                 return edges::expand(edges, self.inverted, whole);
             }
             Shape::Edges(edges) => {
@@ -287,6 +303,12 @@ impl<'a> PageRef<'a> {
             )
             .chain(runs.runs(from).flatten())
     }
+}
+
+#[inline(always)]
+fn append_zeros(out: &mut Vec<u8>) -> &mut [u8; PAGE_BYTES] {
+    out.resize(out.len() + PAGE_BYTES, 0);
+    out.last_chunk_mut().expect("it has just grown")
 }
 
 /// The first offset from `from` on that is marked, or is not. `marks` are those from there on.

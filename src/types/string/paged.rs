@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::compact::Compactor;
 use super::group::{GROUP_PAGES, Group, GroupBuilder, PageReader};
-use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
+use super::page::{PAGE_BITS, PAGE_BYTES, PAGE_WORDS, PageRef, Shape};
 
 const GROUP_BITS: u64 = (GROUP_PAGES * PAGE_BITS) as u64;
 
@@ -130,21 +130,21 @@ impl Paged {
         self.group_bytes += group.heap_bytes();
     }
 
-    /// Inverts the bits of `mask` in one byte.
+    /// Inverts the bits of `mask` in one word.
     #[inline(always)]
-    pub fn flip(&mut self, at: usize, mask: u8) {
-        let index = at / PAGE_BYTES;
+    pub fn flip(&mut self, word: usize, mask: u64) {
+        let index = word / PAGE_WORDS;
         let group = self.groups.get_mut(index / GROUP_PAGES);
         if !group.is_some_and(|group| {
-            group.try_flip_in_frame(index % GROUP_PAGES, at % PAGE_BYTES, mask)
+            group.try_flip_in_frame(index % GROUP_PAGES, word % PAGE_WORDS, mask)
         }) {
-            self.flip_in_any_page(at, mask);
+            self.flip_in_any_page(word, mask);
         }
     }
 
-    fn flip_in_any_page(&mut self, at: usize, mask: u8) {
-        self.edit(at / PAGE_BYTES, |group, index| {
-            group.flip(index, at % PAGE_BYTES, mask)
+    fn flip_in_any_page(&mut self, word: usize, mask: u64) {
+        self.edit(word / PAGE_WORDS, |group, index| {
+            group.flip(index, word % PAGE_WORDS, mask)
         });
     }
 

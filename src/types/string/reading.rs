@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::group::{GROUP_PAGES, PageReader, pages_within};
-use super::page::{PAGE_BYTES, PageRef, Shape};
+use super::page::{PAGE_BYTES, PAGE_WORDS, PageRef, Shape};
 use super::{StrRef, bits, paged};
 use crate::memory::{WORTH_OVERLAPPING, Wanted, fetch_in_batches};
 
@@ -139,6 +139,15 @@ impl<'a> StrRef<'a> {
         }
     }
 
+    /// Those bits of `mask` that are set in one word, which may lie past the end.
+    #[inline(always)]
+    pub(super) fn word(self, word: usize, mask: u64) -> u64 {
+        match self {
+            Self::Packed(bytes) => bits::word(bytes, word) & mask,
+            Self::Large(paged) => paged.page(word / PAGE_WORDS).word(word % PAGE_WORDS, mask),
+        }
+    }
+
     /// Fetches what [`Self::want_bit`] will read.
     #[inline]
     pub fn prefetch_directory(self, offset: u64) {
@@ -147,9 +156,9 @@ impl<'a> StrRef<'a> {
         }
     }
 
-    /// Where a bit will be looked for. `None` asks for another call, once an index has been fetched.
+    /// Where a bit will be looked for, or changed. `None` asks for another call, once an index has been fetched.
     #[inline(always)]
-    pub fn want_bit(self, offset: u64, is_first_call: bool) -> Option<Wanted> {
+    pub fn want_bit(self, offset: u64, edits: bool, is_first_call: bool) -> Option<Wanted> {
         let Self::Large(paged) = self else {
             return Some(Wanted::default());
         };
@@ -160,13 +169,14 @@ impl<'a> StrRef<'a> {
                 masked.prefetch_summary();
                 None
             }
+            Shape::Masked(masked) if edits => Some(masked.want_for_edit(within)),
             _ => Some(page.want(within)),
         }
     }
 
     /// Fetches the places of a command's bits, if it has several.
     #[inline(always)]
-    pub fn prefetch_bits(self, offsets: impl ExactSizeIterator<Item = u64>) {
+    pub fn prefetch_bits(self, offsets: impl ExactSizeIterator<Item = u64>, edits: bool) {
         if offsets.len() < WORTH_OVERLAPPING || matches!(self, Self::Packed(_)) {
             return;
         }
@@ -176,7 +186,7 @@ impl<'a> StrRef<'a> {
                 .for_each(|&offset| self.prefetch_directory(offset));
             for is_first_call in [true, false] {
                 offsets.retain(|&mut offset| {
-                    let wanted = self.want_bit(offset, is_first_call);
+                    let wanted = self.want_bit(offset, edits, is_first_call);
                     wanted.unwrap_or_default().prefetch();
                     wanted.is_none()
                 });

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use roaring::RoaringBitmap;
 
-use super::page::{PAGE_BITS, PAGE_BYTES};
+use super::page::{PAGE_BITS, PAGE_BYTES, PAGE_WORDS};
 use super::*;
 
 pub(super) fn bytes_of(string: &Str) -> Vec<u8> {
@@ -90,7 +90,7 @@ fn edits_and_queries_agree_with_a_byte_vector() {
                     string.grow(field.end_byte());
                     let old = field.read(string.view());
                     field.change(&mut string, old, value);
-                    assert_eq!(field.read(string.view()).value, value);
+                    assert_eq!(field.read(string.view()), value);
                     pad(&mut model, field.end_byte());
                     for bit in 0..field.width {
                         let offset = field.offset as usize + bit as usize;
@@ -195,19 +195,29 @@ fn a_page_fills_and_empties_through_every_form() {
 #[test]
 fn flips_of_several_bits_take_a_page_through_every_form() {
     let rng = &mut Rng::with_seed(1);
-    for (blank, is_scattered) in [(0, true), (u8::MAX, true), (0, false)] {
+    for (blank, is_scattered) in [(0, true), (u8::MAX, true), (0, false), (u8::MAX, false)] {
         let mut model = vec![blank; 10 * PAGE_BYTES];
         let mut string = Str::from(&model[..]);
-        let mut flips: Vec<(usize, u8)> = (0..2000)
-            .map(|step| match is_scattered {
-                true => (rng.usize(..PAGE_BYTES), rng.u8(1..)),
-                false => (PAGE_BYTES - 1 - step * 4, u8::MAX),
+        let mut flips: Vec<(usize, u64)> = (0..2000)
+            .map(|step| {
+                let bits = if is_scattered {
+                    rng.u64(..) & rng.u64(..)
+                } else {
+                    u64::MAX
+                };
+                let mask = (bits >> rng.u8(..64)).rotate_left(rng.u32(..64) * (step % 2));
+                let word = rng
+                    .choice([0, PAGE_WORDS - 1, PAGE_WORDS])
+                    .filter(|_| step % 8 < 2);
+                (word.unwrap_or_else(|| rng.usize(..PAGE_WORDS)), mask)
             })
             .collect();
         for _ in 0..2 {
-            for (step, &(at, mask)) in flips.iter().enumerate() {
-                string.flip_in_byte(at, mask);
-                model[at] ^= mask;
+            for (step, &(word, mask)) in flips.iter().enumerate() {
+                let bytes = &mut model.as_chunks_mut().0[word];
+                assert_eq!(string.view().word(word, u64::MAX).to_be_bytes(), *bytes);
+                *bytes = (u64::from_be_bytes(*bytes) ^ mask).to_be_bytes();
+                string.flip_in_word(word, mask);
                 assert_eq!(string.view().count_all(), kernels::count(&model));
                 assert!(step % 50 != 0 || bytes_of(&string) == model);
             }

@@ -150,16 +150,20 @@ impl Str {
     /// Inverts a bit that lies inside the string.
     #[inline]
     pub fn flip(&mut self, offset: u64) {
-        self.flip_in_byte(offset as usize / 8, bits::mask(offset as usize));
+        self.flip_in_word((offset / 64) as usize, 1 << (63 - offset % 64));
     }
 
-    /// Inverts the bits of `mask` in a byte that lies inside the string.
+    /// Inverts the bits of `mask` in one word. They lie inside the string.
     #[inline(always)]
-    pub(super) fn flip_in_byte(&mut self, at: usize, mask: u8) {
+    pub(super) fn flip_in_word(&mut self, word: usize, mask: u64) {
         match self {
-            Self::Packed(bytes) if bytes.len() <= LONGEST_FLAT => bytes.make_mut()[at] ^= mask,
-            Self::Large(paged) if paged.len() > LONGEST_FLAT => Arc::make_mut(paged).flip(at, mask),
-            _ => self.edit_pages(|paged| paged.flip(at, mask)),
+            Self::Packed(bytes) if bytes.len() <= LONGEST_FLAT => {
+                bits::flip(bytes.make_mut(), word, mask)
+            }
+            Self::Large(paged) if paged.len() > LONGEST_FLAT => {
+                Arc::make_mut(paged).flip(word, mask)
+            }
+            _ => self.edit_pages(|paged| paged.flip(word, mask)),
         }
     }
 

@@ -143,13 +143,13 @@ impl Group {
         }
     }
 
-    /// Inverts the bits of `mask` in one byte of a page, if that changes nothing but a frame.
+    /// Inverts the bits of `mask` in one word of a page, if that changes nothing but a frame.
     #[inline(always)]
-    pub fn try_flip_in_frame(&mut self, index: usize, at: usize, mask: u8) -> bool {
+    pub fn try_flip_in_frame(&mut self, index: usize, word: usize, mask: u64) -> bool {
         let rank = self.rank(index);
         if self.has(index)
             && let Store::Separate(pages) = &mut self.store
-            && let Some(change) = pages.make_mut()[rank].try_flip_in_frame(at, mask)
+            && let Some(change) = pages.make_mut()[rank].try_flip_in_frame(word, mask)
         {
             self.ones = self.ones.wrapping_add_signed(change);
             return true;
@@ -158,7 +158,7 @@ impl Group {
     }
 
     /// The same in any page.
-    pub fn flip(&mut self, index: usize, at: usize, mask: u8) {
+    pub fn flip(&mut self, index: usize, word: usize, mask: u64) {
         let rank = self.rank(index);
         let count = self.count();
         if self.has(index)
@@ -166,18 +166,20 @@ impl Group {
             && pool.len() <= LONGEST_EDITED_POOL
         {
             let (kind, range) = locate(pool, count, rank);
-            let edited = kind.flip(pool, range.clone(), at, mask);
+            let edited = kind.flip(pool, range.clone(), word, mask);
             shift_ends(
                 pool,
                 rank..count,
                 edited.len as isize - range.len() as isize,
             );
             self.ones = self.ones.wrapping_add_signed(edited.change);
-            if edited.needs_review {
-                self.set(index, Page::compacted(self.page(index)));
+            if edited.needs_review
+                && let Some(page) = Page::reshaped(self.page(index))
+            {
+                self.set(index, page);
             }
         } else {
-            self.edit(index, |page| page.flip(at, mask));
+            self.edit(index, |page| page.flip(word, mask));
         }
     }
 

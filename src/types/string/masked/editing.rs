@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
+use fearless_simd::dispatch;
 
-use super::{CELL, Counts, Masked, Summary};
+use super::cell::{self, Cell};
+use super::{CELL, Counts, Masked, Summary, cells_before};
 use crate::memory::{Pages, SharedVec};
+use crate::system::SIMD;
 
 /// The most bytes that [`write`] takes. For more, expanding the page is as quick.
 pub const LONGEST_WRITE: usize = 256;
@@ -13,34 +16,29 @@ const MOST_CELLS: usize = LONGEST_WRITE / CELL + 1;
 
 type Words = SharedVec<u16, Pages>;
 
-/// Inverts the marks of `mask` in one byte of the page that is `range` of `words`, and returns the
+/// Inverts the marks of `mask` in one cell of the page that is `range` of `words`, and returns the
 /// page's new length.
-pub fn toggle(words: &mut Words, range: Range<usize>, at: usize, mask: u8) -> usize {
-    let page = Masked(&words[range.clone()]);
-    let (cell, within) = (at / CELL, at % CELL);
-    let (mut summary, mut counts) = (*page.summary(), page.counts());
-    let cell_rank = page.cell_rank(cell);
-    let had_cell = page.has_cell(cell);
-    let old_mask = page.masks()[cell_rank] * u8::from(had_cell);
-    let rank = page.byte_rank(cell_rank, within * usize::from(had_cell));
-    let had_byte = old_mask >> within & 1 == 1;
-    let old_byte = page.bytes()[rank] * u8::from(had_byte);
-
-    let byte = old_byte ^ mask;
-    let has_byte = byte != 0;
-    let cell_mask = old_mask ^ u8::from(has_byte != had_byte) << within;
-    let has_cell = cell_mask != 0;
-    summary.as_flattened_mut()[cell / 8] ^= u8::from(has_cell != had_cell) << (cell % 8);
-    counts.marked = counts.marked + byte.count_ones() as usize - old_byte.count_ones() as usize;
-    let bytes = Splice {
-        old: rank..rank + usize::from(had_byte),
-        new: &[byte][..has_byte.into()],
-    };
-    let masks = Splice {
-        old: cell_rank..cell_rank + usize::from(had_cell),
-        new: &[cell_mask][..has_cell.into()],
-    };
-    splice(words, range, counts, [bytes, masks], &summary)
+pub fn toggle(words: &mut Words, range: Range<usize>, cell: usize, mask: u64) -> usize {
+    dispatch!(*SIMD, simd => {
+        let page = Masked(&words[range.clone()]);
+        let (mut summary, mut counts) = (*page.summary(), page.counts());
+        let rank = cells_before(&summary, cell);
+        let old = Cell::find(simd, page, cell, rank);
+        let marks = old.marks ^ mask;
+        let (cell_mask, packed) = cell::pack(simd, marks);
+        let (had_cell, has_cell) = (old.marks != 0, marks != 0);
+        summary.as_flattened_mut()[cell / 8] ^= u8::from(has_cell != had_cell) << (cell % 8);
+        counts.marked = counts.marked + marks.count_ones() as usize - old.marks.count_ones() as usize;
+        let bytes = Splice {
+            old: old.bytes,
+            new: &packed[..cell_mask.count_ones() as usize],
+        };
+        let masks = Splice {
+            old: rank..rank + usize::from(had_cell),
+            new: &[cell_mask][..has_cell.into()],
+        };
+        splice(words, range, counts, [bytes, masks], &summary)
+    })
 }
 
 /// Overwrites the marks from byte `start` on, and returns the page's new length.

@@ -7,6 +7,7 @@
 //! Its words are the bytes in use, the masks, a zero if those need one to fill a word, the summary, and
 //! three counts. With the fixed parts last, a vector can be loaded from any of the bytes or masks.
 
+mod cell;
 mod editing;
 mod intersection;
 mod lines;
@@ -19,6 +20,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{dispatch, prelude::*};
 
+use self::cell::Cell;
 pub use self::editing::{LONGEST_WRITE, toggle, write};
 use self::lines::{LINE, LINES, LineMasks, STRIPE};
 pub use self::pairs::Pairing;
@@ -76,6 +78,17 @@ fn ones_before(bytes: &[u8], bit: usize) -> usize {
     let ones = |word: &[u8; 8]| u64::from_le_bytes(*word).count_ones();
     let rest = u64::from_le_bytes(last[0]) & !(u64::MAX << (bit % 64));
     (whole.iter().map(ones).sum::<u32>() + rest.count_ones()) as usize
+}
+
+/// The cells in use before this one.
+#[inline(always)]
+fn cells_before(summary: &Summary, cell: usize) -> usize {
+    let before = |(line, &mask): (usize, &LineMask)| {
+        let cells = cell.saturating_sub(line * LINE);
+        let earlier = u64::from_le_bytes(mask) & !u64::MAX.unbounded_shl(cells as u32);
+        u64::from(earlier.count_ones())
+    };
+    summary.iter().enumerate().map(before).sum::<u64>() as usize
 }
 
 #[derive(Clone, Copy)]
@@ -172,16 +185,7 @@ impl<'a> Masked<'a> {
     /// How many earlier cells are in use.
     #[inline(always)]
     fn cell_rank(self, cell: usize) -> usize {
-        let summary = self.summary();
-        let ones: u64 = dispatch!(*SIMD, _simd => {
-            let before = |(line, &mask): (usize, &LineMask)| {
-                let cells = cell.saturating_sub(line * LINE);
-                let earlier = u64::from_le_bytes(mask) & !u64::MAX.unbounded_shl(cells as u32);
-                u64::from(earlier.count_ones())
-            };
-            summary.iter().enumerate().map(before).sum()
-        });
-        ones as usize
+        dispatch!(*SIMD, _simd => cells_before(self.summary(), cell))
     }
 
     /// How many bytes in use come before one of the cell with this rank.
@@ -244,9 +248,32 @@ impl<'a> Masked<'a> {
         Wanted::new(&self.masks()[self.cell_rank(offset / 8 / CELL)], 1)
     }
 
+    /// About what changing a bit will count or move: the bytes from its own on, and all the masks.
+    pub fn want_for_edit(self, offset: usize) -> Wanted {
+        let Counts { bytes, masks, .. } = self.counts();
+        let first = bytes * (offset / 8) / FRAME_BYTES;
+        Wanted::new(&self.bytes()[first], bytes - first + masks)
+    }
+
     #[inline]
     pub fn get(self, offset: usize) -> bool {
         self.byte(offset / 8) & bits::mask(offset) != 0
+    }
+
+    /// Those bits of `mask` that are marked in a word, which is one cell.
+    #[inline]
+    pub fn word(self, word: usize, mask: u64) -> u64 {
+        if !self.has_cell(word) {
+            return 0;
+        }
+        dispatch!(*SIMD, simd => {
+            let rank = cells_before(self.summary(), word);
+            // Finding the bytes takes longest, and a narrow field's are mostly blank.
+            if self.masks()[rank] & cell::pack(simd, mask).0 == 0 {
+                return 0;
+            }
+            Cell::find(simd, self, word, rank).marks & mask
+        })
     }
 
     /// The marked bits in a range.

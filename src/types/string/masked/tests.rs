@@ -190,9 +190,17 @@ fn editing_gives_what_packing_would_and_spares_the_neighbours() {
             let marked = bits::offsets(&page.0, true, anywhere).next();
             let offset = marked.filter(|_| rng.bool()).unwrap_or(anywhere) ^ rng.usize(..2);
             let range = 1..words.len() - 1;
-            let mask = bits::mask(offset) | (rng.u8(..) * u8::from(rng.bool()));
-            assert_eq!(toggle(&mut words, range, offset / 8, mask) + 2, words.len());
-            page.0[offset / 8] ^= mask;
+            let cell = offset / 64;
+            let marks = bits::word(&page.0, cell);
+            assert_eq!(Masked(&words[range.clone()]).word(cell, u64::MAX), marks);
+            let some = u64::MAX >> rng.u8(..64) << rng.u8(..64);
+            assert_eq!(Masked(&words[range.clone()]).word(cell, some), marks & some);
+            let bit = 1 << (63 - offset % 64);
+            let mask = rng
+                .choice([bit, marks, !marks, rng.clone().u64(..)])
+                .unwrap();
+            assert_eq!(toggle(&mut words, range, cell, mask) + 2, words.len());
+            bits::flip(&mut page.0, cell, mask);
             assert_eq!(words[..], among_neighbours(&page));
 
             let len = (rng.usize(..LONGEST_WRITE) >> rng.u8(..8)) + 1;
