@@ -92,7 +92,8 @@ fn list_if_few(page: Masked, out: &mut OffsetBuffer) -> bool {
 }
 
 /// Whether some have edges, the others have few offsets, and the union of their gaps is likely to have few
-/// runs at every step. The more that the gaps cover, the more of them join.
+/// runs at every step. The more that the gaps cover, the more of them join. But many short ones are sooner
+/// painted.
 fn is_worth_uniting(pages: &[PageRef]) -> bool {
     let most = MOST_EDGES / 2;
     let runs = |page: &PageRef| match page.shape {
@@ -101,10 +102,18 @@ fn is_worth_uniting(pages: &[PageRef]) -> bool {
         _ => None,
     };
     let has_edges = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
+    let has_short_gaps = |page: &PageRef| match page.shape {
+        Shape::Edges(edges) => edges::has_short_runs(edges, !page.inverted),
+        _ => true,
+    };
     let covered = || pages.iter().map(|&page| (!page).ones()).sum::<usize>();
     let total: Option<usize> = pages.iter().map(runs).sum();
-    pages.iter().any(has_edges)
-        && total.is_some_and(|runs| runs <= most || runs <= most + 3 * most * covered() / PAGE_BITS)
+    match total.filter(|_| pages.iter().any(has_edges)) {
+        None => false,
+        Some(runs) if runs <= most => true,
+        Some(runs) if runs > most * 3 / 2 && pages.iter().all(has_short_gaps) => false,
+        Some(runs) => runs <= most + 3 * most * covered() / PAGE_BITS,
+    }
 }
 
 /// A batch of pages as frames. Those that are not stored so are expanded in `spares`.
@@ -191,7 +200,8 @@ impl Combiner {
             negate ^= std::mem::take(&mut page.inverted);
             !page.is_empty()
         });
-        let most_edges = MOST_EDGES * if pages.len() <= FEW_LISTS { 2 } else { 1 };
+        // The edges of two pages that are alike cancel out.
+        let most_edges = MOST_EDGES * if pages.len() == 2 { 2 } else { 1 };
         let result = if pages.len() < 2 {
             pages.pop().unwrap_or(PageRef::EMPTY)
         } else if is_worth_merging(pages) {

@@ -2,20 +2,34 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, mask64x8, prelude::*, u8x64, u64x8};
 
 use super::bits;
-use crate::memory::{FRAME_BYTES, FrameBytes};
+use super::kernels::LANES;
+use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
 use crate::system::SIMD;
 use crate::types::offsets::OffsetBuffer;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
 /// From this many edges on, a pass over the whole page costs less than painting long runs.
 const WORTH_A_PASS: usize = 96;
-/// Wherever it starts in a byte, a run of this many bits lies in the eight bytes from there on.
-const SHORT_RUN: usize = 57;
+/// In bytes. A run that lies in one is painted in one step.
+const WINDOW: usize = size_of::<u128>();
+/// In bits. Runs that are no longer on average mostly fit a window.
+const SHORT_RUN: usize = 8 * WINDOW / 2;
 
-type Bytes = [u8; FRAME_BYTES];
+/// For each count, a window with so many set bits at its start.
+static LEADING: [u128; 8 * WINDOW + 1] = {
+    let mut windows = [0; _];
+    let mut count = 0;
+    while count < windows.len() {
+        windows[count] = (!u128::MAX.unbounded_shr(count as u32)).to_be();
+        count += 1;
+    }
+    windows
+};
+
+type PageBytes = [u8; FRAME_BYTES];
 
 #[inline]
 pub fn marked_runs(edges: &[u16]) -> impl Iterator<Item = Range<usize>> {
@@ -69,9 +83,8 @@ pub fn intersect([a, b]: [&[u16]; 2], mut is_set: [bool; 2], out: &mut OffsetBuf
     });
 }
 
-/// Overwrites a page with the runs between some edges, or with those outside them.
-pub fn expand(edges: &[u16], inverted: bool, page: &mut Bytes) {
-    page.fill(0);
+/// Fills a page of zeros with the runs between some edges, or with those outside them.
+pub fn expand(edges: &[u16], inverted: bool, page: &mut PageBytes) {
     if is_worth_a_pass(edges, inverted) {
         toggle([edges], inverted, page)
     } else {
@@ -81,7 +94,7 @@ pub fn expand(edges: &[u16], inverted: bool, page: &mut Bytes) {
 
 /// Gives `apply` the words of a page, with masks of such runs. It may leave out masks that are zero.
 #[inline(always)]
-pub fn paint(edges: &[u16], inverted: bool, page: &mut Bytes, apply: impl Fn(u64, u64) -> u64) {
+pub fn paint(edges: &[u16], inverted: bool, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
     if is_worth_a_pass(edges, inverted) {
         paint_odd([edges], inverted, page, apply)
     } else {
@@ -94,7 +107,7 @@ pub fn paint(edges: &[u16], inverted: bool, page: &mut Bytes, apply: impl Fn(u64
 pub fn paint_odd<'a>(
     lists: impl IntoIterator<Item = &'a [u16]>,
     inverted: bool,
-    page: &mut Bytes,
+    page: &mut PageBytes,
     apply: impl Fn(u64, u64) -> u64,
 ) {
     let mut marks = FrameBytes::ZEROS;
@@ -106,19 +119,30 @@ pub fn paint_odd<'a>(
     });
 }
 
-/// Whether the runs are many, and not nearly all short.
+/// A guess from the first runs between some edges, or outside them.
+#[inline]
+pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
+    const SAMPLE: usize = 32;
+    let runs = edges
+        .get(inverted.into()..)
+        .unwrap_or_default()
+        .as_chunks::<2>()
+        .0;
+    let sample = &runs[..runs.len().min(SAMPLE)];
+    count_marked(sample.as_flattened()) <= sample.len() * SHORT_RUN
+}
+
 #[inline]
 fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
-    let painted = || count_marked(edges).abs_diff(if inverted { PAGE_BITS } else { 0 });
-    edges.len() >= WORTH_A_PASS && painted() > edges.len() / 2 * (SHORT_RUN / 2)
+    edges.len() >= WORTH_A_PASS && !has_short_runs(edges, inverted)
 }
 
 /// Fills a page of zeros. Each edge inverts the rest of its word, and each word that then ends in a set
 /// bit inverts all later ones.
 #[inline(always)]
-fn toggle<'a>(lists: impl IntoIterator<Item = &'a [u16]>, inverted: bool, page: &mut Bytes) {
-    let words = page.as_chunks_mut::<8>().0;
-    dispatch!(*SIMD, _simd => {
+fn toggle<'a>(lists: impl IntoIterator<Item = &'a [u16]>, inverted: bool, page: &mut PageBytes) {
+    dispatch!(*SIMD, simd => {
+        let words = page.as_chunks_mut::<8>().0;
         for edges in lists {
             for &edge in edges {
                 let word = &mut words[usize::from(edge / 64)];
@@ -126,43 +150,94 @@ fn toggle<'a>(lists: impl IntoIterator<Item = &'a [u16]>, inverted: bool, page: 
                 *word = (u64::from_ne_bytes(*word) ^ mask).to_ne_bytes();
             }
         }
-        let mut flip = u64::from(inverted).wrapping_neg();
-        for word in words {
-            let ends_set = word[7] & 1;
-            *word = (u64::from_ne_bytes(*word) ^ flip).to_ne_bytes();
-            flip ^= u64::from(ends_set).wrapping_neg();
-        }
+        carry(simd, inverted, page);
     });
 }
 
+/// Lets each word that ends in a set bit invert all later ones. It takes 64 words at a time.
 #[inline(always)]
-fn paint_runs(edges: &[u16], inverted: bool, page: &mut Bytes, apply: impl Fn(u64, u64) -> u64) {
+fn carry<S: Simd>(simd: S, inverted: bool, page: &mut PageBytes) {
+    const LAST_BIT: u64 = u64::from_ne_bytes(1u64.to_be_bytes());
+    let mut earlier = u64::from(inverted).wrapping_neg();
+    for lines in page.as_chunks_mut::<64>().0.as_chunks_mut::<8>().0 {
+        let mut ends_set = 0;
+        for (number, line) in lines.iter().enumerate() {
+            let words: u64x8<S> = u8x64::from_slice(simd, line).bitcast();
+            ends_set |= (words & LAST_BIT).simd_eq(LAST_BIT).to_bitmask() << (number * LANES);
+        }
+        let odd_so_far = [1, 2, 4, 8, 16, 32]
+            .iter()
+            .fold(ends_set, |bits, shift| bits ^ bits << shift);
+        let inverts = odd_so_far << 1 ^ earlier;
+        earlier ^= (odd_so_far >> 63).wrapping_neg();
+        for (number, line) in lines.iter_mut().enumerate() {
+            let inverts = mask64x8::from_bitmask(simd, inverts >> (number * LANES) & 0xff);
+            let words: u64x8<S> = u8x64::from_slice(simd, line).bitcast();
+            inverts
+                .select(!words, words)
+                .bitcast::<u8x64<S>>()
+                .store_slice(line);
+        }
+    }
+}
+
+#[inline(always)]
+fn paint_runs(
+    edges: &[u16],
+    inverted: bool,
+    page: &mut PageBytes,
+    apply: impl Fn(u64, u64) -> u64,
+) {
     let (before, edges) = match edges {
         _ if !inverted => (0, edges),
         [] => (PAGE_BITS, edges),
         [first, later @ ..] => ((*first).into(), later),
     };
-    let apply_to_byte = |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
     if before > 0 {
-        bits::paint(page, 0..before, apply_to_byte);
+        paint_long_run(0..before, page, &apply);
     }
-    dispatch!(*SIMD, _simd => marked_runs(edges).for_each(
-        #[inline(always)]
-        |run| match page[run.start / 8..].first_chunk_mut() {
-            Some(word) if run.end - run.start <= SHORT_RUN => {
-                let mask = !(u64::MAX >> (run.end - run.start)) >> (run.start % 8);
-                *word = apply(u64::from_ne_bytes(*word), mask.to_be()).to_ne_bytes();
-            }
-            _ => bits::paint(page, run, apply_to_byte),
+    let (groups, rest) = edges.as_chunks::<4>();
+    dispatch!(*SIMD, _simd => {
+        // A load waits long for a recent store that it overlaps in part, so neighbours take different turns.
+        for &[start, end, _, _] in groups {
+            paint_run(start.into()..end.into(), page, &apply);
         }
-    ));
+        for group @ &[_, _, start, end] in groups {
+            // Pages that were made together follow one another, and are alike in length.
+            prefetch(group.as_ptr().wrapping_add(edges.len()));
+            paint_run(start.into()..end.into(), page, &apply);
+        }
+    });
+    marked_runs(rest).for_each(|run| paint_long_run(run, page, &apply));
+}
+
+#[inline(always)]
+fn paint_run(run: Range<usize>, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
+    let first = run.start / 8;
+    let (Some(window), Some(&to_end)) = (
+        page[first..].first_chunk_mut::<WINDOW>(),
+        LEADING.get(run.end.wrapping_sub(8 * first)),
+    ) else {
+        return paint_long_run(run, page, apply);
+    };
+    let words: [u64; 2] = bytemuck::cast(*window);
+    let [to_start, to_end]: [[u64; 2]; 2] = bytemuck::cast([LEADING[run.start % 8], to_end]);
+    *window = bytemuck::cast([0, 1].map(|half| apply(words[half], to_start[half] ^ to_end[half])));
+}
+
+#[inline(always)]
+fn paint_long_run(run: Range<usize>, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
+    bits::paint(page, run, |byte, mask| {
+        apply(byte.into(), mask.into()) as u8
+    });
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::system::simd_levels;
 
-    fn scalar_expand(edges: &[u16], inverted: bool) -> Bytes {
+    fn scalar_expand(edges: &[u16], inverted: bool) -> PageBytes {
         let mut page = [0; FRAME_BYTES];
         for offset in 0..PAGE_BITS {
             let passed = edges.partition_point(|&edge| usize::from(edge) <= offset);
@@ -171,6 +246,26 @@ mod tests {
             }
         }
         page
+    }
+
+    #[test]
+    fn carrying_agrees_with_its_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (level, inverted) in simd_levels()
+            .into_iter()
+            .flat_map(|level| [(level, false), (level, true)])
+        {
+            let mut page = [0; FRAME_BYTES];
+            rng.fill(&mut page);
+            let (mut expected, mut inverts) = (page, inverted);
+            for word in expected.as_chunks_mut::<8>().0 {
+                let ends_set = word[7] & 1 == 1;
+                *word = word.map(|byte| if inverts { !byte } else { byte });
+                inverts ^= ends_set;
+            }
+            dispatch!(level, simd => carry(simd, inverted, &mut page));
+            assert!(page == expected);
+        }
     }
 
     #[test]
@@ -185,11 +280,11 @@ mod tests {
             let edges: Vec<u16> = places.map_while(|at| at.try_into().ok()).collect();
             let inverted = rng.bool();
             let expected = scalar_expand(&edges, inverted);
-            let combined = |apply: fn(u8, u8) -> u8| -> Bytes {
+            let combined = |apply: fn(u8, u8) -> u8| -> PageBytes {
                 std::array::from_fn(|at| apply(before.1[at], expected[at]))
             };
 
-            let mut page = before.1;
+            let mut page = [0; FRAME_BYTES];
             expand(&edges, inverted, &mut page);
             assert!(page == expected);
             page = before.1;
