@@ -50,6 +50,7 @@ pub struct Combiner {
     runs: RunUnion,
     tally: Tally,
     expanded: Vec<FrameBytes>,
+    repeated: Option<Box<FrameBytes>>,
 }
 
 /// Whether every page is a list of the given kind, with at most so many words in all.
@@ -245,12 +246,26 @@ impl Combiner {
             }
             return Shape::Offsets(&self.list).into();
         }
-        if is_alone && pages.len() <= Tally::BATCH {
-            let frames = expand(pages, &mut self.expanded);
-            return self.folder.fill(|frame| select_lone(&frames, frame));
+        if is_alone {
+            return self.lone(pages);
         }
         self.tally(pages);
         self.folder.fill(|frame| self.tally.select(quorum, frame))
+    }
+
+    /// The bits that exactly one page has. It stops once all have several.
+    fn lone(&mut self, pages: &[PageRef]) -> PageRef<'_> {
+        let repeated = self
+            .repeated
+            .get_or_insert_with(|| Box::new(FrameBytes::ZEROS));
+        self.folder.fill(|lone| {
+            for (done, batch) in pages.chunks(Tally::BATCH).enumerate() {
+                let sources = expand(batch, &mut self.expanded);
+                if !select_lone(&sources, done > 0, lone, repeated) {
+                    break;
+                }
+            }
+        })
     }
 
     /// Counts, for each bit, the pages that have it.

@@ -42,19 +42,32 @@ impl Tally {
     }
 }
 
-/// Sets the bits of `result` that exactly one source has, which takes no counters.
-pub fn select_lone(sources: &[&FrameBytes], result: &mut FrameBytes) {
+/// Finds the bits that one source has and those that several have, which takes no counters. If it
+/// `continues`, the frames hold those of earlier sources. Returns whether later ones can change them.
+pub fn select_lone(
+    sources: &[&FrameBytes],
+    continues: bool,
+    lone: &mut FrameBytes,
+    repeated: &mut FrameBytes,
+) -> bool {
     dispatch!(*SIMD, simd => {
+        let mut always_repeated = u64x8::splat(simd, u64::MAX);
         for at in (0..FRAME_WORDS).step_by(LANES) {
-            let [mut any, mut several] = [u64x8::splat(simd, 0); 2];
+            let [mut any, mut several] = match continues {
+                true => [load(simd, lone, at), load(simd, repeated, at)],
+                false => [u64x8::splat(simd, 0); 2],
+            };
             for source in sources {
                 let line = stream(simd, &source.0, at);
                 several |= any & line;
                 any |= line;
             }
-            store(any & !several, result, at);
+            store(any & !several, lone, at);
+            store(several, repeated, at);
+            always_repeated &= several;
         }
-    });
+        always_repeated.to_array() != [u64::MAX; LANES]
+    })
 }
 
 /// Adds two bits to `digit` in every position at once, and returns the carries.
@@ -133,15 +146,16 @@ mod tests {
 
     #[test]
     fn tallying_agrees_with_its_scalar_twin() {
-        for (sources, wanted) in [(2, 1), (7, 3), (8, 2), (16, 5), (35, 9)] {
+        for (sources, wanted) in [(2, 1), (7, 3), (8, 2), (16, 5), (35, 9), (90, 20)] {
             let frames = frames(sources);
             let mut tally = Tally::default();
             tally.reset(sources);
-            for batch in Vec::from_iter(&frames).chunks(Tally::BATCH) {
+            let [mut exactly, mut at_least, mut lone, mut repeated] = [FrameBytes::ONES; 4];
+            for (done, batch) in Vec::from_iter(&frames).chunks(Tally::BATCH).enumerate() {
                 tally.add(batch);
+                let is_open = select_lone(batch, done > 0, &mut lone, &mut repeated);
+                assert_eq!(is_open, repeated != FrameBytes::ONES);
             }
-            let [mut exactly, mut at_least, mut lone] = [FrameBytes::ONES; 3];
-            select_lone(&Vec::from_iter(&frames), &mut lone);
             tally.select(Quorum::Exactly(wanted), &mut exactly);
             tally.select(Quorum::AtLeast(wanted), &mut at_least);
             for offset in 0..FRAME_BYTES * 8 {
@@ -150,6 +164,7 @@ mod tests {
                     .filter(|frame| bits::get(&frame.0, offset))
                     .count();
                 assert_eq!(bits::get(&lone.0, offset), votes == 1);
+                assert_eq!(bits::get(&repeated.0, offset), votes > 1);
                 assert_eq!(bits::get(&exactly.0, offset), votes == wanted);
                 assert_eq!(bits::get(&at_least.0, offset), votes >= wanted);
             }
