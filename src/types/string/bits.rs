@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::kernels;
+use crate::memory::each_of;
 
 /// A *word* is eight aligned bytes, whose first bit is the high one of a `u64`.
 pub const WORD_BITS: usize = u64::BITS as usize;
@@ -80,6 +81,28 @@ pub fn paint(bytes: &mut [u8], run: Range<usize>, apply: impl Fn(u8, u8) -> u8) 
         }
         single => single[0] = apply(single[0], head & tail),
     }
+}
+
+/// Shows `visit` the offset of each bit that differs from the one before it, until that fails.
+#[inline]
+pub fn try_each_edge(
+    bytes: &[u8],
+    follows_set_bit: bool,
+    mut visit: impl FnMut(usize) -> Option<()>,
+) -> Option<()> {
+    let mut before = u64::from(follows_set_bit);
+    for number in 0..bytes.len().div_ceil(8) {
+        let bits = word(bytes, number);
+        let edges = bits ^ (bits >> 1 | before << 63);
+        before = bits;
+        if edges != 0 {
+            each_of(edges.reverse_bits())
+                .map(|bit| number * WORD_BITS + bit)
+                .take_while(|&edge| edge < bytes.len() * 8)
+                .try_for_each(&mut visit)?;
+        }
+    }
+    Some(())
 }
 
 /// The offsets from `from` on whose bit equals `bit`, ascending.

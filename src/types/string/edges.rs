@@ -92,6 +92,34 @@ pub fn expand(edges: &[u16], inverted: bool, page: &mut PageBytes) {
     }
 }
 
+/// Copies out the marks from byte `start` on.
+pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
+    let range = start * 8..(start + out.len()) * 8;
+    out.fill(0);
+    if range.is_empty() {
+        return;
+    }
+    let before = |bound: usize| edges.partition_point(|&edge| usize::from(edge) < bound);
+    let inside = before(range.start + 1)..before(range.end);
+    let set = |word, mask| word | mask;
+    let within = |edge: u16| usize::from(edge) - range.start;
+    let (first, rest) = match &edges[inside.clone()] {
+        later if inside.start % 2 == 0 => (None, later),
+        [] => (Some(range.len()), &[][..]),
+        [end, later @ ..] => (Some(within(*end)), later),
+    };
+    let (runs, last) = rest.as_chunks();
+    if let Some(end) = first {
+        paint_long_run(0..end, out, set);
+    }
+    for &[start, end] in runs {
+        paint_run(within(start)..within(end), out, set);
+    }
+    if let [start] = *last {
+        paint_long_run(within(start)..range.len(), out, set);
+    }
+}
+
 /// Gives `apply` the words of a page, with masks of such runs. It may leave out masks that are zero.
 #[inline(always)]
 pub fn paint(edges: &[u16], inverted: bool, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
@@ -212,7 +240,7 @@ fn paint_runs(
 }
 
 #[inline(always)]
-fn paint_run(run: Range<usize>, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
+fn paint_run(run: Range<usize>, page: &mut [u8], apply: impl Fn(u64, u64) -> u64) {
     let first = run.start / 8;
     let (Some(window), Some(&to_end)) = (
         page[first..].first_chunk_mut::<WINDOW>(),
@@ -226,7 +254,7 @@ fn paint_run(run: Range<usize>, page: &mut PageBytes, apply: impl Fn(u64, u64) -
 }
 
 #[inline(always)]
-fn paint_long_run(run: Range<usize>, page: &mut PageBytes, apply: impl Fn(u64, u64) -> u64) {
+fn paint_long_run(run: Range<usize>, page: &mut [u8], apply: impl Fn(u64, u64) -> u64) {
     bits::paint(page, run, |byte, mask| {
         apply(byte.into(), mask.into()) as u8
     });
@@ -296,6 +324,10 @@ mod tests {
             assert!(page == combined(|byte, mask| byte ^ mask));
 
             let marks = scalar_expand(&edges, false);
+            let start = rng.usize(..FRAME_BYTES);
+            let part = &mut page[start..][..rng.usize(..=FRAME_BYTES - start) >> rng.u8(..10)];
+            read(&edges, start, part);
+            assert!(marks[start..].starts_with(part));
             let marked: u32 = marks.iter().map(|byte| byte.count_ones()).sum();
             assert_eq!(count_marked(&edges), marked as usize);
             before = (edges, marks);

@@ -8,7 +8,7 @@ use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices};
 use super::{bits, kernels, listed};
-use crate::memory::{Frame, Pages, SharedVec, each_of};
+use crate::memory::{Frame, Pages, SharedVec};
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
@@ -18,6 +18,8 @@ const MASKED_REVIEW_STEP: usize = 128;
 const LEAST_SLACK: u16 = 128;
 /// A write that would add more words to a list rebuilds its page.
 const MOST_SPLICED: usize = 512;
+/// So does one that is likely to replace more, since vectors list a whole page in that time.
+const WORTH_REBUILDING: usize = 128;
 
 pub type Words = SharedVec<u16, Pages>;
 
@@ -84,7 +86,9 @@ impl ListKind {
 
     /// Overwrites some bytes of a page, unless that would take longer than rebuilding it.
     fn try_splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        let likely_words = words.len() * bytes.len() / PAGE_BYTES;
         match self.layout {
+            Layout::Offsets | Layout::Edges if likely_words > WORTH_REBUILDING => None,
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
             Layout::Edges => self.try_splice_edges(words, start, bytes),
             Layout::Masked if bytes.len() <= masked::LONGEST_WRITE => {
@@ -124,14 +128,11 @@ impl ListKind {
         let range = start * 8..(start + bytes.len()) * 8;
         let old = indices(words, range.start..range.end + 1);
         let mut edges = ArrayVec::<u16, MOST_SPLICED>::new();
-        let mut is_set = (old.start % 2 == 1) != self.inverted;
-        for (at, &byte) in range.clone().step_by(8).zip(bytes) {
-            let turns = byte ^ (byte >> 1 | u8::from(is_set) << 7);
-            for bit in each_of(turns.reverse_bits().into()) {
-                edges.try_push((at + bit) as u16).ok()?;
-            }
-            is_set = byte & 1 == 1;
-        }
+        let starts_set = (old.start % 2 == 1) != self.inverted;
+        bits::try_each_edge(bytes, starts_set, |edge| {
+            edges.try_push((range.start + edge) as u16).ok()
+        })?;
+        let is_set = bytes.last().map_or(starts_set, |byte| byte & 1 == 1);
         if range.end < PAGE_BITS && is_set != ((old.end % 2 == 1) != self.inverted) {
             edges.try_push(range.end as u16).ok()?;
         }

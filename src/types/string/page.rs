@@ -219,13 +219,7 @@ impl<'a> PageRef<'a> {
                 whole.fill(0);
                 return edges::expand(edges, self.inverted, whole);
             }
-            Shape::Edges(edges) => {
-                out.fill(0);
-                for run in marked_runs_within(edges, range.clone()) {
-                    let run = run.start - range.start..run.end - range.start;
-                    bits::paint(out, run, |byte, mask| byte | mask);
-                }
-            }
+            Shape::Edges(edges) => edges::read(edges, start, out),
         }
         if self.inverted {
             out.iter_mut().for_each(|byte| *byte = !*byte);
