@@ -256,7 +256,7 @@ fn read_packed(rdb_type: u8, input: &mut Input, packing: Packing) -> Result<Hash
         _ => Container::Listpack,
     })?;
     let is_timed = matches!(rdb_type, EARLY_TIMED_LISTPACK | TIMED_LISTPACK);
-    let mut hash = HashBuilder::with_capacity(0);
+    let mut hash = HashBuilder::with_capacity(elements.expected() / if is_timed { 3 } else { 2 });
     while !elements.is_done() {
         let (Some(name), Some(value)) = (elements.take(), elements.take()) else {
             return Err(MALFORMED);
