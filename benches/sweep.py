@@ -243,9 +243,24 @@ def whole_day(b: Bench, name: str, command: str, key: str, *values: Arg) -> Row:
     return Row(name, "ms CPU", b.medians(spent, 9), 1, correct=b.agree("GET", key))
 
 
+def parts_of_a_day(b: Bench, shape: str, day: bytes) -> Iterator[Row]:
+    length = 4000
+
+    def read() -> bytes:
+        start = b.rng.randrange(len(day) - length)
+        return encode("GETRANGE", "c", start, start + length - 1)
+
+    def write() -> bytes:
+        start = b.rng.randrange(len(day) - length)
+        return encode("SETRANGE", "c", start, day[start : start + length])
+
+    for name, command in (("GETRANGE", read), ("SETRANGE", write)):
+        yield b.stream(f"{name} of {length:,} bytes, {shape}", 1, command, 16, ("GET", "c"), rounds=6, waves=3)
+
+
 def bitmaps(b: Bench) -> Iterator[Row]:
     shapes = {f"{100 / 2**n:.2g}% on": functools.partial(scattered, b.rng, n) for n in (10, 7, 6, 5, 3, 1)}
-    shapes |= {f"runs of {length}": functools.partial(in_runs, b.rng, length) for length in (20, 100)}
+    shapes |= {f"runs of {length}": functools.partial(in_runs, b.rng, length) for length in (20, 30, 100)}
     for shape, draw in shapes.items():
         with b.fresh():
             days = {key: draw().to_bytes(USERS // 8) for key in "abcdefg"}
@@ -254,7 +269,9 @@ def bitmaps(b: Bench) -> Iterator[Row]:
                 yield b.single(
                     f"BITOP {operator}, {shape}", 1, "BITOP", operator, "out", "a", "b", check=("GET", "out")
                 )
-            yield b.single(f"BITOP OR of a week, {shape}", 1, "BITOP", "OR", "out", *days, check=("GET", "out"))
+            for operator in ("OR", "ONE"):
+                name = f"BITOP {operator} of a week, {shape}"
+                yield b.single(name, 1, "BITOP", operator, "out", *days, check=("GET", "out"))
             yield whole_day(b, f"SET of a day, {shape}", "SET", "out", days["a"])
             yield whole_day(b, f"GET of a day, {shape}", "GET", "a")
 
@@ -262,6 +279,7 @@ def bitmaps(b: Bench) -> Iterator[Row]:
                 return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
 
             yield b.stream(f"SETBIT and GETBIT, {shape}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
+            yield from parts_of_a_day(b, shape, days["a"])
 
 
 def settings(b: Bench) -> Iterator[Row]:
