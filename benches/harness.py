@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import math
 import os
 import random
 import statistics
@@ -115,7 +116,12 @@ class Bench:
                 replies[i] += server.client.call(*command)
                 samples[i].append((time.perf_counter() - start) * 1e3)
         correct = replies[0] == replies[1] and self.agree(*check)
-        return Row(name, "ms", [statistics.median(s[1:]) for s in samples], target, correct=correct)
+        # A peer that lacks the command has no time.
+        costs = [
+            math.inf if reply.startswith(b"-") else statistics.median(times[1:])
+            for times, reply in zip(samples, replies, strict=True)
+        ]
+        return Row(name, "ms", costs, target, correct=correct)
 
     def footprint(self, name: str, target: float, commands: list[bytes], *check: Arg) -> Row:
         """Growth of resident memory, two seconds after the load."""

@@ -35,6 +35,8 @@ class Row:
 
 
 def figure(number: float) -> str:
+    if number == math.inf:
+        return "none"
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
