@@ -369,6 +369,19 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn copying_and_counting_agrees_with_its_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let bytes = std::array::from_fn(|_| rng.u8(..));
+        let mut copy = FrameBytes::ONES;
+        let ones = copy_and_count(&bytes, &mut copy);
+        assert_eq!(
+            ones as u32,
+            bytes.iter().map(|byte| byte.count_ones()).sum::<u32>()
+        );
+        assert_eq!(copy.0, bytes);
+    }
+
+    #[test]
     fn folding_agrees_with_its_scalar_twin() {
         for operator in [Fold::And, Fold::Or, Fold::Xor] {
             let scalar = |a: u8, b: u8| match operator {

@@ -2,6 +2,8 @@
 
 mod algebra;
 #[cfg(test)]
+mod algebra_tests;
+#[cfg(test)]
 mod analytics_tests;
 mod bits;
 mod cohorts;
