@@ -92,7 +92,8 @@ pub fn expand(edges: &[u16], inverted: bool, page: &mut PageBytes) {
     }
 }
 
-/// Copies out the marks from byte `start` on.
+/// Copies out the marks from byte `start` on. It clips only the first run and the last, which is quicker
+/// than [`marked_runs_within`].
 pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     let range = start * 8..(start + out.len()) * 8;
     out.fill(0);

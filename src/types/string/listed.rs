@@ -1,16 +1,40 @@
-//! One word of a page that lists its offsets or edges: reading its 64 bits, and changing them together.
+//! Finding a place in a page that lists its offsets or edges, and reading or changing the 64 bits there.
 
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
+use super::Words;
 use super::bits::WORD_BITS;
-use super::page::{PAGE_WORDS, search};
-use crate::memory::{Pages, SharedVec};
+use crate::memory::FRAME_BYTES;
 
+const PAGE_BITS: usize = 8 * FRAME_BYTES;
 const FIRST_BIT: u64 = 1 << (WORD_BITS - 1);
 
-type List = SharedVec<u16, Pages>;
+/// As `binary_search`, but it starts where the offset would be if the list were evenly spread. That
+/// is the part which has been prefetched.
+#[inline]
+pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
+    const WINDOW: usize = 32;
+    let start = (list.len() * usize::from(offset) / PAGE_BITS).saturating_sub(WINDOW / 2);
+    match list[start..].first_chunk::<WINDOW>() {
+        Some(window) if (window[0]..=window[WINDOW - 1]).contains(&offset) => window
+            .binary_search(&offset)
+            .map(|index| start + index)
+            .map_err(|index| start + index),
+        _ => list.binary_search(&offset),
+    }
+}
+
+/// Where the offsets inside `range` lie.
+#[inline]
+pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
+    let before = |bound: usize| match u16::try_from(bound) {
+        Ok(bound) => search(offsets, bound).unwrap_or_else(|index| index),
+        Err(_) => offsets.len(),
+    };
+    before(range.start)..before(range.end)
+}
 
 /// The part of a list that falls in one word.
 struct Part {
@@ -62,7 +86,7 @@ pub fn marks_of_edges(edges: &[u16], word: usize) -> u64 {
 /// length, and the marks that the word had.
 #[inline]
 pub fn toggle_offsets(
-    list: &mut List,
+    list: &mut Words,
     range: Range<usize>,
     word: usize,
     mask: u64,
@@ -72,16 +96,16 @@ pub fn toggle_offsets(
 }
 
 #[inline]
-pub fn toggle_edges(list: &mut List, range: Range<usize>, word: usize, mask: u64) -> (usize, u64) {
+pub fn toggle_edges(list: &mut Words, range: Range<usize>, word: usize, mask: u64) -> (usize, u64) {
     let (mut len, old) = toggle(list, range.clone(), word, mask ^ mask >> 1);
-    if mask & 1 == 1 && word + 1 < PAGE_WORDS {
+    if mask & 1 == 1 && (word + 1) * WORD_BITS < PAGE_BITS {
         (len, _) = toggle(list, range.start..range.start + len, word + 1, FIRST_BIT);
     }
     (len, old.runs())
 }
 
 /// Lists those places of `mask` that are not listed, and removes the others.
-fn toggle(list: &mut List, range: Range<usize>, word: usize, mask: u64) -> (usize, Part) {
+fn toggle(list: &mut Words, range: Range<usize>, word: usize, mask: u64) -> (usize, Part) {
     let old = Part::find(&list[range.clone()], word);
     let mut new = ArrayVec::<u16, WORD_BITS>::new();
     let mut bits = old.bits ^ mask;

@@ -46,7 +46,11 @@ pub use query::Query;
 pub use sources::Sources;
 
 use super::{Form, View};
+use crate::memory::{Pages, SharedVec};
 use paged::Paged;
 
 pub type Str = Form<Paged>;
 pub type StrRef<'a> = View<'a, Paged>;
+
+/// The storage of one or more pages that are not dense.
+type Words = SharedVec<u16, Pages>;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
+use super::listed::{self, indices};
 use super::masked::{self, Masked};
-use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape, indices};
-use super::{bits, kernels, listed};
-use crate::memory::{Frame, Pages, SharedVec};
+use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
+use super::{Words, bits, kernels};
+use crate::memory::Frame;
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
@@ -20,8 +21,6 @@ const LEAST_SLACK: u16 = 128;
 const MOST_SPLICED: usize = 512;
 /// So does one that is likely to replace more, since vectors list a whole page in that time.
 const WORTH_REBUILDING: usize = 128;
-
-pub type Words = SharedVec<u16, Pages>;
 
 /// What a list of 16-bit words is.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::edges::{self, count_marked, marked_runs_within};
+use super::listed::{self, indices, search};
 use super::masked::Masked;
-use super::{bits, kernels, listed};
+use super::{bits, kernels};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
@@ -317,29 +318,4 @@ fn first_among(
     } else {
         Some(from + marks.zip(from..).take_while(|(a, b)| a == b).count())
     }
-}
-
-/// As `binary_search`, but it starts where the offset would be if the list were evenly spread. That
-/// is the part which has been prefetched.
-#[inline]
-pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
-    const WINDOW: usize = 32;
-    let start = (list.len() * usize::from(offset) / PAGE_BITS).saturating_sub(WINDOW / 2);
-    match list[start..].first_chunk::<WINDOW>() {
-        Some(window) if (window[0]..=window[WINDOW - 1]).contains(&offset) => window
-            .binary_search(&offset)
-            .map(|index| start + index)
-            .map_err(|index| start + index),
-        _ => list.binary_search(&offset),
-    }
-}
-
-/// Where the offsets inside `range` lie.
-#[inline]
-pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
-    let before = |bound: usize| match u16::try_from(bound) {
-        Ok(bound) => search(offsets, bound).unwrap_or_else(|index| index),
-        Err(_) => offsets.len(),
-    };
-    before(range.start)..before(range.end)
 }

@@ -4,7 +4,8 @@ use arrayvec::ArrayVec;
 
 use super::pool::{Entry, entry_width};
 use super::{GROUP_PAGES, Group, Store};
-use crate::types::string::owned_page::{ListKind, Page, Words};
+use crate::types::string::Words;
+use crate::types::string::owned_page::{ListKind, Page};
 use crate::types::string::page::{PAGE_BYTES, PageRef};
 
 /// Makes groups from pages in their best shapes, which come in rising order.

@@ -8,7 +8,8 @@ pub use self::builder::GroupBuilder;
 pub use self::reader::{PageReader, pages_within};
 
 use self::pool::{Entry, locate, locate_by, shift_ends};
-use super::owned_page::{Page, Words};
+use super::Words;
+use super::owned_page::Page;
 use super::page::PageRef;
 use crate::memory::{Pages, SharedVec};
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::types::string::owned_page::{Layout, ListKind, Words};
+use crate::types::string::Words;
+use crate::types::string::owned_page::{Layout, ListKind};
 
 /// The most words of lists whose ends fit in one word.
 const LONGEST_SHORT_POOL: usize = u16::MAX as usize >> KIND_BITS;

@@ -7,14 +7,12 @@ use fearless_simd::dispatch;
 
 use super::cell::{self, Cell};
 use super::{CELL, Counts, Masked, Summary, cells_before};
-use crate::memory::{Pages, SharedVec};
 use crate::system::SIMD;
+use crate::types::string::Words;
 
 /// The most bytes that [`write`] takes. For more, expanding the page is as quick.
 pub const LONGEST_WRITE: usize = 256;
 const MOST_CELLS: usize = LONGEST_WRITE / CELL + 1;
-
-type Words = SharedVec<u16, Pages>;
 
 /// Inverts the marks of `mask` in one cell of the page that is `range` of `words`, and returns the
 /// page's new length.
