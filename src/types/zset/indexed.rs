@@ -31,9 +31,23 @@ pub struct Indexed {
 
 /// Where an entry lies.
 #[derive(Clone, Copy)]
-struct Place {
+struct Place<'a> {
     node: u32,
+    block: Block<'a>,
     index: usize,
+}
+
+impl<'a> Place<'a> {
+    #[inline(always)]
+    fn within(node: u32, block: Block<'a>, member: Member) -> Option<Self> {
+        let index = block.find(member)?;
+        Some(Self { node, block, index })
+    }
+
+    #[inline(always)]
+    fn score(self) -> f64 {
+        self.block.score(self.index)
+    }
 }
 
 /// Takes some of a node's members out of the table.
@@ -98,47 +112,34 @@ impl Indexed {
     }
 
     #[inline(always)]
-    fn find(&self, hash: Hash, member: Member) -> Option<Place> {
+    fn find(&self, hash: Hash, member: Member) -> Option<Place<'_>> {
         self.index.find(
             hash,
             #[inline(always)]
-            |node| {
-                Some(Place {
-                    node,
-                    index: self.list.block(node).find(member)?,
-                })
-            },
+            |node| Place::within(node, self.list.block(node), member),
         )
     }
 
     /// Looks in the node of the hint first, which takes neither the hash nor the table.
     #[inline(always)]
-    fn find_sought(&self, Sought { member, hint }: Sought) -> Option<Place> {
+    fn find_sought(&self, Sought { member, hint }: Sought) -> Option<Place<'_>> {
         if let Ok(node @ 1..) = u32::try_from(hint)
-            && let Some(index) = self.list.block_if_any(node).find(member)
+            && let Some(place) = Place::within(node, self.list.block_if_any(node), member)
         {
-            return Some(Place { node, index });
+            return Some(place);
         }
         self.find(member.hash(), member)
     }
 
-    #[inline(always)]
-    fn score_at(&self, place: Place) -> f64 {
-        self.list.block(place.node).score(place.index)
-    }
-
     #[inline]
     pub fn score(&self, sought: Sought) -> Option<f64> {
-        self.find_sought(sought).map(|place| self.score_at(place))
+        self.find_sought(sought).map(Place::score)
     }
 
     #[inline]
     pub fn rank(&self, sought: Sought) -> Option<(usize, f64)> {
         let place = self.find_sought(sought)?;
-        Some((
-            self.list.rank_of(place.node) + place.index,
-            self.score_at(place),
-        ))
+        Some((self.list.rank_of(place.node) + place.index, place.score()))
     }
 
     pub fn count_before(&self, cut: &impl Cut) -> usize {
@@ -151,20 +152,20 @@ impl Indexed {
         let member = sought.member;
         let hash = member.hash();
         let found = self.find_sought(sought);
-        let Some(score) = decide(found.map(|place| self.score_at(place))) else {
+        let Some(score) = decide(found.map(Place::score)) else {
             return;
         };
+        let old = found.map(|place| (place.node, place.index));
         let entry = Entry { score, member };
         // The destination is found first, so that fetching it overlaps with leaving the old place.
         let mut path = self.list.seek_to_insert(&entry);
-        if let Some(place) = found {
+        if let Some((node, index)) = old {
             self.list.prefetch_block(path.node());
-            let old = self.list.seek_node(place.node);
-            if self.cut_out(old, place.index..place.index + 1) {
+            if self.cut_out(&self.list.way_to(node), index..index + 1) {
                 path = self.list.seek(&entry);
             }
         }
-        self.insert(hash, entry, &path, found.map(|place| place.node));
+        self.insert(hash, entry, &path, old.map(|(node, _)| node));
     }
 
     /// Adds an entry at the end of `path`, which needs no ranks. The table already lists
@@ -236,14 +237,11 @@ impl Indexed {
     pub fn remove(&mut self, member: Member) -> bool {
         self.peak = self.peak.max(self.list.len());
         let hash = member.hash();
-        let Some(place) = self.find(hash, member) else {
+        let Some(Place { node, index, .. }) = self.find(hash, member) else {
             return false;
         };
-        self.index.remove(hash, place.node);
-        self.cut_out(
-            self.list.seek_node(place.node),
-            place.index..place.index + 1,
-        );
+        self.index.remove(hash, node);
+        self.cut_out(&self.list.way_to(node), index..index + 1);
         true
     }
 
@@ -262,7 +260,7 @@ impl Indexed {
             if part.len() < block.len() {
                 left -= part.len();
                 unlist(&mut self.index, node, block, part.clone());
-                self.cut_out(path, part);
+                self.cut_out(&path, part);
                 continue;
             }
             // One path leads to each of the whole blocks in turn.
@@ -289,14 +287,14 @@ impl Indexed {
     }
 
     /// Takes entries out of the list, and merges what little may remain with a neighbour.
-    /// Returns whether any node may have gone.
-    fn cut_out(&mut self, path: Path, range: Range<usize>) -> bool {
+    /// Returns whether any node may have gone. The path needs no ranks.
+    fn cut_out(&mut self, path: &Path, range: Range<usize>) -> bool {
         let node = path.node();
         if range.len() == self.list.block(node).len() {
-            self.list.remove_after(&self.list.seek_before(path.rank()));
+            self.list.remove_after(&self.list.way_before(node));
             return true;
         }
-        self.list.edit(&path, |block| {
+        self.list.edit(path, |block| {
             block_edit::remove(block, range);
             block.trim();
         });
@@ -310,9 +308,9 @@ impl Indexed {
             return false;
         }
         if self.list.previous(node).filter(has_room).is_some() {
-            self.absorb_next(&self.list.seek_before(path.rank()));
+            self.absorb_next(&self.list.way_before(node));
         } else if self.list.next(node).filter(has_room).is_some() {
-            self.absorb_next(&path);
+            self.absorb_next(path);
         }
         true
     }

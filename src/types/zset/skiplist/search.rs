@@ -1,11 +1,11 @@
 //! Finding a node by score, by rank or by its number, and the way to it.
 
-use super::{HEAD, MAX_HEIGHT, Path, Skiplist};
+use super::{HEAD, MAX_HEIGHT, Path, Skiplist, Tower};
 use crate::types::zset::entry::{Cut, Entry};
 
 impl Skiplist {
     /// Descends to the last node that `enter` accepts by its number, first score and first rank.
-    #[inline]
+    #[inline(always)]
     fn descend(&self, enter: impl Fn(u32, f64, usize) -> bool) -> Path {
         let links = &self.links[..];
         let mut path = Path::default();
@@ -41,12 +41,22 @@ impl Skiplist {
             && (link.next == HEAD || entry.score < link.next_score)
             && self.block(self.finger[0]).score(0) < entry.score;
         if !is_inside {
-            self.finger = self.seek(entry).nodes;
+            self.move_finger(entry);
         }
         Path {
             nodes: self.finger,
             ranks: [0; MAX_HEIGHT],
         }
+    }
+
+    #[inline(never)]
+    fn move_finger(&mut self, entry: &Entry) {
+        let path =
+            self.descend(|node, score, _| entry.follows(score, || self.block(node).member(0)));
+        self.finger = match path.node() {
+            HEAD => self.way_to(self.links[HEAD as usize].next).nodes,
+            _ => path.nodes,
+        };
     }
 
     /// Goes back to the head, and returns the node's first rank. `visit` gets each node on the way, the
@@ -85,6 +95,28 @@ impl Skiplist {
             nodes: std::array::from_fn(|level| nodes[level]),
             ranks: std::array::from_fn(|level| rank - distances[level]),
         }
+    }
+
+    /// The same without ranks, for which it reads no links.
+    #[inline]
+    pub fn way_to(&self, target: u32) -> Path {
+        let towers = &self.towers[..];
+        let mut nodes = [target; (1 << Tower::HEIGHT_BITS) + MAX_HEIGHT];
+        let mut node = target;
+        while node != HEAD {
+            let tower = towers[node as usize];
+            node = tower.back();
+            nodes[tower.height()..][..MAX_HEIGHT].fill(node);
+        }
+        Path {
+            nodes: std::array::from_fn(|level| nodes[level]),
+            ranks: [0; MAX_HEIGHT],
+        }
+    }
+
+    /// The same for the node before this one, which may be the head.
+    pub fn way_before(&self, node: u32) -> Path {
+        self.way_to(self.nodes[node].previous)
     }
 
     /// The node that holds this rank, or else the last node.
