@@ -1,6 +1,8 @@
 //! Asking the CPU for a cache line before it is needed.
 #![allow(unsafe_code)]
 
+use std::hint::select_unpredictable;
+
 use arrayvec::ArrayVec;
 
 const CACHE_LINE: usize = 64;
@@ -61,11 +63,9 @@ pub fn prefetch_all(bytes: &[u8]) {
 pub fn prefetch_first_lines(bytes: &[u8]) {
     const LINES: usize = 5;
     for line in 0..LINES {
-        prefetch(
-            bytes
-                .as_ptr()
-                .wrapping_add(bytes.len().min(line * CACHE_LINE)),
-        );
+        let start = line * CACHE_LINE;
+        let offset = select_unpredictable(start < bytes.len(), start, bytes.len());
+        prefetch(bytes.as_ptr().wrapping_add(offset));
     }
 }
 
