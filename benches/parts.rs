@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use tallybit::unstable::{
-    BitOp, End, Limits, Member, Packing, Requests, SortedSet, Sources, Str, encode_command, kernels,
+    BitOp, End, Member, Packing, Requests, SortedSet, Sources, Str, encode_command, kernels,
 };
 
 fn parser(criterion: &mut Criterion) {
@@ -19,13 +19,7 @@ fn parser(criterion: &mut Criterion) {
     group.bench_function("pipeline of ZADD", |bencher| {
         bencher.iter(|| {
             requests.buffer().extend_from_slice(&pipeline);
-            while requests.parse(Limits::TRUSTED) == Ok(true) {
-                let count = requests
-                    .ready(&mut Default::default())
-                    .map(black_box)
-                    .count();
-                requests.take(count);
-            }
+            while requests.take_short(|batch| batch.map(black_box).count()) {}
         });
     });
 }

@@ -20,7 +20,7 @@ use crate::system::unix_millis;
 /// Commands that took this many clock ticks, a fraction of a millisecond, have outdated the time.
 const OUTDATING_TICKS: u64 = 200_000;
 /// A request with this many arguments takes about a millisecond.
-const MANY_WORDS: usize = 10_000;
+pub(super) const MANY_WORDS: usize = 10_000;
 
 pub struct Batch<'a> {
     pub client: &'a mut ClientState,
@@ -28,54 +28,84 @@ pub struct Batch<'a> {
     pub keys: LockedKeys<'a>,
     /// What the client has gained by waiting for the first request.
     pub turn: &'a mut Option<Box<Turn<'static>>>,
+    /// It stops once the reply is longer than this.
+    pub output_limit: usize,
+    /// The clock's reading when the time was last read.
+    pub time_read_at: u64,
 }
 
 impl Batch<'_> {
-    /// Runs requests until the client is interrupted or the reply is longer than `output_limit`,
-    /// and returns how many are done. Neighbours on one key run under one lock.
+    /// Runs requests until the client is interrupted or the reply is too long, and returns how many
+    /// are done.
     #[inline(always)]
-    pub fn run(&mut self, requests: &[Resolved], reply: &mut Reply, output_limit: usize) -> usize {
-        let keyspace = &*self.client.node.keyspace;
-        let mut time_read_at = self.client.tick;
-        let mut done = 0;
-        while let Some(resolved) = requests.get(done) {
-            keep_ahead(keyspace, &requests[done..]);
-            self.client.handle.collect_mail(reply);
-            if resolved.command.is(Flags::STARTS_QUEUE)
-                && let Some(count) = self.run_whole_transaction(&requests[done..], reply)
-            {
-                done += count;
+    pub fn run(&mut self, requests: &[Resolved], reply: &mut Reply) -> usize {
+        let mut rest = requests;
+        while let Some(first) = rest.first() {
+            self.client.refresh(self.keys.settings);
+            let done = if first.is_simple() && self.is_way_clear() {
+                self.run_simple(rest, reply)
             } else {
-                let outcome = match self.client.replies {
-                    Replies::On => self.run_one(resolved, reply),
-                    _ => self.muted(reply, |batch, reply| batch.run_one(resolved, reply)),
-                };
-                if let Err(delay) = outcome {
-                    self.client.interrupt(Interruption::Delay(delay));
-                    break;
-                }
-                done += 1;
-            }
-            if self.turn.is_some() {
-                *self.turn = None;
-                self.keys.pending.permit = None;
-            }
-            if self.client.interruption.is_some() || reply.len() > output_limit {
+                self.run_first(rest, reply)
+            };
+            rest = &rest[done..];
+            if !self.goes_on(rest, reply) {
                 break;
             }
-            if !requests
-                .get(done)
-                .is_some_and(|next| next.has_key_of(resolved))
-            {
-                self.keys.unlock();
-            }
-            if self.client.tick.wrapping_sub(time_read_at) > OUTDATING_TICKS {
-                self.keys.unlock();
-                time_read_at = self.client.tick;
-                self.keys.settings.now = unix_millis();
-            }
         }
-        done
+        requests.len() - rest.len()
+    }
+
+    /// Prepares for the next of these, unless it has to stop. Neighbours on one key run under one lock.
+    #[inline(always)]
+    pub(super) fn goes_on(&mut self, rest: &[Resolved], reply: &Reply) -> bool {
+        if self.client.interruption.is_some() || reply.len() > self.output_limit {
+            return false;
+        }
+        if !rest.first().is_some_and(|next| next.repeats_key) {
+            self.keys.unlock();
+        }
+        if self.client.tick.wrapping_sub(self.time_read_at) > OUTDATING_TICKS {
+            self.read_time();
+        }
+        true
+    }
+
+    #[cold]
+    fn read_time(&mut self) {
+        self.keys.unlock();
+        self.time_read_at = self.client.tick;
+        self.keys.settings.now = unix_millis();
+    }
+
+    #[cold]
+    pub(super) fn delay(&mut self, delay: Delay) {
+        self.client.interrupt(Interruption::Delay(delay));
+    }
+
+    /// Runs the first request, or the transaction that it starts, and returns how many are done.
+    #[inline(always)]
+    fn run_first(&mut self, requests: &[Resolved], reply: &mut Reply) -> usize {
+        let resolved = &requests[0];
+        keep_ahead(&self.client.node.keyspace, requests);
+        self.client.handle.collect_mail(reply);
+        if resolved.command.is(Flags::STARTS_QUEUE)
+            && let Some(done) = self.run_whole_transaction(requests, reply)
+        {
+            return done;
+        }
+        let outcome = match self.client.replies {
+            Replies::On => self.run_one(resolved, reply),
+            _ => self.muted(reply, |batch, reply| batch.run_one(resolved, reply)),
+        };
+        if let Err(delay) = outcome {
+            self.delay(delay);
+            return 0;
+        }
+        if self.turn.is_some() {
+            *self.turn = None;
+            self.keys.pending.permit = None;
+        }
+        1
     }
 
     /// Answers a request that has no row.
@@ -121,7 +151,6 @@ impl Batch<'_> {
         let command = resolved.command;
         loop {
             let client = &mut *self.client;
-            client.refresh(self.keys.settings);
             match admit(
                 client,
                 &mut self.keys,
@@ -145,12 +174,14 @@ impl Batch<'_> {
                 reply.queued();
                 return Ok(());
             }
-            self.lock(resolved).map_err(Delay::Keys)?;
+            self.lock(resolved, self.is_patient())
+                .map_err(Delay::Keys)?;
             // Pauses and changes of role take every lock, so with these locks this check is final.
             if self.client.node.conditions.get() == self.client.conditions {
                 break;
             }
             self.keys.unlock();
+            self.client.refresh(self.keys.settings);
         }
         if self.keys.has_waited() {
             self.client.tick = self.client.node.clock.ticks();
@@ -163,6 +194,12 @@ impl Batch<'_> {
         } else {
             self.invoke_long(resolved, reply)
         };
+        self.conclude(outcome)
+    }
+
+    /// Ends the transaction of a command that has been invoked.
+    #[inline(always)]
+    pub(super) fn conclude(&mut self, outcome: Outcome) -> Result<(), Delay> {
         self.client
             .node
             .commit_and_notify(&mut self.keys, &self.client.config);
@@ -181,14 +218,13 @@ impl Batch<'_> {
     }
 
     #[inline(always)]
-    fn lock(&mut self, resolved: &Resolved) -> Result<(), Obstacle> {
-        let is_patient = self.is_patient();
+    pub(super) fn lock(&mut self, resolved: &Resolved, is_patient: bool) -> Result<(), Obstacle> {
         match resolved.only_key() {
             Some(key) if resolved.command.is(Flags::LOCKS_TO_WRITE) => {
-                self.keys.lock_to_write(key, is_patient)
+                self.keys.lock_to_write(key, &resolved.sighting, is_patient)
             }
             Some(key) if resolved.command.is(Flags::READONLY) => {
-                self.keys.lock_to_read(key, is_patient)
+                self.keys.lock_to_read(key, &resolved.sighting, is_patient)
             }
             _ => self.keys.lock_command(is_patient, |scope| {
                 add_to_scope(scope, self.client, resolved)

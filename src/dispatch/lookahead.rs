@@ -1,5 +1,8 @@
 //! Prefetching for a pipeline, so that the cache misses of its commands overlap.
 
+use std::ops::Range;
+use std::ptr::fn_addr_eq;
+
 use arrayvec::ArrayVec;
 
 use super::spec::{Approach, Flags, Prefetch, Resolved};
@@ -48,8 +51,8 @@ struct Group<'a, 'r> {
     keys: ArrayVec<Hash, MOST_KEYS>,
     /// A bit for each key whose value is likely to get longer.
     growing: u32,
-    /// Each request that reads inside a value, with the number of its key.
-    targets: ArrayVec<(usize, Prefetch, &'a mut Resolved<'r>), BATCH>,
+    /// Each request that has one key, with the number of that.
+    targets: ArrayVec<(usize, &'a mut Resolved<'r>), BATCH>,
 }
 
 impl Group<'_, '_> {
@@ -67,29 +70,42 @@ impl Group<'_, '_> {
     }
 
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
-        keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |values| {
-            values.iter().flatten().copied().for_each(Value::prefetch);
+        keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |fetched| {
             let mut approaches = ArrayVec::<_, BATCH>::new();
-            for (key, prefetch, resolved) in &mut self.targets {
-                if let Some(value) = values[*key]
-                    && !matches!(value, Value::Packed(..))
-                {
-                    let approach = Approach {
-                        request: resolved.request,
-                        value: value.view(),
-                        step: 0,
-                        state: &mut resolved.hint,
-                        wanted: &mut resolved.wanted,
-                    };
-                    approaches.push((*prefetch, approach));
+            // Neighbours with one prefetch take each step in one call.
+            let mut stretches = ArrayVec::<(Prefetch, Range<usize>), BATCH>::new();
+            for (key, resolved) in &mut self.targets {
+                let Some(fetched) = &fetched[*key] else {
+                    continue;
+                };
+                if !resolved.repeats_key {
+                    resolved.sighting = Some(fetched.sighting);
                 }
-            }
-            while !approaches.is_empty() {
-                approaches.retain(|(prefetch, approach)| {
-                    let goes_on = prefetch(approach);
-                    approach.step += 1;
-                    goes_on
+                let (Some(prefetch), Some(value)) = (resolved.command.prefetch, fetched.value)
+                else {
+                    continue;
+                };
+                if matches!(value, Value::Packed(..)) {
+                    continue;
+                }
+                let at = approaches.len();
+                match stretches.last_mut() {
+                    Some((last, stretch)) if fn_addr_eq(*last, prefetch) => stretch.end = at + 1,
+                    _ => stretches.push((prefetch, at..at + 1)),
+                }
+                approaches.push(Approach {
+                    request: resolved.request,
+                    value: value.view(),
+                    state: &mut resolved.hint,
+                    wanted: &mut resolved.wanted,
+                    goes_on: true,
                 });
+            }
+            let mut step = 0;
+            while !stretches.is_empty() {
+                stretches
+                    .retain(|(prefetch, stretch)| prefetch(step, &mut approaches[stretch.clone()]));
+                step += 1;
             }
         });
         self.keys.clear();
@@ -135,9 +151,7 @@ fn prefetch_all(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Res
         if let Some(hash) = resolved.hash {
             let key = group.add_key(keyspace, db, hash);
             group.growing |= u32::from(command.is(Flags::LENGTHENS)) << key;
-            if let Some(prefetch) = command.prefetch {
-                group.targets.push((key, prefetch, resolved));
-            }
+            group.targets.push((key, resolved));
         } else {
             for name in command.key_names(resolved.request).take(KEYS_PER_COMMAND) {
                 group.add_key(keyspace, db, Hash::of_bytes(name));

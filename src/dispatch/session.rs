@@ -10,6 +10,7 @@ use super::client_state::{ClientState, Origin};
 use super::execute::count_unblocked;
 use super::interruption::{Blocking, Interruption};
 use super::lookahead::{Window, prefetch};
+use super::resolution::resolve_batch;
 use super::spec::{Command, Resolved};
 use super::table::CommandTable;
 use crate::clients::{ClientHandle, ClientInfo};
@@ -17,7 +18,7 @@ use crate::config::Config;
 use crate::journal::Mark;
 use crate::keyspace::{KeyContext, LockedKeys, Obstacle, Scope, Turn, Waiter};
 use crate::node::Node;
-use crate::resp::{BATCH, BatchWords, Limits, Reply, Requests};
+use crate::resp::{Args, BatchWords, Limits, ProtocolError, Repeats, Reply, Requests};
 use crate::system::unix_millis;
 
 pub struct Session {
@@ -92,27 +93,66 @@ impl Session {
         self.context.pending.scratch = Default::default();
     }
 
-    /// Runs the requests that are ready, until the reply is longer than `output_limit`.
+    /// Runs a batch of requests, until it is interrupted or the reply is longer than `output_limit`.
+    /// Returns whether any request had arrived whole.
     #[inline(never)]
     pub fn run(
         &mut self,
         requests: &mut Requests,
         reply: &mut Reply,
         output_limit: usize,
-    ) -> Option<Box<Interruption>> {
-        let node = self.client.node;
-        let mut words = BatchWords::default();
-        let mut known = ArrayVec::<_, BATCH>::new();
-        let mut unknown = None;
-        for request in requests.ready(&mut words) {
-            let Some(command) = self.client.catalog.resolve(request) else {
-                unknown = Some(request);
-                break;
-            };
-            known.push(Resolved::new(command, request));
+    ) -> Result<bool, ProtocolError> {
+        if requests.take_short(|batch| self.run_batch(batch, reply, output_limit)) {
+            return Ok(true);
+        } else if !requests.parse(self.limits())? {
+            return Ok(false);
         }
+        let mut words = BatchWords::default();
+        let mut latest = Args::default();
+        let batch = requests.ready(&mut words).map(|request| {
+            let earlier = std::mem::replace(&mut latest, request);
+            (request, Repeats::between(earlier, request))
+        });
+        let done = self.run_batch(batch, reply, output_limit);
+        drop(words);
+        requests.take(done);
+        Ok(true)
+    }
+
+    /// What has stopped the latest batch.
+    #[inline]
+    pub fn take_interruption(&mut self) -> Option<Box<Interruption>> {
+        self.client.interruption.take()
+    }
+
+    /// Returns how many requests are done.
+    #[inline(never)]
+    fn run_batch<'a>(
+        &mut self,
+        requests: impl Iterator<Item = (Args<'a>, Repeats)>,
+        reply: &mut Reply,
+        output_limit: usize,
+    ) -> usize {
+        let mut known = ArrayVec::new();
+        let unknown = resolve_batch(self.client.catalog, requests, &mut known);
+        if known.is_empty() && unknown.is_none() {
+            return 0;
+        }
+        self.run_resolved(&mut known, unknown, reply, output_limit)
+    }
+
+    /// A request that has no row is answered only if it comes first.
+    #[inline(never)]
+    fn run_resolved(
+        &mut self,
+        known: &mut [Resolved],
+        unknown: Option<Args>,
+        reply: &mut Reply,
+        output_limit: usize,
+    ) -> usize {
+        let node = self.client.node;
         let db = self.context.settings.db_index;
-        prefetch(&node.keyspace, db, self.window, &mut known);
+        prefetch(&node.keyspace, db, self.window, known);
         self.client.stats = node.stats.own();
         self.client.tick = node.clock.ticks();
         self.context.settings.now = unix_millis();
@@ -123,7 +163,8 @@ impl Session {
                 1
             }
             _ => {
-                let done = batch.run(&known, reply, output_limit);
+                batch.output_limit = output_limit;
+                let done = batch.run(known, reply);
                 batch.client.count_lookups(&mut batch.keys);
                 window.adapt(batch.keys.has_met_busy_lock());
                 done
@@ -133,11 +174,8 @@ impl Session {
         if done > 0 {
             self.last_command = known.get(done - 1).map(|resolved| resolved.command);
         }
-        drop(known);
-        drop(words);
-        requests.take(done);
         self.commands += done as u64;
-        self.client.interruption.take()
+        done
     }
 
     /// Whatever locks `work` takes are given up after it.
@@ -146,6 +184,8 @@ impl Session {
         let mut scope = Scope::default();
         work(&mut Batch {
             keys: LockedKeys::new(&self.client.node.keyspace, &mut scope, &mut self.context),
+            output_limit: usize::MAX,
+            time_read_at: self.client.tick,
             client: &mut self.client,
             handlers: self.handlers,
             turn: &mut self.turn,

@@ -2,6 +2,7 @@
 
 use super::key_spec::Keys;
 pub use crate::acl::Categories;
+use crate::keyspace::Sighting;
 use crate::memory::Wanted;
 use crate::resp::Args;
 use crate::table::{Hash, Key};
@@ -79,20 +80,50 @@ impl Flags {
         .union(Self::RUNS_FUNCTION);
 }
 
-/// Takes one step towards what a request will read inside its first key's value, and returns
-/// whether there is a further one.
-pub type Prefetch = fn(&mut Approach) -> bool;
+/// Takes one step, counted from 0, towards what some requests will read inside their keys' values.
+/// Returns whether any of them has a further one.
+pub type Prefetch = fn(u8, &mut [Approach]) -> bool;
 
 /// A request on its way into a value.
 pub struct Approach<'a> {
     pub request: Args<'a>,
     pub value: ValueRef<'a>,
-    /// Counted from 0.
-    pub step: u8,
     /// The prefetch's own from step to step. The handler gets it as a hint.
     pub state: &'a mut u64,
     /// What the last step leaves to be fetched shortly before the handler runs.
     pub wanted: &'a mut Wanted,
+    pub goes_on: bool,
+}
+
+/// A [`Prefetch`] made of one for a single request. Each of the first steps gets a loop of its own.
+#[inline(always)]
+pub fn one_by_one(
+    step: u8,
+    approaches: &mut [Approach],
+    take_step: impl Fn(u8, &mut Approach) -> bool,
+) -> bool {
+    match step {
+        0 => each_that_goes_on(0, approaches, take_step),
+        1 => each_that_goes_on(1, approaches, take_step),
+        2 => each_that_goes_on(2, approaches, take_step),
+        _ => each_that_goes_on(step, approaches, take_step),
+    }
+}
+
+#[inline(always)]
+fn each_that_goes_on(
+    step: u8,
+    approaches: &mut [Approach],
+    take_step: impl Fn(u8, &mut Approach) -> bool,
+) -> bool {
+    let mut any_goes_on = false;
+    for approach in approaches {
+        if step == 0 || approach.goes_on {
+            approach.goes_on = take_step(step, approach);
+            any_goes_on |= approach.goes_on;
+        }
+    }
+    any_goes_on
 }
 
 /// A row's place in the table.
@@ -125,11 +156,8 @@ impl Command {
 
     #[inline]
     pub fn takes(&self, words: usize) -> bool {
-        if self.arity < 0 {
-            words >= self.arity.unsigned_abs() as usize
-        } else {
-            words == self.arity as usize
-        }
+        let least = self.arity.unsigned_abs() as usize;
+        words == least || (words > least && self.arity < 0)
     }
 
     #[inline]
@@ -209,6 +237,9 @@ pub struct Resolved<'a> {
     pub request: Args<'a>,
     /// That of the key, if the row has just one.
     pub hash: Option<Hash>,
+    /// Whether the request before it in its batch has that one key too.
+    pub repeats_key: bool,
+    pub sighting: Option<Sighting>,
     /// What the row's [`Prefetch`] has left, or zero.
     pub hint: u64,
     pub wanted: Wanted,
@@ -221,10 +252,17 @@ impl<'a> Resolved<'a> {
             Some(name) if command.is(Flags::ONE_KEY) => Some(Hash::of_bytes(name)),
             _ => None,
         };
+        Self::with_hash(command, request, hash)
+    }
+
+    #[inline(always)]
+    pub fn with_hash(command: &'static Command, request: Args<'a>, hash: Option<Hash>) -> Self {
         Self {
             command,
             request,
             hash,
+            repeats_key: false,
+            sighting: None,
             hint: 0,
             wanted: Wanted::default(),
         }
@@ -236,15 +274,5 @@ impl<'a> Resolved<'a> {
             hash: self.hash?,
             name: self.request.get(1)?,
         })
-    }
-
-    /// Whether each has one key, and that is the same.
-    #[inline(always)]
-    pub fn has_key_of(&self, other: &Self) -> bool {
-        self.hash == other.hash
-            && self
-                .only_key()
-                .zip(other.only_key())
-                .is_some_and(|(own, other)| own.is(other.name))
     }
 }

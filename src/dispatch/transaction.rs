@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::spec::{Command, Flags, Resolved};
 use crate::keyspace::{Key, LockedKeys, Scope, Watch};
-use crate::memory::Wanted;
 use crate::resp::OwnedArgs;
 use crate::table::Hash;
 
@@ -47,13 +46,7 @@ impl Transaction {
         let resolve = |&(command, len, hash)| {
             let request = rest.first(len);
             rest = rest.after(len);
-            Resolved {
-                command,
-                request,
-                hash,
-                hint: 0,
-                wanted: Wanted::default(),
-            }
+            Resolved::with_hash(command, request, hash)
         };
         let mut queue = SmallVec::<[_; 8]>::new();
         queue.extend(self.commands.iter().map(resolve));

@@ -4,7 +4,6 @@
 //! Any other transaction is queued.
 
 use super::batch::Batch;
-use super::client_state::Replies;
 use super::execute::{count_call, invoke_queue};
 use super::locking::add_to_scope;
 use super::spec::{Flags, Resolved};
@@ -16,13 +15,8 @@ fn split<'a, 'r>(
     requests: &'a [Resolved<'r>],
 ) -> Option<(&'a Resolved<'r>, &'a [Resolved<'r>], &'a Resolved<'r>)> {
     let has_arity = |resolved: &Resolved| resolved.command.takes(resolved.request.len());
-    let is_simple = |resolved: &Resolved| {
-        resolved.hash.is_some()
-            && has_arity(resolved)
-            && !resolved.command.is(Flags::UNQUEUED | Flags::NO_MULTI)
-    };
     let (multi, rest) = requests.split_first()?;
-    let len = rest.iter().position(|resolved| !is_simple(resolved))?;
+    let len = rest.iter().position(|resolved| !resolved.is_simple())?;
     let exec = &rest[len];
     let is_whole = has_arity(multi) && exec.command.is(Flags::EXECUTES) && has_arity(exec);
     is_whole.then_some((multi, &rest[..len], exec))
@@ -37,16 +31,10 @@ impl Batch<'_> {
         reply: &mut Reply,
     ) -> Option<usize> {
         let (multi, queue, exec) = split(requests)?;
-        let client = &mut *self.client;
-        client.refresh(self.keys.settings);
-        let is_ordinary = client.is_unhindered()
-            && client.transaction.is_none()
-            && client.watched.is_none()
-            && client.replies == Replies::On
-            && self.turn.is_none();
-        if !is_ordinary {
+        if !self.is_way_clear() || self.client.watched.is_some() {
             return None;
         }
+        let client = &mut *self.client;
         let locked = self.keys.lock_command(false, |scope| {
             scope.may_unlock = false;
             for resolved in queue {

@@ -9,7 +9,7 @@
 use std::hint::cold_path;
 
 use super::scope::shard_of;
-use super::{Key, LockedKeys, Obstacle, UsagePolicy};
+use super::{Key, LockedKeys, Obstacle, Sighting, UsagePolicy};
 use crate::memory::Access;
 use crate::table::Place;
 
@@ -22,6 +22,8 @@ pub(super) enum OnlyKey {
     /// The scope is of another kind.
     None,
     Unknown,
+    /// A key lies here, which is probably this one.
+    Sighted(Place),
     /// It is here, or missing, and a read has nothing to change. The shard may be shared.
     Settled(Option<Place>),
     /// A write has marked it as used, and has left it here.
@@ -31,56 +33,80 @@ pub(super) enum OnlyKey {
 impl LockedKeys<'_> {
     /// Makes a key the whole scope, and locks it. Any lock that it still has must be for that key.
     #[inline(always)]
-    pub fn lock_to_write(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
+    pub fn lock_to_write(
+        &mut self,
+        key: Key,
+        sighting: &Option<Sighting>,
+        is_patient: bool,
+    ) -> Result<(), Obstacle> {
         self.locks.has_waited = false;
         if matches!(self.locks.only_key, OnlyKey::Edited(_)) {
             return Ok(());
         }
         self.scope.set_one(key.hash, true);
-        self.hold(key, Access::Exclusive, is_patient)?;
+        self.hold(key, sighting, Access::Exclusive, is_patient)?;
         if self.shard(key).has_destinations() {
             return self.take_locks(is_patient);
         }
-        self.locks.only_key = OnlyKey::Unknown;
         self.keyspace.claims.check(self.scope)
     }
 
     /// The same for a command that changes nothing by itself.
     #[inline(always)]
-    pub fn lock_to_read(&mut self, key: Key, is_patient: bool) -> Result<(), Obstacle> {
+    pub fn lock_to_read(
+        &mut self,
+        key: Key,
+        sighting: &Option<Sighting>,
+        is_patient: bool,
+    ) -> Result<(), Obstacle> {
         self.locks.has_waited = false;
         if matches!(self.locks.only_key, OnlyKey::Settled(_)) {
             return Ok(());
         }
         self.scope.set_one(key.hash, false);
         if self.pending.exclusive_reads == 0 {
-            self.hold(key, Access::Shared, is_patient)?;
+            self.hold(key, sighting, Access::Shared, is_patient)?;
             if self.settle(key) {
                 return Ok(());
             }
             self.pending.exclusive_reads = EXCLUSIVE_READS;
         }
         self.pending.exclusive_reads -= 1;
-        self.hold(key, Access::Exclusive, is_patient)?;
-        self.locks.only_key = OnlyKey::Unknown;
+        self.hold(key, sighting, Access::Exclusive, is_patient)?;
         Ok(())
     }
 
     #[inline(always)]
-    fn hold(&mut self, key: Key, access: Access, is_patient: bool) -> Result<(), Obstacle> {
+    fn hold(
+        &mut self,
+        key: Key,
+        sighting: &Option<Sighting>,
+        access: Access,
+        is_patient: bool,
+    ) -> Result<(), Obstacle> {
         let shard = shard_of(key.hash);
         let held = match access {
             Access::Shared => self.locks.held.readable(),
             Access::Exclusive => self.locks.held.writable(),
         };
-        if held != 1 << shard {
-            if self.locks.held.readable() != 0 {
-                cold_path();
-                self.locks.release();
-            }
-            self.locks.take_one(shard, access, is_patient)?;
-            self.note_wait();
+        if held == 1 << shard {
+            self.locks.only_key = OnlyKey::Unknown;
+            return Ok(());
+        } else if self.locks.held.readable() != 0 {
+            cold_path();
+            self.locks.release();
         }
+        self.locks.take_one(shard, access, is_patient)?;
+        self.note_wait();
+        self.locks.only_key = match sighting {
+            Some(sighting)
+                if sighting.writers == self.locks.held.earlier_writers(shard)
+                    && sighting.db == self.settings.db_index =>
+            {
+                OnlyKey::Sighted(sighting.place)
+            }
+            _ => OnlyKey::Unknown,
+        };
         Ok(())
     }
 
@@ -89,7 +115,7 @@ impl LockedKeys<'_> {
     fn settle(&mut self, key: Key) -> bool {
         let now = self.now();
         let found = match self.part(key) {
-            Some(part) => part.get(key).zip(Some(part)),
+            Some(part) => self.locate(part, key).zip(Some(part)),
             None => None,
         };
         let Some(((place, item), part)) = found else {
@@ -128,7 +154,7 @@ mod tests {
         let mut context = KeyContext::default();
         context.settings.now = now;
         let mut keys = LockedKeys::new(keyspace, &mut scope, &mut context);
-        keys.lock_to_read(Key::new(b"hot"), false).ok()?;
+        keys.lock_to_read(Key::new(b"hot"), &None, false).ok()?;
         Some(work(&mut keys))
     }
 

@@ -106,6 +106,18 @@ impl<'a> LockedKeys<'a> {
         self.shard(key).dbs[self.settings.db_index].item(place)
     }
 
+    /// A key in its part of the current database, whether or not it has expired.
+    #[inline(always)]
+    pub(super) fn locate<'p>(&self, part: &'p Db, key: Key) -> Option<(Place, Item<'p>)> {
+        if let OnlyKey::Sighted(place) = self.locks.only_key
+            && let item = part.item(place)
+            && key.is(item.key())
+        {
+            return Some((place, item));
+        }
+        part.get(key)
+    }
+
     /// Where a key is, unless it is missing or has expired.
     #[inline(never)]
     pub(super) fn find(&mut self, key: Key) -> Option<Place> {
@@ -118,7 +130,7 @@ impl<'a> LockedKeys<'a> {
     /// The same, with its usage.
     #[inline(always)]
     fn search(&mut self, key: Key) -> Option<(Place, u32)> {
-        let (place, item) = self.part(key)?.get(key)?;
+        let (place, item) = self.locate(self.part(key)?, key)?;
         if item.has_expired(self.now()) && self.settings.expired != Expired::Kept {
             self.expire(key, place);
             return None;

@@ -42,6 +42,7 @@ pub use defragment::DefragmentCursor;
 pub use event::{ChangedKey, Event};
 pub use lines::{Obstacle, Turn};
 pub use locked_keys::LockedKeys;
+pub use prefetch::Sighting;
 pub use scope::Scope;
 pub use shard::Watch;
 pub use snapshot::{Dataset, Libraries, Snapshot};

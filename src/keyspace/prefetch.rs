@@ -6,8 +6,24 @@ use super::locks::Locks;
 use super::scope::shard_of;
 use super::{Keyspace, LockedKeys};
 use crate::memory::{Access, LOOKUPS, each_of, fetch_in_batches};
-use crate::table::Hash;
+use crate::table::{Hash, Place};
 use crate::types::Value;
+
+/// Where a key probably was when it was fetched. That spares a search, unless its shard has had a writer since.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    pub(super) place: Place,
+    pub(super) db: usize,
+    pub(super) writers: u64,
+}
+
+/// A key that has been fetched. It may have expired, or even be another one.
+#[derive(Clone, Copy)]
+pub struct Fetched<'a> {
+    pub sighting: Sighting,
+    /// Unless it lies beside the key.
+    pub value: Option<&'a Value>,
+}
 
 impl Keyspace {
     /// Starts to bring the lock of a key to this core.
@@ -16,22 +32,27 @@ impl Keyspace {
         self.shards.prefetch(shard_of(key));
     }
 
-    /// Fetches those keys that can be had without waiting, and shows `visit` the values that do not
-    /// lie beside them. A value may have expired, or even be another key's. `growing` has a bit for
-    /// each key whose value is likely to get longer.
+    /// Fetches those keys that can be had without waiting, and shows them to `visit`. `growing` has a
+    /// bit for each key whose value is likely to get longer.
     #[inline]
     pub fn try_prefetch<const N: usize>(
         &self,
         db: usize,
         keys: &[Hash],
         growing: u32,
-        visit: impl FnOnce(&[Option<&Value>; N]),
+        visit: impl FnOnce(&[Option<Fetched>; N]),
     ) {
         let mut locks = Locks::new(self);
         for shard in each_of(keys.iter().fold(0, |set, &key| set | 1 << shard_of(key))) {
             locks.held.try_add(shard, Access::Shared);
         }
-        visit(&locks.prefetch(db, keys, growing));
+        let mut fetched = [None; N];
+        locks.prefetch::<N>(db, keys, growing, |index, place, value| {
+            let writers = locks.held.earlier_writers(shard_of(keys[index]));
+            let sighting = Sighting { place, db, writers };
+            fetched[index] = Some(Fetched { sighting, value });
+        });
+        visit(&fetched);
     }
 }
 
@@ -39,23 +60,23 @@ impl LockedKeys<'_> {
     /// Fetches the keys of a command that has many.
     pub fn prefetch<'n>(&self, names: impl Iterator<Item = &'n [u8]>) {
         fetch_in_batches(names.map(Hash::of_bytes), |keys| {
-            let values = self
-                .locks
-                .prefetch::<LOOKUPS>(self.settings.db_index, keys, 0);
-            values.into_iter().flatten().for_each(Value::prefetch);
+            let db = self.settings.db_index;
+            self.locks.prefetch::<LOOKUPS>(db, keys, 0, |_, _, _| {});
         });
     }
 }
 
 impl Locks<'_> {
-    /// Fetches the keys whose shards it has, and returns the values that do not lie beside them.
+    /// Fetches the keys whose shards it has, and the starts of their values. Shows `found` each one's
+    /// number, its place, and its value unless that lies beside it.
     #[inline(always)]
-    fn prefetch<const N: usize>(
-        &self,
+    fn prefetch<'s, const N: usize>(
+        &'s self,
         db: usize,
         keys: &[Hash],
         growing: u32,
-    ) -> [Option<&Value>; N] {
+        mut found: impl FnMut(usize, Place, Option<&'s Value>),
+    ) {
         let held = &self.held;
         let mut probes = ArrayVec::<_, N>::new();
         for (index, &key) in keys.iter().enumerate() {
@@ -70,10 +91,13 @@ impl Locks<'_> {
         for (_, probe) in &probes {
             probe.prefetch_bucket();
         }
-        let mut values = [None; N];
+        let mut values = ArrayVec::<_, N>::new();
         for (index, probe) in &probes {
-            values[*index] = probe.prefetch_record(growing >> index & 1 == 1);
+            if let Some((place, value)) = probe.prefetch_record(growing >> index & 1 == 1) {
+                values.extend(value);
+                found(*index, place, value);
+            }
         }
-        values
+        values.iter().copied().for_each(Value::prefetch);
     }
 }

@@ -41,6 +41,8 @@ struct Lock {
     note: AtomicU64,
     /// As its writers have counted them.
     changes: AtomicU64,
+    /// How often a writer has taken it.
+    writers: AtomicU64,
 }
 
 /// The locks have pages of memory to themselves. A processor that writes to one line of a page also
@@ -66,6 +68,7 @@ impl<T: Default> Default for LockSet<T> {
                 raw: RawRwLock::INIT,
                 note: AtomicU64::new(0),
                 changes: AtomicU64::new(0),
+                writers: AtomicU64::new(0),
             }),
             values: std::array::from_fn(|_| Guarded(UnsafeCell::default())),
         }))
@@ -140,6 +143,7 @@ impl<T> Held<'_, T> {
             if access == Access::Exclusive {
                 self.writable |= 1 << number;
                 lock.note.store(0, Relaxed);
+                lock.writers.store(lock.writers.load(Relaxed) + 1, Relaxed);
             }
         }
         is_taken
@@ -186,6 +190,12 @@ impl<T> Held<'_, T> {
             }
         }
         readable
+    }
+
+    /// How many writers have had one of its locks before it.
+    #[inline(always)]
+    pub fn earlier_writers(&self, number: usize) -> u64 {
+        self.slots.locks[number].writers.load(Relaxed) - (self.writable >> number & 1)
     }
 
     /// Spares later readers the lock. Only a reader may, since a writer could change the value yet.

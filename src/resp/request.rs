@@ -6,6 +6,7 @@
 use bytes::{Buf, BytesMut};
 
 use super::args::{Args, Span, Words};
+use super::short::{self, BATCH, BATCH_WORDS, ShortRequests, split_bulk};
 use crate::text::{parse_integer, split_words};
 
 /// The longest inline command, and the longest line that declares a length.
@@ -13,15 +14,12 @@ const MAX_LINE: usize = 64 * 1024;
 const MAX_ARGUMENTS: i64 = i32::MAX as i64;
 const UNAUTHENTICATED_ARGUMENTS: i64 = 10;
 const UNAUTHENTICATED_BULK: usize = 16 * 1024;
-/// Enough requests at a time for their cache misses to overlap.
-pub const BATCH: usize = 32;
 const BLOATED: usize = 512 * 1024;
 const READ_SIZE: usize = 32 * 1024;
 /// Towards the end of a long argument the buffer grows by this factor, since it is copied each time.
 const GROWTH: usize = 16;
 
-/// Room for the words of most batches.
-pub type BatchWords<'a> = Words<'a, { 8 * BATCH }>;
+pub type BatchWords<'a> = Words<'a, BATCH_WORDS>;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -167,6 +165,21 @@ impl Requests {
             .map_or_else(Boundary::default, |previous| self.ends[previous])
     }
 
+    /// Shows `run` the short requests that come next, and takes as many as that has done. Returns whether
+    /// there were any. That is quicker than [`Self::parse`], which has to find all others.
+    #[inline(always)]
+    pub fn take_short(&mut self, run: impl FnOnce(ShortRequests) -> usize) -> bool {
+        if self.taken < self.ends.len() || self.missing > 0 {
+            return false;
+        }
+        self.discard_taken();
+        let Some(len) = short::run_batch(&self.buffer[self.at..], run) else {
+            return false;
+        };
+        self.buffer.advance(std::mem::take(&mut self.at) + len);
+        true
+    }
+
     /// Makes requests ready, and says whether any is. An error waits for those before it.
     pub fn parse(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         if self.taken < self.ends.len() {
@@ -176,9 +189,6 @@ impl Requests {
         // What follows `AUTH` is parsed under other limits.
         let batch = if limits.authenticated { BATCH } else { 1 };
         while self.ends.len() < batch {
-            if self.missing == 0 && self.parse_short_request().is_some() {
-                continue;
-            }
             match self.parse_request(limits) {
                 Ok(Some(())) if self.spans.len() > self.start_of(self.ends.len()).span => {
                     self.ends.push(Boundary {
@@ -210,34 +220,8 @@ impl Requests {
         self.taken = 0;
     }
 
-    /// Makes a request ready if it is all there, and has under ten short arguments, as most have.
-    #[inline(always)]
-    fn parse_short_request(&mut self) -> Option<()> {
-        let buffer = &self.buffer[..];
-        let [b'*', count @ b'1'..=b'9', b'\r', b'\n'] = *buffer.get(self.at..)?.first_chunk()?
-        else {
-            return None;
-        };
-        let first = self.spans.len();
-        let mut at = self.at + 4;
-        for _ in b'0'..count {
-            let Some(span) = short_bulk(buffer, at) else {
-                self.spans.truncate(first);
-                return None;
-            };
-            self.spans.push(span);
-            at = span.end + 2;
-        }
-        self.at = at;
-        self.ends.push(Boundary {
-            span: self.spans.len(),
-            byte: at,
-        });
-        Some(())
-    }
-
     /// Parses to the end of any request, or returns `None` for more bytes.
-    #[inline(never)]
+    #[inline]
     fn parse_request(&mut self, limits: Limits) -> Result<Option<()>, ProtocolError> {
         use ProtocolError::*;
         let buffer = &self.buffer[..];
@@ -261,16 +245,18 @@ impl Requests {
         }
         loop {
             let mut missing = self.missing;
-            let mut at = self.at;
+            let mut rest = &buffer[self.at..];
             while missing > 0
-                && let Some(span) = short_bulk(buffer, at)
+                && let Some((word, later)) = split_bulk(rest)
             {
-                self.spans.push(span);
+                let end = buffer.len() - later.len() - 2;
+                let start = end - word.len();
+                self.spans.push(Span { start, end });
                 missing -= 1;
-                at = span.end + 2;
+                rest = later;
             }
             self.missing = missing;
-            self.at = at;
+            self.at = buffer.len() - rest.len();
             if missing == 0 {
                 return Ok(Some(()));
             }
@@ -331,20 +317,6 @@ fn line(bytes: &[u8], too_long: ProtocolError) -> Result<Option<&[u8]>, Protocol
     }
 }
 
-/// A whole bulk string of under 100 bytes, which every limit allows.
-#[inline(always)]
-fn short_bulk(buffer: &[u8], at: usize) -> Option<Span> {
-    let (len, start) = match *buffer.get(at..)?.first_chunk()? {
-        [b'$', ones @ b'0'..=b'9', b'\r', b'\n', _] => (ones - b'0', at + 4),
-        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n'] => {
-            ((tens - b'0') * 10 + ones - b'0', at + 5)
-        }
-        _ => return None,
-    };
-    let end = start + usize::from(len);
-    (buffer.get(end..end + 2)? == b"\r\n").then_some(Span { start, end })
-}
-
 /// The number on the line that starts at `at`, and where the next line starts.
 #[inline(always)]
 fn length(
@@ -366,22 +338,47 @@ fn length(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::resp::{Repeats, encode_command};
 
-    fn parse_all(input: &[u8], step: usize) -> (Vec<String>, Option<ProtocolError>) {
+    fn joined(request: Args) -> String {
+        let texts: Vec<_> = request.map(String::from_utf8_lossy).collect();
+        texts.join("|")
+    }
+
+    /// Does only some of each batch, as an interrupted client would.
+    fn take_some_short(requests: &mut Requests, found: &mut Vec<String>) -> bool {
+        requests.take_short(|batch| {
+            let batch: Vec<_> = batch.collect();
+            let mut earlier = Args::default();
+            for &(request, repeats) in &batch {
+                assert_eq!(repeats, Repeats::between(earlier, request));
+                earlier = request;
+            }
+            let done = batch.len().min(1 + found.len() % 40);
+            found.extend(batch[..done].iter().map(|&(request, _)| joined(request)));
+            done
+        })
+    }
+
+    fn parse_by(
+        input: &[u8],
+        step: usize,
+        takes_short: bool,
+    ) -> (Vec<String>, Option<ProtocolError>) {
         let mut requests = Requests::default();
         let mut found = Vec::new();
         for piece in input.chunks(step) {
             requests.buffer().extend_from_slice(piece);
             loop {
+                if takes_short && take_some_short(&mut requests, &mut found) {
+                    continue;
+                }
                 match requests.parse(Limits {
                     max_bulk: 1000,
                     authenticated: true,
                 }) {
                     Ok(true) => {
-                        let words = requests.next_words();
-                        let texts: Vec<_> = words.args().map(String::from_utf8_lossy).collect();
-                        found.push(texts.join("|"));
-                        drop(words);
+                        found.push(joined(requests.next_words().args()));
                         requests.take(1);
                     }
                     Ok(false) => break,
@@ -389,8 +386,38 @@ mod tests {
                 }
             }
         }
-        assert!(requests.is_idle());
+        if !requests.is_idle() {
+            found.push("a part".into());
+        }
         (found, None)
+    }
+
+    fn parse_all(input: &[u8], step: usize) -> (Vec<String>, Option<ProtocolError>) {
+        let outcome = parse_by(input, step, false);
+        assert_eq!(parse_by(input, step, true), outcome);
+        outcome
+    }
+
+    #[test]
+    fn short_requests_are_read_as_any_others_even_if_damaged() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let (mut input, mut sent) = (Vec::new(), Vec::new());
+            let longest = rng.choice([2, 12, 102]).unwrap();
+            let most_words = rng.usize(1..12);
+            for _ in 0..rng.u8(1..70) {
+                let words: Vec<_> = (0..rng.usize(1..=most_words))
+                    .map(|_| rng.choice(["a", "$"]).unwrap().repeat(rng.usize(..longest)))
+                    .collect();
+                encode_command(&mut input, &words);
+                sent.push(words.join("|"));
+            }
+            let step = 1 << rng.u8(3..16);
+            assert_eq!(parse_all(&input, step), (sent, None));
+            let at = rng.usize(..input.len());
+            input[at] = *rng.choice(b"*$-/0129:\r\n\0").unwrap();
+            parse_all(&input, step);
+        }
     }
 
     #[test]

@@ -226,8 +226,8 @@ impl Connection {
             if output.len() > most_output {
                 return Ok(Stop::BackedUp);
             }
-            let interruption = match input.parse(limits) {
-                Ok(true) => self.session.run(input, output, most_output),
+            let interruption = match self.session.run(input, output, most_output) {
+                Ok(true) => self.session.take_interruption(),
                 Ok(false) => return Ok(Stop::NoInput),
                 Err(error) => {
                     self.node.stats.note_error(&error.to_string());

@@ -248,10 +248,10 @@ impl<T: Outside> Bucket<T> {
         }
     }
 
-    /// Fetches the first record with this hash's tag, and returns its value if that is outside. If
+    /// Fetches the first record with this hash's tag, and returns its slot, and its value if that is outside. If
     /// an inline value `will_grow`, the next records have to move, and are fetched too.
     #[inline(always)]
-    pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<&T> {
+    pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<(Slot, Option<&T>)> {
         let Some(slot) = self.first_tagged(hash) else {
             self.prefetch_end();
             return None;
@@ -263,7 +263,7 @@ impl<T: Outside> Bucket<T> {
             stored.record
         };
         prefetch_first_lines(moved);
-        stored.overflow.map(Overflow::value)
+        Some((slot, stored.overflow.map(Overflow::value)))
     }
 
     #[inline(always)]

@@ -29,25 +29,31 @@ impl Place {
 }
 
 /// The bucket of a key that is being fetched.
-pub struct Probe<'a, T>(&'a Bucket<T>, Hash);
+pub struct Probe<'a, T> {
+    bucket: &'a Bucket<T>,
+    index: u32,
+    hash: Hash,
+}
 
 impl<'a, T: Outside> Probe<'a, T> {
     /// The first of three steps, each of which reads what the one before fetched.
     #[inline(always)]
     pub fn prefetch_place(&self) {
-        prefetch(self.0);
-        prefetch(&raw const self.0.soonest);
+        prefetch(self.bucket);
+        prefetch(&raw const self.bucket.soonest);
     }
 
     #[inline(always)]
     pub fn prefetch_bucket(&self) {
-        self.0.prefetch();
+        self.bucket.prefetch();
     }
 
-    /// Returns what is probably the record's value, if that is outside.
+    /// Returns what is probably the record's place, and its value if that is outside.
     #[inline(always)]
-    pub fn prefetch_record(&self, will_grow: bool) -> Option<&'a T> {
-        self.0.prefetch_record(self.1, will_grow)
+    pub fn prefetch_record(&self, will_grow: bool) -> Option<(Place, Option<&'a T>)> {
+        let (slot, value) = self.bucket.prefetch_record(self.hash, will_grow)?;
+        let bucket = self.index;
+        Some((Place { bucket, slot }, value))
     }
 
     /// Takes each step for all of them before the next.
@@ -63,7 +69,7 @@ impl<'a, T: Outside> Probe<'a, T> {
     /// The third step for a key that is about to be added.
     #[inline(always)]
     pub fn prefetch_for_insert(&self) {
-        self.0.prefetch_end();
+        self.bucket.prefetch_end();
     }
 }
 
@@ -150,7 +156,12 @@ impl<T: Outside> Dict<T> {
     /// `None` if the table is empty.
     #[inline(always)]
     pub fn probe(&self, hash: Hash) -> Option<Probe<'_, T>> {
-        Some(Probe(&self.buckets[self.bucket_of(hash)?], hash))
+        let index = self.bucket_of(hash)?;
+        Some(Probe {
+            bucket: &self.buckets[index],
+            index: index as u32,
+            hash,
+        })
     }
 
     /// Takes one of a [`Probe`]'s steps, counted from 0, and says whether another follows.

@@ -64,8 +64,8 @@ impl Engine {
         move |input| {
             let mut reply = Reply::default();
             requests.buffer().extend_from_slice(input);
-            while requests.parse(Limits::TRUSTED) == Ok(true) {
-                session.run(&mut requests, &mut reply, usize::MAX);
+            while session.run(&mut requests, &mut reply, usize::MAX) == Ok(true) {
+                session.take_interruption();
             }
             reply.into_bytes()
         }

@@ -16,6 +16,7 @@ mod layers;
 mod limits;
 mod memory;
 mod monitoring;
+mod pipelines;
 mod protocol;
 mod replication;
 mod scripts;

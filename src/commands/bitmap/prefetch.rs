@@ -8,13 +8,14 @@ use crate::types::string::Str;
 fn at_offset(
     offset: impl FnOnce(Args) -> Option<u64>,
     edits: bool,
+    step: u8,
     approach: &mut Approach,
 ) -> bool {
     let Ok(string) = Str::of(approach.value) else {
         return false;
     };
-    if approach.step > 0 {
-        let wanted = string.want_bit(*approach.state, edits, approach.step == 1);
+    if step > 0 {
+        let wanted = string.want_bit(*approach.state, edits, step == 1);
         *approach.wanted = wanted.unwrap_or_default();
         return wanted.is_none();
     }
@@ -26,15 +27,28 @@ fn at_offset(
     true
 }
 
-pub fn bit(approach: &mut Approach) -> bool {
-    at_offset(|request| parse_digits(request.get(2)?), false, approach)
+#[inline(always)]
+pub fn bit(step: u8, approach: &mut Approach) -> bool {
+    at_offset(
+        |request| parse_digits(request.get(2)?),
+        false,
+        step,
+        approach,
+    )
 }
 
-pub fn bit_to_change(approach: &mut Approach) -> bool {
-    at_offset(|request| parse_digits(request.get(2)?), true, approach)
+#[inline(always)]
+pub fn bit_to_change(step: u8, approach: &mut Approach) -> bool {
+    at_offset(
+        |request| parse_digits(request.get(2)?),
+        true,
+        step,
+        approach,
+    )
 }
 
-pub fn first_field(approach: &mut Approach) -> bool {
+#[inline(always)]
+pub fn first_field(step: u8, approach: &mut Approach) -> bool {
     let offset = |request: Args| match request.get(4)? {
         [b'#', index @ ..] => {
             parse_digits(index)?.checked_mul(parse_digits(request.get(3)?.get(1..)?)?)
@@ -45,5 +59,5 @@ pub fn first_field(approach: &mut Approach) -> bool {
         .request
         .get(2)
         .is_some_and(|action| !action.eq_ignore_ascii_case(b"GET"));
-    at_offset(offset, edits, approach)
+    at_offset(offset, edits, step, approach)
 }

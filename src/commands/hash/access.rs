@@ -6,12 +6,13 @@ use crate::table;
 use crate::types::WrongType;
 use crate::types::hash::{Hash, HashRef};
 
-pub fn first_field(approach: &mut Approach) -> bool {
-    if approach.step == 0 {
+#[inline(always)]
+pub fn first_field(step: u8, approach: &mut Approach) -> bool {
+    if step == 0 {
         *approach.state = Key::new(approach.request.get(2).unwrap_or_default()).hash.0;
     }
     let name = table::Hash(*approach.state);
-    Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(approach.step, name))
+    Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(step, name))
 }
 
 /// A clone of the hash, which is empty if the key is missing.

@@ -35,9 +35,10 @@ pub const ROWS: &[Row] = rows! {
 const SADD: Event = Event::set("sadd");
 const SREM: Event = Event::set("srem");
 
-fn first_member(approach: &mut Approach) -> bool {
+#[inline(always)]
+fn first_member(step: u8, approach: &mut Approach) -> bool {
     let member = || Element::new(approach.request.get(2).unwrap_or_default());
-    Set::of(approach.value).is_ok_and(|set| set.prefetch(approach.step, member()))
+    Set::of(approach.value).is_ok_and(|set| set.prefetch(step, member()))
 }
 
 fn write_set(reply: &mut Reply, set: SetRef) {

@@ -5,50 +5,53 @@ use crate::text::parse_digits;
 use crate::types::zset::{End, Member, MemberProbe, RangeProbe, SortedSet};
 
 #[inline(always)]
-fn member_at(position: usize, approach: &mut Approach) -> bool {
+fn member_at(position: usize, step: u8, approach: &mut Approach) -> bool {
     let Ok(set) = SortedSet::of(approach.value) else {
         return false;
     };
-    let mut probe = match approach.step {
+    let mut probe = match step {
         0 => MemberProbe::new(Member::new(
             approach.request.get(position).unwrap_or_default(),
         )),
         _ => MemberProbe(*approach.state),
     };
-    let goes_on = probe.step(approach.step, set, approach.wanted);
+    let goes_on = probe.step(step, set, approach.wanted);
     *approach.state = probe.0;
     goes_on
 }
 
-pub fn first_member(approach: &mut Approach) -> bool {
-    member_at(2, approach)
+#[inline(always)]
+pub fn first_member(step: u8, approach: &mut Approach) -> bool {
+    member_at(2, step, approach)
 }
 
 /// The same for a command that also needs the way to the member's node.
 #[inline(always)]
-fn path_at(position: usize, approach: &mut Approach) -> bool {
-    let goes_on = member_at(position, approach);
+fn path_at(position: usize, step: u8, approach: &mut Approach) -> bool {
+    let goes_on = member_at(position, step, approach);
     if !goes_on && let Ok(set) = SortedSet::of(approach.value) {
         MemberProbe(*approach.state).prefetch_path(set);
     }
     goes_on
 }
 
-pub fn first_path(approach: &mut Approach) -> bool {
-    path_at(2, approach)
-}
-
-pub fn last_path(approach: &mut Approach) -> bool {
-    path_at(approach.request.len() - 1, approach)
+#[inline(always)]
+pub fn first_path(step: u8, approach: &mut Approach) -> bool {
+    path_at(2, step, approach)
 }
 
 #[inline(always)]
-fn ranks(from: End, approach: &mut Approach) -> bool {
+pub fn last_path(step: u8, approach: &mut Approach) -> bool {
+    path_at(approach.request.len() - 1, step, approach)
+}
+
+#[inline(always)]
+fn ranks(from: End, step: u8, approach: &mut Approach) -> bool {
     let Ok(set) = SortedSet::of(approach.value) else {
         return false;
     };
-    if approach.step > 0 {
-        return RangeProbe(*approach.state).step(approach.step, set);
+    if step > 0 {
+        return RangeProbe(*approach.state).step(step, set);
     }
     let number = |position| approach.request.get(position).and_then(parse_digits);
     if let Some(first) = number(2)
@@ -61,10 +64,12 @@ fn ranks(from: End, approach: &mut Approach) -> bool {
     false
 }
 
-pub fn rising_ranks(approach: &mut Approach) -> bool {
-    ranks(End::Min, approach)
+#[inline(always)]
+pub fn rising_ranks(step: u8, approach: &mut Approach) -> bool {
+    ranks(End::Min, step, approach)
 }
 
-pub fn falling_ranks(approach: &mut Approach) -> bool {
-    ranks(End::Max, approach)
+#[inline(always)]
+pub fn falling_ranks(step: u8, approach: &mut Approach) -> bool {
+    ranks(End::Max, step, approach)
 }
