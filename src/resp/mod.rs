@@ -1,6 +1,7 @@
 //! The wire protocol: requests in, replies out.
 
 mod args;
+mod numbers;
 mod output;
 mod reply;
 mod request;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use super::output::{Part, Source};
-use crate::text::{DoubleText, ShortDecimal};
+use crate::text::DoubleText;
 
 #[derive(Clone, Copy, PartialEq, Default, Debug)]
 pub enum Protocol {
@@ -45,7 +45,7 @@ fn long_header(out: &mut Vec<u8>, kind: u8, number: usize) {
 }
 
 #[inline]
-fn line(out: &mut Vec<u8>, kind: u8, text: &[u8]) {
+pub(super) fn line(out: &mut Vec<u8>, kind: u8, text: &[u8]) {
     out.push(kind);
     out.extend_from_slice(text);
     out.extend_from_slice(b"\r\n");
@@ -194,45 +194,6 @@ impl Reply {
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         bulk(&mut self.buffer, bytes.as_ref());
-    }
-
-    /// Appends the first `head_len` bytes of `head`, the digits, and a line end.
-    #[inline(always)]
-    fn digits(&mut self, head: [u8; 5], head_len: usize, text: &ShortDecimal) {
-        let start = self.buffer.len();
-        self.buffer.extend_from_slice(&[0; 32]);
-        let out: &mut [u8; 32] = self.buffer.last_chunk_mut().expect("just added");
-        out[..5].copy_from_slice(&head);
-        text.write(out[head_len..].first_chunk_mut().expect("heads are short"));
-        out[head_len + text.len()..][..2].copy_from_slice(b"\r\n");
-        self.buffer.truncate(start + head_len + text.len() + 2);
-    }
-
-    #[inline]
-    fn number_line(&mut self, kind: u8, number: u64) {
-        match ShortDecimal::new(number) {
-            Some(text) => self.digits([kind; 5], 1, &text),
-            None => line(
-                &mut self.buffer,
-                kind,
-                itoa::Buffer::new().format(number).as_bytes(),
-            ),
-        }
-    }
-
-    #[inline(always)]
-    pub fn bulk_number(&mut self, number: u64) {
-        let Some(text) = ShortDecimal::new(number) else {
-            return self.bulk_long_number(number);
-        };
-        match text.len() as u8 {
-            len @ ..10 => self.digits([b'$', b'0' + len, b'\r', b'\n', 0], 4, &text),
-            len => self.digits([b'$', b'1', b'0' + len - 10, b'\r', b'\n'], 5, &text),
-        }
-    }
-
-    fn bulk_long_number(&mut self, number: u64) {
-        self.bulk(itoa::Buffer::new().format(number));
     }
 
     /// A bulk string that is copied only as far as that pays. See [`Source`].

@@ -21,18 +21,17 @@ pub fn parse_digits(text: &[u8]) -> Option<u64> {
     if !matches!(text, [b'1'..=b'9', ..] | [b'0']) || text.len() > MAX_DIGITS {
         return None;
     }
-    // The first `len` bytes of a word, behind enough zeros to make eight digits.
-    let padded = |word: u64, len: usize| word << (8 * (8 - len)) | ZEROS >> 8 >> (8 * (len - 1));
+    // The shifts put enough zeros before the first digits to make eight.
     match text.len() {
         len @ 4..=8 => {
             let [first, last] = [text.first_chunk()?, text.last_chunk()?]
-                .map(|&four| u64::from(u32::from_le_bytes(four)));
-            parse_eight(padded(first, len) | last << 32)
+                .map(|&four| u32::from_le_bytes(four) ^ ZEROS as u32)
+                .map(u64::from);
+            join_eight(first << (8 * (8 - len)) | last << 32)
         }
         len @ 9..=16 => {
-            let [first, last] =
-                [text.first_chunk()?, text.last_chunk()?].map(|&eight| u64::from_le_bytes(eight));
-            Some(parse_eight(padded(first, len - 8))? * 100_000_000 + parse_eight(last)?)
+            let [first, last] = [text.first_chunk()?, text.last_chunk()?].map(digits_of);
+            Some(join_eight(first << (8 * (16 - len)))? * 100_000_000 + join_eight(last)?)
         }
         17.. => parse_long(text),
         _ => parse_few(text),
@@ -51,24 +50,29 @@ fn parse_few(text: &[u8]) -> Option<u64> {
 #[inline(never)]
 fn parse_long(text: &[u8]) -> Option<u64> {
     let (first, eights) = text.as_rchunks();
-    eights.iter().try_fold(parse_few(first)?, |value, &eight| {
-        Some(value * 100_000_000 + parse_eight(u64::from_le_bytes(eight))?)
+    eights.iter().try_fold(parse_few(first)?, |value, eight| {
+        Some(value * 100_000_000 + join_eight(digits_of(eight))?)
     })
 }
 
+/// A digit in each byte, or a larger number where the text has none.
+#[inline(always)]
+fn digits_of(text: &[u8; 8]) -> u64 {
+    u64::from_le_bytes(*text) ^ ZEROS
+}
+
 /// Eight digits at once: neighbours are joined into pairs, the pairs into fours, and those again.
-#[inline]
-fn parse_eight(text: u64) -> Option<u64> {
-    let digits = text ^ ZEROS;
+#[inline(always)]
+fn join_eight(digits: u64) -> Option<u64> {
     if (digits | digits.wrapping_add(6 * EACH_BYTE)) & (0xf0 * EACH_BYTE) != 0 {
         return None;
     }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some((fours * 10_000 + (fours >> 32)) & 0xffff_ffff)
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
-/// The reverse of [`parse_eight`], one digit in each byte.
+/// The reverse of [`join_eight`].
 #[inline(always)]
 fn split_eight(number: u64) -> u64 {
     // Each step moves a lane's quotient into the lane's upper half, and leaves the remainder.
@@ -77,6 +81,12 @@ fn split_eight(number: u64) -> u64 {
     let pairs = fours + hundreds * ((1 << 16) - 100);
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
     (pairs + tens * ((1 << 8) - 10)).swap_bytes()
+}
+
+/// A number below 10^8, with zeros in front.
+#[inline(always)]
+pub fn eight_digits(number: u64) -> [u8; 8] {
+    (split_eight(number) | ZEROS).to_le_bytes()
 }
 
 /// Any number as 24 digits, with zeros in front.
@@ -88,7 +98,7 @@ pub(super) fn padded_digits(number: u64) -> [u8; 24] {
         number / EIGHT % EIGHT,
         number % EIGHT,
     ];
-    bytemuck::cast(eights.map(|eight| (split_eight(eight) | ZEROS).to_le_bytes()))
+    bytemuck::cast(eights.map(eight_digits))
 }
 
 /// The text of a number below 10^16, in two pieces of fixed size that are copied without a call.
@@ -97,26 +107,40 @@ pub struct ShortDecimal {
     head: u64,
     head_len: usize,
     /// The last eight digits, if there are more than eight.
-    tail: Option<u64>,
+    tail: Option<[u8; 8]>,
 }
 
 impl ShortDecimal {
     #[inline(always)]
     pub fn new(number: u64) -> Option<Self> {
         const HALF: u64 = 100_000_000;
-        let (head, tail) = match number / HALF {
-            0 => (split_eight(number), None),
+        let head = match number / HALF {
+            0 => return Some(Self::of_eight(number)),
             // Unix times and most ids.
-            high @ 1..100 => ((high / 10) << 48 | (high % 10) << 56, Some(number % HALF)),
-            high @ 100..HALF => (split_eight(high), Some(number % HALF)),
+            high @ 1..100 => (high / 10) << 48 | (high % 10) << 56,
+            high @ 100..HALF => split_eight(high),
             _ => return None,
         };
-        let padding = (head | 1 << 56).trailing_zeros() as usize / 8;
         Some(Self {
-            head: (head | ZEROS) >> (8 * padding),
-            head_len: 8 - padding,
-            tail: tail.map(|tail| split_eight(tail) | ZEROS),
+            tail: Some(eight_digits(number % HALF)),
+            ..Self::of_digits(head)
         })
+    }
+
+    /// The same for a number below 10^8.
+    #[inline(always)]
+    pub fn of_eight(number: u64) -> Self {
+        Self::of_digits(split_eight(number))
+    }
+
+    #[inline(always)]
+    fn of_digits(digits: u64) -> Self {
+        let padding = (digits | 1 << 56).trailing_zeros() as usize / 8;
+        Self {
+            head: (digits | ZEROS) >> (8 * padding),
+            head_len: 8 - padding,
+            tail: None,
+        }
     }
 
     #[inline(always)]
@@ -129,7 +153,7 @@ impl ShortDecimal {
     pub fn write(&self, out: &mut [u8; 16]) {
         out[..8].copy_from_slice(&self.head.to_le_bytes());
         if let Some(tail) = self.tail {
-            out[self.head_len..][..8].copy_from_slice(&tail.to_le_bytes());
+            out[self.head_len..][..8].copy_from_slice(&tail);
         }
     }
 }

@@ -12,7 +12,7 @@ mod words;
 
 pub use double::{DoubleText, parse_double, parse_leading_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
-pub use integer::{POWERS_OF_TEN, ShortDecimal, parse_digits, parse_integer};
+pub use integer::{POWERS_OF_TEN, ShortDecimal, eight_digits, parse_digits, parse_integer};
 pub use long_double::LongDouble;
 pub use slot::{SLOTS, slot_of};
 pub use words::{for_log, hide_user_data, quoted, split_words};

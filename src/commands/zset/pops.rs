@@ -1,6 +1,6 @@
 //! Taking members from the ends of sorted sets, with or without waiting for them.
 
-use super::replies::{write_entries, write_member};
+use super::replies::{write_member, write_range};
 use crate::commands::blocking::{
     BEFORE_TIMEOUT, parse_multiple_pop, serve_now, serve_or_block, timeout_in_seconds,
 };
@@ -55,7 +55,7 @@ impl Pop {
             let entries = set.view().range(ranks.clone(), self.end);
             match self.shape {
                 Shape::Entries => {
-                    write_entries(reply, set.view().range(ranks.clone(), self.end), true)
+                    write_range(reply, set.view().range(ranks.clone(), self.end), true)
                 }
                 Shape::Flat => reply.array(2 * count),
                 Shape::KeyAndFlat => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::prefetch::{falling_ranks, rising_ranks};
-use super::replies::{NANOSECONDS_PER_ENTRY, write_entries};
+use super::replies::{NANOSECONDS_PER_ENTRY, write_range};
 use crate::commands::prelude::*;
 use crate::text::parse_range_double;
 use crate::types::zset::{Cut, End, Entry, LexCut, Member, ScoreCut, SortedSet, SortedSetRef};
@@ -173,13 +173,13 @@ impl<'a> Query<'a> {
 
 fn list(call: &mut Call, fixed: Option<(By, End)>) -> Outcome {
     let query = Query::parse(call, fixed)?;
-    write_range(call, query.key, query.from, query.with_scores, |set| {
+    answer_range(call, query.key, query.from, query.with_scores, |set| {
         query.ranks(set)
     })
 }
 
 #[inline(always)]
-fn write_range(
+fn answer_range(
     call: &mut Call,
     key: Key,
     from: End,
@@ -193,7 +193,7 @@ fn write_range(
     let set = SortedSet::of(item.value())?;
     let ranks = ranks(set);
     if ranks.len() < LONG_LIST {
-        write_entries(
+        write_range(
             call.reply,
             set.range_with_hint(ranks, from, call.hint),
             with_scores,
@@ -202,7 +202,7 @@ fn write_range(
     }
     let set = SortedSet::try_from(item.to_value())?;
     call.keys.compute(ranks.len() * NANOSECONDS_PER_ENTRY, || {
-        write_entries(call.reply, set.view().range(ranks, from), with_scores)
+        write_range(call.reply, set.view().range(ranks, from), with_scores)
     })?;
     Ok(())
 }
@@ -240,7 +240,7 @@ fn zafter(call: &mut Call) -> Outcome {
             _ => return Err(CommandError::Syntax.into()),
         }
     }
-    write_range(call, key, from, with_scores, |set| {
+    answer_range(call, key, from, with_scores, |set| {
         let rest = match from {
             End::Min => set.count_before(&last)..set.len(),
             End::Max => 0..set.count_before(&Before(last)),

@@ -223,6 +223,36 @@ impl<'a> Block<'a> {
         })
     }
 
+    /// Some entries as numbers, from the first or from the last, if they have such ids and whole scores
+    /// from 0 up. None of those is over 2^52.
+    #[inline(always)]
+    pub fn whole_likes(
+        &self,
+        range: Range<usize>,
+        is_rising: bool,
+    ) -> Option<impl ExactSizeIterator<Item = (u32, u64)> + use<'a>> {
+        let width = self.width_of_likes().filter(|&width| width < 8)?;
+        if self.score(range.start) < 0.0 {
+            return None;
+        }
+        let ids = &self.slots().as_chunks().0[range.clone()];
+        // A distance is the high bytes of the word that ends with it. The slots lie before the first.
+        let words = &self.bytes[self.layout.score_at(range.start + 1) - 4..];
+        let base = self.layout.base as i64;
+        Some((0..ids.len()).map(move |turn| {
+            let index = if is_rising {
+                turn
+            } else {
+                ids.len() - 1 - turn
+            };
+            let distance = read(words, index * usize::from(width), 4) >> (32 - 8 * width);
+            (
+                u32::from_le_bytes(ids[index]),
+                distance.wrapping_add_signed(base),
+            )
+        }))
+    }
+
     /// Whether its text ends soon enough for slots of four bytes.
     #[inline(always)]
     fn has_short_text(&self) -> bool {

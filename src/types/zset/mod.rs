@@ -29,7 +29,7 @@ pub use algebra::{
 pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
 pub use gathered::Gathered;
 pub use probe::{MemberProbe, RangeProbe};
-pub use range::End;
+pub use range::{End, Entries};
 pub use set::{SortedSet, SortedSetRef};
 pub use sorting::sort_entries;
 pub use top::Top;

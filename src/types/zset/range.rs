@@ -77,18 +77,39 @@ impl<'a> Entries<'a> {
     /// Shows `visit` each block, and those of its entries that are meant.
     #[inline(always)]
     pub(super) fn for_each_block(mut self, mut visit: impl FnMut(&Block<'a>, Range<usize>)) {
-        while self.left > 0 {
-            if self.index >= self.block.len() && self.enter_next_block().is_none() {
-                return;
-            }
-            let range = match self.from {
-                End::Min => self.index..self.block.len().min(self.index + self.left),
-                End::Max => (self.index + 1).saturating_sub(self.left)..self.index + 1,
-            };
-            self.left -= range.len();
-            self.index = usize::MAX;
+        while let Some(range) = self.next_in_block() {
+            self.leave_block(range.len());
             visit(&self.block, range);
         }
+    }
+
+    /// Takes those of the next block, if that has them as [`Block::whole_likes`].
+    #[inline(always)]
+    pub fn next_likes(&mut self) -> Option<impl ExactSizeIterator<Item = (u32, u64)> + use<'a>> {
+        let range = self.next_in_block()?;
+        let likes = self.block.whole_likes(range, self.from == End::Min)?;
+        self.leave_block(likes.len());
+        Some(likes)
+    }
+
+    /// Enters the block of the next entry, and says which of its entries are still meant.
+    #[inline(always)]
+    fn next_in_block(&mut self) -> Option<Range<usize>> {
+        if self.left == 0 {
+            return None;
+        } else if self.index >= self.block.len() {
+            self.enter_next_block()?;
+        }
+        Some(match self.from {
+            End::Min => self.index..self.block.len().min(self.index + self.left),
+            End::Max => (self.index + 1).saturating_sub(self.left)..self.index + 1,
+        })
+    }
+
+    #[inline(always)]
+    fn leave_block(&mut self, taken: usize) {
+        self.left -= taken;
+        self.index = usize::MAX;
     }
 
     #[inline(never)]
