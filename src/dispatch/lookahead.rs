@@ -5,7 +5,8 @@ use std::ptr::fn_addr_eq;
 
 use arrayvec::ArrayVec;
 
-use super::spec::{Approach, Flags, Prefetch, Resolved};
+use super::approach::{Approach, Prefetch};
+use super::spec::{Flags, Resolved};
 use crate::keyspace::Keyspace;
 use crate::memory::WORTH_OVERLAPPING;
 use crate::resp::BATCH;

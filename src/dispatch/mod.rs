@@ -5,6 +5,7 @@
 //! are in `commands`.
 
 pub mod admission;
+pub mod approach;
 pub mod args;
 mod batch;
 pub mod call;

@@ -83,14 +83,7 @@ impl CommandTable {
 /// Rows of the form `"name" arity [flags] [keys] handler, [prefetch function,] "syntax" "summary";`
 macro_rules! rows {
     (@prefetch) => { None };
-    (@prefetch $prefetch:expr) => {
-        Some(|step, approaches| $crate::dispatch::spec::one_by_one(
-            step,
-            approaches,
-            #[inline(always)]
-            |step, approach| $prefetch(step, approach),
-        ))
-    };
+    (@prefetch $prefetch:expr) => { Some($prefetch) };
     ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $syntax:literal $summary:literal;)+) => {
         &[$($crate::dispatch::table::Row {
             spec: $crate::dispatch::spec::Command {

@@ -6,13 +6,14 @@ use crate::table;
 use crate::types::WrongType;
 use crate::types::hash::{Hash, HashRef};
 
-#[inline(always)]
-pub fn first_field(step: u8, approach: &mut Approach) -> bool {
-    if step == 0 {
-        *approach.state = Key::new(approach.request.get(2).unwrap_or_default()).hash.0;
-    }
-    let name = table::Hash(*approach.state);
-    Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(step, name))
+pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
+    one_by_one(step, approaches, |step, approach| {
+        if step == 0 {
+            *approach.state = Key::new(approach.request.get(2).unwrap_or_default()).hash.0;
+        }
+        let name = table::Hash(*approach.state);
+        Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(step, name))
+    })
 }
 
 /// A clone of the hash, which is empty if the key is missing.

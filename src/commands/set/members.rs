@@ -35,10 +35,16 @@ pub const ROWS: &[Row] = rows! {
 const SADD: Event = Event::set("sadd");
 const SREM: Event = Event::set("srem");
 
-#[inline(always)]
-fn first_member(step: u8, approach: &mut Approach) -> bool {
-    let member = || Element::new(approach.request.get(2).unwrap_or_default());
-    Set::of(approach.value).is_ok_and(|set| set.prefetch(step, member()))
+fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
+    one_by_one(
+        step,
+        approaches,
+        #[inline(always)]
+        |step, approach| {
+            let member = || Element::new(approach.request.get(2).unwrap_or_default());
+            Set::of(approach.value).is_ok_and(|set| set.prefetch(step, member()))
+        },
+    )
 }
 
 fn write_set(reply: &mut Reply, set: SetRef) {

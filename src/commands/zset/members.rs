@@ -78,16 +78,18 @@ impl AddFlags {
         (!is_refused).then_some(new)
     }
 
+    /// `hint` is for every member.
     #[inline(always)]
     fn add_all<'a>(
         self,
         set: &mut SortedSet,
         entries: impl Iterator<Item = Entry<'a>>,
+        hint: u64,
         packing: Packing,
     ) -> Changes {
         let mut changes = Changes::default();
         for Entry { score, member } in entries {
-            set.upsert(member, packing, |old| {
+            set.upsert(member.with_hint(hint), packing, |old| {
                 let new = self.decide(old, score).filter(|&new| old != Some(new))?;
                 if old.is_some() {
                     changes.updated += 1;
@@ -110,7 +112,7 @@ impl AddFlags {
     ) -> Changes {
         let repeats;
         (*set, repeats) = SortedSet::from_unsorted(entries);
-        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), packing);
+        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), 0, packing);
         Changes {
             added: set.view().len(),
             updated,
@@ -156,6 +158,7 @@ fn zadd(call: &mut Call) -> Outcome {
         member: Member::new(member),
     });
     let packing = call.keys.settings.packing;
+    let hint = if entries.len() == 1 { call.hint } else { 0 };
     let mut changes = Changes::default();
     call.keys.edit(
         key,
@@ -166,7 +169,7 @@ fn zadd(call: &mut Call) -> Outcome {
                 changes = flags.fill(set, entries, packing);
             } else {
                 set.expect(entries.len(), packing);
-                changes = flags.add_all(set, entries, packing);
+                changes = flags.add_all(set, entries, hint, packing);
             }
             Ok(changes.added + changes.updated)
         },

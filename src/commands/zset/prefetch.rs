@@ -1,75 +1,95 @@
 //! Fetching what a command will read inside a sorted set.
 
+use arrayvec::ArrayVec;
+
 use crate::commands::prelude::*;
+use crate::resp::BATCH;
 use crate::text::parse_digits;
-use crate::types::zset::{End, Member, MemberProbe, RangeProbe, SortedSet};
+use crate::types::zset::{Descent, End, Member, MemberProbe, RangeProbe, SortedSet};
 
+/// Finds the member that `position` says where to read. With `NEEDS_PATH`, the command also needs the
+/// way to the member's node.
 #[inline(always)]
-fn member_at(position: usize, step: u8, approach: &mut Approach) -> bool {
-    let Ok(set) = SortedSet::of(approach.value) else {
-        return false;
-    };
-    let mut probe = match step {
-        0 => MemberProbe::new(Member::new(
-            approach.request.get(position).unwrap_or_default(),
-        )),
-        _ => MemberProbe(*approach.state),
-    };
-    let goes_on = probe.step(step, set, approach.wanted);
-    *approach.state = probe.0;
-    goes_on
+fn member<const NEEDS_PATH: bool>(
+    step: u8,
+    approaches: &mut [Approach],
+    position: impl Fn(Args) -> usize,
+) -> bool {
+    one_by_one(
+        step,
+        approaches,
+        #[inline(always)]
+        |step, approach| {
+            let Ok(set) = SortedSet::of(approach.value) else {
+                return false;
+            };
+            let request = approach.request;
+            let mut probe = match step {
+                0 => MemberProbe::new(Member::new(
+                    request.get(position(request)).unwrap_or_default(),
+                )),
+                _ => MemberProbe(*approach.state),
+            };
+            let goes_on = probe.step(step, set, approach.wanted);
+            *approach.state = probe.0;
+            if NEEDS_PATH && !goes_on {
+                probe.prefetch_path(set);
+            }
+            goes_on
+        },
+    )
 }
 
-#[inline(always)]
-pub fn first_member(step: u8, approach: &mut Approach) -> bool {
-    member_at(2, step, approach)
+pub fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
+    member::<false>(step, approaches, |_| 2)
 }
 
-/// The same for a command that also needs the way to the member's node.
-#[inline(always)]
-fn path_at(position: usize, step: u8, approach: &mut Approach) -> bool {
-    let goes_on = member_at(position, step, approach);
-    if !goes_on && let Ok(set) = SortedSet::of(approach.value) {
-        MemberProbe(*approach.state).prefetch_path(set);
+pub fn first_path(step: u8, approaches: &mut [Approach]) -> bool {
+    member::<true>(step, approaches, |_| 2)
+}
+
+pub fn last_path(step: u8, approaches: &mut [Approach]) -> bool {
+    member::<true>(step, approaches, |request| request.len() - 1)
+}
+
+/// Finds the first nodes of ranges of ranks.
+#[inline(never)]
+fn find_ranges(approaches: &mut [Approach], from: End) -> bool {
+    let mut descents = ArrayVec::<_, BATCH>::new();
+    for approach in &mut *approaches {
+        let start = || {
+            let set = SortedSet::of(approach.value).ok()?;
+            let number = |position| approach.request.get(position).and_then(parse_digits);
+            RangeProbe::start(set, number(2)? as usize..number(3)? as usize + 1, from)
+        };
+        let started = start();
+        approach.goes_on = started.is_some();
+        if let Some((probe, descent)) = started {
+            *approach.state = probe.0;
+            descents.push(descent);
+        }
     }
-    goes_on
-}
-
-#[inline(always)]
-pub fn first_path(step: u8, approach: &mut Approach) -> bool {
-    path_at(2, step, approach)
-}
-
-#[inline(always)]
-pub fn last_path(step: u8, approach: &mut Approach) -> bool {
-    path_at(approach.request.len() - 1, step, approach)
-}
-
-#[inline(always)]
-fn ranks(from: End, step: u8, approach: &mut Approach) -> bool {
-    let Ok(set) = SortedSet::of(approach.value) else {
-        return false;
-    };
-    if step > 0 {
-        return RangeProbe(*approach.state).step(step, set);
+    Descent::finish_all(&mut descents);
+    let started = approaches.iter_mut().filter(|approach| approach.goes_on);
+    for (approach, descent) in started.zip(&descents) {
+        *approach.state = RangeProbe(*approach.state).arrived(descent).0;
     }
-    let number = |position| approach.request.get(position).and_then(parse_digits);
-    if let Some(first) = number(2)
-        && let Some(last) = number(3)
-        && let Some(probe) = RangeProbe::new(set, first as usize..last as usize + 1, from)
-    {
-        *approach.state = probe.0;
-        return true;
+    !descents.is_empty()
+}
+
+fn ranks(step: u8, approaches: &mut [Approach], from: End) -> bool {
+    if step == 0 {
+        return find_ranges(approaches, from);
     }
-    false
+    one_by_one(step, approaches, |step, approach| {
+        SortedSet::of(approach.value).is_ok_and(|set| RangeProbe(*approach.state).step(step, set))
+    })
 }
 
-#[inline(always)]
-pub fn rising_ranks(step: u8, approach: &mut Approach) -> bool {
-    ranks(End::Min, step, approach)
+pub fn rising_ranks(step: u8, approaches: &mut [Approach]) -> bool {
+    ranks(step, approaches, End::Min)
 }
 
-#[inline(always)]
-pub fn falling_ranks(step: u8, approach: &mut Approach) -> bool {
-    ranks(End::Max, step, approach)
+pub fn falling_ranks(step: u8, approaches: &mut [Approach]) -> bool {
+    ranks(step, approaches, End::Max)
 }

@@ -31,5 +31,6 @@ pub use gathered::Gathered;
 pub use probe::{MemberProbe, RangeProbe};
 pub use range::{End, Entries};
 pub use set::{SortedSet, SortedSetRef};
+pub use skiplist::Descent;
 pub use sorting::sort_entries;
 pub use top::Top;

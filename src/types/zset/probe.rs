@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::entry::Member;
 use super::range::End;
 use super::set::SortedSetRef;
+use super::skiplist::Descent;
 use crate::memory::{SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch_all};
 use crate::table::Hash;
 use crate::types::View;
@@ -104,18 +105,27 @@ impl SortedSetRef<'_> {
 pub struct RangeProbe(pub u64);
 
 impl RangeProbe {
-    /// The first step. `None` if there is nothing worth fetching.
+    /// Begins the first step, which is a search. `None` if there is nothing worth fetching.
     #[inline]
-    pub fn new(set: SortedSetRef, positions: Range<usize>, from: End) -> Option<Self> {
-        let (View::Large(set), 1..=SHORT_RANGE) = (set, positions.len()) else {
-            return None;
-        };
+    pub fn start(
+        set: SortedSetRef<'_>,
+        positions: Range<usize>,
+        from: End,
+    ) -> Option<(Self, Descent<'_>)> {
+        let View::Large(set) = set else { return None };
         let list = set.list();
         let ranks = from.ranks(positions, 0..list.len());
-        let (node, first) = list.node_at(ranks.start);
-        list.prefetch_node(node);
-        let [start, end] = [ranks.start, ranks.end].map(|rank| (rank - first) as u64);
-        Some(Self(u64::from(node) | start << 32 | end << 48))
+        (1..=SHORT_RANGE).contains(&ranks.len()).then(|| {
+            let descent = Descent::new(list, ranks.start);
+            (Self((ranks.len() as u64) << 48), descent)
+        })
+    }
+
+    /// Ends it, once the search has.
+    #[inline]
+    pub fn arrived(self, descent: &Descent) -> Self {
+        let start = u64::from(descent.offset);
+        Self(u64::from(descent.node) | start << 32 | (self.0 + (start << 48)))
     }
 
     /// Fetches the heads of the first two blocks, and then their entries. Returns whether there is

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::config::Packing;
+use crate::types::View;
 
 pub(super) type Model = Vec<(f64, Vec<u8>)>;
 
@@ -72,6 +73,16 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
         let end = model.len().min(start + 3);
         let listed = set.range_with_hint(start..end, End::Min, hint);
         assert_eq!(owned(listed), model[start..end]);
+    }
+    if let View::Large(large) = set {
+        let ranks = (0..model.len()).rev().step_by(7);
+        let start = |rank| Descent::new(large.list(), rank);
+        let mut descents: Vec<_> = ranks.clone().map(start).collect();
+        Descent::finish_all(&mut descents);
+        for (rank, descent) in ranks.zip(descents) {
+            let first = rank - descent.offset as usize;
+            assert_eq!((descent.node, first), large.list().node_at(rank));
+        }
     }
     let near = |&(score, _): &(f64, _)| [score, score.next_down(), score.next_up(), score + 0.005];
     for bound in model.get(start).into_iter().flat_map(near) {

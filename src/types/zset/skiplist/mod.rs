@@ -4,11 +4,13 @@
 //! follow. A node keeps its number for life, so the member index can refer to it. Node 0 is the
 //! head, has no entries, and also stands for "no next node". Every other node has an entry.
 
+mod descent;
 mod edit;
 mod search;
 
 use std::ops::{Index, IndexMut, Range};
 
+pub use self::descent::Descent;
 use super::block::Block;
 use crate::memory::{SharedBytes, SharedVec, Wanted};
 use crate::table::Directory;
