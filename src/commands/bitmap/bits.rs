@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::prefetch::{bit, bit_to_change};
 use crate::commands::prelude::*;
 use crate::commands::string::clamp_range;
+use crate::commands::string::prefetch::{bit, bit_to_change};
 use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 

@@ -4,7 +4,7 @@ use crate::commands::prelude::*;
 use smallvec::SmallVec;
 
 use super::bits::{SETBIT, checked_offset};
-use super::prefetch::first_field;
+use crate::commands::string::prefetch::first_field;
 use crate::text::parse_digits;
 use crate::types::string::{Field, Overflow, Str};
 

@@ -7,7 +7,6 @@ mod conversion;
 mod fields;
 mod ids;
 mod portable;
-mod prefetch;
 mod sources;
 
 use super::prelude::*;

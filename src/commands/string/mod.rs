@@ -2,6 +2,7 @@
 
 mod counters;
 mod parts;
+pub mod prefetch;
 mod values;
 
 use super::prelude::*;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::prefetch::{byte, byte_to_change};
 use crate::commands::prelude::*;
 use crate::keyspace::Item;
 use crate::resp::Source;
@@ -10,9 +11,11 @@ use crate::types::string::{Lcs, MAX_LCS_CELLS, Str, StrRef};
 pub const ROWS: &[Row] = rows! {
     "strlen" 2 [READONLY FAST] [PEEK] strlen, "key" "Returns a string's length.";
     "append" 3 [WRITE DENYOOM FAST LENGTHENS] [key(1, rights!(RW INSERT))] append, "key value" "Adds to the end of a string.";
-    "getrange" 4 [READONLY] [READ] getrange, "key start end" "Returns part of a string.";
+    "getrange" 4 [READONLY] [READ] getrange, prefetch byte,
+        "key start end" "Returns part of a string.";
     "substr" 4 [READONLY] [READ] getrange, "key start end" "The same as GETRANGE.";
-    "setrange" 4 [WRITE DENYOOM] [CHANGE] setrange, "key offset value" "Overwrites part of a string, padding it with zeros.";
+    "setrange" 4 [WRITE DENYOOM] [CHANGE] setrange, prefetch byte_to_change,
+        "key offset value" "Overwrites part of a string, padding it with zeros.";
     "lcs" -3 [READONLY] [Keys { extent: Extent::Fixed(2), ..READ }] lcs,
         "key1 key2 [LEN] [IDX] [MINMATCHLEN min-match-len] [WITHMATCHLEN]"
         "Finds the longest common subsequence of two strings.";

@@ -90,18 +90,25 @@ impl ListKind {
             Layout::Offsets | Layout::Edges if likely_words > WORTH_REBUILDING => None,
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
             Layout::Edges => self.try_splice_edges(words, start, bytes),
-            Layout::Masked if bytes.len() <= masked::LONGEST_WRITE => {
-                let flip = if self.inverted { u8::MAX } else { 0 };
-                let marks = &mut [0; masked::LONGEST_WRITE][..bytes.len()];
-                for (mark, byte) in marks.iter_mut().zip(bytes) {
-                    *mark = byte ^ flip;
-                }
-                Some(self.edit_masked(words, 0..words.len(), |words, range| {
-                    masked::write(words, range, start, marks)
-                }))
-            }
-            _ => None,
+            Layout::Masked => self.try_splice_masked(words, start, bytes),
         }
+    }
+
+    fn try_splice_masked(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        let ones = kernels::count(bytes) as usize;
+        let (marked, blank) = match self.inverted {
+            true => (8 * bytes.len() - ones, u8::MAX),
+            false => (ones, 0),
+        };
+        if marked > masked::MOST_WRITTEN {
+            return None;
+        }
+        let mut edited = self.edit_masked(words, 0..words.len(), |words, range| {
+            masked::write(words, range, start, bytes, blank)
+        });
+        // A long write may have brought runs, whatever has become of the count.
+        edited.needs_review |= bytes.len() >= MASKED_REVIEW_STEP;
+        Some(edited)
     }
 
     fn try_splice_offsets(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {

@@ -23,14 +23,19 @@ impl Cell {
     pub fn find<S: Simd>(simd: S, page: Masked, cell: usize, rank: usize) -> Self {
         let mask = page.masks()[rank] * u8::from(page.has_cell(cell));
         let start = ones_before(page.masks(), rank * CELL);
-        let packed = page.bytes()[start..].first_chunk();
-        let packed = u64::from_le_bytes(*packed.expect("the summary follows"));
-        let used = deposit_bits(simd, mask.into(), LOW_BITS) * 0xff;
         Self {
-            marks: deposit_bits(simd, packed, used).swap_bytes(),
+            marks: unpack(simd, mask, &page.bytes()[start..]),
             bytes: start..start + mask.count_ones() as usize,
         }
     }
+}
+
+/// The reverse of [`pack`]. The bytes go on for a whole cell.
+#[inline(always)]
+pub fn unpack<S: Simd>(simd: S, mask: u8, bytes: &[u8]) -> u64 {
+    let packed = u64::from_le_bytes(*bytes.first_chunk().expect("the summary follows"));
+    let used = deposit_bits(simd, mask.into(), LOW_BITS) * 0xff;
+    deposit_bits(simd, packed, used).swap_bytes()
 }
 
 /// A cell's mask, and its bytes with those in use first.

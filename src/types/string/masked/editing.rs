@@ -3,16 +3,18 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use fearless_simd::dispatch;
+use fearless_simd::{dispatch, mask8x64, prelude::*, u8x64};
 
 use super::cell::{self, Cell};
-use super::{CELL, Counts, Masked, Summary, cells_before};
+use super::lines::{LINE, Unpacker, used_in};
+use super::{CELL, CELLS, Counts, Masked, Summary, cells_before, ones_before};
 use crate::system::SIMD;
-use crate::types::string::Words;
+use crate::types::string::{Words, kernels};
 
-/// The most bytes that [`write`] takes. For more, expanding the page is as quick.
-pub const LONGEST_WRITE: usize = 256;
-const MOST_CELLS: usize = LONGEST_WRITE / CELL + 1;
+/// The most marks that [`write`] takes. With more, the page becomes dense anyway.
+pub const MOST_WRITTEN: usize = 3000;
+/// The most bytes in use that a write leaves in its lines, with room for a line more.
+const ROOM: usize = MOST_WRITTEN + 3 * LINE;
 
 /// Inverts the marks of `mask` in one cell of the page that is `range` of `words`, and returns the
 /// page's new length.
@@ -39,51 +41,86 @@ pub fn toggle(words: &mut Words, range: Range<usize>, cell: usize, mask: u64) ->
     })
 }
 
-/// Overwrites the marks from byte `start` on, and returns the page's new length.
-pub fn write(words: &mut Words, range: Range<usize>, start: usize, marks: &[u8]) -> usize {
-    let page = Masked(&words[range.clone()]);
-    let (mut summary, mut counts) = (*page.summary(), page.counts());
-    let first_mask = page.cell_rank(start / CELL);
-    let first_byte = page.byte_rank(first_mask, 0);
-    let (old_masks, old_bytes) = (&page.masks()[first_mask..], &page.bytes()[first_byte..]);
-    let (mut new_masks, mut new_bytes) = ([0; MOST_CELLS], [0; MOST_CELLS * CELL]);
-    let [
-        mut masks_read,
-        mut bytes_read,
-        mut masks_kept,
-        mut bytes_kept,
-    ] = [0; 4];
-    for cell in start / CELL..(start + marks.len()).div_ceil(CELL) {
-        let had_cell = page.has_cell(cell);
-        let old_mask = old_masks[masks_read] * u8::from(had_cell);
-        masks_read += usize::from(had_cell);
-        let mut mask = 0;
-        for within in 0..CELL {
-            let had_byte = old_mask >> within & 1;
-            let old = old_bytes[bytes_read] * had_byte;
-            bytes_read += usize::from(had_byte);
-            let new = marks.get((cell * CELL + within).wrapping_sub(start));
-            let new = new.copied().unwrap_or(old);
-            new_bytes[bytes_kept] = new;
-            bytes_kept += usize::from(new != 0);
-            mask |= u8::from(new != 0) << within;
-        }
-        new_masks[masks_kept] = mask;
-        masks_kept += usize::from(mask != 0);
-        summary.as_flattened_mut()[cell / 8] ^= u8::from((mask != 0) != had_cell) << (cell % 8);
+/// Where the masks and the bytes of a line start.
+#[derive(Clone, Copy)]
+struct LineStart {
+    mask: usize,
+    byte: usize,
+}
+
+impl LineStart {
+    #[inline(always)]
+    fn of(page: Masked, line: usize) -> Self {
+        let mask = cells_before(page.summary(), line * LINE / CELL);
+        let byte = ones_before(page.masks(), mask * CELL);
+        Self { mask, byte }
     }
-    let ones =
-        |bytes: &[u8]| -> usize { bytes.iter().map(|byte| byte.count_ones() as usize).sum() };
-    counts.marked = counts.marked + ones(&new_bytes[..bytes_kept]) - ones(&old_bytes[..bytes_read]);
-    let bytes = Splice {
-        old: first_byte..first_byte + bytes_read,
-        new: &new_bytes[..bytes_kept],
-    };
-    let masks = Splice {
-        old: first_mask..first_mask + masks_read,
-        new: &new_masks[..masks_kept],
-    };
-    splice(words, range, counts, [bytes, masks], &summary)
+}
+
+/// The marks of a line, after some bytes that start at `start` in the page have replaced their share.
+#[inline(always)]
+fn overwritten<S: Simd>(
+    simd: S,
+    page: Masked,
+    line: usize,
+    start: usize,
+    bytes: &[u8],
+    blank: u8,
+) -> u8x64<S> {
+    let first = line * LINE;
+    let own = &bytes[first.saturating_sub(start)..bytes.len().min(first + LINE - start)];
+    if own.len() == LINE {
+        return u8x64::from_slice(simd, own) ^ blank;
+    }
+    let at = LineStart::of(page, line);
+    // A line's masks are packed as a cell's bytes are.
+    let cells = page.summary().as_flattened()[line];
+    let used = cell::unpack(simd, cells, &page.masks()[at.mask..]).swap_bytes();
+    let mut whole = [0; LINE];
+    (Unpacker::new(&page.bytes()[at.byte..]).next(simd, used) ^ blank).store_slice(&mut whole);
+    whole[start.saturating_sub(first)..][..own.len()].copy_from_slice(own);
+    u8x64::from_slice(simd, &whole) ^ blank
+}
+
+/// Overwrites the page from byte `start` on, and returns its new length. The new marks are the bits that
+/// differ from those of `blank`.
+pub fn write(
+    words: &mut Words,
+    range: Range<usize>,
+    start: usize,
+    bytes: &[u8],
+    blank: u8,
+) -> usize {
+    dispatch!(*SIMD, simd => {
+        let page = Masked(&words[range.clone()]);
+        let (mut summary, mut counts) = (*page.summary(), page.counts());
+        let lines = start / LINE..(start + bytes.len()).div_ceil(LINE);
+        let (first, end) = (LineStart::of(page, lines.start), LineStart::of(page, lines.end));
+        let (mut new_bytes, mut new_masks) = ([0; ROOM], [0; CELLS + CELL]);
+        let (mut bytes_kept, mut masks_kept) = (0, 0);
+        for line in lines {
+            let marks = overwritten(simd, page, line, start, bytes, blank);
+            let used = used_in(marks);
+            let packed = marks.compress(mask8x64::from_bitmask(simd, used));
+            packed.store_slice(&mut new_bytes[bytes_kept..][..LINE]);
+            bytes_kept += used.count_ones() as usize;
+            let (cells, masks) = cell::pack(simd, used.swap_bytes());
+            new_masks[masks_kept..][..CELL].copy_from_slice(&masks);
+            masks_kept += cells.count_ones() as usize;
+            summary.as_flattened_mut()[line] = cells;
+        }
+        let bytes = Splice {
+            old: first.byte..end.byte,
+            new: &new_bytes[..bytes_kept],
+        };
+        let masks = Splice {
+            old: first.mask..end.mask,
+            new: &new_masks[..masks_kept],
+        };
+        counts.marked += kernels::count(bytes.new) as usize;
+        counts.marked -= kernels::count(&page.bytes()[bytes.old.clone()]) as usize;
+        splice(words, range, counts, [bytes, masks], &summary)
+    })
 }
 
 /// Some of a page's bytes or masks, and what takes their place.
@@ -108,7 +145,7 @@ fn splice(
     };
     let len = after.words();
     if len > range.len() {
-        let room = &[0; LONGEST_WRITE][..len - range.len()];
+        let room = &[0; (ROOM + CELLS) / 2][..len - range.len()];
         words.splice(range.end..range.end, room);
     }
     let own = &mut words.make_mut()[range.start..][..len.max(range.len())];

@@ -21,7 +21,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{dispatch, prelude::*};
 
 use self::cell::Cell;
-pub use self::editing::{LONGEST_WRITE, toggle, write};
+pub use self::editing::{MOST_WRITTEN, toggle, write};
 use self::lines::{LINE, LINES, LineMasks, STRIPE};
 pub use self::pairs::Pairing;
 use super::bits;

@@ -203,13 +203,18 @@ fn editing_gives_what_packing_would_and_spares_the_neighbours() {
             bits::flip(&mut page.0, cell, mask);
             assert_eq!(words[..], among_neighbours(&page));
 
-            let len = (rng.usize(..LONGEST_WRITE) >> rng.u8(..8)) + 1;
+            let len = (rng.usize(..FRAME_BYTES / 2) >> rng.u8(..12)) + 1;
             let start = (offset / 8).min(FRAME_BYTES - len);
-            let one_in = rng.choice([1, 4, 1000]).unwrap();
+            let one_in = rng.choice([1, 4, 1000]).unwrap() * (1 + len as u32 / 256);
             let marks = &mut page.0[start..][..len];
             marks.fill_with(|| rng.u8(1..) * u8::from(rng.u32(..one_in) == 0));
+            let blank = rng.choice([0, u8::MAX]).unwrap();
+            let bytes: Vec<_> = marks.iter().map(|mark| mark ^ blank).collect();
             let range = 1..words.len() - 1;
-            assert_eq!(write(&mut words, range, start, marks) + 2, words.len());
+            assert_eq!(
+                write(&mut words, range, start, &bytes, blank) + 2,
+                words.len()
+            );
             assert_eq!(words[..], among_neighbours(&page));
         }
     }

@@ -1,4 +1,4 @@
-//! Fetching the bit that a command will read or change.
+//! Fetching the first bit that a command will read or change.
 
 use crate::commands::prelude::*;
 use crate::text::parse_digits;
@@ -46,6 +46,19 @@ pub fn bit(step: u8, approaches: &mut [Approach]) -> bool {
 
 pub fn bit_to_change(step: u8, approaches: &mut [Approach]) -> bool {
     at_offset(step, approaches, bit_offset, |_| true)
+}
+
+#[inline(always)]
+fn byte_offset(request: Args) -> Option<u64> {
+    bit_offset(request)?.checked_mul(8)
+}
+
+pub fn byte(step: u8, approaches: &mut [Approach]) -> bool {
+    at_offset(step, approaches, byte_offset, |_| false)
+}
+
+pub fn byte_to_change(step: u8, approaches: &mut [Approach]) -> bool {
+    at_offset(step, approaches, byte_offset, |_| true)
 }
 
 pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
