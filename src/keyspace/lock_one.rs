@@ -72,8 +72,7 @@ impl LockedKeys<'_> {
             self.pending.exclusive_reads = EXCLUSIVE_READS;
         }
         self.pending.exclusive_reads -= 1;
-        self.hold(key, sighting, Access::Exclusive, is_patient)?;
-        Ok(())
+        self.hold(key, sighting, Access::Exclusive, is_patient)
     }
 
     #[inline(always)]

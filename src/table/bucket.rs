@@ -248,8 +248,8 @@ impl<T: Outside> Bucket<T> {
         }
     }
 
-    /// Fetches the first record with this hash's tag, and returns its slot, and its value if that is outside. If
-    /// an inline value `will_grow`, the next records have to move, and are fetched too.
+    /// Fetches the first record with this hash's tag, and returns its slot, and its value if that is
+    /// outside. If an inline value `will_grow`, the next records have to move, and are fetched too.
     #[inline(always)]
     pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<(Slot, Option<&T>)> {
         let Some(slot) = self.first_tagged(hash) else {

@@ -5,6 +5,7 @@ mod algebra;
 mod algebra_tests;
 mod block;
 mod block_edit;
+mod block_search;
 mod entry;
 mod gathered;
 pub mod geo;
