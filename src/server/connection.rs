@@ -5,6 +5,7 @@ use std::pin::Pin;
 use tokio::time::Sleep;
 
 use super::buffers;
+use super::grouping::{Work, let_ready_tasks_run};
 use super::wire::{Wire, close_gently};
 use crate::clients::{Registration, Signal};
 use crate::dispatch::interruption::{Interruption, SyncRequest};
@@ -20,22 +21,6 @@ use crate::transport::Stream;
 const BACKED_UP: usize = 64 << 20;
 const SHORT_OUTPUT: usize = 16 * 1024;
 const UNAUTHENTICATED_BUFFER: usize = 1 << 20;
-/// Sending wakes the client, which costs more than several commands do. So the replies to this
-/// many wait for the other pipelines that are ready, and one wake-up often serves them all.
-const PIPELINE: u64 = 8;
-
-/// Unlike `yield_now`, this makes no system call.
-async fn let_ready_tasks_run() {
-    let mut has_waited = false;
-    std::future::poll_fn(|context| {
-        if std::mem::replace(&mut has_waited, true) {
-            return std::task::Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        std::task::Poll::Pending
-    })
-    .await;
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Ending {
@@ -145,7 +130,14 @@ impl Connection {
         let sequel = loop {
             let was_flushed = self.wire.is_flushed();
             let commands_before = self.session.commands();
+            let clock = &self.node.clock;
+            let started = clock.ticks();
             let mut stop = self.run_requests()?;
+            let work = Work {
+                commands: self.session.commands() - commands_before,
+                nanoseconds: clock.nanoseconds(started, clock.ticks()),
+                reply_bytes: self.wire.output.len(),
+            };
             if self.session.mark() != self.secured
                 && let Err(failure) = self.secure_writes().await
             {
@@ -172,7 +164,7 @@ impl Connection {
                     continue;
                 }
                 Stop::NoInput | Stop::BackedUp => {
-                    if self.session.commands() - commands_before >= PIPELINE {
+                    if work.should_wait(self.client.id) {
                         self.wire.give_back_input();
                         let_ready_tasks_run().await;
                     }

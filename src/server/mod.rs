@@ -3,6 +3,7 @@
 mod buffers;
 mod connection;
 mod durability;
+mod grouping;
 mod housekeeping;
 mod listeners;
 mod logging;
