@@ -102,6 +102,7 @@ pub fn invoke_queue(
     client.nesting = Nesting::Transaction;
     client.outer_command = "exec";
     let output_limit = client.config.client_output_buffer_limit.normal.hard;
+    let mut used_shards = 0;
     for resolved in queue {
         let command = resolved.command;
         // Past its limit the client is disconnected, so further replies would only take memory.
@@ -116,11 +117,13 @@ pub fn invoke_queue(
             write_error(reply, client, error);
             continue;
         }
+        keys.turn_to(resolved.hash, &resolved.sighting, &mut used_shards);
         _ = invoke(handlers, resolved, keys, reply, client);
         if command.is(Flags::LOCKS_ALL) {
             client.refresh(keys.settings);
         }
     }
+    keys.forget_only_key();
     client.nesting = Nesting::None;
 }
 

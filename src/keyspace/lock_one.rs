@@ -11,7 +11,7 @@ use std::hint::cold_path;
 use super::scope::shard_of;
 use super::{Key, LockedKeys, Obstacle, Sighting, UsagePolicy};
 use crate::memory::Access;
-use crate::table::Place;
+use crate::table::{Hash, Place};
 
 /// A client whose read has had to change something is likely to meet more such keys.
 const EXCLUSIVE_READS: u8 = 32;
@@ -97,16 +97,36 @@ impl LockedKeys<'_> {
         }
         self.locks.take_one(shard, access, is_patient)?;
         self.note_wait();
-        self.locks.only_key = match sighting {
-            Some(sighting)
-                if sighting.writers == self.locks.held.earlier_writers(shard)
-                    && sighting.db == self.settings.db_index =>
-            {
-                OnlyKey::Sighted(sighting.place)
-            }
-            _ => OnlyKey::Unknown,
-        };
+        self.locks.only_key = self
+            .place_of(sighting, shard)
+            .map_or(OnlyKey::Unknown, OnlyKey::Sighted);
         Ok(())
+    }
+
+    /// The place of a sighting that still holds, in a shard that has not changed since it was locked.
+    #[inline(always)]
+    fn place_of(&self, sighting: &Option<Sighting>, shard: usize) -> Option<Place> {
+        let sighting = sighting.as_ref()?;
+        let holds = sighting.writers == self.locks.held.earlier_writers(shard)
+            && sighting.db == self.settings.db_index;
+        holds.then_some(sighting.place)
+    }
+
+    /// Call before each command of a transaction, with its only key if it has just one. `used` has a bit
+    /// for each shard that the earlier commands may have changed.
+    #[inline(always)]
+    pub fn turn_to(&mut self, key: Option<Hash>, sighting: &Option<Sighting>, used: &mut u64) {
+        let shard = key.map(shard_of);
+        let unused = shard.filter(|shard| *used >> shard & 1 == 0);
+        let place = unused.and_then(|shard| self.place_of(sighting, shard));
+        self.locks.only_key = place.map_or(OnlyKey::None, OnlyKey::Sighted);
+        *used |= shard.map_or(u64::MAX, |shard| 1 << shard);
+    }
+
+    /// Call after the last of them, since waiters have other keys.
+    #[inline(always)]
+    pub fn forget_only_key(&mut self) {
+        self.locks.only_key = OnlyKey::None;
     }
 
     /// Finds the key for the command to come, unless that look would change something.
