@@ -6,7 +6,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use super::output::{Part, Source};
-use crate::text::DoubleText;
+use crate::text::{Decimal, DoubleText};
 
 #[derive(Clone, Copy, PartialEq, Default, Debug)]
 pub enum Protocol {
@@ -237,7 +237,19 @@ impl Reply {
     }
 
     fn fraction(&mut self, value: f64) {
-        self.double_text(&DoubleText::new(value));
+        let Some(decimal) = Decimal::new(value) else {
+            return self.double_text(&DoubleText::new(value));
+        };
+        if self.is_resp3() {
+            self.buffer.push(b',');
+        } else {
+            short_bulk_header(&mut self.buffer, decimal.len() as u8);
+        }
+        let end = self.buffer.len() + decimal.len();
+        self.buffer.extend_from_slice(&[0; Decimal::ROOM]);
+        decimal.write(self.buffer.last_chunk_mut().expect("just added"));
+        self.buffer.truncate(end);
+        self.raw(b"\r\n");
     }
 
     #[inline]

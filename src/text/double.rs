@@ -4,7 +4,8 @@ use std::ops::Deref;
 
 use rustc_apfloat::{Float, ieee::Double};
 
-use super::integer::{padded_digits, parse_integer};
+use super::decimal::Decimal;
+use super::integer::parse_integer;
 
 /// Redis prints whole numbers up to this size as integers.
 const LARGEST_PLAIN_INTEGER: f64 = (i64::MAX / 2) as f64;
@@ -89,12 +90,9 @@ fn parse_literal(text: &[u8]) -> Option<f64> {
     value.filter(|value| !value.is_nan())
 }
 
-/// No text of a double has more digits in a row. Copying this many takes no call.
-const PIECE: usize = 24;
-
 /// The text of a double, on the stack.
 pub struct DoubleText {
-    bytes: [u8; 2 * PIECE],
+    bytes: [u8; Decimal::ROOM],
     len: usize,
 }
 
@@ -113,65 +111,49 @@ impl DoubleText {
             bytes: [0; _],
             len: 0,
         };
-        if let Some(integer) = Self::as_integer(value) {
-            text.push(itoa::Buffer::new().format(integer).as_bytes());
-            return text;
-        }
-        if value.is_nan() {
-            text.push(b"nan");
-            return text;
-        }
-        if value.is_sign_negative() {
-            text.push(b"-");
-        }
-        match value.abs() {
-            0.0 => text.push(b"0"),
-            f64::INFINITY => text.push(b"inf"),
-            magnitude => text.push_magnitude(magnitude),
+        match Self::as_integer(value) {
+            Some(integer) => text.push(itoa::Buffer::new().format(integer).as_bytes()),
+            None => text.spell(value),
         }
         text
     }
 
-    /// Lays the digits out by Redis's choice of plain or scientific form.
     #[inline(never)]
-    fn push_magnitude(&mut self, value: f64) {
-        let (digits, unit) = super::grisu::digits(value);
-        // The value is 0.digits × 10^point, and its last digit is worth 10^unit.
-        let count = digits.ilog10() as i32 + 1;
-        let point = unit + count;
-        let scientific_exponent = point - 1;
-        let mut padded = [b'0'; 2 * PIECE];
-        padded[..PIECE].copy_from_slice(&padded_digits(digits));
-        // The piece that starts with so many of the last digits.
-        let last = |count: i32| &padded[PIECE - count as usize..][..PIECE];
-        if unit >= 0 && scientific_exponent < count + 7 {
-            self.push_start(last(count), point);
-        } else if unit < 0 && (unit > -7 || scientific_exponent.abs() < 4) {
-            let whole = point.max(1);
-            self.push_start(last(whole - unit), whole);
-            self.push(b".");
-            self.push_start(last(-unit), -unit);
-        } else {
-            self.push_start(last(count), 1);
-            if count > 1 {
-                self.push(b".");
-                self.push_start(last(count - 1), count - 1);
-            }
-            self.push(if scientific_exponent < 0 { b"e" } else { b"e+" });
-            self.push(itoa::Buffer::new().format(scientific_exponent).as_bytes());
+    fn spell(&mut self, value: f64) {
+        match value {
+            _ if let Some(decimal) = Decimal::new(value) => self.set(&decimal),
+            _ if value.is_nan() => self.push(b"nan"),
+            f64::INFINITY => self.push(b"inf"),
+            f64::NEG_INFINITY => self.push(b"-inf"),
+            // The other zero is an integer.
+            0.0 => self.push(b"-0"),
+            _ => self.spell_huge(value),
         }
+    }
+
+    /// A whole number that is past the integers is plain if it ends in a few zeros at most.
+    #[cold]
+    fn spell_huge(&mut self, value: f64) {
+        const ZEROS: &[u8] = b"0000000";
+        let (digits, unit) = super::grisu::digits(value.abs());
+        let Some(zeros) = ZEROS.get(..unit as usize) else {
+            return self.set(&Decimal::scientific(value < 0.0, digits, unit));
+        };
+        let digits = digits.cast_signed() * value.signum() as i64;
+        self.push(itoa::Buffer::new().format(digits).as_bytes());
+        self.push(zeros);
+    }
+
+    #[inline(always)]
+    fn set(&mut self, decimal: &Decimal) {
+        decimal.write(&mut self.bytes);
+        self.len = decimal.len();
     }
 
     #[inline(always)]
     fn push(&mut self, bytes: &[u8]) {
-        self.push_start(bytes, bytes.len() as i32);
-    }
-
-    /// Copies all the bytes, and keeps the first `len`.
-    #[inline(always)]
-    fn push_start(&mut self, bytes: &[u8], len: i32) {
         self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
-        self.len += len as usize;
+        self.len += bytes.len();
     }
 }
 
@@ -191,7 +173,9 @@ mod tests {
     fn doubles_are_spelled_as_redis_spells_them() {
         let spellings = "0 -0 1.5 -inf 5e+18 9.3e+18 123456789012345680000 1e+21 0.00001 0.000001 \
             1e-7 1.234567e-5 1.23456789012345e-4 1234567.125 0.30000000000000004 5e-324 \
-            0.123 0.1234 0.12345 7.00000001 1700000000.123456 844.4218515250482";
+            0.123 0.1234 0.12345 7.00000001 1700000000.123456 844.4218515250482 -0.05 -12.5 \
+            0.001 0.0012345678901234567 9.999999999999998e-4 9999.999999999998 1.0000000000000002e+4 \
+            -1.2345678901234568e+300 -123456789012345680000 4503599627370495.5 1e+100";
         for text in spellings.split_whitespace() {
             let value = parse_double(text.as_bytes()).unwrap();
             assert_eq!(&*DoubleText::new(value), text.as_bytes());

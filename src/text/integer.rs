@@ -89,18 +89,6 @@ pub fn eight_digits(number: u64) -> [u8; 8] {
     (split_eight(number) | ZEROS).to_le_bytes()
 }
 
-/// Any number as 24 digits, with zeros in front.
-#[inline]
-pub(super) fn padded_digits(number: u64) -> [u8; 24] {
-    const EIGHT: u64 = 100_000_000;
-    let eights = [
-        number / EIGHT / EIGHT,
-        number / EIGHT % EIGHT,
-        number % EIGHT,
-    ];
-    bytemuck::cast(eights.map(eight_digits))
-}
-
 /// The text of a number below 10^16, in two pieces of fixed size that are copied without a call.
 /// A page of likes is mostly such numbers.
 pub struct ShortDecimal {

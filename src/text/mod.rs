@@ -1,5 +1,6 @@
 //! Redis's spelling of numbers, glob patterns and quoted words.
 
+mod decimal;
 mod double;
 mod glob;
 mod grisu;
@@ -10,6 +11,7 @@ mod uuid;
 mod varint;
 mod words;
 
+pub use decimal::Decimal;
 pub use double::{DoubleText, parse_double, parse_leading_double, parse_range_double};
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{POWERS_OF_TEN, ShortDecimal, eight_digits, parse_digits, parse_integer};
