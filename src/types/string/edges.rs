@@ -6,13 +6,15 @@ use fearless_simd::{dispatch, mask64x8, prelude::*, u8x64, u64x8};
 
 use super::bits;
 use super::kernels::LANES;
-use crate::memory::{FRAME_BYTES, FrameBytes, prefetch};
+use crate::memory::{FRAME_BYTES, FrameBytes, prefetch, prefetch_all};
 use crate::system::SIMD;
 use crate::types::offsets::OffsetBuffer;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
 /// From this many edges on, a pass over the whole page costs less than painting long runs.
 const WORTH_A_PASS: usize = 96;
+/// A read of this many bytes fetches the whole list, where its searches would wait for line after line.
+const WORTH_FETCHING: usize = 512;
 /// In bytes. A run that lies in one is painted in one step.
 const WINDOW: usize = size_of::<u128>();
 /// In bits. Runs that are no longer on average mostly fit a window.
@@ -49,14 +51,16 @@ pub fn count_marked(edges: &[u16]) -> usize {
             .map_or(0, |&start| PAGE_BITS - usize::from(start))
 }
 
-pub fn marked_runs_within(
-    edges: &[u16],
-    range: Range<usize>,
-) -> impl Iterator<Item = Range<usize>> {
-    let passed = edges.partition_point(|&edge| usize::from(edge) <= range.start);
-    marked_runs(&edges[passed & !1..])
-        .take_while(move |run| run.start < range.end)
-        .map(move |run| run.start.max(range.start)..run.end.min(range.end))
+/// The marked bits in a range.
+pub fn count_within(edges: &[u16], range: Range<usize>) -> usize {
+    let passed = |edges: &[u16], at| edges.partition_point(|&edge| usize::from(edge) < at);
+    let later = &edges[passed(edges, range.start) & !1..];
+    let marked_before = |at: usize| {
+        let earlier = &later[..passed(later, at)];
+        // An open run has been counted up to the end of the page.
+        count_marked(earlier) - earlier.len() % 2 * (PAGE_BITS - at)
+    };
+    marked_before(range.end) - marked_before(range.start)
 }
 
 /// The edges of the bits that are set in both pages, found one at a time. `is_set` says how each page starts.
@@ -92,10 +96,12 @@ pub fn expand(edges: &[u16], inverted: bool, page: &mut PageBytes) {
     }
 }
 
-/// Copies out the marks from byte `start` on. It clips only the first run and the last, which is quicker
-/// than [`marked_runs_within`].
+/// Copies out the marks from byte `start` on. Only the first run and the last have to be clipped.
 pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     let range = start * 8..(start + out.len()) * 8;
+    if out.len() >= WORTH_FETCHING {
+        prefetch_all(bytemuck::cast_slice(edges));
+    }
     out.fill(0);
     if range.is_empty() {
         return;
@@ -113,8 +119,11 @@ pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     if let Some(end) = first {
         paint_long_run(0..end, out, set);
     }
-    for &[start, end] in runs {
-        paint_run(within(start)..within(end), out, set);
+    // As in a whole page, neighbours take different turns.
+    for turn in 0..2 {
+        for &[start, end] in runs.iter().skip(turn).step_by(2) {
+            paint_run(within(start)..within(end), out, set);
+        }
     }
     if let [start] = *last {
         paint_long_run(within(start)..range.len(), out, set);
@@ -331,6 +340,14 @@ mod tests {
             assert!(marks[start..].starts_with(part));
             let marked: u32 = marks.iter().map(|byte| byte.count_ones()).sum();
             assert_eq!(count_marked(&edges), marked as usize);
+            let mut bounds =
+                [0, PAGE_BITS, rng.usize(..PAGE_BITS), rng.usize(..PAGE_BITS)].to_vec();
+            bounds.extend(rng.choice(&edges).map(|&edge| usize::from(edge)));
+            bounds.sort_unstable();
+            for &[start, end] in bounds.array_windows() {
+                let expected = bits::count(&marks, start..end) as usize;
+                assert_eq!(count_within(&edges, start..end), expected);
+            }
             before = (edges, marks);
         }
     }

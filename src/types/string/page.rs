@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::edges::{self, count_marked, marked_runs_within};
+use super::edges::{self, count_marked};
 use super::listed::{self, indices, search};
 use super::masked::Masked;
 use super::{bits, kernels};
@@ -233,7 +233,7 @@ impl<'a> PageRef<'a> {
         let marked = match self.shape {
             _ if len == PAGE_BITS => return self.ones(),
             Shape::Offsets(offsets) => indices(offsets, range).len(),
-            Shape::Edges(edges) => marked_runs_within(edges, range).map(|run| run.len()).sum(),
+            Shape::Edges(edges) => edges::count_within(edges, range),
             Shape::Masked(masked) => masked.count(range),
             Shape::Dense { frame, .. } => bits::count(&frame.0, range) as usize,
             Shape::Bytes(bytes) => bits::count(bytes, range) as usize,

@@ -48,6 +48,14 @@ impl LineMasks {
         u64::from_le_bytes(self.0[line])
     }
 
+    /// The mask of the 64 bytes from any byte on. Those past the end are blank.
+    #[inline(always)]
+    fn starting_at(&self, byte: usize) -> u64 {
+        let (line, within) = (byte / LINE, (byte % LINE) as u32);
+        let next = self.0.get(line + 1).copied().map_or(0, u64::from_le_bytes);
+        self.get(line) >> within | next.unbounded_shl(u64::BITS - within)
+    }
+
     #[inline(always)]
     pub fn stripe<S: Simd>(&self, simd: S, stripe: usize) -> u64x8<S> {
         u8x64::from_slice(simd, self.0[stripe * STRIPE..][..STRIPE].as_flattened()).bitcast()
@@ -225,7 +233,25 @@ pub fn expand<S: Simd, const N: usize>(
     }
 }
 
-/// Folds those lines into `out`.
+/// Copies out a page's marks from byte `start` on. `passed` of its bytes in use come before that.
+#[inline(always)]
+pub fn read<S: Simd>(simd: S, page: Masked, start: usize, passed: usize, out: &mut [u8]) {
+    let mut masks = LineMasks::BLANK;
+    masks.expand(simd, page);
+    let mut bytes = Unpacker::new(&page.bytes()[passed..]);
+    let (lines, rest) = out.as_chunks_mut::<LINE>();
+    let mut at = start;
+    for line in lines {
+        bytes.next(simd, masks.starting_at(at)).store_slice(line);
+        at += LINE;
+    }
+    if !rest.is_empty() {
+        let last = bytes.next(simd, masks.starting_at(at));
+        rest.copy_from_slice(&last.as_slice()[..rest.len()]);
+    }
+}
+
+/// Folds the lines that some pages have at each place into `out`.
 #[inline(always)]
 pub fn fold<S: Simd, const N: usize>(
     simd: S,

@@ -331,9 +331,12 @@ impl<'a> Masked<'a> {
             let masks = &mut [LineMasks::BLANK];
             return dispatch!(*SIMD, simd => lines::fold(simd, [self], masks, whole, |_, line| line));
         }
-        let mut whole = FrameBytes::ZEROS;
-        self.read_lines(0, &mut whole.0);
-        out.copy_from_slice(&whole.0[start..][..out.len()]);
+        let Counts { bytes, masks, .. } = self.counts();
+        let likely = |at: usize| bytes * at / FRAME_BYTES;
+        prefetch_all(&self.masks()[..masks]);
+        prefetch_all(&self.bytes()[likely(start)..likely(start + out.len())]);
+        let (passed, _) = self.locate(start);
+        dispatch!(*SIMD, simd => lines::read(simd, self, start, passed, out));
     }
 
     /// Appends all the marks, or the other bits if `inverted`.
