@@ -155,14 +155,21 @@ impl Interval {
         let spare_bits = self.point - 1 - self.width.ilog2();
         let mut places = decimal_digits_in(spare_bits as i32) as usize;
         places += usize::from(self.width * POWERS_OF_TEN[places + 1] < one);
-        let (digits, rest) = self.take_places(places);
-        if rest < self.width * POWERS_OF_TEN[places] {
+        let (fewer, rest) = self.take_places(places);
+        let are_enough = rest < self.width * POWERS_OF_TEN[places];
+        let scale = POWERS_OF_TEN[places + 1];
+        let (more, rest) = self.take_places(places + 1);
+        let room = room_to_move(rest, one, self.width * scale, self.distance * scale);
+        // Either is as likely, so both are worked out.
+        let (digits, places) = std::hint::select_unpredictable(
+            are_enough,
+            (fewer, places),
+            (more - (room >> self.point), places + 1),
+        );
+        if digits.is_multiple_of(10) && are_enough {
             return without_zeros(digits, -(places as i32));
         }
-        let scale = POWERS_OF_TEN[places + 1];
-        let (digits, rest) = self.take_places(places + 1);
-        let room = room_to_move(rest, one, self.width * scale, self.distance * scale);
-        (digits - (room >> self.point), -1 - places as i32)
+        (digits, -(places as i32))
     }
 
     /// The digits of `upper` up to so many places, and what they leave out in the scale of the last.
