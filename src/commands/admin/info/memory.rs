@@ -9,7 +9,7 @@ pub fn section(report: &mut Report) {
     let node = report.node;
     let mut memory = node.memory_use(report.census());
     memory.used = memory.used.min(report.used_memory);
-    let percent = |percentage: f64| format!("{percentage:.2}%");
+    let percent = |percentage: f64| std::fmt::from_fn(move |out| write!(out, "{percentage:.2}%"));
     report.size("used_memory", memory.used);
     report.size("used_memory_rss", memory.resident);
     report.size("used_memory_peak", memory.peak);
@@ -84,9 +84,10 @@ pub fn section(report: &mut Report) {
 
 /// How much more one measure of memory is than another.
 fn gap(report: &mut Report, name: &str, outer: usize, inner: usize) {
-    report.field(
-        &format!("{name}_ratio"),
+    report.suffixed(
+        name,
+        "_ratio",
         format_args!("{:.2}", outer as f64 / inner as f64),
     );
-    report.field(&format!("{name}_bytes"), outer as i64 - inner as i64);
+    report.suffixed(name, "_bytes", outer as i64 - inner as i64);
 }

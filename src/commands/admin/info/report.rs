@@ -29,11 +29,16 @@ impl Report<'_> {
     }
 
     pub fn field(&mut self, name: &str, value: impl Display) {
-        self.text += name;
-        self.text += ":";
+        self.suffixed(name, "", value);
+    }
+
+    /// A field whose name has two parts.
+    pub fn suffixed(&mut self, name: &str, suffix: &str, value: impl Display) {
+        self.text.extend([name, suffix, ":"]);
         let start = self.text.len();
         _ = write!(self.text, "{value}");
-        if memchr::memchr2(b'\r', b'\n', &self.text.as_bytes()[start..]).is_some() {
+        let mut written = self.text.as_bytes()[start..].iter();
+        if written.any(|byte| matches!(byte, b'\r' | b'\n')) {
             let value = self.text.split_off(start);
             self.text += &value.replace(['\r', '\n'], " ");
         }
@@ -52,12 +57,11 @@ impl Report<'_> {
         self.field(name, bytes);
         let power = (bytes.max(1).ilog2() / 10).min(5);
         let scaled = bytes as f64 / 1024f64.powi(power.cast_signed());
-        let human = if power == 0 {
-            format!("{bytes}B")
-        } else {
-            format!("{scaled:.2}{}", char::from(b"BKMGTP"[power as usize]))
-        };
-        self.field(&format!("{name}_human"), human);
+        let unit = char::from(b"BKMGTP"[power as usize]);
+        match power {
+            0 => self.suffixed(name, "_human", format_args!("{bytes}{unit}")),
+            _ => self.suffixed(name, "_human", format_args!("{scaled:.2}{unit}")),
+        }
     }
 
     pub fn seconds(&mut self, name: &str, duration: Option<Duration>) {
