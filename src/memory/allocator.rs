@@ -1,19 +1,16 @@
-//! jemalloc, with a running count of the bytes in use.
-//!
-//! jemalloc's own totals take a lock and tens of microseconds to refresh, too slow to consult
-//! before every write under `maxmemory`. The count here is exact and costs one uncontended add.
+//! jemalloc, with every allocation counted in `accounts`.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tikv_jemalloc_ctl::{background_thread, epoch, stats};
 use tikv_jemalloc_sys as ffi;
 use tikv_jemallocator::Jemalloc;
+
+use super::accounts::account;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -23,135 +20,6 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: jemalloc reads this symbol as a pointer to a C string, and nothing else defines it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 = &b"dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:1,bin_shards:1-14336:4\0"[0];
-
-/// Threads count on separate cache lines. Each count may wrap; its sum over the stripes does not.
-#[repr(align(128))]
-struct Stripe {
-    /// Everything but scratch.
-    lasting: AtomicUsize,
-    /// What heavy commands have taken while they compute.
-    scratch: AtomicUsize,
-    /// The part of both that is pages of bits.
-    pages: AtomicUsize,
-}
-
-impl Stripe {
-    const fn new() -> Self {
-        Self {
-            lasting: AtomicUsize::new(0),
-            scratch: AtomicUsize::new(0),
-            pages: AtomicUsize::new(0),
-        }
-    }
-}
-
-pub const STRIPES: usize = 16;
-static COUNTS: [Stripe; STRIPES] = [const { Stripe::new() }; STRIPES];
-static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
-
-thread_local! {
-    static OWN_STRIPE: Cell<usize> = const { Cell::new(usize::MAX) };
-    /// Inside [`Scratch::measure`], the bytes that this thread has taken so far, wrapping.
-    static SCRATCH_TAKEN: Cell<Option<usize>> = const { Cell::new(None) };
-}
-
-/// A number below [`STRIPES`] that few other threads have.
-#[inline]
-pub fn own_stripe() -> usize {
-    if OWN_STRIPE.get() == usize::MAX {
-        OWN_STRIPE.set(THREADS_SEEN.fetch_add(1, Relaxed));
-    }
-    OWN_STRIPE.get() % STRIPES
-}
-
-/// Records that this thread took `taken` bytes and gave back `returned`.
-#[inline]
-pub(super) fn account(taken: usize, returned: usize) {
-    let stripe = &COUNTS[own_stripe()];
-    let change = taken.wrapping_sub(returned);
-    if let Some(before) = SCRATCH_TAKEN.get() {
-        SCRATCH_TAKEN.set(Some(before.wrapping_add(change)));
-        stripe.scratch.fetch_add(change, Relaxed);
-    } else {
-        stripe.lasting.fetch_add(change, Relaxed);
-    }
-}
-
-fn total(count: impl Fn(&Stripe) -> usize) -> usize {
-    let sum = COUNTS.iter().map(count).fold(0, usize::wrapping_add);
-    sum.cast_signed().max(0) as usize
-}
-
-/// The bytes in use by the whole process.
-pub fn used() -> usize {
-    total(|stripe| {
-        stripe
-            .lasting
-            .load(Relaxed)
-            .wrapping_add(stripe.scratch.load(Relaxed))
-    })
-}
-
-/// The same, without scratch.
-pub fn lasting() -> usize {
-    total(|stripe| stripe.lasting.load(Relaxed))
-}
-
-/// The bytes of pages of bits, each counted once however many values share it.
-pub fn in_pages() -> usize {
-    total(|stripe| stripe.pages.load(Relaxed))
-}
-
-/// Memory that a command took for its work and its reply. It counts as lasting from when this is
-/// dropped, if it has not been freed.
-#[derive(Default)]
-pub struct Scratch(usize);
-
-impl Scratch {
-    /// Adds what this thread allocates during `work`.
-    pub fn measure<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        let outer = SCRATCH_TAKEN.replace(Some(0));
-        let result = work();
-        self.0 = self
-            .0
-            .wrapping_add(SCRATCH_TAKEN.replace(outer).unwrap_or(0));
-        result
-    }
-}
-
-impl Drop for Scratch {
-    #[inline]
-    fn drop(&mut self) {
-        if self.0 != 0 {
-            let stripe = &COUNTS[own_stripe()];
-            stripe.scratch.fetch_sub(self.0, Relaxed);
-            stripe.lasting.fetch_add(self.0, Relaxed);
-        }
-    }
-}
-
-/// A purpose for which memory is counted a second time.
-pub trait Account {
-    fn record(taken: usize, returned: usize);
-}
-
-pub struct General;
-
-impl Account for General {
-    #[inline(always)]
-    fn record(_: usize, _: usize) {}
-}
-
-pub struct Pages;
-
-impl Account for Pages {
-    #[inline]
-    fn record(taken: usize, returned: usize) {
-        COUNTS[own_stripe()]
-            .pages
-            .fetch_add(taken.wrapping_sub(returned), Relaxed);
-    }
-}
 
 /// What an allocation of `size` bytes takes: four sizes for each doubling, then whole pages.
 #[inline]

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use parking_lot::Mutex;
 
-use super::allocator::{Account, Pages, account};
+use super::accounts::{Account, Pages, account};
 
 pub const FRAME_BYTES: usize = 8192;
 const SLAB_BYTES: usize = 2 << 20;
@@ -118,7 +118,7 @@ impl Clone for Frame {
 
 impl Drop for Frame {
     fn drop(&mut self) {
-        if self.owners().fetch_sub(1, Ordering::Release) == 1 {
+        if self.is_unique() || self.owners().fetch_sub(1, Ordering::Release) == 1 {
             fence(Ordering::Acquire);
             account(0, FRAME_BYTES);
             Pages::record(0, FRAME_BYTES);

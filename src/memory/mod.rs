@@ -1,5 +1,6 @@
 //! Where memory comes from, how threads share it, and how it goes back.
 
+mod accounts;
 mod allocator;
 mod frames;
 mod lanes;
@@ -10,9 +11,12 @@ mod sampling;
 mod shared_vec;
 mod streaming;
 
+pub use accounts::{
+    Pages, STRIPES, Scratch, claim_stripe, give_up_stripe, in_pages, lasting, own_stripe, used,
+};
 pub use allocator::{
-    AllocatorStats, Pages, STRIPES, Scratch, allocator_report, empty_thread_cache, in_pages,
-    lasting, moved_in_round, own_stripe, purge, purge_allocator, start_background_purge, used,
+    AllocatorStats, allocator_report, empty_thread_cache, moved_in_round, purge, purge_allocator,
+    start_background_purge,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
 pub use lanes::{

@@ -11,7 +11,8 @@ use std::ops::{Deref, Range};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use super::allocator::{Account, General, good_size, move_if_sparse};
+use super::accounts::{Account, General};
+use super::allocator::{good_size, move_if_sparse};
 use super::prefetch::Wanted;
 
 /// The size of the header, and the unit and alignment of every allocation.

@@ -112,6 +112,8 @@ fn start(settings: &[OsString]) -> Result<(), Failure> {
         .worker_threads(node.threads)
         .thread_stack_size(STACK)
         .thread_name("serve")
+        .on_thread_start(crate::memory::claim_stripe)
+        .on_thread_stop(crate::memory::give_up_stripe)
         .enable_all()
         .build()?;
     let outcome = runtime.block_on(serve(node, table, listeners));

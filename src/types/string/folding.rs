@@ -60,7 +60,8 @@ impl Folder {
 
     /// Folds the dense pages, then the masked ones, and paints the others on top.
     pub fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
-        let dense: SmallVec<[_; 32]> = pages.iter().copied().filter_map(as_source).collect();
+        let mut dense = SmallVec::<[_; 32]>::new();
+        dense.extend(pages.iter().copied().filter_map(as_source));
         if let (Fold::And, &[a, b]) = (operator, &dense[..])
             && self.is_worth_packing(pages)
         {

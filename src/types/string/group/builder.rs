@@ -38,6 +38,10 @@ impl GroupBuilder {
             let end = self.pool.len() - self.head;
             return self.entries.push(Entry::new(end, kind));
         }
+        if self.pages.is_empty() {
+            let later = left.div_ceil(PAGE_BYTES).min(GROUP_PAGES - index);
+            self.pages.reserve(self.entries.len() + later);
+        }
         let mut start = 0;
         for entry in self.entries.drain(..) {
             let list = &self.pool[self.head..][start..entry.end()];
