@@ -81,6 +81,30 @@ fn a_pipeline_does_what_its_commands_do_one_at_a_time() {
 }
 
 #[test]
+fn a_transaction_finds_the_keys_that_its_earlier_commands_have_moved() {
+    let servers = [(); 2].map(|()| Server::started("").0);
+    let [mut whole, mut stepwise] = servers.each_ref().map(Server::client);
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..400 {
+        let mut lines = vec!["MULTI".to_string()];
+        lines.extend((0..rng.u8(1..14)).map(|_| {
+            let key = rng.usize(..KEYS / 5);
+            match rng.u8(..6) {
+                0 => format!("GETDEL k{key}"),
+                1 | 2 => format!("GET k{key}"),
+                3 => format!("SET k{key} {}", "x".repeat(rng.usize(1..200))),
+                _ => format!("APPEND k{key} {key}"),
+            }
+        }));
+        lines.push("EXEC".into());
+        whole.write(encoded(&lines)).unwrap();
+        for line in &lines {
+            assert_eq!(whole.read(), stepwise.call(line), "{line} of {lines:?}");
+        }
+    }
+}
+
+#[test]
 fn a_pipeline_finds_its_keys_while_another_thread_moves_them() {
     let (server, mut reader) = Server::started("--threads 2");
     let mut writer = server.client();
