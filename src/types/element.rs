@@ -296,6 +296,16 @@ pub(super) fn encoded_len(bytes: &[u8]) -> usize {
     }
 }
 
+/// Elements of four bytes each as numbers, if all are integers of 29 bits.
+#[inline(always)]
+pub(super) fn ids_in(cells: &[[u8; 4]]) -> Option<impl ExactSizeIterator<Item = u32>> {
+    let ids = cells
+        .iter()
+        .map(|&cell| u32::from_be_bytes(cell) ^ 0xa000_0000);
+    let all_bits = ids.clone().fold(0, |all, id| all | id);
+    (all_bits < 0x2000_0000).then_some(ids)
+}
+
 /// Whether `bytes` start with an encoded element.
 #[inline(always)]
 pub(super) fn starts_with(bytes: &[u8], encoded: &[u8]) -> bool {

@@ -210,8 +210,8 @@ impl Move {
         let mut text = Vec::new();
         keys.edit_and_keep(source, Event::SILENT, |list: &mut List, _| {
             let end = from.indexes(1, list.view().len());
-            list.view()
-                .for_each_in(end.clone(), |element| text = element.to_vec());
+            let moved = list.view().range(end.clone()).next();
+            text = moved.map(Element::to_vec).unwrap_or_default();
             list.remove(end, packing);
             Ok::<_, WrongType>(1)
         })?;

@@ -61,7 +61,12 @@ fn llen(call: &mut Call) -> Outcome {
 #[inline]
 fn write_range(reply: &mut Reply, list: ListRef, range: Range<usize>) {
     reply.array(range.len());
-    list.for_each_in(range, |element| write_element(reply, element));
+    for part in list.parts(range) {
+        match part.as_ids() {
+            Some(ids) => reply.ids(ids),
+            None => part.for_each(|element| write_element(reply, element)),
+        }
+    }
 }
 
 fn lrange(call: &mut Call) -> Outcome {

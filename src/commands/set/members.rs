@@ -49,7 +49,10 @@ fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
 
 fn write_set(reply: &mut Reply, set: SetRef) {
     reply.set(set.len());
-    set.iter().for_each(|member| write_element(reply, member));
+    match set.as_short_ids() {
+        Some(ids) => reply.ids(ids),
+        None => set.iter().for_each(|member| write_element(reply, member)),
+    }
 }
 
 fn sadd(call: &mut Call) -> Outcome {

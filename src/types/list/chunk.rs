@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use crate::memory::SharedBytes;
-use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
+use crate::types::element::{Element, Encoded, array, encoded_len, ids_in, starts_with};
 
 const HEADER: usize = 5;
 /// As a length after an element, it says that eight bytes of length come before it.
@@ -186,6 +186,12 @@ impl<'a> Chunk<'a> {
             body: &self.body[self.extent(range)],
             ..self
         }
+    }
+
+    /// The elements as numbers, if they are an array of ids.
+    #[inline]
+    pub fn as_ids(self) -> Option<impl ExactSizeIterator<Item = u32>> {
+        ids_in((self.width == 4).then_some(self.body.as_chunks().0)?)
     }
 
     /// Passes the elements up to and with the next that equals an encoded one. Returns whether there was one.

@@ -236,15 +236,11 @@ impl<'a> ListRef<'a> {
         packed.chain(chunks.into_iter().flatten().flatten())
     }
 
-    /// Visits the elements at these indexes, in a tighter loop than iterating is.
+    /// The same a chunk at a time, which makes for tighter loops.
     #[inline(always)]
-    pub fn for_each_in(self, range: Range<usize>, mut visit: impl FnMut(Element<'a>)) {
+    pub fn parts(self, range: Range<usize>) -> impl Iterator<Item = Chunk<'a>> {
         let (packed, chunks) = self.chunks(range);
-        for chunk in std::iter::once(packed).chain(chunks.into_iter().flatten()) {
-            for element in chunk {
-                visit(element);
-            }
-        }
+        std::iter::once(packed).chain(chunks.into_iter().flatten())
     }
 
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Element<'a>> {

@@ -265,6 +265,15 @@ impl<'a> SetRef<'a> {
         packed.chain(large.into_iter().flat_map(Members::iter))
     }
 
+    /// The members as numbers, if they are packed as an array of ids.
+    #[inline]
+    pub fn as_short_ids(self) -> Option<impl ExactSizeIterator<Item = u32>> {
+        match self {
+            Self::Packed(bytes) => Packed::new(bytes).as_short_ids(),
+            Self::Large(_) => None,
+        }
+    }
+
     /// Any member, each as likely as the next.
     pub fn random(self) -> Option<Element<'a>> {
         match self {

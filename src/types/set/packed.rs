@@ -84,6 +84,14 @@ impl<'a> Packed<'a> {
         }
     }
 
+    /// The members as numbers, if they are integers of four bytes and none is negative.
+    #[inline]
+    pub fn as_short_ids(self) -> Option<impl ExactSizeIterator<Item = u32>> {
+        let are_ids = self.width == 4 && self.len > 0 && self.integer(0) >= 0;
+        let cells = self.body.as_chunks().0;
+        are_ids.then(|| cells.iter().map(|&cell| u32::from_le_bytes(cell)))
+    }
+
     /// The members of a set of integers, as a large set would keep them.
     pub fn ids(self) -> Vec<u64> {
         (0..self.len)
