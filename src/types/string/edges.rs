@@ -1,11 +1,14 @@
-//! The runs of a page that lists its edges: counting them, intersecting them, and turning them into bytes.
+//! The runs of a page that lists its edges: counting them, intersecting them, and turning them into bytes
+//! and back.
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use fearless_simd::{dispatch, mask64x8, prelude::*, u8x64, u64x8};
 
 use super::bits;
-use super::kernels::LANES;
+use super::kernels::{self, LANES};
+use super::listed::indices;
 use crate::memory::{FRAME_BYTES, FrameBytes, prefetch, prefetch_all};
 use crate::system::SIMD;
 use crate::types::offsets::OffsetBuffer;
@@ -15,6 +18,8 @@ const PAGE_BITS: usize = 8 * FRAME_BYTES;
 const WORTH_A_PASS: usize = 96;
 /// A read of this many bytes fetches the whole list, where its searches would wait for line after line.
 const WORTH_FETCHING: usize = 512;
+/// From this many edges on, vectors go through a whole page sooner than a loop finds each.
+const WORTH_EXTRACTING: usize = 56;
 /// In bytes. A run that lies in one is painted in one step.
 const WINDOW: usize = size_of::<u128>();
 /// In bits. Runs that are no longer on average mostly fit a window.
@@ -32,6 +37,8 @@ static LEADING: [u128; 8 * WINDOW + 1] = {
 };
 
 type PageBytes = [u8; FRAME_BYTES];
+/// No page keeps a list of more.
+type PartEdges = ArrayVec<u16, 1024>;
 
 #[inline]
 pub fn marked_runs(edges: &[u16]) -> impl Iterator<Item = Range<usize>> {
@@ -53,14 +60,12 @@ pub fn count_marked(edges: &[u16]) -> usize {
 
 /// The marked bits in a range.
 pub fn count_within(edges: &[u16], range: Range<usize>) -> usize {
-    let passed = |edges: &[u16], at| edges.partition_point(|&edge| usize::from(edge) < at);
-    let later = &edges[passed(edges, range.start) & !1..];
-    let marked_before = |at: usize| {
-        let earlier = &later[..passed(later, at)];
-        // An open run has been counted up to the end of the page.
-        count_marked(earlier) - earlier.len() % 2 * (PAGE_BITS - at)
+    let inside = indices(edges, range.clone());
+    let marked_before = |passed: usize, at: usize| {
+        // An open run is counted up to the end of the page.
+        count_marked(&edges[inside.start & !1..passed]) - passed % 2 * (PAGE_BITS - at)
     };
-    marked_before(range.end) - marked_before(range.start)
+    marked_before(inside.end, range.end) - marked_before(inside.start, range.start)
 }
 
 /// The edges of the bits that are set in both pages, found one at a time. `is_set` says how each page starts.
@@ -87,6 +92,46 @@ pub fn intersect([a, b]: [&[u16]; 2], mut is_set: [bool; 2], out: &mut OffsetBuf
     });
 }
 
+/// The edges that a page has in and around some bytes at `start`, unless those are very many.
+/// `neighbours` says whether the bits on either side are set, and `likely` is a guess at the count.
+pub fn try_list_part(
+    start: usize,
+    bytes: &[u8],
+    neighbours: [bool; 2],
+    likely: usize,
+) -> Option<PartEdges> {
+    let [follows_set_bit, precedes_set_bit] = neighbours;
+    let (first, end) = (8 * start, 8 * (start + bytes.len()));
+    let mut edges = PartEdges::new();
+    if likely < WORTH_EXTRACTING {
+        bits::try_each_edge(bytes, follows_set_bit, |edge| {
+            edges.try_push((first + edge) as u16).ok()
+        })?;
+    } else {
+        let mut page = FrameBytes::ZEROS;
+        page.0[start..][..bytes.len()].copy_from_slice(bytes);
+        let mut marks = kernels::edges(&page.0);
+        if follows_set_bit {
+            marks.0[start] ^= bits::mask(0);
+        }
+        if let Some(next) = marks.0.get_mut(start + bytes.len()) {
+            *next = 0;
+        }
+        let count = kernels::count(&marks.0) as usize;
+        if count > edges.capacity() {
+            return None;
+        }
+        let mut list = OffsetBuffer::default();
+        list.extract(&marks.0, false, count);
+        edges.try_extend_from_slice(&list).ok()?;
+    }
+    let ends_set = follows_set_bit != (edges.len() % 2 == 1);
+    if end < PAGE_BITS && ends_set != precedes_set_bit {
+        edges.try_push(end as u16).ok()?;
+    }
+    Some(edges)
+}
+
 /// Fills a page of zeros with the runs between some edges, or with those outside them.
 pub fn expand(edges: &[u16], inverted: bool, page: &mut PageBytes) {
     if is_worth_a_pass(edges, inverted) {
@@ -106,8 +151,7 @@ pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     if range.is_empty() {
         return;
     }
-    let before = |bound: usize| edges.partition_point(|&edge| usize::from(edge) < bound);
-    let inside = before(range.start + 1)..before(range.end);
+    let inside = indices(edges, range.start + 1..range.end);
     let set = |word, mask| word | mask;
     let within = |edge: u16| usize::from(edge) - range.start;
     let (first, rest) = match &edges[inside.clone()] {
@@ -347,6 +391,16 @@ mod tests {
             for &[start, end] in bounds.array_windows() {
                 let expected = bits::count(&marks, start..end) as usize;
                 assert_eq!(count_within(&edges, start..end), expected);
+            }
+
+            let bytes = &marks[start..][..part.len()];
+            let (first, end) = (8 * start, 8 * (start + bytes.len()));
+            let neighbours = [first.wrapping_sub(1), end].map(|at| bits::get(&marks, at));
+            let is_inside = |edge: &u16| (first..=end).contains(&usize::from(*edge));
+            let inside: Vec<u16> = edges.iter().copied().filter(is_inside).collect();
+            for likely in [0, WORTH_EXTRACTING] {
+                let listed = try_list_part(start, bytes, neighbours, likely);
+                assert_eq!(listed, PartEdges::try_from(&inside[..]).ok());
             }
             before = (edges, marks);
         }

@@ -9,19 +9,32 @@ use super::bits::WORD_BITS;
 use crate::memory::FRAME_BYTES;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
+/// A scattered list seldom has an offset further than half of this from its even place.
+const WINDOW: usize = 64;
 const FIRST_BIT: u64 = 1 << (WORD_BITS - 1);
 
-/// As `binary_search`, but it starts where the offset would be if the list were evenly spread. That
-/// is the part which has been prefetched.
+/// The places around the one that an offset would have if the list were evenly spread.
+#[inline(always)]
+pub fn likely_places(list: &[u16], offset: usize) -> Range<usize> {
+    let middle = list.len() * offset / PAGE_BITS;
+    let end = list.len().min(WINDOW.max(middle + WINDOW / 2));
+    end.saturating_sub(WINDOW)..end
+}
+
+/// As `binary_search`, but it starts with the likely places. Those have been prefetched.
 #[inline]
 pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
-    const WINDOW: usize = 32;
-    let start = (list.len() * usize::from(offset) / PAGE_BITS).saturating_sub(WINDOW / 2);
+    let Range { start, end } = likely_places(list, offset.into());
     match list[start..].first_chunk::<WINDOW>() {
-        Some(window) if (window[0]..=window[WINDOW - 1]).contains(&offset) => window
-            .binary_search(&offset)
-            .map(|index| start + index)
-            .map_err(|index| start + index),
+        Some(window)
+            if (start == 0 || window[0] <= offset)
+                && (end == list.len() || offset <= window[WINDOW - 1]) =>
+        {
+            window
+                .binary_search(&offset)
+                .map(|index| start + index)
+                .map_err(|index| start + index)
+        }
         _ => list.binary_search(&offset),
     }
 }

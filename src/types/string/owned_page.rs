@@ -8,8 +8,8 @@ use super::compact::{BOUNDS, Compactor, MOST_EDGES, count_edges};
 use super::listed::{self, indices};
 use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
-use super::{Words, bits, kernels};
-use crate::memory::Frame;
+use super::{Words, bits, edges, kernels};
+use crate::memory::{Frame, prefetch_all};
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
@@ -17,7 +17,7 @@ const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// A write that would add more words to a list rebuilds its page.
+/// A write that would add more offsets to a list rebuilds its page.
 const MOST_SPLICED: usize = 512;
 /// So does one that is likely to replace more, since vectors list a whole page in that time.
 const WORTH_REBUILDING: usize = 128;
@@ -87,7 +87,7 @@ impl ListKind {
     fn try_splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
         let likely_words = words.len() * bytes.len() / PAGE_BYTES;
         match self.layout {
-            Layout::Offsets | Layout::Edges if likely_words > WORTH_REBUILDING => None,
+            Layout::Offsets if likely_words > WORTH_REBUILDING => None,
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
             Layout::Edges => self.try_splice_edges(words, start, bytes),
             Layout::Masked => self.try_splice_masked(words, start, bytes),
@@ -132,16 +132,13 @@ impl ListKind {
 
     fn try_splice_edges(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
         let range = start * 8..(start + bytes.len()) * 8;
+        // Those from here on will be counted or moved.
+        let first = listed::likely_places(words, range.start).start;
+        prefetch_all(bytemuck::cast_slice(&words[first..]));
         let old = indices(words, range.start..range.end + 1);
-        let mut edges = ArrayVec::<u16, MOST_SPLICED>::new();
-        let starts_set = (old.start % 2 == 1) != self.inverted;
-        bits::try_each_edge(bytes, starts_set, |edge| {
-            edges.try_push((range.start + edge) as u16).ok()
-        })?;
-        let is_set = bytes.last().map_or(starts_set, |byte| byte & 1 == 1);
-        if range.end < PAGE_BITS && is_set != ((old.end % 2 == 1) != self.inverted) {
-            edges.try_push(range.end as u16).ok()?;
-        }
+        let is_set_after = |edges: usize| (edges % 2 == 1) != self.inverted;
+        let neighbours = [old.start, old.end].map(is_set_after);
+        let edges = edges::try_list_part(start, bytes, neighbours, old.len())?;
         let change = kernels::count(bytes) as i32 - self.view(words).count(range) as i32;
         let before = words.len();
         words.splice(old, &edges);

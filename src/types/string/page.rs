@@ -130,10 +130,10 @@ impl<'a> PageRef<'a> {
     #[inline(always)]
     pub fn want(self, offset: usize) -> Wanted {
         match self.shape {
-            Shape::Offsets(list) | Shape::Edges(list) => Wanted::new(
-                list.as_ptr().wrapping_add(list.len() * offset / PAGE_BITS),
-                1,
-            ),
+            Shape::Offsets(list) | Shape::Edges(list) => {
+                let likely = &list[listed::likely_places(list, offset)];
+                Wanted::new(likely.as_ptr(), size_of_val(likely))
+            }
             Shape::Masked(masked) => masked.want(offset),
             Shape::Dense { frame, .. } => Wanted::new(&frame.0[offset / 8], 1),
             Shape::Bytes(_) => Wanted::default(),
@@ -159,7 +159,10 @@ impl<'a> PageRef<'a> {
         let is_marked = match self.shape {
             Shape::Dense { frame, .. } => bits::get(&frame.0, offset.into()),
             Shape::Offsets(offsets) => search(offsets, offset).is_ok(),
-            Shape::Edges(edges) => edges.partition_point(|&edge| edge <= offset) % 2 == 1,
+            Shape::Edges(edges) => {
+                let passed = search(edges, offset).map_or_else(|index| index, |index| index + 1);
+                passed % 2 == 1
+            }
             Shape::Masked(masked) => masked.get(offset.into()),
             Shape::Bytes(bytes) => bits::get(bytes, offset.into()),
         };
