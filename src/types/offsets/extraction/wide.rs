@@ -1,4 +1,7 @@
 //! Gathering with the widest vectors, which have an instruction to compress their lanes.
+//!
+//! The lanes that are left over keep their values. To clear them, AMD's processors would wait for whatever
+//! was in the result's register before.
 
 use fearless_simd::{mask8x64, prelude::*, u8x64, u16x32};
 
@@ -50,10 +53,10 @@ impl Gatherer for UsedBytes<'_> {
         }
         let used = line.simd_ne(0);
         let count = used.to_bitmask().count_ones() as usize;
-        line.compress(used)
+        line.compress_merge(used, line)
             .store_slice(&mut self.bytes[self.found..][..LINE]);
         let lanes = u8x64::from_fn(line.simd, |lane| lane as u8);
-        let (low, high) = lanes.compress(used).widen();
+        let (low, high) = lanes.compress_merge(used, lanes).widen();
         let places = &mut self.places[self.found..][..LINE];
         (low + at as u16).store_slice(&mut places[..MOST_LANES]);
         if count > MOST_LANES {
@@ -83,7 +86,8 @@ pub fn list_bits<S: Simd>(
     for (number, bits) in words.enumerate() {
         let count = bits.count_ones() as usize;
         let places = u16x32::from_slice(simd, &places[8 * number..][..MOST_LANES]);
-        let (low, high) = lanes.compress(mask8x64::from_bitmask(simd, bits)).widen();
+        let bits = mask8x64::from_bitmask(simd, bits);
+        let (low, high) = lanes.compress_merge(bits, lanes).widen();
         offsets_of(low, places).store_slice(&mut out[len..][..MOST_LANES]);
         if count > MOST_LANES {
             offsets_of(high, places).store_slice(&mut out[len + MOST_LANES..][..MOST_LANES]);

@@ -77,7 +77,7 @@ fn overwritten<S: Simd>(
     let cells = page.summary().as_flattened()[line];
     let used = cell::unpack(simd, cells, &page.masks()[at.mask..]).swap_bytes();
     let mut whole = [0; LINE];
-    (Unpacker::new(&page.bytes()[at.byte..]).next(simd, used) ^ blank).store_slice(&mut whole);
+    (Unpacker::new(simd, &page.bytes()[at.byte..]).next(used) ^ blank).store_slice(&mut whole);
     whole[start.saturating_sub(first)..][..own.len()].copy_from_slice(own);
     u8x64::from_slice(simd, &whole) ^ blank
 }

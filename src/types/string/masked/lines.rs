@@ -1,7 +1,7 @@
 //! Vector kernels that drop the blank bytes of a cache line, and put them back.
 
 use bytemuck::cast_slice_mut;
-use fearless_simd::{mask8x64, prelude::*, u8x64, u64x8};
+use fearless_simd::{mask8x64, prelude::*, u8x32, u8x64, u64x8};
 
 use super::{Counts, LineMask, Masked, SUMMARY_BYTES, Summary};
 use crate::memory::FRAME_BYTES;
@@ -28,12 +28,6 @@ pub static RISING: [u16; SUMMARY_BYTES + MOST_LANES] = {
 #[inline(always)]
 pub fn used_in<S: Simd>(line: u8x64<S>) -> u64 {
     line.simd_ne(0).to_bitmask()
-}
-
-/// The first of `bytes`, at the places that have a bit in `mask`. They go on for at least a line.
-#[inline(always)]
-fn spread<S: Simd>(simd: S, bytes: &[u8], mask: u64) -> u8x64<S> {
-    u8x64::from_slice(simd, &bytes[..LINE]).expand(mask8x64::from_bitmask(simd, mask))
 }
 
 /// The masks of all the cells, blank ones too.
@@ -63,30 +57,55 @@ impl LineMasks {
 
     #[inline(always)]
     pub fn expand<S: Simd>(&mut self, simd: S, page: Masked) {
-        let mut masks = Unpacker::new(page.masks());
+        let mut masks = Unpacker::new(simd, page.masks());
         let stripes = self.0.as_flattened_mut().as_chunks_mut::<LINE>().0;
         for (stripe, &used) in stripes.iter_mut().zip(page.summary()) {
-            masks
-                .next(simd, u64::from_le_bytes(used))
-                .store_slice(stripe);
+            masks.next(u64::from_le_bytes(used)).store_slice(stripe);
         }
     }
 }
 
 /// Spreads the bytes or the masks of a page over lines.
-pub struct Unpacker<'a>(&'a [u8]);
+pub struct Unpacker<'a, S: Simd> {
+    /// They go on for at least a line after the last that is taken.
+    bytes: &'a [u8],
+    /// Hidden from the compiler, which would otherwise have the instruction clear its result itself.
+    /// AMD's processors then wait for whatever was in that register before.
+    zeros: u8x64<S>,
+}
 
-impl<'a> Unpacker<'a> {
+impl<'a, S: Simd> Unpacker<'a, S> {
     #[inline(always)]
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self(bytes)
+    pub fn new(simd: S, bytes: &'a [u8]) -> Self {
+        let zeros = std::hint::black_box(u8x64::splat(simd, 0));
+        Self { bytes, zeros }
+    }
+
+    /// The next bytes, at the places that have a bit in `mask`.
+    #[inline(always)]
+    pub fn next(&mut self, mask: u64) -> u8x64<S> {
+        self.spread(
+            u8x64::from_slice(self.zeros.simd, &self.bytes[..LINE]),
+            mask,
+        )
+    }
+
+    /// The same where they seldom fill half a line, and so a load less often straddles two.
+    #[inline(always)]
+    fn next_few(&mut self, mask: u64) -> u8x64<S> {
+        if mask.count_ones() as usize > LINE / 2 {
+            std::hint::cold_path();
+            return self.next(mask);
+        }
+        let simd = self.zeros.simd;
+        let half = u8x32::from_slice(simd, &self.bytes[..LINE / 2]);
+        self.spread(half.combine(u8x32::splat(simd, 0)), mask)
     }
 
     #[inline(always)]
-    pub fn next<S: Simd>(&mut self, simd: S, mask: u64) -> u8x64<S> {
-        let line = spread(simd, self.0, mask);
-        self.0 = &self.0[mask.count_ones() as usize..];
-        line
+    fn spread(&mut self, packed: u8x64<S>, mask: u64) -> u8x64<S> {
+        self.bytes = &self.bytes[mask.count_ones() as usize..];
+        packed.expand_merge(mask8x64::from_bitmask(packed.simd, mask), self.zeros)
     }
 }
 
@@ -218,7 +237,7 @@ pub fn expand<S: Simd, const N: usize>(
     for page in 0..N {
         masks[page].expand(simd, pages[page]);
     }
-    let mut bytes = pages.map(|page| Unpacker::new(page.bytes()));
+    let mut bytes = pages.map(|page| Unpacker::new(simd, page.bytes()));
     let mut lines = [u8x64::splat(simd, 0); N];
     for stripe in 0..LINES / STRIPE {
         for page in pages {
@@ -226,7 +245,7 @@ pub fn expand<S: Simd, const N: usize>(
         }
         for number in stripe * STRIPE..(stripe + 1) * STRIPE {
             for page in 0..N {
-                lines[page] = bytes[page].next(simd, masks[page].get(number));
+                lines[page] = bytes[page].next_few(masks[page].get(number));
             }
             visit(number, lines);
         }
@@ -238,15 +257,15 @@ pub fn expand<S: Simd, const N: usize>(
 pub fn read<S: Simd>(simd: S, page: Masked, start: usize, passed: usize, out: &mut [u8]) {
     let mut masks = LineMasks::BLANK;
     masks.expand(simd, page);
-    let mut bytes = Unpacker::new(&page.bytes()[passed..]);
+    let mut bytes = Unpacker::new(simd, &page.bytes()[passed..]);
     let (lines, rest) = out.as_chunks_mut::<LINE>();
     let mut at = start;
     for line in lines {
-        bytes.next(simd, masks.starting_at(at)).store_slice(line);
+        bytes.next_few(masks.starting_at(at)).store_slice(line);
         at += LINE;
     }
     if !rest.is_empty() {
-        let last = bytes.next(simd, masks.starting_at(at));
+        let last = bytes.next_few(masks.starting_at(at));
         rest.copy_from_slice(&last.as_slice()[..rest.len()]);
     }
 }

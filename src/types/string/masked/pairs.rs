@@ -28,12 +28,12 @@ impl Masks {
     /// Returns how many cells `either` has.
     #[inline(always)]
     fn spread<S: Simd>(&mut self, simd: S, page: Masked, either: &Summary) -> usize {
-        let mut masks = Unpacker::new(page.masks());
+        let mut masks = Unpacker::new(simd, page.masks());
         let mut len = 0;
         for (stripe, (&own, &either)) in page.summary().iter().zip(either).enumerate() {
             page.prefetch_next(stripe);
             let [own, either] = [own, either].map(u64::from_le_bytes);
-            let line = masks.next(simd, extract_bits(simd, own, either));
+            let line = masks.next(extract_bits(simd, own, either));
             line.store_slice(&mut self.0.as_flattened_mut()[len..len + LINE]);
             len += either.count_ones() as usize;
         }
@@ -70,7 +70,10 @@ fn combine_with<S: Simd, const CLEARS: bool>(
 
     let mut merger = Merger::<S, _, CLEARS> {
         simd,
-        sources: [Unpacker::new(a.bytes()), Unpacker::new(b.bytes())],
+        sources: [
+            Unpacker::new(simd, a.bytes()),
+            Unpacker::new(simd, b.bytes()),
+        ],
         apply,
         result: Packer::new(words),
     };
@@ -102,7 +105,7 @@ fn combine_with<S: Simd, const CLEARS: bool>(
 /// The bytes of both pages, on their way to the result.
 struct Merger<'a, S: Simd, F, const CLEARS: bool> {
     simd: S,
-    sources: [Unpacker<'a>; 2],
+    sources: [Unpacker<'a, S>; 2],
     apply: F,
     result: Packer<'a>,
 }
@@ -139,7 +142,7 @@ impl<S: Simd, F: Fn(u8x64<S>, u8x64<S>) -> u8x64<S>, const CLEARS: bool> Merger<
     #[inline(always)]
     fn combine_line(&mut self, places: [u64; 2], count: u32) -> u64 {
         let [a, b] = &mut self.sources;
-        let line = (self.apply)(a.next(self.simd, places[0]), b.next(self.simd, places[1]));
+        let line = (self.apply)(a.next(places[0]), b.next(places[1]));
         if CLEARS {
             let used = used_in(line);
             self.result.push(line, used);
