@@ -155,7 +155,7 @@ pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     let set = |word, mask| word | mask;
     let within = |edge: u16| usize::from(edge) - range.start;
     let (first, rest) = match &edges[inside.clone()] {
-        later if inside.start % 2 == 0 => (None, later),
+        later if inside.start.is_multiple_of(2) => (None, later),
         [] => (Some(range.len()), &[][..]),
         [end, later @ ..] => (Some(within(*end)), later),
     };

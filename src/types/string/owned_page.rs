@@ -141,12 +141,13 @@ impl ListKind {
         let edges = edges::try_list_part(start, bytes, neighbours, old.len())?;
         let change = kernels::count(bytes) as i32 - self.view(words).count(range) as i32;
         let before = words.len();
+        let is_much = old.len().max(edges.len()) >= REVIEW_STEP;
         words.splice(old, &edges);
         words.trim();
         Some(Edited {
             len: words.len(),
             change,
-            needs_review: edges.len() >= REVIEW_STEP || self.needs_review(before, words.len()),
+            needs_review: is_much || self.needs_review(before, words.len()),
         })
     }
 
