@@ -39,14 +39,19 @@ pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
     }
 }
 
+/// How many of the offsets are below `bound`, which may lie past the page.
+#[inline(always)]
+pub fn count_before(offsets: &[u16], bound: usize) -> usize {
+    match u16::try_from(bound) {
+        Ok(bound) => search(offsets, bound).unwrap_or_else(|index| index),
+        Err(_) => offsets.len(),
+    }
+}
+
 /// Where the offsets inside `range` lie.
 #[inline]
 pub fn indices(offsets: &[u16], range: Range<usize>) -> Range<usize> {
-    let before = |bound: usize| match u16::try_from(bound) {
-        Ok(bound) => search(offsets, bound).unwrap_or_else(|index| index),
-        Err(_) => offsets.len(),
-    };
-    before(range.start)..before(range.end)
+    count_before(offsets, range.start)..count_before(offsets, range.end)
 }
 
 /// The part of a list that falls in one word.
@@ -59,7 +64,7 @@ struct Part {
 impl Part {
     #[inline(always)]
     fn find(list: &[u16], word: usize) -> Self {
-        let start = search(list, (word * WORD_BITS) as u16).unwrap_or_else(|place| place);
+        let start = count_before(list, word * WORD_BITS);
         let mut part = Self {
             places: start..start,
             bits: 0,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::edges::{self, count_marked};
-use super::listed::{self, indices, search};
+use super::listed::{self, count_before, indices, search};
 use super::masked::Masked;
 use super::{bits, kernels};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
@@ -159,10 +159,7 @@ impl<'a> PageRef<'a> {
         let is_marked = match self.shape {
             Shape::Dense { frame, .. } => bits::get(&frame.0, offset.into()),
             Shape::Offsets(offsets) => search(offsets, offset).is_ok(),
-            Shape::Edges(edges) => {
-                let passed = search(edges, offset).map_or_else(|index| index, |index| index + 1);
-                passed % 2 == 1
-            }
+            Shape::Edges(edges) => count_before(edges, usize::from(offset) + 1) % 2 == 1,
             Shape::Masked(masked) => masked.get(offset.into()),
             Shape::Bytes(bytes) => bits::get(bytes, offset.into()),
         };
@@ -254,7 +251,7 @@ impl<'a> PageRef<'a> {
             }
             Shape::Masked(masked) => first_among(masked.offsets(from), wants_marked, from)?,
             Shape::Edges(edges) => {
-                let passed = edges.partition_point(|&edge| usize::from(edge) <= from);
+                let passed = count_before(edges, from + 1);
                 if (passed % 2 == 1) == wants_marked {
                     from
                 } else {
