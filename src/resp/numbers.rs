@@ -104,10 +104,14 @@ impl Reply {
         self.buffer.truncate(start + len);
     }
 
+    /// The same for one number, which may overwrite `N` bytes.
     #[inline(always)]
-    fn append_number(&mut self, put: impl FnOnce(&mut [u8; ROOM]) -> usize) {
+    pub(super) fn append_number<const N: usize>(
+        &mut self,
+        put: impl FnOnce(&mut [u8; N]) -> usize,
+    ) {
         let start = self.buffer.len();
-        self.buffer.extend_from_slice(&[0; ROOM]);
+        self.buffer.extend_from_slice(&[0; N]);
         let len = put(self.buffer.last_chunk_mut().expect("just added"));
         self.buffer.truncate(start + len);
     }

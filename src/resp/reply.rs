@@ -245,10 +245,10 @@ impl Reply {
         } else {
             short_bulk_header(&mut self.buffer, decimal.len() as u8);
         }
-        let end = self.buffer.len() + decimal.len();
-        self.buffer.extend_from_slice(&[0; Decimal::ROOM]);
-        decimal.write(self.buffer.last_chunk_mut().expect("just added"));
-        self.buffer.truncate(end);
+        self.append_number(|out| {
+            decimal.write(out);
+            decimal.len()
+        });
         self.raw(b"\r\n");
     }
 
