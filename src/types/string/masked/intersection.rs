@@ -5,9 +5,9 @@
 
 use fearless_simd::{prelude::*, u8x64, u64x8};
 
+use super::cell::unpack;
 use super::lines::{LINE, LINES, LineMasks, RISING, STRIPE, used_in};
 use super::{CELL, CELLS, Masked};
-use crate::system::deposit_bits;
 use crate::types::offsets::{MOST_LANES, list_bits};
 
 /// With more to read one by one, combining the whole pages is quicker.
@@ -123,9 +123,9 @@ fn read_cell<S: Simd>(simd: S, page: Masked, start: usize, masks: &LineMasks, ce
     let line_mask = masks.get(cell / CELL);
     let first_byte = cell % CELL * CELL;
     let start = start + (line_mask & !(u64::MAX << first_byte)).count_ones() as usize;
-    let used = page.bytes()[start..start + CELL]
-        .as_array()
-        .expect("the length is right");
-    let places = deposit_bits(simd, line_mask >> first_byte, ONE_IN_EACH_BYTE) * 0xff;
-    deposit_bits(simd, u64::from_le_bytes(*used), places).swap_bytes()
+    unpack(
+        simd,
+        (line_mask >> first_byte) as u8,
+        &page.bytes()[start..],
+    )
 }
