@@ -24,8 +24,8 @@ pub use lanes::{
 };
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{
-    LOOKUPS, SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch, prefetch_all,
-    prefetch_first_lines, prefetch_to_write,
+    LOOKUPS, MISSES_IN_FLIGHT, SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch,
+    prefetch_all, prefetch_first_lines, prefetch_to_write,
 };
 pub use reclaim::{drop_in_background, reclaim_counts, reset_reclaimed};
 pub use sampling::estimate_bytes;

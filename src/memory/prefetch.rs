@@ -8,6 +8,8 @@ use arrayvec::ArrayVec;
 const CACHE_LINE: usize = 64;
 /// Lookups in flight at a time.
 pub const LOOKUPS: usize = 16;
+/// About as many prefetches as keep a core's path to memory busy. Loads alone overlap far fewer misses.
+pub const MISSES_IN_FLIGHT: usize = 96;
 /// Fewer lookups have too little to overlap.
 pub const WORTH_OVERLAPPING: usize = 4;
 /// A few lookups bring all of a value with fewer elements into the cache.

@@ -2,17 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::combine::{Combiner, Operands, WORTH_FETCHING};
+use super::combine::{Combiner, Operands};
 use super::owned_page::Page;
 use super::page::PageRef;
+use super::sieve::{Sieve, Term};
 use super::sources::{Formula, Sources};
 use super::tally::Quorum;
 use super::writing::LONGEST_FLAT;
 use super::{Str, StrRef, flat, kernels};
 use crate::memory::SharedBytes;
-
-/// Far enough ahead for memory to answer in time.
-const PAGES_AHEAD: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum BitOp {
@@ -70,29 +68,17 @@ impl Formula for BitOp {
         }
     }
 
-    /// A few offsets of one source will be looked up in the others. Fetches the first lookups.
-    #[inline]
-    fn prefetch(&self, sources: &Sources, index: usize) {
-        let leaders = match self {
-            Self::And => &sources.strings[..],
-            Self::Diff | Self::AndOr => &sources.strings[..1],
-            _ => return,
-        };
-        let index = index + PAGES_AHEAD;
-        if let Some(offsets @ [_, ..]) = leaders
-            .iter()
-            .find_map(|leader| leader.page(index).as_offsets())
-        {
-            for source in sources
-                .strings
-                .iter()
-                .take(WORTH_FETCHING / offsets.len() + 1)
-            {
-                source
-                    .page(index)
-                    .prefetch_all(&offsets[..offsets.len().min(WORTH_FETCHING)]);
-            }
+    fn sift(&self, strings: &[StrRef], group: usize, sieve: &mut Sieve) -> bool {
+        let terms = strings.iter().enumerate().map(|(at, &string)| Term {
+            string,
+            inverted: at > 0 && *self != Self::And,
+        });
+        let is_sifted = matches!(self, Self::And | Self::Diff | Self::AndOr)
+            && sieve.try_intersect(terms, group);
+        if is_sifted && *self == Self::AndOr {
+            sieve.complement_within(strings[0], group);
         }
+        is_sifted
     }
 }
 

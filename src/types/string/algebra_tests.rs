@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use roaring::RoaringBitmap;
 
+use super::group::GROUP_PAGES;
 use super::page::{PAGE_BITS, PAGE_BYTES};
 use super::tests::{bytes_of, random_bytes};
 use super::*;
@@ -96,6 +97,64 @@ fn scattered_pages_of_every_density_combine_as_their_bytes_do() {
             let result = Sources::new(&strings, 1).combine(&operator);
             assert!(bytes_of(&result) == *expected, "{operator:?}");
             assert_eq!(result.view().count_all(), kernels::count(&expected));
+        }
+    }
+}
+
+#[test]
+fn a_sparse_source_meets_many_others_of_each_shape_as_its_bytes_do() {
+    const LEN: usize = (GROUP_PAGES + 3) * PAGE_BYTES;
+    let rng = &mut Rng::with_seed(1);
+    let mut with_runs = |count: usize, len: usize| {
+        let mut bytes = vec![0; LEN];
+        for _ in 0..count * LEN / PAGE_BYTES {
+            let start = rng.usize(..LEN * 8 - len);
+            bits::paint(&mut bytes, start..start + len, |byte, mask| byte | mask);
+        }
+        bytes
+    };
+    let leaders = [1, 30, 300, 700].map(|count| with_runs(count, 1));
+    for (count, len) in [
+        (100, 1),
+        (1500, 1),
+        (4000, 2),
+        (9000, 12),
+        (60, 100),
+        (9, 9000),
+    ] {
+        let day = with_runs(count, len);
+        for (leader, days) in leaders
+            .iter()
+            .flat_map(|leader| [1, 3, 14].map(|days| (leader, days)))
+        {
+            // Every other day is the same, as regular users are.
+            let turned = |number: usize| {
+                let (start, end) = day.split_at(number % 2 * number * 1001);
+                [end, start].concat()
+            };
+            let models = Vec::from_iter([leader.clone()].into_iter().chain((0..days).map(turned)));
+            let strings: Vec<Str> = models.iter().map(|model| Str::from(&model[..])).collect();
+            let models: Vec<&[u8]> = models.iter().map(Vec::as_slice).collect();
+            let sources = Sources::new(&strings, 1);
+            for operator in [BitOp::And, BitOp::Diff, BitOp::AndOr, BitOp::Or] {
+                let expected = flat::combine(operator, &models, LEN).unwrap();
+                assert!(
+                    bytes_of(&sources.combine(&operator)) == *expected,
+                    "{operator:?}"
+                );
+            }
+            let common = |day| flat::combine(BitOp::And, &[leader, day], LEN).unwrap();
+            let counts = models[1..].iter().map(|day| kernels::count(&common(day)));
+            let cohort = Sources::new(&strings[..1], 1);
+            assert!(counts.eq(cohort.count_by(&BitOp::Or, &strings[1..])));
+
+            let negated = (2..=days + 1).map(|key| format!("not k{key} and "));
+            let text = String::from_iter(negated) + "k1";
+            let query = Query::new(
+                Expression::parse(text.as_bytes(), days + 1).unwrap(),
+                days + 1,
+            );
+            assert_eq!(sources.count(&query), sources.count(&BitOp::Diff));
         }
     }
 }

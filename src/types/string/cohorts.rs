@@ -53,7 +53,7 @@ impl Sources<'_> {
         let keys = self.strings.len() - usize::from(is_filtered);
         let planes = 3 * digits_for(keys) + 2;
         let start = || Part::new(keys + 1);
-        let parts = self.visit(false, 0, start, |part, _, pages| {
+        let parts = self.visit(start, |part, pages| {
             if !is_filtered {
                 pages.push(PageRef::FULL);
             }
@@ -78,7 +78,7 @@ impl Sources<'_> {
         let periods = self.strings.len() / funnel.steps;
         let planes = funnel.steps * digits_for(periods) + 1;
         let start = || Part::new(funnel.steps);
-        let parts = self.visit(false, 0, start, |part, _, pages| {
+        let parts = self.visit(start, |part, pages| {
             if pages[..periods].iter().all(|page| page.is_empty()) {
                 return;
             }

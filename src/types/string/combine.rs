@@ -6,22 +6,18 @@
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
-use super::bits;
-use super::compact::{BOUNDS, MOST_EDGES, edges_of, with_bytes};
+use super::compact::{BOUNDS, MOST_EDGES, edges_of};
 use super::edges;
 use super::folding::{Fate, Folder, as_masked, as_source};
 use super::kernels::{self, Fold};
+use super::lookups::{LOOKUPS_OF_A_FOLD, Survival, WORTH_LISTING, keep_common};
 use super::masked::{Masked, Pairing};
 use super::owned_page::{Layout, ListKind};
 use super::page::{PAGE_BITS, PageRef, Shape};
 use super::tally::{Quorum, Tally, select_lone};
-use crate::memory::FrameBytes;
+use crate::memory::{FrameBytes, MISSES_IN_FLIGHT};
 use crate::types::offsets::{OffsetBuffer, RunUnion};
 
-/// Up to this many bits of a masked page are listed, and looked up in two or more other pages.
-const WORTH_LISTING: usize = 900;
-/// Up to this many offsets, looking each up in a masked page costs less than expanding that.
-const FEW_LOOKUPS: usize = 48;
 /// Up to this many offsets, copying a list costs less than looking for a way around that.
 const SHORT_LIST: usize = 32;
 /// Past this many offsets, counting votes in frames costs less than sorting.
@@ -30,12 +26,8 @@ const WORTH_SORTING: usize = 4000;
 const SORTED_FOR_A_PAGE: usize = 120;
 /// Up to this many lists, merging one after another costs less than sorting them all.
 const FEW_LISTS: usize = 4;
-/// Past this many offsets and edges, expanding the runs costs less than going through both lists.
-const WORTH_WALKING: usize = 400;
 /// Up to this many edges of two pages, going through them costs less than filling vectors.
 const FEW_EDGES: usize = 64;
-/// About as many cache misses as a core can have in flight.
-pub const WORTH_FETCHING: usize = 24;
 
 /// The operands of one operator, which it may change and reorder.
 pub type Operands<'a> = SmallVec<[PageRef<'a>; 4]>;
@@ -81,15 +73,6 @@ fn is_worth_pairing(pages: &[PageRef], narrows: bool) -> bool {
     let marked = |page| as_masked(page).map(|(masked, _)| masked.marked());
     let total: Option<usize> = pages.iter().take(FEW_LISTS).map(marked).sum();
     pages.len() <= FEW_LISTS && total.is_some_and(|total| narrows || total < BOUNDS.least_dense)
-}
-
-/// Returns whether it has listed the marks.
-fn list_if_few(page: Masked, out: &mut OffsetBuffer) -> bool {
-    let are_few = page.marked() <= WORTH_LISTING;
-    if are_few {
-        page.list(out);
-    }
-    are_few
 }
 
 /// Whether some have edges, the others have few offsets, and the union of their gaps is likely to have few
@@ -155,10 +138,31 @@ impl Combiner {
         self.intersect(pages, true)
     }
 
-    pub fn count_common(&mut self, a: PageRef, b: PageRef) -> usize {
-        match (as_source(a), as_source(b)) {
-            (Some(a), Some(b)) => kernels::count_common([a, b]),
-            _ => self.and(&mut Operands::from_slice(&[a, b])).ones(),
+    /// For each of `others`, adds to its count how many of a page's bits it has.
+    pub fn count_common<'p>(
+        &mut self,
+        page: PageRef,
+        others: impl Iterator<Item = PageRef<'p>> + Clone,
+        counts: &mut [u64],
+    ) {
+        let few = page
+            .as_offsets()
+            .filter(|offsets| offsets.len() <= LOOKUPS_OF_A_FOLD);
+        if let Some(offsets) = few {
+            others.clone().for_each(|other| other.prefetch_all(offsets));
+        }
+        let mut is_expanded = false;
+        for (count, other) in counts.iter_mut().zip(others) {
+            *count += match (as_source(page), as_source(other)) {
+                (Some(page), Some(other)) => kernels::count_common([page, other]),
+                (None, Some(other)) if few.is_none() => {
+                    if !std::mem::replace(&mut is_expanded, true) {
+                        expand(&[page], &mut self.expanded);
+                    }
+                    kernels::count_common([(&self.expanded[0].0, false), other])
+                }
+                _ => self.and(&mut Operands::from_slice(&[page, other])).ones(),
+            } as u64;
         }
     }
 
@@ -277,34 +281,27 @@ impl Combiner {
         &self.tally
     }
 
-    /// Takes out one or two masked pages and lists the bits that they have in common, if those are few.
+    /// Takes out two masked pages and lists the bits that they have in common, if those are few.
     fn list_few_common(&mut self, pages: &mut Operands) -> bool {
         let mut plain = pages.iter().enumerate().filter_map(|(at, page)| {
             let (masked, inverted) = as_masked(page)?;
             (!inverted).then_some((at, masked))
         });
-        let Some((first_at, first)) = plain.next() else {
+        let (Some((first_at, first)), Some((second_at, second))) = (plain.next(), plain.next())
+        else {
             return false;
         };
-        let second = plain.next();
-        let has_more = pages.len() > 2;
-        let is_listed = match second {
-            Some((_, second)) if Masked::try_list_common([first, second], &mut self.list) => true,
-            Some((_, second)) if has_more => {
-                let common = Masked::pair(Pairing::Both, [first, second], &mut self.converted);
-                list_if_few(common, &mut self.list)
+        if !Masked::try_list_common([first, second], &mut self.list) {
+            if pages.len() == 2 {
+                return false;
             }
-            None if has_more && pages.iter().any(|&page| as_source(page).is_some()) => {
-                list_if_few(first, &mut self.list)
+            let common = Masked::pair(Pairing::Both, [first, second], &mut self.converted);
+            if common.marked() > WORTH_LISTING {
+                return false;
             }
-            _ => false,
-        };
-        if !is_listed {
-            return false;
+            common.list(&mut self.list);
         }
-        if let Some((second_at, _)) = second {
-            pages.remove(second_at);
-        }
+        pages.remove(second_at);
         pages.remove(first_at);
         true
     }
@@ -347,6 +344,7 @@ impl Combiner {
     /// so that its cache misses overlap.
     fn filter(&mut self, offsets: &[u16], pages: &[PageRef]) -> PageRef<'_> {
         let mut has_fetched = false;
+        let mut survival = Survival::default();
         for (done, &page) in pages.iter().enumerate() {
             std::mem::swap(&mut self.list, &mut self.previous);
             let left = if done == 0 {
@@ -357,30 +355,20 @@ impl Combiner {
             if left.is_empty() {
                 return PageRef::EMPTY;
             }
-            // Few survivors leave little to overlap within a page, so they overlap across pages.
-            if !has_fetched && left.len() * (pages.len() - done) <= WORTH_FETCHING {
-                has_fetched = true;
-                pages[done..]
-                    .iter()
-                    .for_each(|page| page.prefetch_all(left));
+            let rest = &pages[done..];
+            let has_list = || rest.iter().any(|page| page.as_offsets().is_some());
+            if survival.is_worth_folding(left.len(), page, rest.len()) && !has_list() {
+                keep_common(left, self.folder.fold(Fold::And, rest), &mut self.list);
+                break;
             }
-            match page.shape {
-                Shape::Offsets(others) => self.list.sift(left, others, !page.inverted),
-                Shape::Masked(_) if left.len() <= FEW_LOOKUPS => {
-                    self.list.filter(left, |offset| page.get(offset))
-                }
-                Shape::Edges(edges) if left.len() * 8 <= edges.len() => {
-                    self.list.filter(left, |offset| page.get(offset))
-                }
-                Shape::Edges(edges) if left.len() + edges.len() <= WORTH_WALKING => {
-                    self.list.keep_within(left, edges, page.inverted)
-                }
-                Shape::Bytes(_) => self.list.filter(left, |offset| page.get(offset)),
-                _ => with_bytes(page.shape, |bytes| {
-                    let keep = |offset: u16| bits::get(bytes, offset.into()) != page.inverted;
-                    self.list.filter(left, keep);
-                }),
+            if !has_fetched {
+                // Few survivors leave little to overlap within a page, so they overlap across pages.
+                has_fetched = left.len() * rest.len() <= MISSES_IN_FLIGHT;
+                let fetched = if has_fetched { rest } else { &rest[..1] };
+                fetched.iter().for_each(|page| page.prefetch_all(left));
             }
+            keep_common(left, page, &mut self.list);
+            survival.note(left.len(), self.list.len());
         }
         Shape::Offsets(&self.list).into()
     }

@@ -11,6 +11,9 @@ use super::page::{PageRef, Shape};
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
+/// After so many pages have been painted, it looks whether later ones can still change anything.
+const PAINTED_BETWEEN_COUNTS: usize = 6;
+
 /// Scratch space that lasts from page to page. It also holds the latest result.
 #[derive(Default)]
 pub struct Folder {
@@ -157,7 +160,13 @@ fn paint_rest<'p>(
             || (is_marked && listed(page).is_some())
             || (are_runs_joined && runs(page).is_some())
     };
-    for &page in pages.iter().filter(|page| !is_done(page)) {
+    for (done, &page) in pages.iter().filter(|page| !is_done(page)).enumerate() {
+        if done > 0
+            && done % PAINTED_BETWEEN_COUNTS == 0
+            && operator.is_settled(kernels::count(&frame.0) as usize)
+        {
+            break;
+        }
         match operator {
             Fold::And => paint(frame, !page, |bits, mask| bits & !mask),
             Fold::Or => paint(frame, page, |bits, mask| bits | mask),

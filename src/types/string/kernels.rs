@@ -11,6 +11,8 @@ pub(super) const LANES: usize = 8;
 pub(super) const FRAME_WORDS: usize = FRAME_BYTES / 8;
 /// Sources read in one pass. Fewer leave the memory bus idle; more outrun the CPU's prefetcher.
 pub const SOURCES_PER_PASS: usize = 8;
+/// Lines read from one source before the next, which spreads the cost of going from one to another.
+const LINES_PER_STEP: usize = 4;
 /// The CPU's own prefetcher stops at each 4 KiB boundary. A bitmap's frames usually follow one
 /// another, so reading ahead past the end of one warms the next.
 const READ_AHEAD_WORDS: usize = 128;
@@ -20,6 +22,18 @@ pub enum Fold {
     And,
     Or,
     Xor,
+}
+
+impl Fold {
+    /// Whether a result with so many set bits stays as it is.
+    #[inline(always)]
+    pub fn is_settled(self, ones: usize) -> bool {
+        match self {
+            Self::And => ones == 0,
+            Self::Or => ones == 8 * FRAME_BYTES,
+            Self::Xor => false,
+        }
+    }
 }
 
 /// A page's bytes, and whether to invert them as they are read.
@@ -191,9 +205,9 @@ pub fn count_common([a, b]: [Source; 2]) -> usize {
 /// sources are not read once they can change nothing.
 pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
     dispatch!(*SIMD, simd => match operator {
-        Fold::And => fold_with(simd, sources, result, Some(0), |a, b| a & b),
-        Fold::Or => fold_with(simd, sources, result, Some(8 * FRAME_BYTES), |a, b| a | b),
-        Fold::Xor => fold_with(simd, sources, result, None, |a, b| a ^ b),
+        Fold::And => fold_with(simd, sources, result, operator, |a, b| a & b),
+        Fold::Or => fold_with(simd, sources, result, operator, |a, b| a | b),
+        Fold::Xor => fold_with(simd, sources, result, operator, |a, b| a ^ b),
     })
 }
 
@@ -265,13 +279,13 @@ fn count_lines<S: Simd>(simd: S, lines: &[[u64; LANES]]) -> u64 {
     ones.reduce_sum()
 }
 
-/// A result with `settled_at` set bits stays as it is.
+/// `apply` is what the operator does to a vector.
 #[inline(always)]
 fn fold_with<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
-    settled_at: Option<usize>,
+    operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) -> usize {
     if sources.iter().any(|&(_, inverted)| inverted) {
@@ -279,7 +293,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
-            settled_at,
+            operator,
             apply,
             #[inline(always)]
             |source, at| stream_source(simd, source, at),
@@ -290,7 +304,7 @@ fn fold_with<S: Simd>(
             simd,
             &[a, b],
             result,
-            settled_at,
+            operator,
             apply,
             #[inline(always)]
             |(frame, _), at| stream(simd, frame, at),
@@ -300,7 +314,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
-            settled_at,
+            operator,
             apply,
             #[inline(always)]
             |(frame, _), at| stream(simd, frame, at),
@@ -313,28 +327,36 @@ fn fold_lines<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
-    settled_at: Option<usize>,
+    operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
     read: impl Fn(Source, usize) -> u64x8<S>,
 ) -> usize {
     let mut count = 0;
     for (done, pass) in sources.chunks(SOURCES_PER_PASS).enumerate() {
         let mut ones = u64x8::splat(simd, 0);
-        for at in (0..FRAME_WORDS).step_by(LANES) {
-            let mut line = read(pass[0], at);
+        for start in (0..FRAME_WORDS).step_by(LINES_PER_STEP * LANES) {
+            let places: [_; LINES_PER_STEP] = std::array::from_fn(|line| start + line * LANES);
+            let mut lines = [u64x8::splat(simd, 0); LINES_PER_STEP];
+            for (line, at) in lines.iter_mut().zip(places) {
+                *line = read(pass[0], at);
+            }
             for &source in &pass[1..] {
-                line = apply(line, read(source, at));
+                for (line, at) in lines.iter_mut().zip(places) {
+                    *line = apply(*line, read(source, at));
+                }
             }
-            if done == 0 {
-                prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
-            } else {
-                line = apply(line, load(simd, result, at));
+            for (mut line, at) in lines.into_iter().zip(places) {
+                if done == 0 {
+                    prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
+                } else {
+                    line = apply(line, load(simd, result, at));
+                }
+                ones += line.count_ones();
+                store(line, result, at);
             }
-            ones += line.count_ones();
-            store(line, result, at);
         }
         count = ones.reduce_sum() as usize;
-        if Some(count) == settled_at {
+        if operator.is_settled(count) {
             break;
         }
     }

@@ -6,11 +6,13 @@ use super::edges::{self, count_marked};
 use super::listed::{self, count_before, indices, search};
 use super::masked::Masked;
 use super::{bits, kernels};
-use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch};
+use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch, prefetch_all};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
 pub const PAGE_BITS: usize = PAGE_BYTES * 8;
 pub const PAGE_WORDS: usize = PAGE_BITS / bits::WORD_BITS;
+/// So many lookups touch most cache lines of a dense page, and the processor fetches those by itself.
+const LOOKUPS_OF_ALL_LINES: usize = 192;
 
 /// Which of a page's bits are *marked*.
 #[derive(Clone, Copy)]
@@ -140,16 +142,18 @@ impl<'a> PageRef<'a> {
         }
     }
 
-    /// Fetches what looking up these offsets would first read of a dense or masked page.
+    /// Fetches what looking up these offsets would read of a dense or masked page.
     #[inline]
     pub fn prefetch_all(self, offsets: &[u16]) {
         match self.shape {
+            Shape::Dense { .. } if offsets.len() >= LOOKUPS_OF_ALL_LINES => {}
             Shape::Dense { frame, .. } => {
                 for &offset in offsets {
                     prefetch(&frame.0[usize::from(offset) / 8]);
                 }
             }
-            Shape::Masked(masked) => masked.prefetch_summary(),
+            Shape::Masked(masked) if offsets.len() <= 2 => masked.prefetch_summary(),
+            Shape::Masked(masked) => prefetch_all(bytemuck::cast_slice(masked.0)),
             _ => {}
         }
     }

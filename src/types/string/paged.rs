@@ -77,6 +77,11 @@ impl Paged {
         self.groups.get(group).map_or(0, Group::present)
     }
 
+    #[inline]
+    pub fn ones_in(&self, group: usize) -> usize {
+        self.groups.get(group).map_or(0, Group::ones)
+    }
+
     #[inline(always)]
     pub fn page(&self, index: usize) -> PageRef<'_> {
         match self.groups.get(index / GROUP_PAGES) {
@@ -181,10 +186,7 @@ impl Paged {
             if at.is_multiple_of(GROUP_BITS)
                 && range.end >= (at + GROUP_BITS).min(self.len as u64 * 8)
             {
-                ones += self
-                    .groups
-                    .get((at / GROUP_BITS) as usize)
-                    .map_or(0, Group::ones);
+                ones += self.ones_in((at / GROUP_BITS) as usize);
                 at += GROUP_BITS;
             } else {
                 let (index, within) = locate(at);

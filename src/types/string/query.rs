@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use super::StrRef;
 use super::combine::{Combiner, Operands};
 use super::expression::{Expression, Function};
 use super::owned_page::Page;
 use super::page::PageRef;
+use super::sieve::{Sieve, Term};
 use super::sources::Formula;
 use super::tally::Quorum;
 
@@ -16,6 +18,20 @@ const MOST_WAITING: usize = 32;
 pub struct Query {
     expression: Expression,
     holds_for_zeros: bool,
+    /// Its keys, and whether each is negated, if all it does is intersect them.
+    terms: Vec<(usize, bool)>,
+}
+
+fn terms_of(expression: &Expression) -> Option<Vec<(usize, bool)>> {
+    let Expression::Apply(Function::All, list) = expression else {
+        return None;
+    };
+    let term = |item: &Expression| match item {
+        Expression::Key(key) => Some((*key, false)),
+        Expression::Not(inner) if let Expression::Key(key) = **inner => Some((key, true)),
+        _ => None,
+    };
+    list.iter().map(term).collect()
 }
 
 impl Query {
@@ -25,6 +41,7 @@ impl Query {
             .view()
             .get(0);
         Self {
+            terms: terms_of(&expression).unwrap_or_default(),
             expression,
             holds_for_zeros,
         }
@@ -43,6 +60,14 @@ impl Formula for Query {
         take: impl FnOnce(PageRef) -> R,
     ) -> R {
         take(evaluate(&self.expression, combiner, pages).view())
+    }
+
+    fn sift(&self, strings: &[StrRef], group: usize, sieve: &mut Sieve) -> bool {
+        let terms = self.terms.iter().map(|&(key, inverted)| Term {
+            string: strings[key],
+            inverted,
+        });
+        sieve.try_intersect(terms, group)
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::group::{GROUP_PAGES, PageReader, pages_within};
-use super::page::{PAGE_BYTES, PAGE_WORDS, PageRef, Shape};
+use super::page::{PAGE_BITS, PAGE_BYTES, PAGE_WORDS, PageRef, Shape};
 use super::{StrRef, bits, paged};
 use crate::memory::{WORTH_OVERLAPPING, Wanted, fetch_in_batches};
 
@@ -31,6 +31,15 @@ impl<'a> StrRef<'a> {
         match self {
             Self::Packed(bytes) => pages_within(bytes.len(), group),
             Self::Large(paged) => paged.present(group),
+        }
+    }
+
+    /// The most bits that may be set in a group.
+    #[inline]
+    pub(super) fn ones_in(self, group: usize) -> usize {
+        match self {
+            Self::Packed(_) => self.present(group).count_ones() as usize * PAGE_BITS,
+            Self::Large(paged) => paged.ones_in(group),
         }
     }
 

@@ -8,6 +8,7 @@ use super::folding::Fate;
 use super::group::{GROUP_PAGES, pages_within};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::paged::{PagedBuilder, pages_of};
+use super::sieve::Sieve;
 use super::{Str, StrRef};
 
 /// A second thread pays for its start once it has about this many bytes to read.
@@ -61,15 +62,13 @@ impl<'a> Sources<'a> {
             .sum()
     }
 
-    /// Shows `visit` the sources' pages at each position. Each thread has a state from `start` and a
-    /// stretch of positions, and the states come back in order. `other_bytes` is what `visit` reads
-    /// besides.
-    pub(super) fn visit<S: Send>(
+    /// Shows `visit` the number of each group. Each thread has a state from `start` and a stretch of
+    /// groups, and the states come back in order. `other_bytes` is what `visit` reads besides.
+    fn visit_groups<S: Send>(
         &self,
-        every_page: bool,
         other_bytes: usize,
         start: impl Fn() -> S + Sync,
-        visit: impl Fn(&mut S, usize, &mut Operands<'a>) + Sync,
+        visit: impl Fn(&mut S, usize) + Sync,
     ) -> Vec<S> {
         let groups = self.groups();
         let threads = self
@@ -79,21 +78,11 @@ impl<'a> Sources<'a> {
             .max(1);
         let run = |part: usize| {
             let mut state = start();
-            let mut pages = Operands::new();
-            let mut readers = SmallVec::<[_; 4]>::new();
             for group in groups * part / threads..groups * (part + 1) / threads {
-                readers.clear();
                 for string in &self.strings {
                     string.prefetch_group(group + 1);
-                    readers.push(string.reader(group));
                 }
-                for index in self.pages_in(group, every_page) {
-                    pages.resize(readers.len(), PageRef::EMPTY);
-                    for (page, reader) in pages.iter_mut().zip(&mut readers) {
-                        *page = reader.read(index % GROUP_PAGES);
-                    }
-                    visit(&mut state, index, &mut pages);
-                }
+                visit(&mut state, group);
             }
             state
         };
@@ -114,6 +103,67 @@ impl<'a> Sources<'a> {
         })
     }
 
+    /// Shows `visit` the sources' pages at each position in a group.
+    #[inline]
+    fn visit_pages(
+        &self,
+        group: usize,
+        every_page: bool,
+        mut visit: impl FnMut(usize, &mut Operands<'a>),
+    ) {
+        let mut readers = SmallVec::<[_; 8]>::new();
+        readers.extend(self.strings.iter().map(|string| string.reader(group)));
+        let mut pages = Operands::new();
+        for index in self.pages_in(group, every_page) {
+            pages.resize(readers.len(), PageRef::EMPTY);
+            for (page, reader) in pages.iter_mut().zip(&mut readers) {
+                *page = reader.read(index % GROUP_PAGES);
+            }
+            visit(index, &mut pages);
+        }
+    }
+
+    /// The same at each position where any has a set bit, with the threads' states.
+    pub(super) fn visit<S: Send>(
+        &self,
+        start: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, &mut Operands<'a>) + Sync,
+    ) -> Vec<S> {
+        self.visit_groups(0, start, |state, group| {
+            self.visit_pages(group, false, |_, pages| visit(state, pages));
+        })
+    }
+
+    /// Shows `take` the pages of a formula's result with their numbers. Empty ones may be left out.
+    fn visit_result<S: Send>(
+        &self,
+        formula: &impl Formula,
+        fate: Fate,
+        other_bytes: usize,
+        start: impl Fn() -> S + Sync,
+        take: impl Fn(&mut S, usize, PageRef) + Sync,
+    ) -> impl Iterator<Item = S> {
+        let start = || {
+            let mut combiner = Combiner::default();
+            combiner.set_fate(fate);
+            (combiner, Sieve::default(), start())
+        };
+        let parts = self.visit_groups(other_bytes, start, |(combiner, sieve, state), group| {
+            if formula.sift(&self.strings, group, sieve) {
+                for (index, page) in sieve.pages() {
+                    take(state, index, page);
+                }
+                return;
+            }
+            self.visit_pages(group, formula.holds_for_zeros(), |index, pages| {
+                self.evaluate(formula, combiner, index, pages, |page| {
+                    take(state, index, page)
+                });
+            });
+        });
+        parts.into_iter().map(|(_, _, state)| state)
+    }
+
     /// Shows `take` one page of a formula's result, without any bits past the end.
     #[inline]
     pub(super) fn evaluate<F: Formula, R>(
@@ -124,7 +174,6 @@ impl<'a> Sources<'a> {
         pages: &mut Operands<'a>,
         take: impl FnOnce(PageRef) -> R,
     ) -> R {
-        formula.prefetch(self, index);
         let bytes_left = self.len - index * PAGE_BYTES;
         formula.evaluate(combiner, pages, |page| {
             if bytes_left >= PAGE_BYTES || !formula.holds_for_zeros() {
@@ -151,20 +200,9 @@ impl<'a> Sources<'a> {
             ..BEYOND_CACHE => Fate::Stored,
             _ => Fate::StoredPastCache,
         };
-        let start = || {
-            let mut combiner = Combiner::default();
-            combiner.set_fate(fate);
-            (combiner, PagedBuilder::for_results(self.len))
-        };
-        let every_page = formula.holds_for_zeros();
-        let parts = self.visit(every_page, 0, start, |(combiner, builder), index, pages| {
-            self.evaluate(formula, combiner, index, pages, |page| {
-                builder.push(index, page)
-            });
-        });
-        let builder = parts
-            .into_iter()
-            .map(|(_, builder)| builder)
+        let start = || PagedBuilder::for_results(self.len);
+        let builder = self
+            .visit_result(formula, fate, 0, start, PagedBuilder::push)
             .reduce(PagedBuilder::followed_by)
             .expect("there is at least one thread");
         builder.finish(self.len).into()
@@ -172,38 +210,26 @@ impl<'a> Sources<'a> {
 
     /// The set bits of the result, which is never stored.
     pub fn count(&self, formula: &impl Formula) -> u64 {
-        let start = || (Combiner::default(), 0);
-        let every_page = formula.holds_for_zeros();
-        let parts = self.visit(every_page, 0, start, |(combiner, ones), index, pages| {
-            *ones += self.evaluate(formula, combiner, index, pages, |page| page.ones()) as u64;
-        });
-        parts.into_iter().map(|(_, ones)| ones).sum()
+        let add = |ones: &mut u64, _, page: PageRef| *ones += page.ones() as u64;
+        self.visit_result(formula, Fate::Read, 0, || 0, add).sum()
     }
 
     /// For each of `others`, how many of the result's set bits it has.
     pub fn count_by(&self, formula: &impl Formula, others: &[Str]) -> Vec<u64> {
         let other_bytes = others.iter().map(|other| other.view().stored_bytes()).sum();
-        let parts = self.visit(
-            formula.holds_for_zeros(),
+        let parts = self.visit_result(
+            formula,
+            Fate::Read,
             other_bytes,
-            || {
-                (
-                    Combiner::default(),
-                    Combiner::default(),
-                    vec![0; others.len()],
-                )
-            },
-            |(combiner, counter, counts), index, pages| {
-                self.evaluate(formula, combiner, index, pages, |page| {
-                    if !page.is_empty() {
-                        for (count, other) in counts.iter_mut().zip(others) {
-                            *count += counter.count_common(page, other.view().page(index)) as u64;
-                        }
-                    }
-                });
+            || (Combiner::default(), vec![0; others.len()]),
+            |(counter, counts), index, page| {
+                if !page.is_empty() {
+                    let pages = others.iter().map(|other| other.view().page(index));
+                    counter.count_common(page, pages, counts);
+                }
             },
         );
-        add_up(others.len(), parts.into_iter().map(|(_, _, counts)| counts))
+        add_up(others.len(), parts.map(|(_, counts)| counts))
     }
 
     /// The offsets of the result's first `limit` set bits from `from` on.
@@ -252,8 +278,10 @@ pub trait Formula: Sync {
         take: impl FnOnce(PageRef) -> R,
     ) -> R;
 
-    /// Called before each page, to fetch what later ones will read.
-    fn prefetch(&self, _: &Sources, _index: usize) {}
+    /// Leaves the result for a whole group in a sieve, if that is the quicker way.
+    fn sift(&self, _: &[StrRef], _group: usize, _: &mut Sieve) -> bool {
+        false
+    }
 }
 
 /// The sums of the threads' counts.

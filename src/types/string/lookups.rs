@@ -1,0 +1,68 @@
+//! Looking up a list of offsets in pages of any shape, and when that pays.
+
+use super::bits;
+use super::compact::with_bytes;
+use super::page::{PAGE_BITS, PageRef, Shape};
+use crate::types::offsets::OffsetBuffer;
+
+/// So many lookups cost as much as folding a page does, unless that is masked.
+pub const LOOKUPS_OF_A_FOLD: usize = 64;
+const MASKED_LOOKUPS_OF_A_FOLD: usize = 6;
+/// Up to this many offsets, looking each up in a masked page costs less than expanding that.
+const FEW_LOOKUPS: usize = 48;
+/// Past this many offsets and edges, expanding the runs costs less than going through both lists.
+const WORTH_WALKING: usize = 200;
+/// Up to this many bits of a masked page are listed, to be looked up in others.
+pub const WORTH_LISTING: usize = 900;
+
+/// Leaves in `kept` those of the offsets that a page has.
+#[inline]
+pub fn keep_common(offsets: &[u16], page: PageRef, kept: &mut OffsetBuffer) {
+    match page.shape {
+        Shape::Offsets(others) => kept.sift(offsets, others, !page.inverted),
+        Shape::Masked(_) if offsets.len() <= FEW_LOOKUPS => {
+            kept.filter(offsets, |offset| page.get(offset))
+        }
+        Shape::Edges(edges) if offsets.len() * 8 <= edges.len() => {
+            kept.filter(offsets, |offset| page.get(offset))
+        }
+        Shape::Edges(edges) if offsets.len() + edges.len() <= WORTH_WALKING => {
+            kept.keep_within(offsets, edges, page.inverted)
+        }
+        Shape::Bytes(_) => kept.filter(offsets, |offset| page.get(offset)),
+        _ => with_bytes(page.shape, |bytes| {
+            let has = |offset: u16| bits::get(bytes, offset.into()) != page.inverted;
+            kept.filter(offsets, has);
+        }),
+    }
+}
+
+/// How a list has fared so far, on its way through some pages.
+#[derive(Default)]
+pub struct Survival {
+    /// The share of it that the latest page had.
+    share: f32,
+}
+
+impl Survival {
+    #[inline]
+    pub fn note(&mut self, before: usize, after: usize) {
+        self.share = after as f32 / before as f32;
+    }
+
+    /// Whether it is quicker to fold the `pages` that are left, and look up `offsets` once in the result. So
+    /// it is if many offsets are likely to get halfway through them. The density of the `next` page does not
+    /// tell that alone, since regular users are in every day.
+    #[inline]
+    pub fn is_worth_folding(&self, offsets: usize, next: PageRef, pages: usize) -> bool {
+        let many = match next.shape {
+            Shape::Offsets(_) => return false,
+            Shape::Masked(_) => MASKED_LOOKUPS_OF_A_FOLD,
+            _ => LOOKUPS_OF_A_FOLD,
+        };
+        pages > 2 && offsets > many && {
+            let share = self.share.max(next.ones() as f32 / PAGE_BITS as f32);
+            offsets as f32 * share.powi(pages as i32 / 2) > many as f32 * 0.9
+        }
+    }
+}
