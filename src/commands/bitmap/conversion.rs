@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::ids::NOT_OFFSETS;
 use super::sources::{self, key_after};
 use crate::commands::prelude::*;
-use crate::commands::zset::{Source, parse_scores};
+use crate::commands::zset::parse_scores;
 use crate::dispatch::call::rebuild;
 use crate::keyspace::Item;
 use crate::types::string::{BitOp, Sources, Str};
-use crate::types::zset::{Member, ScoreCut, SortedSet};
+use crate::types::zset::{Member, ScoreCut, SortedSet, Source};
 
 pub const ROWS: &[Row] = rows! {
     "bitfrom" -3 [WRITE DENYOOM] [REPLACE, key(2, rights!(RO ACCESS)), found(map_key, rights!(RO ACCESS))] bitfrom,

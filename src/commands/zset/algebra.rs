@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::replies::write_entries;
-use super::sources::{Source, count_one_by_one};
 use crate::commands::elements::GLANCE;
 use crate::commands::prelude::*;
 use crate::config::Packing;
@@ -12,8 +11,8 @@ use crate::keyspace::Item;
 use crate::text::parse_double;
 use crate::types::set;
 use crate::types::zset::{
-    Aggregate, End, Gathered, Top, Weighted, count_intersection, difference, intersection,
-    top_of_intersection, top_of_union, union,
+    Aggregate, End, Gathered, Source, Top, Weighted, count_intersection, count_one_by_one,
+    difference, intersection, top_of_intersection, top_of_union, union,
 };
 
 pub const ROWS: &[Row] = rows! {
@@ -53,7 +52,7 @@ enum Operator {
 
 struct Operation {
     operator: Operator,
-    inputs: SmallVec<[(Source, f64); 2]>,
+    inputs: SmallVec<[(Source, f64); 8]>,
     packing: Packing,
     aggregate: Aggregate,
     with_scores: bool,
@@ -126,25 +125,14 @@ impl Operation {
     }
 
     fn with_sets<R>(&self, work: impl FnOnce(&[Weighted]) -> R) -> R {
-        let mut sources = self.inputs.iter().map(|(source, _)| source);
-        let relevant = match self.operator {
-            Operator::Union => None,
-            Operator::Intersection => sources.min_by_key(|source| source.len()),
-            Operator::Difference => sources.next(),
-        };
-        let convert = |(place, (source, _)): (usize, &(Source, f64))| {
-            let needs_scores = self.operator == Operator::Difference && place == 0;
-            source.to_sorted(relevant, needs_scores, self.packing)
-        };
-        let sets: Vec<_> = self.inputs.iter().enumerate().map(convert).collect();
-        let inputs = sets.iter().zip(&self.inputs);
-        work(&Vec::from_iter(inputs.map(|(set, (source, weight))| {
-            Weighted {
-                set: set.view(),
+        let inputs = self.inputs.iter();
+        let sets: SmallVec<[_; 8]> = inputs
+            .map(|(set, weight)| Weighted {
+                set,
                 weight: *weight,
-                plain_len: source.as_plain().map(|set| set.len()),
-            }
-        })))
+            })
+            .collect();
+        work(&sets)
     }
 
     fn nanoseconds(&self) -> usize {
@@ -205,15 +193,15 @@ fn zintercard(call: &mut Call) -> Outcome {
     } else {
         operation.limit
     };
-    let sources: SmallVec<[_; 4]> = operation.inputs.iter().map(|(source, _)| source).collect();
+    let sources: SmallVec<[_; 8]> = operation.inputs.iter().map(|(source, _)| source).collect();
     let count = || {
-        let plain: Vec<_> = sources
+        let plain: SmallVec<[_; 8]> = sources
             .iter()
             .filter_map(|source| source.as_plain())
             .collect();
         if plain.len() == sources.len() {
             set::count_intersection(&plain, limit)
-        } else if plain.is_empty() && limit > FEW_WANTED {
+        } else if limit > FEW_WANTED {
             operation.with_sets(|sets| count_intersection(sets, limit))
         } else {
             count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")

@@ -6,13 +6,11 @@ mod pops;
 mod prefetch;
 mod ranges;
 mod replies;
-mod sources;
 
 use super::prelude::*;
 pub use prefetch::first_member;
 pub use ranges::parse_scores;
 pub use replies::write_member;
-pub use sources::Source;
 
 pub const FAMILY: Family = Family {
     group: Group::new("Sorted sets", "sorted-set", Categories::SORTEDSET),

@@ -213,6 +213,20 @@ impl<'a> SetRef<'a> {
         }
     }
 
+    /// Whether it is plain to see that all its members are integers, and none is negative.
+    pub fn has_only_ids(self) -> bool {
+        match self {
+            Self::Packed(bytes) => {
+                let mut set = Packed::new(bytes);
+                set.is_integers() && !matches!(set.next(), Some(Element::Integer(..0)))
+            }
+            Self::Large(members) => {
+                let mut negatives = members.ids.values_from(i64::MIN.cast_unsigned());
+                self.slow_len() == 0 && negatives.next().is_none()
+            }
+        }
+    }
+
     /// Whether its members can only be found by going through them.
     pub fn is_listed(self) -> bool {
         matches!(self, Self::Packed(bytes) if !Packed::new(bytes).is_integers())

@@ -1,21 +1,22 @@
 //! Union, intersection and difference. Each collects its result, and sorts it once.
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use super::entry::{AsEntry, Entry, Member};
-use super::gathered::{Gathered, Kept, Scored, in_batches};
+use super::gathered::{Gathered, Kept, Scored};
 use super::id_totals::IdTotals;
 use super::places::Places;
-use super::probe::MemberProbe;
 use super::range::End;
-use super::set::SortedSetRef;
+use super::source::{PROBES, Source, count_one_by_one};
 use super::top::Top;
 use super::totals::Totals;
+use crate::memory::SOON_CACHED;
 
-/// Lookups in flight at a time. Their blocks still fit the nearest cache.
-const PROBES: usize = 32;
 /// Looking a member up in a large set costs about as much as passing this many of its entries.
 const LOOKUP_COST: usize = 6;
+/// The same where a plain set takes part, or text that the cache holds.
+const QUICK_LOOKUP_COST: usize = 2;
 /// Fewer lookups cost less than making a table.
 const WORTH_A_TABLE: usize = 64;
 
@@ -30,18 +31,15 @@ pub enum Aggregate {
 
 #[derive(Clone, Copy)]
 pub struct Weighted<'a> {
-    pub set: SortedSetRef<'a>,
+    pub set: &'a Source,
     pub weight: f64,
-    /// The size of the plain set that it stands for, if any. Its members then count as having the score
-    /// 1, and those that cannot matter may be missing.
-    pub plain_len: Option<usize>,
 }
 
 impl Weighted<'_> {
     /// What a member with this score adds to its total.
     #[inline(always)]
     fn term(self, aggregate: Aggregate, score: f64) -> f64 {
-        if self.plain_len.is_some() || aggregate == Aggregate::Count {
+        if aggregate == Aggregate::Count {
             self.weight
         } else {
             score * self.weight
@@ -71,9 +69,9 @@ impl Aggregate {
 }
 
 /// Smallest first, which is also the order in which Redis adds scores, and so rounds them.
-fn by_size<'a>(inputs: &[Weighted<'a>]) -> Vec<Weighted<'a>> {
-    let mut inputs = inputs.to_vec();
-    inputs.sort_by_key(|input| input.plain_len.unwrap_or(input.set.len()));
+fn by_size<'a>(inputs: &[Weighted<'a>]) -> SmallVec<[Weighted<'a>; 8]> {
+    let mut inputs = SmallVec::<[_; 8]>::from_slice(inputs);
+    inputs.sort_by_key(|input| input.set.len());
     inputs
 }
 
@@ -117,9 +115,9 @@ fn totals_of_union<'a, K: Kept<'a>>(inputs: &[Weighted<'a>], aggregate: Aggregat
         first.term_or_zero(aggregate, score)
     });
     for input in others {
-        in_batches(input.set, |batch| {
-            add_to(&mut totals, batch, *input, aggregate)
-        });
+        input
+            .set
+            .in_batches(|batch| add_to(&mut totals, batch, *input, aggregate));
     }
     totals
 }
@@ -131,24 +129,21 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
     let add = |total, term| aggregate.add(total, term);
     let mut others = Totals::<Member>::with_capacity(0);
     for input in by_size(inputs) {
-        input.set.iter().for_each(
-            #[inline(always)]
-            |Entry { score, member }| {
-                let Member::Id(id) = member else {
-                    return add_to(
-                        &mut others,
-                        &[Scored::new(Entry { score, member })],
-                        input,
-                        aggregate,
-                    );
-                };
-                terms.push((id, input.term_or_zero(aggregate, score)));
-                if terms.is_full() {
-                    ids.add_all(&terms, add);
-                    terms.clear();
-                }
-            },
-        );
+        let take = |Entry { score, member }: Entry<'a>| {
+            let Member::Id(id) = member else {
+                let batch = [Scored::new(Entry { score, member })];
+                return add_to(&mut others, &batch, input, aggregate);
+            };
+            terms.push((id, input.term_or_zero(aggregate, score)));
+            if terms.is_full() {
+                ids.add_all(&terms, add);
+                terms.clear();
+            }
+        };
+        match input.set.as_sorted() {
+            Some(set) => set.iter().for_each(take),
+            None => input.set.gather().iter().for_each(take),
+        }
     }
     ids.add_all(&terms, add);
     for (id, score) in ids.iter() {
@@ -163,27 +158,46 @@ pub fn top_of_union<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, top: &mut
         .for_each(|scored| top.offer(scored.entry()));
 }
 
-/// The intersection of two sets, by a table of the first and a pass over the second.
+/// The intersection of two sets, by a table of the first that is sorted and a pass over the other.
 fn join<'a, K: Kept<'a>>(
     [first, second]: [Weighted<'a>; 2],
     aggregate: Aggregate,
 ) -> Vec<Scored<K>> {
-    let places = Places::of_set::<K>(first.set);
+    let (tabled, passed, is_swapped) = match (first.set.as_sorted(), second.set.as_sorted()) {
+        (Some(set), _) => (set, second.set, false),
+        (None, set) => (set.expect("one is sorted"), first.set, true),
+    };
+    let places = Places::of_set::<K>(tabled);
     let mut common = Vec::with_capacity(first.set.len());
-    in_batches(second.set, |batch| {
-        places.find_all(batch, |first_score, Scored { score, kept }| {
+    passed.in_batches(|batch| {
+        places.find_all(batch, |found, Scored { score, kept }| {
+            let (first_score, second_score) = if is_swapped {
+                (score, found)
+            } else {
+                (found, score)
+            };
             let total = first.term_or_zero(aggregate, first_score);
-            let score = aggregate.add(total, second.term(aggregate, score));
+            let score = aggregate.add(total, second.term(aggregate, second_score));
             common.push(Scored { score, kept });
         })
     });
     common
 }
 
-/// Whether going through one set costs less than looking the members of another up in it.
-fn is_worth_passing(searched: Weighted, asking: Weighted) -> bool {
-    (WORTH_A_TABLE..=Places::MOST_MEMBERS).contains(&asking.set.len())
-        && searched.set.len() <= asking.set.len() * LOOKUP_COST
+/// Whether a join costs less than looking the members of the smaller set up in the larger.
+fn is_worth_joining([smaller, larger]: [Weighted; 2]) -> bool {
+    let (smaller, larger) = (smaller.set, larger.set);
+    let (tabled, most_times_larger) = match (smaller, larger) {
+        (Source::Plain(..), Source::Plain(..)) => return false,
+        (Source::Plain(..), _) => (larger, QUICK_LOOKUP_COST),
+        // A plain set of text is a table already.
+        (_, Source::Plain(..)) if !larger.has_only_ids() => return false,
+        (_, Source::Plain(..)) => (smaller, QUICK_LOOKUP_COST),
+        _ if larger.len() < SOON_CACHED && !larger.has_only_ids() => (smaller, QUICK_LOOKUP_COST),
+        _ => (smaller, LOOKUP_COST),
+    };
+    (WORTH_A_TABLE..=Places::MOST_MEMBERS).contains(&tabled.len())
+        && larger.len() <= smaller.len() * most_times_larger
 }
 
 /// In no order.
@@ -193,7 +207,7 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered
     };
     match by_size(inputs)[..] {
         [] => Gathered::Ids(Vec::new()),
-        [first, second, ref others @ ..] if is_worth_passing(second, first) => {
+        [first, second, ref others @ ..] if is_worth_joining([first, second]) => {
             let common = if have_only_ids(&[first, second]) {
                 Gathered::Ids(join([first, second], aggregate))
             } else {
@@ -205,11 +219,18 @@ fn common_entries<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate) -> Gathered
             sift(common.iter(), others, merge).flatten().collect()
         }
         [smallest, ref others @ ..] => {
-            let weighted = smallest.set.iter().map(|Entry { score, member }| Entry {
+            let weigh = |Entry { score, member }| Entry {
                 score: smallest.term_or_zero(aggregate, score),
                 member,
-            });
-            sift(weighted, others, merge).flatten().collect()
+            };
+            match smallest.set.as_sorted() {
+                Some(set) => sift(set.iter().map(weigh), others, merge)
+                    .flatten()
+                    .collect(),
+                None => sift(smallest.set.gather().iter().map(weigh), others, merge)
+                    .flatten()
+                    .collect(),
+            }
         }
     }
 }
@@ -227,51 +248,80 @@ pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, to
 /// The size of the intersection, or `limit` if that is less.
 pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
     match by_size(inputs)[..] {
-        [first, second, ..] if limit >= first.set.len() / 2 && is_worth_passing(second, first) => {
+        [first, second, ..]
+            if limit >= first.set.len() / 2 && is_worth_joining([first, second]) =>
+        {
             let common = common_entries(inputs, Aggregate::Sum);
-            common.iter().len().min(limit)
+            common.len().min(limit)
         }
-        [smallest, ref others @ ..] => {
-            let falling = smallest.set.range(0..smallest.set.len(), End::Max);
+        [smallest, ref others @ ..] if let Some(set) = smallest.set.as_sorted() => {
+            let falling = set.range(0..set.len(), End::Max);
             let common = sift(falling, others, |_, score, _| score).flatten();
             common.take(limit).count()
         }
-        [] => 0,
+        _ => {
+            let sources = Vec::from_iter(inputs.iter().map(|input| input.set));
+            count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")
+        }
     }
 }
 
-/// The entries of the first input that no other has, as they are stored.
+/// The entries of the first input that no other has.
 pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Gathered<'a> {
-    let Some((&first, others)) = inputs.split_first() else {
-        return Gathered::Ids(Vec::new());
-    };
-    // Looking every member up in a set that is not much larger costs more than listing that set.
-    let (small, large): (Vec<_>, Vec<_>) = others
-        .iter()
-        .partition(|other| other.set.len() <= 2 * first.set.len());
-    let remaining = if have_only_ids(&[first]) && have_only_ids(&small) {
-        Gathered::Ids(subtract(first, &small))
-    } else {
-        Gathered::Members(subtract(first, &small))
-    };
-    if large.is_empty() {
-        return remaining;
+    let first = inputs[0].set;
+    let mut left = first.gather();
+    let mut others = by_size(&inputs[1..]);
+    // The largest go first, since they are the likeliest to leave few entries.
+    while let Some(&largest) = others.last()
+        && left.len() >= WORTH_A_TABLE
+    {
+        // Looking every entry up costs more than listing sets that are not much larger together.
+        let mut total = 0;
+        let listed = others.iter().rev().take_while(|other| {
+            total += other.set.len();
+            total <= 2 * left.len()
+        });
+        let rest = others.len() - listed.count();
+        let is_quick_to_search = largest.set.as_plain().is_some_and(|set| !set.is_listed());
+        if rest == others.len() || (is_quick_to_search && largest.set.len() > left.len() / 2) {
+            left = look_up_missing(&left, &[largest]);
+            others.pop();
+        } else {
+            left = subtract(left, &others[rest..]);
+            others.truncate(rest);
+        }
     }
-    sift(remaining.iter(), &large, |own, score, _| {
-        score.is_none().then_some(own)
-    })
-    .flatten()
-    .collect()
+    if !others.is_empty() {
+        others.reverse();
+        left = look_up_missing(&left, &others);
+    }
+    match first {
+        Source::Sorted(_) => left,
+        Source::Plain(..) => left.sorted(),
+    }
 }
 
-/// The same by a table of the others and a pass over the first.
-fn subtract<'a, K: Kept<'a>>(first: Weighted<'a>, others: &[Weighted<'a>]) -> Vec<Scored<K>> {
-    let excluded = totals_of_union::<K>(others, Aggregate::Sum);
-    let mut remaining = Vec::with_capacity(first.set.len());
-    in_batches(first.set, |batch| {
-        excluded.find_missing(batch, |scored| remaining.push(scored))
+/// The entries that none of `others` has.
+fn look_up_missing<'a>(entries: &Gathered<'a>, others: &[Weighted<'a>]) -> Gathered<'a> {
+    let missing = sift(entries.iter(), others, |own, score, _| {
+        score.is_none().then_some(own)
     });
-    remaining
+    missing.flatten().collect()
+}
+
+/// The same by a table of those.
+fn subtract<'a>(entries: Gathered<'a>, others: &[Weighted<'a>]) -> Gathered<'a> {
+    match entries {
+        Gathered::Ids(mut ids) if have_only_ids(others) => {
+            totals_of_union(others, Aggregate::Sum).drop_known(&mut ids);
+            Gathered::Ids(ids)
+        }
+        entries => {
+            let mut members = entries.into_members();
+            totals_of_union(others, Aggregate::Sum).drop_known(&mut members);
+            Gathered::Members(members)
+        }
+    }
 }
 
 /// Looks entries up in each of `others`, a batch at a time. From an entry's score, its score there
@@ -286,22 +336,11 @@ fn sift<'a>(
         if batch.is_empty() {
             return None;
         }
-        for other in others {
-            let mut probes: ArrayVec<_, PROBES> = batch
-                .iter()
-                .map(|entry| MemberProbe::new(entry.member))
-                .collect();
-            MemberProbe::fetch_all(&mut probes, other.set);
-            let mut kept = 0;
-            for (at, probe) in probes.into_iter().enumerate() {
-                let Entry { score, member } = batch[at];
-                if let Some(score) = merge(score, probe.score(other.set, member), *other) {
-                    batch[kept] = Entry { score, member };
-                    kept += 1;
-                }
-            }
-            batch.truncate(kept);
-            if kept == 0 {
+        for &other in others {
+            other
+                .set
+                .sift(&mut batch, |own, score| merge(own, score, other));
+            if batch.is_empty() {
                 break;
             }
         }

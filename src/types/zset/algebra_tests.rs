@@ -7,6 +7,8 @@ use fastrand::Rng;
 use super::tests::{Model, owned, random_member, random_score};
 use super::*;
 use crate::config::Packing;
+use crate::types::Element;
+use crate::types::set::Set;
 
 type Scores = HashMap<Vec<u8>, f64>;
 
@@ -59,25 +61,70 @@ fn sorting_agrees_with_comparing_texts_whatever_order_there_was() {
     }
 }
 
-fn check_algebra([a, b]: &[Scores; 2], packing: Packing) {
-    let sets =
-        [a, b].map(|scores| SortedSet::from_sorted(&entries(&sorted(scores.clone())), packing));
-    let inputs = [(&sets[0], 1.0), (&sets[1], 2.0)].map(|(set, weight)| Weighted {
-        set: set.view(),
-        weight,
-        plain_len: None,
-    });
-    let mut either = a.clone();
-    for (member, score) in b {
-        let least = either.entry(member.clone()).or_insert(f64::INFINITY);
-        *least = least.min(2.0 * score);
+/// A plain set if all the scores are 1.
+fn source_of(scores: &Scores, packing: Packing) -> Source {
+    if scores.values().all(|&score| score == 1.0) {
+        let members = Vec::from_iter(scores.keys().map(|member| Element::new(member)));
+        return Source::Plain(Set::from_distinct(&members, packing), Default::default());
     }
-    let (mut both, mut only_first) = (either.clone(), a.clone());
-    both.retain(|member, _| a.contains_key(member) && b.contains_key(member));
-    only_first.retain(|member, _| !b.contains_key(member));
-    assert!(owned(union(&inputs, Aggregate::Min).iter()) == sorted(either));
-    assert!(owned(intersection(&inputs, Aggregate::Min).iter()) == sorted(both));
+    Source::Sorted(SortedSet::from_sorted(
+        &entries(&sorted(scores.clone())),
+        packing,
+    ))
+}
+
+fn check_algebra(models: &[Scores], packing: Packing) {
+    let sets = Vec::from_iter(models.iter().map(|scores| source_of(scores, packing)));
+    let weights = [1.0, 2.0].into_iter().cycle();
+    let inputs = sets.iter().zip(weights.clone());
+    let inputs = Vec::from_iter(inputs.map(|(set, weight)| Weighted { set, weight }));
+    let mut any = Scores::new();
+    for (scores, weight) in models.iter().zip(weights) {
+        for (member, score) in scores {
+            let least = any.entry(member.clone()).or_insert(f64::INFINITY);
+            *least = least.min(weight * score);
+        }
+    }
+    let (mut all, mut only_first) = (any.clone(), models[0].clone());
+    all.retain(|member, _| models.iter().all(|scores| scores.contains_key(member)));
+    only_first.retain(|member, _| !models[1..].iter().any(|scores| scores.contains_key(member)));
+    let mut top = Top::new(usize::MAX, End::Min);
+    top_of_union(&inputs, Aggregate::Min, &mut top);
+    assert!(owned(top.into_entries()) == sorted(any.clone()));
+    assert!(owned(union(&inputs, Aggregate::Min).iter()) == sorted(any));
+    for limit in [20, usize::MAX] {
+        assert_eq!(count_intersection(&inputs, limit), all.len().min(limit));
+    }
+    assert!(owned(intersection(&inputs, Aggregate::Min).iter()) == sorted(all));
     assert!(owned(difference(&inputs).iter()) == sorted(only_first));
+}
+
+#[test]
+fn sets_and_sorted_sets_of_unlike_sizes_combine_in_any_mix() {
+    /// Each type keeps some of these as numbers, and the other as text.
+    const ODD_MEMBERS: [&str; 4] = ["-7", "-0", "9223372036854775808", "-9223372036854775808"];
+    for seed in 0..120 {
+        let rng = &mut Rng::with_seed(seed);
+        let model = |_| {
+            let len = rng.choice([3, 60, 300, 400, 700, 2500]).unwrap();
+            let mut scores = random_scores(rng, [seed % 5, seed % 7], len);
+            if seed % 3 == 0 {
+                scores.extend(
+                    rng.choose_multiple(ODD_MEMBERS, 3)
+                        .into_iter()
+                        .map(|odd| (odd.into(), 5.0)),
+                );
+            }
+            if rng.bool() {
+                scores.values_mut().for_each(|score| *score = 1.0);
+            }
+            scores
+        };
+        check_algebra(
+            &Vec::from_iter((0..=seed % 6).map(model)),
+            Packing::default(),
+        );
+    }
 }
 
 #[test]

@@ -144,12 +144,22 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
-        let len = match self {
+    pub(super) fn into_members(self) -> Vec<Scored<Member<'a>>> {
+        match self {
+            Self::Ids(ids) => ids.iter().map(|id| Scored::new(id.entry())).collect(),
+            Self::Members(members) => members,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
             Self::Ids(ids) => ids.len(),
             Self::Members(members) => members.len(),
-        };
-        (0..len).map(
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry<'a>> {
+        (0..self.len()).map(
             #[inline(always)]
             |index| match self {
                 Self::Ids(ids) => ids[index].entry(),

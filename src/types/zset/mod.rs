@@ -18,6 +18,7 @@ mod rdb;
 mod set;
 mod skiplist;
 mod sorting;
+mod source;
 #[cfg(test)]
 mod tests;
 mod top;
@@ -34,4 +35,5 @@ pub use range::{End, Entries};
 pub use set::{SortedSet, SortedSetRef};
 pub use skiplist::Descent;
 pub use sorting::sort_entries;
+pub use source::{Source, count_one_by_one};
 pub use top::Top;

@@ -1,7 +1,7 @@
 //! Members with a score each, in the order in which they came, and a table that finds them.
 
-use super::gathered::{Kept, Scored, in_batches};
-use super::set::SortedSetRef;
+use super::gathered::{Kept, Scored};
+use super::source::Source;
 use crate::table::{BATCH, Hash, ScratchBuilder, ScratchIndex, Vacancy};
 
 pub struct Totals<K> {
@@ -18,10 +18,10 @@ impl<'a, K: Kept<'a>> Totals<K> {
     }
 
     /// A table for `capacity` members that has those of one set, each with the `term` of its score.
-    pub fn of_set(set: SortedSetRef<'a>, capacity: usize, term: impl Fn(f64) -> f64) -> Self {
+    pub fn of_set(set: &'a Source, capacity: usize, term: impl Fn(f64) -> f64) -> Self {
         let Self { mut entries, index } = Self::with_capacity(capacity.max(set.len()));
         let mut builder = ScratchBuilder::new(index);
-        in_batches(set, |batch: &[Scored<K>]| {
+        set.in_batches(|batch: &[Scored<K>]| {
             builder.add(entries.len(), batch.iter().map(Scored::hash));
             entries.extend(batch.iter().map(|scored| Scored {
                 score: term(scored.score),
@@ -67,14 +67,20 @@ impl<'a, K: Kept<'a>> Totals<K> {
         }
     }
 
-    /// Shows `visit` those of a batch that it lacks.
-    pub fn find_missing(&self, batch: &[Scored<K>], mut visit: impl FnMut(Scored<K>)) {
-        let hashes = self.index.fetch(batch.iter().map(Scored::hash));
-        for (&hash, &scored) in hashes.iter().zip(batch) {
-            if self.search(hash, scored.kept).is_err() {
-                visit(scored);
+    /// Keeps those of the entries that it lacks.
+    pub fn drop_known(&self, entries: &mut Vec<Scored<K>>) {
+        let mut kept = 0;
+        for start in (0..entries.len()).step_by(BATCH) {
+            let batch = entries[start..].iter().take(BATCH);
+            let hashes = self.index.fetch(batch.map(Scored::hash));
+            for (at, &hash) in (start..entries.len()).zip(&hashes) {
+                if self.search(hash, entries[at].kept).is_err() {
+                    entries[kept] = entries[at];
+                    kept += 1;
+                }
             }
         }
+        entries.truncate(kept);
     }
 
     #[cold]
