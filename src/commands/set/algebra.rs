@@ -1,5 +1,7 @@
 //! Unions, intersections and differences of sets.
 
+use smallvec::SmallVec;
+
 use crate::commands::elements::{GLANCE, NANOSECONDS_PER_ELEMENT, write_element};
 use crate::commands::prelude::*;
 use crate::config::Packing;
@@ -39,7 +41,7 @@ enum Operator {
 
 impl Operator {
     fn apply(self, sets: &[Set], packing: Packing) -> Combined<'_> {
-        let sets: Vec<_> = sets.iter().map(Set::view).collect();
+        let sets: SmallVec<[_; 8]> = sets.iter().map(Set::view).collect();
         match self {
             Self::Union => Combined::Whole(union(&sets, packing)),
             Self::Intersection => intersection(&sets, packing),
@@ -65,10 +67,12 @@ impl Operator {
     }
 }
 
-fn fetch(call: &mut Call, names: Args) -> Outcome<Vec<Set>> {
-    names
-        .map(|name| Ok(call.keys.get_cloned(Key::new(name))?.unwrap_or_default()))
-        .collect()
+fn fetch(call: &mut Call, names: Args) -> Outcome<SmallVec<[Set; 8]>> {
+    let mut sets = SmallVec::with_capacity(names.len());
+    for name in names {
+        sets.push(call.keys.get_cloned(Key::new(name))?.unwrap_or_default());
+    }
+    Ok(sets)
 }
 
 fn list(call: &mut Call, operator: Operator) -> Outcome {
@@ -88,7 +92,7 @@ fn store(call: &mut Call, operator: Operator) -> Outcome {
     let sets = fetch(call, call.args)?;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operator.nanoseconds(&sets), || {
-        operator.apply(&sets, packing).into_set()
+        operator.apply(&sets, packing).into_set(packing)
     })?;
     call.reply.integer(result.view().len());
     call.keys
@@ -105,7 +109,7 @@ fn sintercard(call: &mut Call) -> Outcome {
     call.end()?;
     let limit = if limit == 0 { usize::MAX } else { limit };
     let sets = fetch(call, names)?;
-    let views: Vec<_> = sets.iter().map(Set::view).collect();
+    let views: SmallVec<[_; 8]> = sets.iter().map(Set::view).collect();
     let count = call.keys.compute_search(
         Operator::Intersection.nanoseconds(&sets),
         || soon_shares(&views, limit, GLANCE).then_some(limit),

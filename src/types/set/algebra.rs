@@ -12,7 +12,7 @@ use crate::config::Packing;
 use crate::memory::LOOKUPS;
 use crate::types::Element;
 
-/// An operator's result. Many members that are not integers get a table only if they are stored.
+/// An operator's result. Members that are not integers get a table only if they are stored.
 pub enum Combined<'a> {
     Whole(Set),
     Parts(Ids, Vec<Element<'a>>),
@@ -20,15 +20,18 @@ pub enum Combined<'a> {
 
 impl<'a> Combined<'a> {
     fn new(ids: Ids, others: Vec<Element<'a>>, packing: Packing) -> Self {
-        if others.len() > packing.set_entries {
-            return Self::Parts(ids, others);
+        if others.is_empty() {
+            return Self::Whole(Set::from_members(Members::from_parts(ids, &[]), packing));
         }
-        let members = Members::from_parts(ids, &others);
-        Self::Whole(Set::from_members(members, packing))
+        Self::Parts(ids, others)
     }
 
     fn of_distinct(members: &[Element], packing: Packing) -> Self {
         Self::Whole(Set::from_distinct(members, packing))
+    }
+
+    fn of_ids(ids: Vec<u64>, packing: Packing) -> Self {
+        Self::of_distinct(&Vec::from_iter(ids.into_iter().map(id_of)), packing)
     }
 
     pub fn len(&self) -> usize {
@@ -48,10 +51,15 @@ impl<'a> Combined<'a> {
         }
     }
 
-    pub fn into_set(self) -> Set {
+    pub fn into_set(self, packing: Packing) -> Set {
         match self {
             Self::Whole(set) => set,
-            Self::Parts(ids, others) => Set::large(Members::from_parts(ids, &others)),
+            Self::Parts(ids, others) if ids.len() == 0 && others.len() <= packing.set_entries => {
+                Set::from_distinct(&others, packing)
+            }
+            Self::Parts(ids, others) => {
+                Set::from_members(Members::from_parts(ids, &others), packing)
+            }
         }
     }
 }
@@ -145,21 +153,22 @@ fn count_common<'a>(
     limit - left
 }
 
-/// The integers of a small set that each of the others has too.
-fn common_integers(integers: Packed, sets: &[SetRef]) -> Vec<u64> {
+/// The integers of a small set that each of the others has, or that none has.
+fn sift_integers(integers: Packed, sets: &[SetRef], is_in: bool) -> Vec<u64> {
     let mut ids = integers.ids();
     for set in sets {
         match set {
-            SetRef::Large(members) => members.ids.sift(&mut ids, true),
-            SetRef::Packed(bytes) => Packed::new(bytes).keep_common(&mut ids),
+            _ if ids.is_empty() => break,
+            SetRef::Large(members) => members.ids.sift(&mut ids, is_in),
+            SetRef::Packed(bytes) => Packed::new(bytes).sift(&mut ids, is_in),
         }
     }
     ids
 }
 
 /// Clones of one set count once.
-fn by_size<'a>(sets: &[SetRef<'a>]) -> SmallVec<[SetRef<'a>; 4]> {
-    let mut sets = SmallVec::<[SetRef; 4]>::from_slice(sets);
+fn by_size<'a>(sets: &[SetRef<'a>]) -> SmallVec<[SetRef<'a>; 8]> {
+    let mut sets = SmallVec::<[SetRef; 8]>::from_slice(sets);
     sets.sort_by_key(|set| set.len());
     sets.dedup_by(|a, b| a.is(*b));
     sets
@@ -180,8 +189,7 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     let sets = by_size(sets);
     match sets[0] {
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
-            let common = common_integers(Packed::new(bytes), &sets[1..]);
-            Combined::of_distinct(&Vec::from_iter(common.into_iter().map(id_of)), packing)
+            Combined::of_ids(sift_integers(Packed::new(bytes), &sets[1..], true), packing)
         }
         SetRef::Packed(_) => {
             Combined::of_distinct(&sift(sets[0].iter(), &sets[1..], true), packing)
@@ -224,7 +232,7 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
             ids + count_common(smallest.others(), &sets[1..], limit - ids)
         }
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
-            common_integers(Packed::new(bytes), &sets[1..])
+            sift_integers(Packed::new(bytes), &sets[1..], true)
                 .len()
                 .min(limit)
         }
@@ -308,8 +316,14 @@ pub fn difference<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     } else {
         others.extend(small);
     }
-    let SetRef::Large(members) = first else {
-        return Combined::of_distinct(&sift(first.iter(), &others, false), packing);
+    let members = match first {
+        SetRef::Large(members) => members,
+        SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
+            return Combined::of_ids(sift_integers(Packed::new(bytes), &others, false), packing);
+        }
+        SetRef::Packed(_) => {
+            return Combined::of_distinct(&sift(first.iter(), &others, false), packing);
+        }
     };
     let ids = others.iter().fold(members.ids.clone(), |ids, &other| {
         combine(Operator::Difference, &ids, &ids_of(other))

@@ -142,22 +142,24 @@ impl<'a> Packed<'a> {
         None
     }
 
-    /// Keeps those of another such set's [`Self::ids`] that it has too.
-    pub fn keep_common(self, ids: &mut Vec<u64>) {
+    /// Keeps those of another such set's [`Self::ids`] that it has too, or those that it lacks.
+    pub fn sift(self, ids: &mut Vec<u64>, is_in: bool) {
         /// A search costs about as much as passing this many integers.
         const SEARCH_COST: usize = 6;
         if !self.is_integers() || ids.len() * SEARCH_COST < self.len {
-            return ids.retain(|id| self.find(Element::Integer(id.cast_signed())).is_some());
+            return ids
+                .retain(|id| self.find(Element::Integer(id.cast_signed())).is_some() == is_in);
         }
         let own = self.ids();
         let [mut next, mut passed, mut kept] = [0; 3];
         while let (Some(&id), Some(&other)) = (ids.get(next), own.get(passed)) {
             ids[kept] = id;
-            kept += usize::from(id == other);
-            next += usize::from(id.cast_signed() <= other.cast_signed());
+            let is_done = id.cast_signed() <= other.cast_signed();
+            kept += usize::from(is_done & ((id == other) == is_in));
+            next += usize::from(is_done);
             passed += usize::from(id.cast_signed() >= other.cast_signed());
         }
-        ids.truncate(kept);
+        ids.drain(kept..if is_in { ids.len() } else { next });
     }
 
     pub fn at(mut self, index: usize) -> Option<Element<'a>> {

@@ -125,7 +125,7 @@ fn every_operator_agrees_with_a_tree() {
         let packing = Packing::default();
         let common = fold(|a, b| a & b);
         assert!(
-            contents(&intersection(&sets, packing).into_set()) == common,
+            contents(&intersection(&sets, packing).into_set(packing)) == common,
             "seed {seed}"
         );
         assert!(
@@ -133,7 +133,7 @@ fn every_operator_agrees_with_a_tree() {
             "seed {seed}"
         );
         assert!(
-            contents(&difference(&sets, packing).into_set()) == fold(|a, b| a - b),
+            contents(&difference(&sets, packing).into_set(packing)) == fold(|a, b| a - b),
             "seed {seed}"
         );
         for limit in [3, 500, usize::MAX] {
