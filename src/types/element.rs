@@ -314,6 +314,15 @@ pub(super) fn starts_with(bytes: &[u8], encoded: &[u8]) -> bool {
         && bytes.starts_with(encoded)
 }
 
+/// The same for a text that is not empty and has its length in one byte, which spares encoding it.
+#[inline(always)]
+pub(super) fn starts_with_short_text(bytes: &[u8], text: &[u8]) -> bool {
+    debug_assert!((1..SHORT_TEXT).contains(&text.len()));
+    usize::from(bytes[0]) == text.len()
+        && bytes.get(text.len()) == text.last()
+        && bytes[1..].starts_with(text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

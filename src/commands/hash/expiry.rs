@@ -1,5 +1,7 @@
 //! Fields' deadlines. These commands are journalled as `HSET`, `HDEL`, `HPEXPIREAT` and `HPERSIST`.
 
+use smallvec::SmallVec;
+
 use super::access::{edit, read};
 use super::options::{Options, parse_deadline, parse_expire_options, parse_only_fields};
 use super::writes::{HDEL, HSET, field};
@@ -74,16 +76,16 @@ impl Action {
             Self::ExpireAt(_) => Event::hash("hexpire"),
             Self::Persist => Event::hash("hpersist"),
         };
-        let mut changed = Vec::new();
+        let mut changed = SmallVec::<[_; 8]>::new();
         edit(call.keys, key, event, |hash| {
             for name in names {
-                let field = hash.view().get(name);
-                if choose(call.reply, field) && field.is_some() {
-                    match self {
-                        Self::Delete => _ = hash.remove(name),
-                        Self::ExpireAt(deadline) => hash.set_deadline(name, Some(deadline)),
-                        Self::Persist => hash.set_deadline(name, None),
-                    }
+                let mut choose = |field: Option<Field>| choose(call.reply, field);
+                let is_changed = match self {
+                    Self::Delete => choose(hash.view().get(name)) && hash.remove(name),
+                    Self::ExpireAt(deadline) => hash.set_deadline_if(name, Some(deadline), choose),
+                    Self::Persist => hash.set_deadline_if(name, None, choose),
+                };
+                if is_changed {
                     changed.push(name);
                 }
             }

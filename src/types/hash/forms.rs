@@ -194,23 +194,41 @@ impl Hash {
         Self::large(table)
     }
 
-    /// Changes the deadline of a field, if that exists.
-    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
+    /// Shows `choose` a field, and changes its deadline if it exists and is chosen. Returns whether it has.
+    #[inline]
+    pub fn set_deadline_if(
+        &mut self,
+        name: &[u8],
+        deadline: Option<i64>,
+        choose: impl FnOnce(Option<Field>) -> bool,
+    ) -> bool {
         match self {
             Self::Large(table) => {
-                if let Some(place) = table.find(Key::new(name)) {
-                    Arc::make_mut(table).set_deadline(place, deadline);
-                }
+                let found = table.get(Key::new(name));
+                let (true, Some((place, _))) =
+                    (choose(found.map(|(_, stored)| field_of(stored))), found)
+                else {
+                    return false;
+                };
+                Arc::make_mut(table).set_deadline(place, deadline);
             }
             Self::Packed(bytes) => {
-                if !Fields::new(bytes).has_deadlines {
-                    *bytes = packed::with_deadlines(Fields::new(bytes));
+                let (name, fields) = (Element::new(name), Fields::new(bytes));
+                let found = fields.find(name);
+                let (true, Some((_, mut extent))) = (choose(found.map(|(field, _)| field)), found)
+                else {
+                    return false;
+                };
+                if !fields.has_deadlines {
+                    *bytes = packed::with_deadlines(fields);
+                    (_, extent) = Fields::new(bytes)
+                        .find(name)
+                        .expect("it has the same fields");
                 }
-                if let Some((_, extent)) = Fields::new(bytes).find(Element::new(name)) {
-                    packed::set_deadline(bytes, extent, deadline);
-                }
+                packed::set_deadline(bytes, extent, deadline);
             }
         }
+        true
     }
 
     pub fn remove(&mut self, name: &[u8]) -> bool {

@@ -8,7 +8,9 @@ use super::names;
 use crate::config::Packing;
 use crate::memory::SharedBytes;
 use crate::table::Key;
-use crate::types::element::{Element, Encoded, array, encoded_len, starts_with};
+use crate::types::element::{
+    Element, Encoded, array, encoded_len, starts_with, starts_with_short_text,
+};
 
 const HEADER: usize = 3;
 const FLAGS: usize = 2;
@@ -85,9 +87,11 @@ impl<'a> Fields<'a> {
     pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
         if let Element::Text(text) = name
             && let Some(code) = names::code_of(Key::new(text))
-            && let Some(found) = self.find_by(|field| field.first_chunk() == Some(&code))
         {
-            return Some(found);
+            // A hash from before the name was shared has its text.
+            return self.find_by(|field| {
+                field.first_chunk() == Some(&code) || starts_with_short_text(field, text)
+            });
         }
         self.find_unshared(name)
     }

@@ -40,7 +40,7 @@ fn edits_and_expiry_agree_with_a_list_of_pairs() {
             match (rng.u8(..6), at) {
                 (0, _) => assert_eq!(hash.remove(&name), at.map(|at| model.remove(at)).is_some()),
                 (1, Some(at)) => {
-                    hash.set_deadline(&name, deadline);
+                    hash.set_deadline_if(&name, deadline, |_| true);
                     model[at].2 = deadline;
                 }
                 _ => {
