@@ -21,11 +21,12 @@ pub const FUNCTIONS: Natives = &[
 ];
 
 /// Adding 2^52 + 2^51 leaves a number's integer part in the low bits of the sum.
+#[inline]
 fn bits(lua: &Lua, position: i32) -> LuaResult<i32> {
     Ok((lua.number_argument(position)? + 6_755_399_441_055_744.0).to_bits() as i32)
 }
 
-fn fold(lua: &mut Lua, apply: fn(i32, i32) -> i32) -> LuaResult {
+fn fold(lua: &mut Lua, apply: impl Fn(i32, i32) -> i32) -> LuaResult {
     let mut result = bits(lua, 1)?;
     for position in (2..=lua.top()).rev() {
         result = apply(result, bits(lua, position)?);
@@ -33,7 +34,7 @@ fn fold(lua: &mut Lua, apply: fn(i32, i32) -> i32) -> LuaResult {
     lua.return_number(result)
 }
 
-fn shift(lua: &mut Lua, apply: fn(i32, u32) -> i32) -> LuaResult {
+fn shift(lua: &mut Lua, apply: impl Fn(i32, u32) -> i32) -> LuaResult {
     lua.return_number(apply(bits(lua, 1)?, bits(lua, 2)?.cast_unsigned() & 31))
 }
 

@@ -49,7 +49,7 @@ impl<'a, H: Host> Lua<'a, H> {
     }
 
     /// Makes room for so many more values, if the stack may be that high.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, count: usize) -> bool {
         let count = c_int::try_from(count)
             .unwrap_or(c_int::MAX)
@@ -88,6 +88,16 @@ impl<'a, H: Host> Lua<'a, H> {
         (slot <= top).then_some(slot)
     }
 
+    /// An index that may be read, unless it is far above the top. Lua itself sees that a slot which
+    /// exists is empty, which spares asking for the top.
+    #[inline(always)]
+    fn readable(&self, index: i32) -> Option<c_int> {
+        if (1..=self.room).contains(&index) {
+            return Some(index);
+        }
+        self.slot_if_given(index)
+    }
+
     #[inline(always)]
     fn table(&self, index: i32) -> c_int {
         let slot = self.slot(index);
@@ -100,10 +110,11 @@ impl<'a, H: Host> Lua<'a, H> {
 
     #[inline(always)]
     pub fn kind(&self, index: i32) -> Kind {
-        let Some(slot) = self.slot_if_given(index) else {
+        let Some(slot) = self.readable(index) else {
             return Kind::Absent;
         };
         match ffi!(self.lua_type(slot)) {
+            ffi::LUA_TNONE => Kind::Absent,
             ffi::LUA_TNIL => Kind::Nil,
             ffi::LUA_TBOOLEAN => Kind::Boolean,
             ffi::LUA_TNUMBER => Kind::Number,
@@ -116,14 +127,14 @@ impl<'a, H: Host> Lua<'a, H> {
     }
 
     pub fn is_true(&self, index: i32) -> bool {
-        self.slot_if_given(index)
+        self.readable(index)
             .is_some_and(|slot| ffi!(self.lua_toboolean(slot)) != 0)
     }
 
     /// A number, or a string that reads as one.
     #[inline(always)]
     pub fn number(&self, index: i32) -> Option<f64> {
-        let slot = self.slot_if_given(index)?;
+        let slot = self.readable(index)?;
         // Anything else reads as zero.
         let number = ffi!(self.lua_tonumber(slot));
         (number != 0.0 || ffi!(self.lua_isnumber(slot)) != 0).then_some(number)
