@@ -23,6 +23,28 @@ pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
     (matches != 0).then(|| words.len() - LANES + matches.trailing_zeros() as usize)
 }
 
+/// The first cell of three bytes that starts with `wanted`.
+#[inline(always)]
+pub fn find_triple(cells: &[[u8; 3]], wanted: u8) -> Option<usize> {
+    const FIRST_BYTES: u64 = 0x2492_4924_9249;
+    let find_in = |stride: &[[u8; 3]; LANES]| {
+        let vectors = stride.as_flattened().as_chunks().0.iter().rev();
+        let matches = vectors.fold(0, |later, lanes| {
+            later << LANES | u64::from(matching_lanes(lanes, u8::MAX, wanted))
+        }) & FIRST_BYTES;
+        (matches != 0).then(|| matches.trailing_zeros() as usize / 3)
+    };
+    let Some(last) = cells.last_chunk() else {
+        return cells.iter().position(|cell| cell[0] == wanted);
+    };
+    for (index, stride) in cells.as_chunks().0.iter().enumerate() {
+        if let Some(at) = find_in(stride) {
+            return Some(index * LANES + at);
+        }
+    }
+    Some(cells.len() - LANES + find_in(last)?)
+}
+
 /// The sum of the first `count` lanes' bits under `mask`.
 #[inline(always)]
 pub fn sum_lanes(lanes: &Lanes, mask: u8, count: usize) -> u32 {
@@ -133,6 +155,10 @@ mod tests {
                 .iter()
                 .position(|&word| u32::from_le_bytes(word) & mask == wanted);
             assert_eq!(find_word(&words, mask, wanted), expected);
+
+            let cells = Vec::from_iter(words.iter().map(|_| [(); 3].map(|()| rng.u8(..40))));
+            let expected = cells.iter().position(|cell| cell[0] == 7);
+            assert_eq!(find_triple(&cells, 7), expected);
             if let Some(words) = words.first_chunk() {
                 assert_eq!(
                     matching_words(words, mask, wanted),

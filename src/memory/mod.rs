@@ -15,12 +15,13 @@ pub use accounts::{
     Pages, STRIPES, Scratch, claim_stripe, give_up_stripe, in_pages, lasting, own_stripe, used,
 };
 pub use allocator::{
-    AllocatorStats, allocator_report, empty_thread_cache, moved_in_round, purge, purge_allocator,
-    start_background_purge,
+    AllocatorStats, allocator_report, empty_thread_cache, good_size, moved_in_round, purge,
+    purge_allocator, start_background_purge,
 };
 pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
 pub use lanes::{
-    LANES, Lanes, Word, find_word, matching_lanes, matching_words, sum_lanes, sum_two_lanes,
+    LANES, Lanes, Word, find_triple, find_word, matching_lanes, matching_words, sum_lanes,
+    sum_two_lanes,
 };
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{

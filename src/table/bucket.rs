@@ -132,10 +132,7 @@ impl<T: Outside> Bucket<T> {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let outside = self
-            .overflow
-            .iter()
-            .map(|overflow| overflow.value().heap_bytes());
+        let outside = self.overflow.iter().map(Overflow::heap_bytes);
         self.bytes.heap_bytes() + self.overflow.heap_bytes() + outside.sum::<usize>()
     }
 

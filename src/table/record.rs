@@ -16,7 +16,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use triomphe::Arc;
 
-use crate::memory::SharedBytes;
+use crate::memory::{SharedBytes, good_size};
 
 pub(super) const HAS_DEADLINE: u8 = 0x80;
 const LONG_KEY: u8 = 0x40;
@@ -105,6 +105,16 @@ impl<T: Outside> Overflow<T> {
         match self {
             Self::Value(value) => value,
             Self::WithKey(both) => &mut Arc::make_mut(both).1,
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Value(value) => value.heap_bytes(),
+            Self::WithKey(both) => {
+                let pair = good_size(size_of::<usize>() + size_of_val(&**both));
+                pair + both.0.heap_bytes() + both.1.heap_bytes()
+            }
         }
     }
 

@@ -112,3 +112,13 @@ fn every_type_is_measured_evicted_and_freed() {
     wait_until(|| client.info("evicted_keys") == "3");
     assert!(client.info_number("used_memory") < empty + 600_000);
 }
+
+#[test]
+fn long_members_and_names_count_towards_a_value() {
+    let (_server, mut client) = Server::started("");
+    for command in ["SADD", "HSET"] {
+        client.load((0..600).map(|id| format!("{command} {command} x{id:0999} 1")));
+        let usage = client.number(&format!("MEMORY USAGE {command}"));
+        assert!((500_000..900_000).contains(&usage), "{command} {usage}");
+    }
+}
