@@ -4,7 +4,7 @@
 //! After a header, the buffer holds three columns end to end:
 //!
 //! - slots: the members themselves if all are ids (4 or 8 bytes) or all are UUIDs (16 bytes), and
-//!   otherwise where each member's text ends, above one byte of its hash (4 or 8 bytes);
+//!   otherwise where each member's text ends, above one byte of its hash (3 or 8 bytes);
 //! - scores: 1-, 2- or 4-byte distances from a base if all are close, and are whole or have up to two
 //!   decimals, and otherwise doubles;
 //! - the members' text, if any.
@@ -18,6 +18,8 @@ use crate::text::Uuid;
 
 pub(super) const HEADER: usize = 12;
 pub(super) const UUID_WIDTH: u8 = 16;
+/// That of a slot for text that ends within 64 KB.
+pub(super) const SHORT_TEXT_WIDTH: u8 = 3;
 /// Set beside the width of the slots.
 const HAS_TEXT: u8 = 0x80;
 /// Set there too, in a packed set that Redis would have made a skiplist for a long member.
@@ -185,7 +187,7 @@ impl<'a> Block<'a> {
     /// The width of the scores, if the members are ids of four bytes and the scores are not in hundredths.
     #[inline(always)]
     fn width_of_likes(&self) -> Option<u8> {
-        (self.layout.slot_width == 4 && !self.layout.has_text && !self.layout.is_in_hundredths)
+        (self.layout.slot_width == 4 && !self.layout.is_in_hundredths)
             .then_some(self.layout.score_width)
     }
 
@@ -234,10 +236,10 @@ impl<'a> Block<'a> {
         }))
     }
 
-    /// Whether its text ends soon enough for slots of four bytes.
+    /// Whether its text ends soon enough for narrow slots.
     #[inline(always)]
     fn has_short_text(&self) -> bool {
-        self.layout.slot_width == 4 && self.layout.has_text
+        self.layout.slot_width == SHORT_TEXT_WIDTH
     }
 
     /// Entries with such text.
@@ -254,9 +256,14 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     fn short_text(&self, index: usize) -> &'a [u8] {
-        let slots = self.bytes[HEADER..].as_chunks().0;
-        let end_of = |index: usize| u32::from_le_bytes(slots[index]) as usize >> 8;
+        let end_of = |index| self.short_text_end(index);
         &self.bytes[self.layout.text_at()..][index.checked_sub(1).map_or(0, end_of)..end_of(index)]
+    }
+
+    #[inline(always)]
+    fn short_text_end(&self, index: usize) -> usize {
+        let [_, low, high] = self.bytes[HEADER..].as_chunks().0[index];
+        u16::from_le_bytes([low, high]).into()
     }
 
     #[inline]
@@ -276,10 +283,10 @@ impl<'a> Block<'a> {
     /// The length of the text of the first `count` members.
     #[inline]
     pub(super) fn text_before(&self, count: usize) -> usize {
-        if self.layout.has_text && count > 0 {
-            (self.slot(count - 1) >> 8) as usize
-        } else {
-            0
+        match count.checked_sub(1) {
+            Some(last) if self.has_short_text() => self.short_text_end(last),
+            Some(last) if self.layout.has_text => (self.slot(last) >> 8) as usize,
+            _ => 0,
         }
     }
 
@@ -316,7 +323,7 @@ impl<'a> Block<'a> {
 
     #[inline]
     pub(super) fn text(&self, index: usize) -> &'a [u8] {
-        if self.layout.slot_width == 4 {
+        if self.has_short_text() {
             return self.short_text(index);
         }
         &self.bytes[self.layout.text_at()..][self.text_before(index)..self.text_before(index + 1)]

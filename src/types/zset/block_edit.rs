@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, HEADER, Layout, OUTGROWN, UUID_WIDTH, hundredths};
+use super::block::{Block, HEADER, Layout, OUTGROWN, SHORT_TEXT_WIDTH, UUID_WIDTH, hundredths};
 use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
 
@@ -61,9 +61,10 @@ impl Layout {
         } else {
             0
         };
-        let slot_width = match largest_id.unwrap_or((text_len as u64) << 8) {
-            _ if are_uuids => UUID_WIDTH,
-            0..=0xffff_ffff => 4,
+        let slot_width = match largest_id {
+            Some(0..=0xffff_ffff) => 4,
+            None if are_uuids => UUID_WIDTH,
+            None if text_len <= u16::MAX.into() => SHORT_TEXT_WIDTH,
             _ => 8,
         };
         let are_whole = (0..entries.len()).fold(true, |all, index| all & is_whole(score(index)));
@@ -125,7 +126,7 @@ impl Layout {
     #[inline]
     fn takes(self, member: Member, text_len: usize) -> bool {
         match (member, self.slot_width) {
-            (_, width) if self.has_text => width == 8 || text_len < 1 << 24,
+            (_, width) if self.has_text => width == 8 || text_len <= u16::MAX.into(),
             (Member::Id(id), 4) => id <= u32::MAX.into(),
             (Member::Id(_), 8) | (Member::Uuid(_), UUID_WIDTH) => true,
             _ => false,
@@ -141,12 +142,13 @@ impl Layout {
             Member::Uuid(uuid) if !self.has_text => {
                 bytes[at..][..uuid.0.len()].copy_from_slice(&uuid.0)
             }
-            _ => write(
-                bytes,
-                at,
-                self.slot_width,
-                (text_end as u64) << 8 | member.hash().0 & 0xff,
-            ),
+            _ => {
+                let slot = ((text_end as u64) << 8 | member.hash().0 & 0xff).to_le_bytes();
+                match self.slot_width {
+                    SHORT_TEXT_WIDTH => bytes[at..at + 3].copy_from_slice(&slot[..3]),
+                    _ => bytes[at..at + 8].copy_from_slice(&slot),
+                }
+            }
         }
     }
 }
@@ -194,7 +196,7 @@ pub fn part(block: Block, range: Range<usize>) -> SharedBytes {
     let spread = block.score(range.end - 1) - block.score(range.start);
     let is_narrowest =
         layout.score_width == 1 || (layout.score_width == 2 && spread > u8::MAX.into());
-    if layout.has_text || layout.slot_width != 4 || !is_narrowest {
+    if layout.slot_width != 4 || !is_narrowest {
         return build(&block.entries(range).collect::<Vec<_>>());
     }
     let new = Layout {
@@ -292,16 +294,17 @@ pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
 /// Moves the text ends in the slots from `first` on by `distance`, which wraps to move them back.
 fn shift_ends(bytes: &mut [u8], layout: Layout, first: usize, distance: u64) {
     let slots = &mut bytes[layout.slot_at(first)..layout.slot_at(layout.len.into())];
-    let shift = distance << 8;
-    if layout.slot_width == 4 {
-        for slot in slots.as_chunks_mut().0 {
-            *slot = u32::from_le_bytes(*slot)
-                .wrapping_add(shift as u32)
+    if layout.slot_width == SHORT_TEXT_WIDTH {
+        for [_, end @ ..] in slots.as_chunks_mut::<3>().0 {
+            *end = u16::from_le_bytes(*end)
+                .wrapping_add(distance as u16)
                 .to_le_bytes();
         }
     } else {
         for slot in slots.as_chunks_mut().0 {
-            *slot = u64::from_le_bytes(*slot).wrapping_add(shift).to_le_bytes();
+            *slot = u64::from_le_bytes(*slot)
+                .wrapping_add(distance << 8)
+                .to_le_bytes();
         }
     }
 }

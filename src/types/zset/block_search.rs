@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::block::{Block, UUID_WIDTH};
+use super::block::{Block, SHORT_TEXT_WIDTH, UUID_WIDTH};
 use super::entry::{Cut, Entry, Member, MemberText};
-use crate::memory::find_word;
+use crate::memory::{find_triple, find_word};
 use crate::table::HashTest;
 use crate::text::Uuid;
 
@@ -30,7 +30,7 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub fn find(&self, member: Member) -> Option<usize> {
         match (member, self.layout.slot_width) {
-            (Member::Id(id), 4) if !self.layout.has_text => {
+            (Member::Id(id), 4) => {
                 find_word(self.slots().as_chunks().0, u32::MAX, id.try_into().ok()?)
             }
             _ => Block::new(self.bytes).find_wide(member),
@@ -55,13 +55,18 @@ impl<'a> Block<'a> {
     /// The text members whose hash has this low byte.
     #[inline]
     fn tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
-        let words = self.slots().as_chunks().0;
-        let is_wide = usize::from(self.layout.slot_width == 8);
-        let find_from = move |at: usize| Some(at + find_word(&words[at..], 0xff, tag.into())?);
+        let (slots, is_short) = (self.slots(), self.layout.slot_width == SHORT_TEXT_WIDTH);
+        let find_from = move |at: usize| {
+            let passed = if is_short {
+                find_triple(&slots.as_chunks().0[at..], tag)
+            } else {
+                let wide = &slots.as_chunks::<8>().0[at..];
+                wide.iter().position(|slot| slot[0] == tag)
+            };
+            Some(at + passed?)
+        };
         let mut next = 0;
         std::iter::from_fn(move || find_from(next).inspect(|at| next = at + 1))
-            .filter(move |at| at & is_wide == 0)
-            .map(move |at| at >> is_wide)
     }
 
     fn find_text(&self, member: Member) -> Option<usize> {
@@ -128,7 +133,6 @@ impl<'a> Block<'a> {
             _ => 0..self.len() - 1,
         };
         if let Some(id) = cut.id()
-            && self.has_only_ids()
             && self.layout.slot_width == 4
             && self.layout.score_width < 8
             && !near.is_empty()

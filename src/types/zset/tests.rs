@@ -205,13 +205,21 @@ fn ids_order_as_their_text() {
 
 #[test]
 fn a_member_too_long_for_narrow_slots_reads_back() {
-    let long = vec![b'x'; 17 << 20];
-    let mut set = SortedSet::default();
-    for member in [&b"a"[..], &long, b"z"] {
-        set.upsert(Member::new(member), Packing::default(), |_| Some(1.0));
+    let lenient = Packing {
+        zset_value: 1 << 20,
+        ..Packing::default()
+    };
+    for len in (65_530..65_540).chain([17 << 20]) {
+        let long = vec![b'x'; len];
+        for packing in [Packing::default(), lenient] {
+            let mut set = SortedSet::default();
+            for member in [&b"a"[..], &long, b"z", b"b"] {
+                set.upsert(Member::new(member), packing, |_| Some(1.0));
+            }
+            assert_eq!(set.view().rank(Member::new(&long)), Some((2, 1.0)));
+            assert_eq!(set.view().rank(Member::new(b"z")), Some((3, 1.0)));
+        }
     }
-    assert_eq!(set.view().rank(Member::new(&long)), Some((1, 1.0)));
-    assert_eq!(set.view().rank(Member::new(b"z")), Some((2, 1.0)));
 }
 
 #[test]
