@@ -178,7 +178,7 @@ impl<'a> Element<'a> {
     #[inline]
     pub(super) fn encode(self) -> Encoded {
         /// For a length before a text, and for one that a list puts after it.
-        const LENGTHS: usize = 2 * 9;
+        const LENGTHS: usize = 9 + 11;
         let mut out = match self {
             Self::Text(text) if text.len() >= SHORT_TEXT => {
                 Encoded::with_capacity(text.len() + LENGTHS)

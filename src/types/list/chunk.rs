@@ -11,8 +11,10 @@ use crate::memory::SharedBytes;
 use crate::types::element::{Element, Encoded, array, encoded_len, ids_in, starts_with};
 
 const HEADER: usize = 5;
-/// As a length after an element, it says that eight bytes of length come before it.
+/// As a length after an element, it says that two bytes of length come before it.
 const LONG: u8 = u8::MAX;
+/// And as those, it says that eight do.
+const VERY_LONG: u16 = u16::MAX;
 /// A shorter chunk moves too quickly to need a gap.
 const WORTH_A_GAP: usize = 256;
 /// The count has 16 bits.
@@ -27,13 +29,22 @@ pub struct Chunk<'a> {
 
 #[inline(always)]
 fn with_trailer(len: usize) -> usize {
-    len + if len < LONG.into() { 1 } else { 9 }
+    if len < LONG.into() {
+        len + 1
+    } else if len < VERY_LONG.into() {
+        len + 3
+    } else {
+        len + 11
+    }
 }
 
 #[inline(always)]
 fn push_trailer(out: &mut impl Extend<u8>, len: usize) {
     if len >= LONG.into() {
-        out.extend((len as u64).to_le_bytes());
+        if len >= VERY_LONG.into() {
+            out.extend((len as u64).to_le_bytes());
+        }
+        out.extend((len.min(VERY_LONG.into()) as u16).to_le_bytes());
     }
     out.extend([len.min(LONG.into()) as u8]);
 }
@@ -142,9 +153,10 @@ impl<'a> Chunk<'a> {
     fn last_width(self) -> usize {
         match self.body {
             _ if self.width > 0 => self.width,
-            [rest @ .., LONG] => {
-                with_trailer(u64::from_le_bytes(array(&rest[rest.len() - 8..])) as usize)
-            }
+            [rest @ .., low, high, LONG] => with_trailer(match u16::from_le_bytes([*low, *high]) {
+                VERY_LONG => u64::from_le_bytes(array(&rest[rest.len() - 8..])) as usize,
+                len => len.into(),
+            }),
             body => usize::from(body[body.len() - 1]) + 1,
         }
     }
@@ -297,7 +309,7 @@ pub fn lone(element: Element) -> SharedBytes {
 #[inline(never)]
 fn widen_gap(bytes: &mut SharedBytes, least: usize) -> usize {
     let body = Chunk::new(bytes).body;
-    let mut wider = SharedBytes::with_capacity(HEADER + least + body.len() + body.len() / 64);
+    let mut wider = SharedBytes::with_capacity(HEADER + body.len() + least.max(body.len() / 64));
     let gap = (wider.capacity() - HEADER - body.len()).min(least + usize::from(u16::MAX));
     wider.resize(HEADER + gap, 0);
     wider.extend_from_slice(body);

@@ -41,6 +41,18 @@ fn has_room(bytes: &[u8], element: &Encoded) -> bool {
 }
 
 impl Chunked {
+    /// A full packed list is a few bytes too long for one of the allocator's sizes, so its end is cut off.
+    pub fn of_packed(list: Chunk) -> Self {
+        let mut start = list;
+        while start.len() > 1 && start.listpack_bytes() > LONG_CHUNK {
+            start.next_back();
+        }
+        let mut chunked = Self::default();
+        chunked.push_chunk(start.to_bytes());
+        chunked.push_chunk(list.slice(start.len()..list.len()).to_bytes());
+        chunked
+    }
+
     /// Adds a chunk at the back, unless it is empty.
     pub fn push_chunk(&mut self, bytes: SharedBytes) {
         let len = Chunk::new(&bytes).len();

@@ -79,9 +79,11 @@ impl ListBuilder {
             MOST_ELEMENTS,
             chunk_bytes(chunk.listpack_bytes() / chunk.len()),
         );
-        self.earlier
-            .get_or_insert_default()
-            .push_chunk(self.last.take_all_but_last());
+        let full = self.last.take_all_but_last();
+        match &mut self.earlier {
+            Some(list) => list.push_chunk(full),
+            None => self.earlier = Some(Chunked::of_packed(Chunk::new(&full))),
+        }
     }
 
     pub fn finish(self) -> List {
@@ -121,9 +123,7 @@ impl List {
     #[inline(always)]
     fn edit_chunks(&mut self, edit: impl FnOnce(&mut Chunked)) {
         if let Self::Packed(bytes) = self {
-            let mut list = Chunked::default();
-            list.push_chunk(Chunk::new(bytes).to_bytes());
-            *self = Self::large(list);
+            *self = Self::large(Chunked::of_packed(Chunk::new(bytes)));
         }
         if let Self::Large(list) = self {
             edit(Arc::make_mut(list));

@@ -83,3 +83,34 @@ fn edits_and_queries_agree_with_a_queue() {
         }
     }
 }
+
+#[test]
+fn elements_at_the_edges_of_each_length_are_read_from_both_ends() {
+    let lens = (250..260).chain(65_520..65_540);
+    let model: VecDeque<Vec<u8>> = lens.map(|len| vec![u8::MAX; len]).collect();
+    let mut list = List::default();
+    for text in &model {
+        list.push(Side::Right, Element::new(text), Packing::default());
+    }
+    assert!(texts(list.view().iter()) == model);
+    let backwards = texts(list.view().range(0..model.len()).rev());
+    assert!(backwards.iter().eq(model.iter().rev()));
+}
+
+#[test]
+fn a_list_of_a_few_chunks_takes_little_more_than_its_elements() {
+    for (len, count) in [(12, 700), (1000, 64)] {
+        for side in [Side::Left, Side::Right] {
+            let mut list = List::default();
+            for number in 0..count {
+                let text = vec![b'x'; len - number % 2];
+                list.push(side, Element::Text(&text), Packing::default());
+            }
+            let List::Large(chunks) = list else {
+                panic!("it is too long to be packed");
+            };
+            let bytes = chunks.heap_bytes();
+            assert!(bytes < (len + 2) * count * 11 / 10, "{len}: {bytes}");
+        }
+    }
+}
