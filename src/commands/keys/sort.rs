@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::commands::hash::read_hash;
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::{Nesting, Origin};
@@ -149,11 +151,13 @@ fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<
     }
     let star = memchr::memchr(b'*', pattern)?;
     let rest = &pattern[star + 1..];
-    let (suffix, field) = match memchr::memmem::find(rest, b"->") {
+    let (suffix, field) = match rest.windows(2).position(|pair| pair == b"->") {
         Some(arrow) if arrow + 2 < rest.len() => (&rest[..arrow], Some(&rest[arrow + 2..])),
         _ => (rest, None),
     };
-    let name = [&pattern[..star], element, suffix].concat();
+    let mut name = SmallVec::<[u8; 64]>::from_slice(&pattern[..star]);
+    name.extend_from_slice(element);
+    name.extend_from_slice(suffix);
     let key = Key::new(&name);
     let mut scope = Scope::default();
     scope.add(key);
