@@ -179,17 +179,20 @@ impl List {
         limit: usize,
         packing: Packing,
     ) -> usize {
-        /// With more than this, building a new list costs less than closing each hole.
-        const FEW: usize = 16;
+        /// Closing a hole costs as much as copying this many elements to a new list.
+        const ELEMENTS_PER_HOLE: usize = 256;
         let mut found: Vec<_> = self
             .view()
             .positions(element, from, usize::MAX)
             .take(limit)
             .collect();
         found.sort_unstable();
-        if found.len() <= FEW {
-            for &index in found.iter().rev() {
-                self.remove(index..index + 1, packing);
+        let holes = || found.chunk_by(|index, next| index + 1 == *next);
+        // Each also renumbers the chunks on one side, which a very long list has many of.
+        let most_holes = (self.view().len() / ELEMENTS_PER_HOLE).clamp(16, 2048);
+        if holes().count() <= most_holes {
+            for hole in holes().rev() {
+                self.remove(hole[0]..hole[0] + hole.len(), packing);
             }
         } else {
             let removed = found[0]..=found[found.len() - 1];
