@@ -211,14 +211,17 @@ impl Node {
         let has_same_names =
             fields.iter().all(|[name, _]| own.next() == Some(*name)) && own.next().is_none();
         drop(own);
-        let mut body = Encoded::new();
+        let stored = || {
+            fields
+                .iter()
+                .flat_map(|field| &field[usize::from(has_same_names)..])
+        };
+        let mut body_len = 0;
         let mut listpack_bytes = if has_same_names { 2 * 2 } else { 3 * 2 };
-        for field in fields {
-            for element in &field[usize::from(has_same_names)..] {
-                element.encode_into(&mut body);
-                listpack_bytes += element.listpack_len();
-            }
-        }
+        stored().for_each(|element| {
+            element.encode_with(|piece| body_len += piece.len());
+            listpack_bytes += element.listpack_len();
+        });
         for difference in [
             id.millis - base.millis,
             id.sequence.wrapping_sub(base.sequence),
@@ -226,10 +229,15 @@ impl Node {
             listpack_bytes += Element::Integer(difference.cast_signed()).listpack_len();
         }
         let mut head = arrayvec::ArrayVec::<u8, 30>::new();
-        push_head(&mut head, base, id, tag(body.len() as u64, has_same_names));
-        self.bytes.reserve(head.len() + body.len());
+        push_head(&mut head, base, id, tag(body_len as u64, has_same_names));
+        self.bytes.reserve(head.len() + body_len);
         self.bytes.extend_from_slice(&head);
-        self.bytes.extend_from_slice(&body);
+        stored().for_each(|element| {
+            element.encode_with(
+                #[inline(always)]
+                |piece| self.bytes.extend_from_slice(piece),
+            );
+        });
         self.last = id;
         self.live += 1;
         self.listpack_bytes += listpack_bytes;
