@@ -21,6 +21,12 @@ pub fn likely_places(list: &[u16], offset: usize) -> Range<usize> {
     end.saturating_sub(WINDOW)..end
 }
 
+/// Whether searching for so many offsets reads less of a list than passing over it does.
+#[inline(always)]
+pub fn is_searched(list: &[u16], offsets: usize) -> bool {
+    offsets * WINDOW < list.len()
+}
+
 /// As `binary_search`, but it starts with the likely places. Those have been prefetched.
 #[inline]
 pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {

@@ -1,8 +1,8 @@
 //! Looking up a list of offsets in pages of any shape, and when that pays.
 
-use super::bits;
 use super::compact::with_bytes;
 use super::page::{PAGE_BITS, PageRef, Shape};
+use super::{bits, listed};
 use crate::types::offsets::OffsetBuffer;
 
 /// So many lookups cost as much as folding a page does, unless that is masked.
@@ -19,6 +19,9 @@ pub const WORTH_LISTING: usize = 900;
 #[inline]
 pub fn keep_common(offsets: &[u16], page: PageRef, kept: &mut OffsetBuffer) {
     match page.shape {
+        Shape::Offsets(others) if listed::is_searched(others, offsets.len()) => {
+            kept.filter(offsets, |offset| page.get(offset))
+        }
         Shape::Offsets(others) => kept.sift(offsets, others, !page.inverted),
         Shape::Masked(_) if offsets.len() <= FEW_LOOKUPS => {
             kept.filter(offsets, |offset| page.get(offset))

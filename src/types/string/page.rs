@@ -142,7 +142,7 @@ impl<'a> PageRef<'a> {
         }
     }
 
-    /// Fetches what looking up these offsets would read of a dense or masked page.
+    /// Fetches what looking up these offsets would read.
     #[inline]
     pub fn prefetch_all(self, offsets: &[u16]) {
         match self.shape {
@@ -154,7 +154,15 @@ impl<'a> PageRef<'a> {
             }
             Shape::Masked(masked) if offsets.len() <= 2 => masked.prefetch_summary(),
             Shape::Masked(masked) => prefetch_all(bytemuck::cast_slice(masked.0)),
-            _ => {}
+            Shape::Offsets(list) | Shape::Edges(list)
+                if listed::is_searched(list, offsets.len()) =>
+            {
+                for &offset in offsets {
+                    self.want(offset.into()).prefetch();
+                }
+            }
+            Shape::Offsets(list) | Shape::Edges(list) => prefetch_all(bytemuck::cast_slice(list)),
+            Shape::Bytes(_) => {}
         }
     }
 
