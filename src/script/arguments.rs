@@ -4,8 +4,10 @@ use smallvec::SmallVec;
 
 use super::lua::{Host, Kind, Lua, LuaError, LuaResult, Native, Returns};
 
+const SHORT_TEXT: usize = 64;
+
 /// A copy of a string, which is mostly too short to need an allocation.
-pub type Text = SmallVec<[u8; 64]>;
+pub type Text = SmallVec<[u8; SHORT_TEXT]>;
 
 pub const ONE_VALUE: LuaResult = Ok(Returns::Values(1));
 pub const NO_VALUES: LuaResult = Ok(Returns::Values(0));
@@ -94,6 +96,23 @@ impl<H: Host> Lua<'_, H> {
         self.text(position)
             .map(Text::from_slice)
             .ok_or_else(|| self.mismatch(position, Kind::String))
+    }
+
+    /// The same without a copy of a long one, which a script may read a little of at a time.
+    #[inline]
+    pub fn with_text_argument(
+        &mut self,
+        position: i32,
+        work: impl FnOnce(&mut Self, &[u8]) -> LuaResult,
+    ) -> LuaResult {
+        if self
+            .text(position)
+            .is_some_and(|text| text.len() > SHORT_TEXT)
+        {
+            return self.with_kept_text(position, work);
+        }
+        let text = self.text_argument(position)?;
+        work(self, &text)
     }
 
     /// Makes room for one more level of a nested value.

@@ -10,13 +10,16 @@ use super::lua::{LuaError, LuaResult};
 use crate::text::parse_leading_double;
 
 pub fn decode(lua: &mut Lua, settings: JsonSettings) -> LuaResult {
-    let text = lua.text_argument(1)?;
+    lua.with_text_argument(1, |lua, text| decode_text(lua, text, settings))
+}
+
+fn decode_text(lua: &mut Lua, text: &[u8], settings: JsonSettings) -> LuaResult {
     if text.len() >= 2 && text[..2].contains(&0) {
         return Err(located("JSON parser does not support UTF-16 or UTF-32"));
     }
     let mut decoder = Decoder {
         settings,
-        text: &text,
+        text,
         at: 0,
         token_start: 0,
     };

@@ -108,7 +108,10 @@ fn write_map(
 
 /// Unless both numbers are zero, the values follow the next offset, which is -1 at the end.
 fn unpack(lua: &mut Lua, limit: i32, offset: i32) -> LuaResult {
-    let input = lua.text_argument(1)?;
+    lua.with_text_argument(1, |lua, input| unpack_from(lua, input, limit, offset))
+}
+
+fn unpack_from(lua: &mut Lua, input: &[u8], limit: i32, offset: i32) -> LuaResult {
     if offset < 0 || limit < 0 {
         return Err(located(format!(
             "Invalid request to unpack with offset of {offset} and limit of {}.",

@@ -141,11 +141,11 @@ fn pack(lua: &mut Lua) -> LuaResult {
                 } else {
                     number as u64
                 };
-                out.extend(bits.to_le_bytes());
+                out.extend_from_slice(&bits.to_le_bytes());
                 out.resize(start + size, 0);
             }
             Field::Float => out.extend((lua.number_argument(position)? as f32).to_le_bytes()),
-            Field::Double => out.extend(lua.number_argument(position)?.to_le_bytes()),
+            Field::Double => out.extend_from_slice(&lua.number_argument(position)?.to_le_bytes()),
             Field::Characters | Field::ZeroTerminated => {
                 let string = lua.text_argument(position)?;
                 check(string.len() >= size, position + 1, "string too short")?;
@@ -176,10 +176,12 @@ fn read_number(format: &Format, field: Field, bytes: &[u8]) -> f64 {
 
 fn unpack(lua: &mut Lua) -> LuaResult {
     let text = lua.text_argument(1)?;
-    let data = lua.text_argument(2)?;
+    lua.with_text_argument(2, |lua, data| unpack_from(lua, data, Format::new(&text)))
+}
+
+fn unpack_from(lua: &mut Lua, data: &[u8], mut format: Format) -> LuaResult {
     let first = lua.int_argument_or(3, 1)?;
     check(first != 0, 3, "offset must be 1 or greater")?;
-    let mut format = Format::new(&text);
     let mut offset = first.cast_unsigned() as usize - 1;
     check(
         format.rest.is_empty() || offset <= data.len(),

@@ -152,6 +152,25 @@ impl<'a, H: Host> Lua<'a, H> {
         Some(unsafe { std::slice::from_raw_parts(start.cast(), len) })
     }
 
+    /// Shows `work` a string, which is kept from the collector whatever that does to the stack.
+    pub fn with_kept_text(
+        &mut self,
+        index: i32,
+        work: impl FnOnce(&mut Self, &[u8]) -> LuaResult,
+    ) -> LuaResult {
+        let text: *const [u8] = self.text(index).expect("the value is a string");
+        self.push_copy(index);
+        let kept = self.keep();
+        // SAFETY: a string never moves or changes, and the registry has this one until `work` returns.
+        let mut outcome = work(self, unsafe { &*text });
+        if !self.reserve(1) {
+            self.pop(1);
+            outcome = Err(LuaError::Located("stack overflow".into()));
+        }
+        self.let_go(kept);
+        outcome
+    }
+
     /// Every value on the stack, from the bottom.
     #[inline(always)]
     pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
