@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::arguments::{NO_VALUES, ONE_VALUE, truncate};
+use super::arguments::{NO_VALUES, ONE_VALUE, Text, truncate};
 use super::cache::Sha;
 use super::context::{COUNTED, Context, Lua, Natives, Purpose, refusal};
 use super::convert::push_reply;
@@ -190,7 +190,7 @@ fn log(lua: &mut Lua) -> LuaResult {
     let Some(level) = lua.number(1) else {
         return Err(refusal(lua, "First argument must be a number (log level)."));
     };
-    let mut line = Vec::new();
+    let mut line = Text::new();
     for position in 2..=lua.top() {
         if let Some(word) = lua.text(position) {
             line.extend((position > 2).then_some(b' '));

@@ -46,10 +46,10 @@ fn tohex(lua: &mut Lua) -> LuaResult {
     } else {
         bits(lua, 2)?
     };
-    let text = if digits < 0 {
-        format!("{number:08X}")
-    } else {
-        format!("{number:08x}")
-    };
+    let mut text = [0; 8];
+    hex::encode_to_slice(number.to_be_bytes(), &mut text).expect("eight digits fit");
+    if digits < 0 {
+        text.make_ascii_uppercase();
+    }
     lua.return_text(&text[8 - digits.unsigned_abs().min(8) as usize..])
 }

@@ -100,7 +100,7 @@ fn collectgarbage(lua: &mut Lua) -> LuaResult {
     }
 }
 
-/// Lua's own counts the results in 32 bits.
+/// Lua's own is quicker, but counts in 32 bits, which overflow at either end.
 fn unpack(lua: &mut Lua) -> LuaResult {
     lua.expect(1, Kind::Table)?;
     let first = lua.int_argument_or(2, 1)?;
@@ -108,6 +108,9 @@ fn unpack(lua: &mut Lua) -> LuaResult {
     let count = (i64::from(last) - i64::from(first) + 1).max(0) as usize;
     if !lua.reserve(count) {
         return Err(located("too many results to unpack"));
+    }
+    if first > i32::MIN && last < i32::MAX && count > 0 {
+        return Ok(Returns::AsOriginal);
     }
     for index in first..=last {
         lua.get_index(1, index);

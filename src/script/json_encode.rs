@@ -121,7 +121,11 @@ impl Encoder {
             self.out.extend_from_slice(&text[..at]);
             match ESCAPES.iter().find(|escape| escape.0 == text[at]) {
                 Some(&(_, letter)) => self.out.extend([b'\\', letter]),
-                None => self.out.extend(format!("\\u{:04x}", text[at]).bytes()),
+                None => {
+                    let mut escape = *b"\\u0000";
+                    hex::encode_to_slice([text[at]], &mut escape[4..]).expect("two digits fit");
+                    self.out.extend_from_slice(&escape);
+                }
             }
             text = &text[at + 1..];
         }
