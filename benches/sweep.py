@@ -6,7 +6,7 @@ import random
 import re
 from collections.abc import Callable, Iterator
 
-from data import EPOCH, USERS, in_runs, scattered
+from data import DAYS, EPOCH, USERS, dense_days, in_runs, scattered
 from harness import Bench, main
 from report import Row
 from wire import Arg, Client, Server, encode
@@ -116,7 +116,9 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZSCAN z:<k> 0",
         "ZSCAN prices:<k> 0",
         "ZINTERSTORE out 2 group:<day> week:<day>",
+        "ZINTERSTORE out 6 week:<day> (5 x group:<day>)",
         "ZDIFFSTORE out 2 week:<day> week:<day>",
+        "ZDIFFSTORE out 6 week:<day> (5 x group:<day>)",
         "ZINTERCARD 2 week:<day> week:<day>",
         "ZINTERCARD 2 text text LIMIT 10",
         "ZINTERCARD 2 text other LIMIT 10",
@@ -138,6 +140,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "HSET h:<k> field:<small> value-<n>": 25_000,
         "HSET wide field:<n> value-<n>": 100_000,
         "HSETEX timed:<k> EX 1000 FIELDS 1 field:<small> value-<n>": 50_000,
+        "HSET form:<small> (500 x field:<k> <n>)": 150,
+        "HSETEX lease:<small> EX 1000 FIELDS 500 (500 x field:<k> <n>)": 150,
         "RPUSH l:<k> item:<n>": 50_000,
         "LPUSH mail <page>": 1000,
         "XADD events * user <n> action like": 10_000,
@@ -153,6 +157,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "SINTERCARD 2 words words LIMIT 10",
         "SINTERCARD 2 words terms LIMIT 10",
         "SINTER friends:<k> friends:<k>",
+        "SDIFF (5 x friends:<k>)",
         "SUNIONSTORE both friends:<k> friends:<k>",
         "SRANDMEMBER words",
         "SRANDMEMBER ids 20",
@@ -160,6 +165,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "HGET h:<k> field:<small>",
         "HSET wide field:<n> value-<n>",
         "HGET timed:<k> field:<small>",
+        "HGET form:<small> field:<k>",
+        "HTTL lease:<small> FIELDS 1 field:<k>",
         "HGETALL h:<k>",
         "HRANDFIELD h:<k> -10",
         "HSCAN h:<k> 0",
@@ -282,6 +289,21 @@ def bitmaps(b: Bench) -> Iterator[Row]:
             yield from parts_of_a_day(b, shape, days["a"])
 
 
+def cohorts(b: Bench) -> Iterator[Row]:
+    """Few users against a month of many."""
+    months = {
+        "dense days": functools.partial(dense_days, b.rng, len(DAYS)),
+        "days at 3.1%": lambda: [encode("SET", day, scattered(b.rng, 5).to_bytes(USERS // 8)) for day in DAYS],
+    }
+    for month, draw in months.items():
+        with b.fresh():
+            b.load(draw())
+            for halvings, operator in itertools.product((10, 7), ("AND", "DIFF")):
+                b.load([encode("SET", "cohort", scattered(b.rng, halvings).to_bytes(USERS // 8))])
+                name = f"BITOP {operator}, {100 / 2**halvings:.2g}% on and 30 {month}"
+                yield b.single(name, 1, "BITOP", operator, "out", "cohort", *DAYS, check=("GET", "out"))
+
+
 def settings(b: Bench) -> Iterator[Row]:
     """A cache that is full, where each new key evicts one, and writes that are logged or announced."""
     store = "SET s:<user> <line> EX 1000"
@@ -356,6 +378,9 @@ def scripts(b: Bench) -> Iterator[Row]:
             script = f"local function step(s, i) return {step} end local s = 0 for i = 1, 100 do s = step(s, i) end"
             command = functools.partial(encode, "EVAL", f"{script} return s", 0)
             yield b.stream(f"A script that computes `{step}` 100 times", 1, command, 16, rounds=6, waves=3)
+        script = "for i = 1, 100 do struct.unpack('>I4', ARGV[1], 4 * i) end"
+        command = functools.partial(encode, "EVAL", script, 0, "x" * 20_000)
+        yield b.stream("A script that unpacks 100 numbers from 20 KB", 1, command, 2, rounds=6, waves=3)
 
 
 def memory(b: Bench) -> Iterator[Row]:
@@ -369,12 +394,14 @@ def memory(b: Bench) -> Iterator[Row]:
         "ZADD z:<n> <time> <line>": 200_000,
         "SADD s:<n> <line>": 200_000,
         "ZADD z:<n> (50 x <price> <million>)": 20_000,
+        "ZADD z:<user> (20 x <thousand> user:<million>)": 50_000,
+        "LPUSH jobs:<small> (10 x <page><page>)": 5000,
         "XADD readings * (3 x change <change>)": 500_000,
     }.items():
         yield b.footprint(f"`{template}`", 1, [filled(b.rng, template) for _ in range(count)], "DBSIZE")
 
 
 if __name__ == "__main__":
-    commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps
+    commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps, cohorts
     others = settings, messages, crowds, connections, scripts, memory
     main(__doc__, *commands, *others, peers=("Redis", "Valkey"), pinned=True)

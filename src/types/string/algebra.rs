@@ -12,6 +12,9 @@ use super::writing::LONGEST_FLAT;
 use super::{Str, StrRef, flat, kernels};
 use crate::memory::SharedBytes;
 
+/// Looking up one bit costs as much as combining so many plain bytes and compressing the result.
+const BYTES_PER_LOOKUP: usize = 32;
+
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum BitOp {
     And,
@@ -103,12 +106,23 @@ impl BitOp {
         }
     }
 
-    /// The result as plain bytes, if the sources are mostly that.
+    /// The result as plain bytes, if the sources are mostly that and none has few bits to look up.
     fn apply_flat(self, sources: &Sources) -> Option<SharedBytes> {
         let strings = sources.strings.iter();
         let is_paged = |string: &&StrRef| matches!(string, StrRef::Large(_));
         let paged = strings.clone().filter(is_paged).count();
         if 2 * paged > strings.len() || (paged > 0 && sources.len() > LONGEST_FLAT) {
+            return None;
+        }
+        let leaders = match self {
+            Self::And => strings.len(),
+            Self::Diff | Self::AndOr => 1,
+            _ => 0,
+        };
+        let has_few_bits = |string: &StrRef| {
+            is_paged(&string) && string.count_all() as usize <= sources.len() / BYTES_PER_LOOKUP
+        };
+        if strings.clone().take(leaders).any(has_few_bits) {
             return None;
         }
         let flat = strings.map(|string| string.bytes(sources.len()));
