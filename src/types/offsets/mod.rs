@@ -75,17 +75,10 @@ impl OffsetBuffer {
 
     /// Keeps those of `offsets` that lie in the runs between some edges, or those outside them.
     pub fn keep_within(&mut self, offsets: &[u16], edges: &[u16], is_outside: bool) {
-        self.fill(offsets.len(), |out| {
-            let [mut next, mut passed, mut kept] = [0; 3];
-            while let Some(&offset) = offsets.get(next) {
-                let is_behind = edges.get(passed).is_some_and(|&edge| edge <= offset);
-                out[kept] = offset;
-                kept += usize::from(!is_behind & ((passed % 2 == 1) != is_outside));
-                next += usize::from(!is_behind);
-                passed += usize::from(is_behind);
-            }
-            kept
-        });
+        self.fill(
+            offsets.len(),
+            |out| dispatch!(*SIMD, simd => windows::keep_within(simd, offsets, edges, is_outside, out)),
+        );
     }
 
     /// Takes the offsets of either list. Those of both are kept once, or dropped.

@@ -45,6 +45,24 @@ fn sifting_and_merging_agree_with_their_scalar_twins() {
 }
 
 #[test]
+fn keeping_offsets_within_runs_agrees_with_its_scalar_twin() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut buffer = OffsetBuffer::default();
+    for level in simd_levels().into_iter().cycle().take(3000) {
+        let [offsets, edges] =
+            draw(&mut rng).map(|words| Vec::from_iter(BTreeSet::from_iter(words)));
+        let is_outside = rng.bool();
+        buffer.fill(offsets.len(), |out| {
+            dispatch!(level, simd => windows::keep_within(simd, &offsets, &edges, is_outside, out))
+        });
+        let is_kept = |&&offset: &&u16| {
+            (edges.partition_point(|&edge| edge <= offset) % 2 == 1) != is_outside
+        };
+        assert!(buffer.iter().eq(offsets.iter().filter(is_kept)));
+    }
+}
+
+#[test]
 fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut buffer = OffsetBuffer::default();

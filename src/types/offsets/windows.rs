@@ -68,17 +68,24 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// A bit for each offset that is among the sorted `others`. Each lane does a binary search.
+/// For each offset, the selector of the last of the sorted `others` that is not above it, or else of the
+/// first. Each lane does a binary search.
 #[inline(always)]
-fn search_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
+fn locate_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> S::u16s {
     let mut found = S::u16s::splat(simd, lane_selector(0));
     for level in (0..S::u16s::LEN.ilog2()).rev() {
         let middle = found + (lane_selector(1 << level) - lane_selector(0));
         let is_reached = others.swizzle_dyn(middle.to_bytes()).simd_le(offsets);
         found = is_reached.select(middle, found);
     }
+    found
+}
+
+/// A bit for each offset that is among the sorted `others`.
+#[inline(always)]
+fn search_all<S: Simd>(simd: S, offsets: S::u16s, others: S::u16s) -> u64 {
     others
-        .swizzle_dyn(found.to_bytes())
+        .swizzle_dyn(locate_all(simd, offsets, others).to_bytes())
         .simd_eq(offsets)
         .to_bitmask()
 }
@@ -143,6 +150,43 @@ pub fn sift<S: Simd>(
         len += store_kept(simd, own.offsets, keep, &mut out[len..]);
     }
     if !keep_common {
+        out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
+        len += offsets.rest().len();
+    }
+    len
+}
+
+/// Writes the offsets that come after an odd number of edges, or after an even one if `is_outside`, and
+/// counts them.
+#[inline(always)]
+pub fn keep_within<S: Simd>(
+    simd: S,
+    offsets: &[u16],
+    edges: &[u16],
+    is_outside: bool,
+    out: &mut [u16],
+) -> usize {
+    const ODD_LANE: u16 = lane_selector(0) ^ lane_selector(1);
+    let keeps_rest = (edges.len() % 2 == 1) != is_outside;
+    let [padding, edge_padding] = &mut [[0; MOST_LANES]; 2];
+    let mut offsets = Cursor::new(offsets, &mut padding[..S::u16s::LEN]);
+    let mut edges = Cursor::new(edges, &mut edge_padding[..S::u16s::LEN]);
+    // Every offset comes after the zeros that pad a short list of edges.
+    let always_before = edges.next + usize::from(is_outside);
+    let mut len = 0;
+    while !offsets.is_done() && !edges.is_done() {
+        let own = offsets.window(simd);
+        let other = edges.window(simd);
+        let end = offsets.pass(&own, other.last);
+        edges.pass(&other, own.last);
+        let found = locate_all(simd, own.offsets, other.offsets) ^ lane_selector(0);
+        let is_odd_lane = (found & ODD_LANE).simd_eq(ODD_LANE).to_bitmask();
+        let is_reached = own.offsets.simd_ge(edges.list[other.start]).to_bitmask();
+        let is_odd_before = ((always_before + other.start) as u64 & 1).wrapping_neg();
+        let keep = (is_odd_before ^ is_odd_lane ^ is_reached) & lanes_between(own.settled, end);
+        len += store_kept(simd, own.offsets, keep, &mut out[len..]);
+    }
+    if keeps_rest {
         out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
         len += offsets.rest().len();
     }

@@ -3,15 +3,16 @@
 use super::compact::with_bytes;
 use super::page::{PAGE_BITS, PageRef, Shape};
 use super::{bits, listed};
+use crate::system::has_wide_vectors;
 use crate::types::offsets::OffsetBuffer;
 
 /// So many lookups cost as much as folding a page does, unless that is masked.
-pub const LOOKUPS_OF_A_FOLD: usize = 64;
+pub const LOOKUPS_OF_A_FOLD: usize = 56;
 const MASKED_LOOKUPS_OF_A_FOLD: usize = 6;
 /// Up to this many offsets, looking each up in a masked page costs less than expanding that.
 const FEW_LOOKUPS: usize = 48;
-/// Past this many offsets and edges, expanding the runs costs less than going through both lists.
-const WORTH_WALKING: usize = 200;
+/// Narrow vectors pass this many edges in the time of one search.
+const NARROW_EDGES_OF_A_LOOKUP: usize = 8;
 /// Up to this many bits of a masked page are listed, to be looked up in others.
 pub const WORTH_LISTING: usize = 900;
 
@@ -19,18 +20,18 @@ pub const WORTH_LISTING: usize = 900;
 #[inline]
 pub fn keep_common(offsets: &[u16], page: PageRef, kept: &mut OffsetBuffer) {
     match page.shape {
-        Shape::Offsets(others) if listed::is_searched(others, offsets.len()) => {
+        Shape::Offsets(list) | Shape::Edges(list) if listed::is_searched(list, offsets.len()) => {
             kept.filter(offsets, |offset| page.get(offset))
         }
         Shape::Offsets(others) => kept.sift(offsets, others, !page.inverted),
+        Shape::Edges(edges)
+            if !has_wide_vectors() && offsets.len() * NARROW_EDGES_OF_A_LOOKUP < edges.len() =>
+        {
+            kept.filter(offsets, |offset| page.get(offset))
+        }
+        Shape::Edges(edges) => kept.keep_within(offsets, edges, page.inverted),
         Shape::Masked(_) if offsets.len() <= FEW_LOOKUPS => {
             kept.filter(offsets, |offset| page.get(offset))
-        }
-        Shape::Edges(edges) if offsets.len() * 8 <= edges.len() => {
-            kept.filter(offsets, |offset| page.get(offset))
-        }
-        Shape::Edges(edges) if offsets.len() + edges.len() <= WORTH_WALKING => {
-            kept.keep_within(offsets, edges, page.inverted)
         }
         Shape::Bytes(_) => kept.filter(offsets, |offset| page.get(offset)),
         _ => with_bytes(page.shape, |bytes| {
@@ -59,13 +60,13 @@ impl Survival {
     #[inline]
     pub fn is_worth_folding(&self, offsets: usize, next: PageRef, pages: usize) -> bool {
         let many = match next.shape {
-            Shape::Offsets(_) => return false,
+            Shape::Offsets(_) | Shape::Edges(_) => return false,
             Shape::Masked(_) => MASKED_LOOKUPS_OF_A_FOLD,
             _ => LOOKUPS_OF_A_FOLD,
         };
         pages > 2 && offsets > many && {
             let share = self.share.max(next.ones() as f32 / PAGE_BITS as f32);
-            offsets as f32 * share.powi(pages as i32 / 2) > many as f32 * 0.9
+            offsets as f32 * share.powi(pages as i32 / 2) > many as f32
         }
     }
 }

@@ -63,16 +63,16 @@ impl Sieve {
         let [leader, others @ ..] = &terms[..] else {
             return false;
         };
-        // Masked pages have their own ways with lists and with each other.
-        let is_sparse = |term: &Term| {
-            let shape = term.page(group * GROUP_PAGES).shape;
-            matches!(shape, Shape::Offsets(_) | Shape::Masked(_))
+        let (false, Some(next)) = (leader.inverted, others.first()) else {
+            return false;
         };
-        let lists_masked = others.len() > 2 && !is_sparse(&others[0]);
-        if leader.inverted
-            || others.is_empty()
-            || !self.try_fill(leader.string, group, lists_masked)
-        {
+        let lists_masked = match next.page(group * GROUP_PAGES).shape {
+            // Masked pages have their own ways with these.
+            Shape::Offsets(_) | Shape::Masked(_) => false,
+            Shape::Edges(_) => true,
+            Shape::Dense { .. } | Shape::Bytes(_) => others.len() > 2,
+        };
+        if !self.try_fill(leader.string, group, lists_masked) {
             return false;
         }
         let mut survival = Survival::default();
@@ -103,7 +103,8 @@ impl Sieve {
         for (index, page) in earlier.pages() {
             left[index % GROUP_PAGES] = page;
         }
-        self.try_fill(string, group, true);
+        let is_filled = self.try_fill(string, group, true);
+        assert!(is_filled, "it has had these bits before");
         self.keep(|index| !left[index % GROUP_PAGES]);
     }
 
