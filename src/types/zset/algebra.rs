@@ -270,35 +270,39 @@ pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
 pub fn difference<'a>(inputs: &[Weighted<'a>]) -> Gathered<'a> {
     let first = inputs[0].set;
     let mut left = first.gather();
-    let mut others = by_size(&inputs[1..]);
     // The largest go first, since they are the likeliest to leave few entries.
-    while let Some(&largest) = others.last()
-        && left.len() >= WORTH_A_TABLE
-    {
-        // Looking every entry up costs more than listing sets that are not much larger together.
+    let mut others = by_size(&inputs[1..]);
+    others.reverse();
+    let mut others = &others[..];
+    while !others.is_empty() {
+        let searched = others
+            .iter()
+            .take_while(|other| is_worth_searching(other.set, left.len()));
+        if let count @ 1.. = searched.count() {
+            left = look_up_missing(&left, &others[..count]);
+            others = &others[count..];
+            continue;
+        }
         let mut total = 0;
-        let listed = others.iter().rev().take_while(|other| {
+        let listed = others.iter().take_while(|other| {
             total += other.set.len();
             total <= 2 * left.len()
         });
-        let rest = others.len() - listed.count();
-        let is_quick_to_search = largest.set.as_plain().is_some_and(|set| !set.is_listed());
-        if rest == others.len() || (is_quick_to_search && largest.set.len() > left.len() / 2) {
-            left = look_up_missing(&left, &[largest]);
-            others.pop();
-        } else {
-            left = subtract(left, &others[rest..]);
-            others.truncate(rest);
-        }
-    }
-    if !others.is_empty() {
-        others.reverse();
-        left = look_up_missing(&left, &others);
+        let count = listed.count();
+        left = subtract(left, &others[..count]);
+        others = &others[count..];
     }
     match first {
         Source::Sorted(_) => left,
         Source::Plain(..) => left.sorted(),
     }
+}
+
+/// Whether looking up so many entries in a set costs less than listing it. So it does in any that is over
+/// twice as large.
+fn is_worth_searching(set: &Source, entries: usize) -> bool {
+    let is_quick = set.as_plain().is_some_and(|set| !set.is_listed());
+    entries < WORTH_A_TABLE || set.len() > if is_quick { entries / 2 } else { 2 * entries }
 }
 
 /// The entries that none of `others` has.
