@@ -158,6 +158,14 @@ impl Reply {
         self.one_line(b'+', text);
     }
 
+    /// The same for one of the server's own words, which has no line break.
+    #[inline]
+    pub fn status_word(&mut self, letters: impl Iterator<Item = u8>) {
+        self.buffer.push(b'+');
+        self.buffer.extend(letters);
+        self.raw(b"\r\n");
+    }
+
     /// `text` starts with the error's code.
     pub fn error(&mut self, text: impl Display) {
         self.one_line(b'-', text);

@@ -1,6 +1,5 @@
 //! `COMMAND`: the table, as clients read it.
 
-use arrayvec::ArrayString;
 use smallvec::SmallVec;
 
 use super::syntax;
@@ -26,13 +25,11 @@ fn write_names<'a>(reply: &mut Reply, prefix: &str, names: impl Iterator<Item = 
     let names: SmallVec<[_; 16]> = names.collect();
     reply.set(names.len());
     for name in names {
-        let mut word = ArrayString::<32>::new();
-        word.push_str(prefix);
-        word.push_str(name);
-        if name.len() > 2 {
-            word.make_ascii_lowercase();
-        }
-        reply.status(word);
+        let word = prefix.bytes().chain(name.bytes());
+        reply.status_word(word.map(|letter| match name.len() {
+            ..=2 => letter,
+            _ => letter.to_ascii_lowercase(),
+        }));
     }
 }
 
