@@ -291,7 +291,7 @@ def bitmaps(b: Bench) -> Iterator[Row]:
 
 def cohorts(b: Bench) -> Iterator[Row]:
     """Few users against a month of many."""
-    months = {
+    months: dict[str, Callable[[], list[bytes]]] = {
         "dense days": functools.partial(dense_days, b.rng, len(DAYS)),
         "days at 3.1%": lambda: [encode("SET", day, scattered(b.rng, 5).to_bytes(USERS // 8)) for day in DAYS],
     }
