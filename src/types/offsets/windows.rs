@@ -122,6 +122,35 @@ fn least_difference<S: Simd, const FLIP: usize>(
     swap_lanes::<S, FLIP>(simd, least)
 }
 
+/// Writes the offsets that `choose` gives a bit for, from a window on each list, and counts them. Those
+/// past the last of `others` are kept if `keeps_rest`.
+#[inline(always)]
+fn keep_chosen<S: Simd>(
+    simd: S,
+    offsets: &[u16],
+    mut others: Cursor,
+    keeps_rest: bool,
+    out: &mut [u16],
+    choose: impl Fn(&Window<S>, &Window<S>) -> u64,
+) -> usize {
+    let mut padding = [0; MOST_LANES];
+    let mut offsets = Cursor::new(offsets, &mut padding[..S::u16s::LEN]);
+    let mut len = 0;
+    while !offsets.is_done() && !others.is_done() {
+        let own = offsets.window(simd);
+        let other = others.window(simd);
+        let end = offsets.pass(&own, other.last);
+        others.pass(&other, own.last);
+        let keep = choose(&own, &other) & lanes_between(own.settled, end);
+        len += store_kept(simd, own.offsets, keep, &mut out[len..]);
+    }
+    if keeps_rest {
+        out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
+        len += offsets.rest().len();
+    }
+    len
+}
+
 /// Writes the offsets that `others` has, or those that it lacks, and counts them. It is not empty.
 #[inline(always)]
 pub fn sift<S: Simd>(
@@ -131,29 +160,21 @@ pub fn sift<S: Simd>(
     keep_common: bool,
     out: &mut [u16],
 ) -> usize {
-    let mut padding = [0; MOST_LANES];
-    let mut other_padding = [others[0]; MOST_LANES];
-    let mut offsets = Cursor::new(offsets, &mut padding[..S::u16s::LEN]);
-    let mut others = Cursor::new(others, &mut other_padding[..S::u16s::LEN]);
+    let mut padding = [others[0]; MOST_LANES];
+    let others = Cursor::new(others, &mut padding[..S::u16s::LEN]);
     let flip = if keep_common { 0 } else { u64::MAX };
-    let mut len = 0;
-    while !offsets.is_done() && !others.is_done() {
-        let own = offsets.window(simd);
-        let other = others.window(simd);
-        let end = offsets.pass(&own, other.last);
-        others.pass(&other, own.last);
-        let common = match S::u16s::LEN {
-            MOST_LANES => search_all(simd, own.offsets, other.offsets),
-            _ => compare_all(simd, own.offsets, other.offsets),
-        };
-        let keep = (common ^ flip) & lanes_between(own.settled, end);
-        len += store_kept(simd, own.offsets, keep, &mut out[len..]);
-    }
-    if !keep_common {
-        out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
-        len += offsets.rest().len();
-    }
-    len
+    keep_chosen(
+        simd,
+        offsets,
+        others,
+        !keep_common,
+        out,
+        #[inline(always)]
+        |own, other| match S::u16s::LEN {
+            MOST_LANES => search_all(simd, own.offsets, other.offsets) ^ flip,
+            _ => compare_all(simd, own.offsets, other.offsets) ^ flip,
+        },
+    )
 }
 
 /// Writes the offsets that come after an odd number of edges, or after an even one if `is_outside`, and
@@ -168,29 +189,26 @@ pub fn keep_within<S: Simd>(
 ) -> usize {
     const ODD_LANE: u16 = lane_selector(0) ^ lane_selector(1);
     let keeps_rest = (edges.len() % 2 == 1) != is_outside;
-    let [padding, edge_padding] = &mut [[0; MOST_LANES]; 2];
-    let mut offsets = Cursor::new(offsets, &mut padding[..S::u16s::LEN]);
-    let mut edges = Cursor::new(edges, &mut edge_padding[..S::u16s::LEN]);
+    let mut padding = [0; MOST_LANES];
+    let edges = Cursor::new(edges, &mut padding[..S::u16s::LEN]);
     // Every offset comes after the zeros that pad a short list of edges.
     let always_before = edges.next + usize::from(is_outside);
-    let mut len = 0;
-    while !offsets.is_done() && !edges.is_done() {
-        let own = offsets.window(simd);
-        let other = edges.window(simd);
-        let end = offsets.pass(&own, other.last);
-        edges.pass(&other, own.last);
-        let found = locate_all(simd, own.offsets, other.offsets) ^ lane_selector(0);
-        let is_odd_lane = (found & ODD_LANE).simd_eq(ODD_LANE).to_bitmask();
-        let is_reached = own.offsets.simd_ge(edges.list[other.start]).to_bitmask();
-        let is_odd_before = ((always_before + other.start) as u64 & 1).wrapping_neg();
-        let keep = (is_odd_before ^ is_odd_lane ^ is_reached) & lanes_between(own.settled, end);
-        len += store_kept(simd, own.offsets, keep, &mut out[len..]);
-    }
-    if keeps_rest {
-        out[len..][..offsets.rest().len()].copy_from_slice(offsets.rest());
-        len += offsets.rest().len();
-    }
-    len
+    let padded = edges.list;
+    keep_chosen(
+        simd,
+        offsets,
+        edges,
+        keeps_rest,
+        out,
+        #[inline(always)]
+        |own, other| {
+            let found = locate_all(simd, own.offsets, other.offsets) ^ lane_selector(0);
+            let is_odd_lane = (found & ODD_LANE).simd_eq(ODD_LANE).to_bitmask();
+            let is_reached = own.offsets.simd_ge(padded[other.start]).to_bitmask();
+            let is_odd_before = ((always_before + other.start) as u64 & 1).wrapping_neg();
+            is_odd_before ^ is_odd_lane ^ is_reached
+        },
+    )
 }
 
 /// Writes the offsets of either list and counts them. Of those in both, it keeps up to two `copies`.

@@ -16,24 +16,29 @@ const NARROW_EDGES_OF_A_LOOKUP: usize = 8;
 /// Up to this many bits of a masked page are listed, to be looked up in others.
 pub const WORTH_LISTING: usize = 900;
 
+/// Whether so many offsets are sooner looked up one by one, where the page lies.
+#[inline]
+fn is_searched(shape: Shape, offsets: usize) -> bool {
+    match shape {
+        Shape::Edges(edges) if !has_wide_vectors() => {
+            offsets * NARROW_EDGES_OF_A_LOOKUP < edges.len()
+        }
+        Shape::Offsets(list) | Shape::Edges(list) => listed::is_searched(list, offsets),
+        Shape::Masked(_) => offsets <= FEW_LOOKUPS,
+        Shape::Bytes(_) => true,
+        Shape::Dense { .. } => false,
+    }
+}
+
 /// Leaves in `kept` those of the offsets that a page has.
 #[inline]
 pub fn keep_common(offsets: &[u16], page: PageRef, kept: &mut OffsetBuffer) {
     match page.shape {
-        Shape::Offsets(list) | Shape::Edges(list) if listed::is_searched(list, offsets.len()) => {
+        shape if is_searched(shape, offsets.len()) => {
             kept.filter(offsets, |offset| page.get(offset))
         }
         Shape::Offsets(others) => kept.sift(offsets, others, !page.inverted),
-        Shape::Edges(edges)
-            if !has_wide_vectors() && offsets.len() * NARROW_EDGES_OF_A_LOOKUP < edges.len() =>
-        {
-            kept.filter(offsets, |offset| page.get(offset))
-        }
         Shape::Edges(edges) => kept.keep_within(offsets, edges, page.inverted),
-        Shape::Masked(_) if offsets.len() <= FEW_LOOKUPS => {
-            kept.filter(offsets, |offset| page.get(offset))
-        }
-        Shape::Bytes(_) => kept.filter(offsets, |offset| page.get(offset)),
         _ => with_bytes(page.shape, |bytes| {
             let has = |offset: u16| bits::get(bytes, offset.into()) != page.inverted;
             kept.filter(offsets, has);
