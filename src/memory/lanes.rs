@@ -6,36 +6,15 @@ pub type Lanes = [u8; LANES];
 /// A `u32`, low byte first.
 pub type Word = [u8; 4];
 
-/// The first word whose bits under `mask` are `wanted`.
+/// The first cell that `matches`. `find_in` finds the same among sixteen at once.
 #[inline(always)]
-pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
-    let Some(last) = words.last_chunk() else {
-        return words
-            .iter()
-            .position(|&word| u32::from_le_bytes(word) & mask == wanted);
-    };
-    for (index, stride) in words.as_chunks().0.iter().enumerate() {
-        if let matches @ 1.. = matching_words(stride, mask, wanted) {
-            return Some(index * LANES + matches.trailing_zeros() as usize);
-        }
-    }
-    let matches = matching_words(last, mask, wanted);
-    (matches != 0).then(|| words.len() - LANES + matches.trailing_zeros() as usize)
-}
-
-/// The first cell of three bytes that starts with `wanted`.
-#[inline(always)]
-pub fn find_triple(cells: &[[u8; 3]], wanted: u8) -> Option<usize> {
-    const FIRST_BYTES: u64 = 0x2492_4924_9249;
-    let find_in = |stride: &[[u8; 3]; LANES]| {
-        let vectors = stride.as_flattened().as_chunks().0.iter().rev();
-        let matches = vectors.fold(0, |later, lanes| {
-            later << LANES | u64::from(matching_lanes(lanes, u8::MAX, wanted))
-        }) & FIRST_BYTES;
-        (matches != 0).then(|| matches.trailing_zeros() as usize / 3)
-    };
+fn find_by_strides<T>(
+    cells: &[T],
+    matches: impl Fn(&T) -> bool,
+    find_in: impl Fn(&[T; LANES]) -> Option<usize>,
+) -> Option<usize> {
     let Some(last) = cells.last_chunk() else {
-        return cells.iter().position(|cell| cell[0] == wanted);
+        return cells.iter().position(matches);
     };
     for (index, stride) in cells.as_chunks().0.iter().enumerate() {
         if let Some(at) = find_in(stride) {
@@ -43,6 +22,38 @@ pub fn find_triple(cells: &[[u8; 3]], wanted: u8) -> Option<usize> {
         }
     }
     Some(cells.len() - LANES + find_in(last)?)
+}
+
+/// The first word whose bits under `mask` are `wanted`.
+#[inline(always)]
+pub fn find_word(words: &[Word], mask: u32, wanted: u32) -> Option<usize> {
+    find_by_strides(
+        words,
+        |&word| u32::from_le_bytes(word) & mask == wanted,
+        #[inline(always)]
+        |stride| {
+            let matches = matching_words(stride, mask, wanted);
+            (matches != 0).then(|| matches.trailing_zeros() as usize)
+        },
+    )
+}
+
+/// The first cell of three bytes that starts with `wanted`.
+#[inline(always)]
+pub fn find_triple(cells: &[[u8; 3]], wanted: u8) -> Option<usize> {
+    const FIRST_BYTES: u64 = 0x2492_4924_9249;
+    find_by_strides(
+        cells,
+        |cell| cell[0] == wanted,
+        #[inline(always)]
+        |stride| {
+            let vectors = stride.as_flattened().as_chunks().0.iter().rev();
+            let matches = vectors.fold(0, |later, lanes| {
+                later << LANES | u64::from(matching_lanes(lanes, u8::MAX, wanted))
+            }) & FIRST_BYTES;
+            (matches != 0).then(|| matches.trailing_zeros() as usize / 3)
+        },
+    )
 }
 
 /// The sum of the first `count` lanes' bits under `mask`.

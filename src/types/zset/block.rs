@@ -238,7 +238,7 @@ impl<'a> Block<'a> {
 
     /// Whether its text ends soon enough for narrow slots.
     #[inline(always)]
-    fn has_short_text(&self) -> bool {
+    pub(super) fn has_short_text(&self) -> bool {
         self.layout.slot_width == SHORT_TEXT_WIDTH
     }
 

@@ -34,6 +34,7 @@ fn write(bytes: &mut [u8], at: usize, width: u8, value: u64) {
         4 => bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes()),
         2 => bytes[at..at + 2].copy_from_slice(&(value as u16).to_le_bytes()),
         1 => bytes[at] = value as u8,
+        3 => bytes[at..at + 3].copy_from_slice(&value.to_le_bytes()[..3]),
         _ => bytes[at..at + 8].copy_from_slice(&value.to_le_bytes()),
     }
 }
@@ -142,13 +143,12 @@ impl Layout {
             Member::Uuid(uuid) if !self.has_text => {
                 bytes[at..][..uuid.0.len()].copy_from_slice(&uuid.0)
             }
-            _ => {
-                let slot = ((text_end as u64) << 8 | member.hash().0 & 0xff).to_le_bytes();
-                match self.slot_width {
-                    SHORT_TEXT_WIDTH => bytes[at..at + 3].copy_from_slice(&slot[..3]),
-                    _ => bytes[at..at + 8].copy_from_slice(&slot),
-                }
-            }
+            _ => write(
+                bytes,
+                at,
+                self.slot_width,
+                (text_end as u64) << 8 | member.hash().0 & 0xff,
+            ),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::block::{Block, SHORT_TEXT_WIDTH, UUID_WIDTH};
+use super::block::{Block, UUID_WIDTH};
 use super::entry::{Cut, Entry, Member, MemberText};
 use crate::memory::{find_triple, find_word};
 use crate::table::HashTest;
@@ -55,7 +55,7 @@ impl<'a> Block<'a> {
     /// The text members whose hash has this low byte.
     #[inline]
     fn tagged(&self, tag: u8) -> impl Iterator<Item = usize> {
-        let (slots, is_short) = (self.slots(), self.layout.slot_width == SHORT_TEXT_WIDTH);
+        let (slots, is_short) = (self.slots(), self.has_short_text());
         let find_from = move |at: usize| {
             let passed = if is_short {
                 find_triple(&slots.as_chunks().0[at..], tag)
