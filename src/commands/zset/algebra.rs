@@ -40,8 +40,6 @@ pub const ROWS: &[Row] = rows! {
 };
 
 const NANOSECONDS_PER_INPUT: usize = 60;
-/// So few common members are found before a whole batch of lookups would be done.
-const FEW_WANTED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operator {
@@ -201,10 +199,8 @@ fn zintercard(call: &mut Call) -> Outcome {
             .collect();
         if plain.len() == sources.len() {
             set::count_intersection(&plain, limit)
-        } else if limit > FEW_WANTED {
-            operation.with_sets(|sets| count_intersection(sets, limit))
         } else {
-            count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")
+            operation.with_sets(|sets| count_intersection(sets, limit))
         }
     };
     let glance = || (limit <= GLANCE).then(|| count_one_by_one(&sources, limit, GLANCE))?;

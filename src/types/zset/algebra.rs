@@ -19,6 +19,8 @@ const LOOKUP_COST: usize = 6;
 const QUICK_LOOKUP_COST: usize = 2;
 /// Fewer lookups cost less than making a table.
 const WORTH_A_TABLE: usize = 64;
+/// So few common members are found before a whole batch of lookups would be done.
+const FEW_WANTED: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aggregate {
@@ -247,6 +249,13 @@ pub fn top_of_intersection<'a>(inputs: &[Weighted<'a>], aggregate: Aggregate, to
 
 /// The size of the intersection, or `limit` if that is less.
 pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
+    let one_by_one = || {
+        let sources: SmallVec<[_; 8]> = inputs.iter().map(|input| input.set).collect();
+        count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")
+    };
+    if limit <= FEW_WANTED {
+        return one_by_one();
+    }
     match by_size(inputs)[..] {
         [first, second, ..]
             if limit >= first.set.len() / 2 && is_worth_joining([first, second]) =>
@@ -259,10 +268,7 @@ pub fn count_intersection(inputs: &[Weighted], limit: usize) -> usize {
             let common = sift(falling, others, |_, score, _| score).flatten();
             common.take(limit).count()
         }
-        _ => {
-            let sources = Vec::from_iter(inputs.iter().map(|input| input.set));
-            count_one_by_one(&sources, limit, usize::MAX).expect("no set has that many")
-        }
+        _ => one_by_one(),
     }
 }
 
