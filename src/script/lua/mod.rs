@@ -6,8 +6,19 @@
 //! raises it once that function's frames are gone.
 #![allow(unsafe_code)]
 
+/// Calls Lua's C interface on `$lua`'s state.
+macro_rules! ffi {
+    ($lua:ident.$function:ident($($argument:expr),*)) => {
+        // SAFETY: the state is live. The method has checked its indexes, kinds and room, and the
+        // call cannot raise an error, for the reasons at the top of this file.
+        unsafe { ffi::$function($lua.state $(, $argument)*) }
+    };
+}
+
+mod calls;
 mod heap;
 mod stack;
+
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
