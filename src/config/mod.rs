@@ -12,7 +12,7 @@ pub use directives::Config;
 pub use file::{Loader, file_lines};
 pub use inert::INERT;
 pub use limits::{OutputLimit, OutputLimits};
-pub use packing::Packing;
+pub use packing::{LARGEST_LISTPACK, Packing};
 pub use rewrite::{replace_file, rewrite};
 pub use setting::*;
 

@@ -2,6 +2,9 @@
 
 use super::directives::Config;
 
+/// In bytes, whatever the settings.
+pub const LARGEST_LISTPACK: usize = 1 << 30;
+
 /// Redis's `*-max-listpack-*` limits. Programs can see them in `OBJECT ENCODING`, and in the order of
 /// a small hash or set.
 #[derive(Clone, Copy)]
@@ -24,11 +27,10 @@ pub struct Packing {
 
 /// Zero stands for no limit but that of a listpack.
 fn or_largest_node(limit: usize) -> usize {
-    const LARGEST: usize = 1 << 30;
     if limit == 0 {
-        LARGEST
+        LARGEST_LISTPACK
     } else {
-        limit.min(LARGEST)
+        limit.min(LARGEST_LISTPACK)
     }
 }
 
@@ -38,7 +40,7 @@ impl Packing {
             zset_entries: config.zset_max_listpack_entries as usize,
             zset_value: config.zset_max_listpack_value.0,
             hash_entries: config.hash_max_listpack_entries as usize,
-            hash_value: config.hash_max_listpack_value.0,
+            hash_value: config.hash_max_listpack_value.0.min(LARGEST_LISTPACK),
             set_integers: config.set_max_intset_entries as usize,
             set_entries: config.set_max_listpack_entries as usize,
             set_value: config.set_max_listpack_value.0,

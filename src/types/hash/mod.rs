@@ -2,6 +2,7 @@
 //! a field may have a deadline.
 
 mod forms;
+mod landmarks;
 mod names;
 mod packed;
 mod rdb;

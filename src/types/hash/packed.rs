@@ -1,11 +1,12 @@
 //! A small hash: a count, flags, and each field's name and value. Once any field has had a deadline,
 //! the flags are followed by the soonest, and each value by its own, in eight bytes. A name is an
-//! element, or the code of a shared one.
+//! element, or the code of a shared one. A long hash ends with its landmarks.
 
 use std::ops::Range;
 
+use super::landmarks::{self, Landmark};
 use super::names;
-use crate::config::Packing;
+use crate::config::{LARGEST_LISTPACK, Packing};
 use crate::memory::SharedBytes;
 use crate::table::Key;
 use crate::types::element::{
@@ -85,11 +86,13 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
-        if let Element::Text(text) = name
+        if landmarks::bytes_for(self.len) > 0 {
+            return self.search(name);
+        } else if let Element::Text(text) = name
             && let Some(code) = names::code_of(Key::new(text))
         {
             // A hash from before the name was shared has its text.
-            return self.find_by(|field| {
+            return self.find_by(0..self.body.len(), |field| {
                 field.first_chunk() == Some(&code) || starts_with_short_text(field, text)
             });
         }
@@ -100,22 +103,47 @@ impl<'a> Fields<'a> {
     fn find_unshared(self, name: Element) -> Option<(Field<'a>, Extent)> {
         let name = name.encode();
         let name = &name[..];
-        self.find_by(|field| starts_with(field, name))
+        self.find_by(0..self.body.len(), |field| starts_with(field, name))
     }
 
+    /// The same in a hash with landmarks.
+    #[inline(never)]
+    fn search(self, name: Element) -> Option<(Field<'a>, Extent)> {
+        let code = match name {
+            Element::Text(text) => names::code_of(Key::new(text)),
+            _ => None,
+        };
+        code.and_then(|code| self.search_for(&code))
+            .or_else(|| self.search_for(&name.encode()))
+    }
+
+    fn search_for(self, name: &[u8]) -> Option<(Field<'a>, Extent)> {
+        let end = self.body.len() - landmarks::bytes_for(self.len);
+        let (fields, marks) = self.body.split_at(end);
+        let mut from = 0;
+        loop {
+            let seen = from + landmarks::find_bytes(&fields[from..], name)?;
+            let stretch = landmarks::stretch_around(marks.as_chunks().0, seen, end);
+            from = stretch.end;
+            if let Some(found) = self.find_by(stretch, |field| starts_with(field, name)) {
+                return Some(found);
+            }
+        }
+    }
+
+    /// Goes through the fields in a stretch of the body.
     #[inline(always)]
-    fn find_by(self, is_it: impl Fn(&[u8]) -> bool) -> Option<(Field<'a>, Extent)> {
-        let deadline_len = deadline_len(self.has_deadlines);
-        let mut rest = self.body;
-        while let [first, ..] = *rest {
-            let name_len = if names::is_code(first) {
-                size_of::<names::Code>()
-            } else {
-                encoded_len(rest)
-            };
-            let len = name_len + encoded_len(&rest[name_len..]) + deadline_len;
+    fn find_by(
+        self,
+        stretch: Range<usize>,
+        is_it: impl Fn(&[u8]) -> bool,
+    ) -> Option<(Field<'a>, Extent)> {
+        let end = body_start(self.has_deadlines) + stretch.end;
+        let mut rest = &self.body[stretch];
+        while !rest.is_empty() {
+            let (name_len, len) = measure(rest, self.has_deadlines);
             if is_it(rest) {
-                let start = HEADER + deadline_len + self.body.len() - rest.len();
+                let start = end - rest.len();
                 let extent = Extent {
                     start,
                     value_start: start + name_len,
@@ -166,6 +194,43 @@ impl ExactSizeIterator for Fields<'_> {}
 #[inline(always)]
 fn deadline_len(has_deadlines: bool) -> usize {
     DEADLINE * usize::from(has_deadlines)
+}
+
+#[inline(always)]
+fn body_start(has_deadlines: bool) -> usize {
+    HEADER + deadline_len(has_deadlines)
+}
+
+/// The lengths of the name and of the whole of the field that `bytes` start with.
+#[inline(always)]
+fn measure(bytes: &[u8], has_deadlines: bool) -> (usize, usize) {
+    let name_len = if names::is_code(bytes[0]) {
+        size_of::<names::Code>()
+    } else {
+        encoded_len(bytes)
+    };
+    let value_len = encoded_len(&bytes[name_len..]);
+    (name_len, name_len + value_len + deadline_len(has_deadlines))
+}
+
+/// Moves the landmarks that lay past the start of an edited field. `moved` is shown all the fields as they
+/// are now, and a landmark's old offset.
+#[inline(always)]
+fn move_landmarks(bytes: &mut SharedBytes, edited: Extent, moved: impl Fn(&[u8], usize) -> usize) {
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
+    if landmarks::bytes_for(len) == 0 {
+        return;
+    }
+    let body = &mut bytes.make_mut()[body_start(has_deadlines)..];
+    let (fields, marks) = body.split_at_mut(body.len() - landmarks::bytes_for(len));
+    for landmark in marks.as_chunks_mut().0 {
+        let offset = landmarks::offset_of(*landmark);
+        if body_start(has_deadlines) + offset > edited.start {
+            *landmark = landmarks::at(moved(fields, offset));
+        }
+    }
 }
 
 #[inline(always)]
@@ -221,6 +286,9 @@ pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
     encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
     let old = deadline_at(bytes, extent.end);
     bytes.splice(extent.rest(), &encoded);
+    move_landmarks(bytes, extent, |_, offset| {
+        offset + encoded.len() - extent.rest().len()
+    });
     note_deadline(bytes, old, field.deadline);
     if extent.rest().len() > encoded.len() + 256 {
         bytes.trim();
@@ -254,6 +322,7 @@ fn share(name: Element) -> Option<names::Code> {
 /// Makes a hash without deadlines, of distinct fields that are all at hand.
 pub struct Builder {
     bytes: Vec<u8>,
+    landmarks: Vec<Landmark>,
     len: usize,
 }
 
@@ -261,20 +330,28 @@ impl Builder {
     pub fn new() -> Self {
         let mut bytes = Vec::with_capacity(512);
         bytes.resize(HEADER, 0);
-        Self { bytes, len: 0 }
+        Self {
+            bytes,
+            landmarks: Vec::new(),
+            len: 0,
+        }
     }
 
     /// Returns whether such a hash can have the field.
     #[inline(always)]
     pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
         let has_room = self.len < packing.hash_entries.min(MOST_FIELDS);
-        if !has_room || field.deadline.is_some() {
+        if !has_room || self.bytes.len() > LARGEST_LISTPACK || field.deadline.is_some() {
             return false;
         } else if !field.is_short(packing) {
             if !field.fits_beside(self.bytes.len()) {
                 return false;
             }
             self.bytes[FLAGS] |= HAD_LONG_VALUE;
+        }
+        if landmarks::is_marked(self.len) {
+            let offset = self.bytes.len() - HEADER;
+            self.landmarks.push(landmarks::at(offset));
         }
         match share(field.name) {
             Some(code) => self.bytes.extend_from_slice(&code),
@@ -285,7 +362,8 @@ impl Builder {
         true
     }
 
-    pub fn finish(self) -> SharedBytes {
+    pub fn finish(mut self) -> SharedBytes {
+        self.bytes.extend_from_slice(self.landmarks.as_flattened());
         let mut bytes = SharedBytes::from(&self.bytes[..]);
         set_len(&mut bytes, self.len);
         bytes
@@ -309,16 +387,30 @@ pub fn push(bytes: &mut SharedBytes, field: Field) {
         field.name.encode_into(&mut encoded);
     }
     encode_rest(field, has_deadlines, &mut encoded);
-    bytes.extend_from_slice(&encoded);
+    let end = bytes.len() - landmarks::bytes_for(len);
+    bytes.splice(end..end, &encoded);
+    if landmarks::is_marked(len) {
+        bytes.extend_from_slice(&landmarks::at(end - body_start(has_deadlines)));
+    }
     set_len(bytes, len + 1);
     note_deadline(bytes, None, field.deadline);
 }
 
 pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
-    let len = Fields::new(bytes).len;
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
     let old = deadline_at(bytes, extent.end);
     bytes.splice(extent.start..extent.end, &[]);
+    if landmarks::is_marked(len - 1) {
+        bytes.truncate(bytes.len() - size_of::<Landmark>());
+    }
     set_len(bytes, len - 1);
+    // A later field has moved, and the one after it has taken its index.
+    move_landmarks(bytes, extent, |fields, offset| {
+        let moved = offset - (extent.end - extent.start);
+        moved + measure(&fields[moved..], has_deadlines).1
+    });
     note_deadline(bytes, old, None);
     bytes.trim_if_long();
 }

@@ -1,0 +1,93 @@
+//! Where every sixteenth field of a long packed hash starts.
+//!
+//! Vectors find a name's bytes far sooner than going from field to field does, but those may be part of a
+//! value. Going through the few fields between two landmarks tells.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, prelude::*, u8x64};
+
+use crate::memory::each_of;
+use crate::system::SIMD;
+
+/// The index of the first field that has one. Up to there, a search would save nothing.
+const FIRST: usize = 64;
+const SPACING: usize = 16;
+const LINE: usize = 64;
+
+/// Counted from the start of the first field, low byte first.
+pub type Landmark = [u8; 4];
+
+#[inline(always)]
+pub fn at(offset: usize) -> Landmark {
+    let offset = u32::try_from(offset).expect("a longer hash is a table");
+    offset.to_le_bytes()
+}
+
+#[inline(always)]
+pub fn offset_of(landmark: Landmark) -> usize {
+    u32::from_le_bytes(landmark) as usize
+}
+
+/// Whether the field with this index has one.
+#[inline(always)]
+pub fn is_marked(index: usize) -> bool {
+    index >= FIRST && index.is_multiple_of(SPACING)
+}
+
+/// The room that those of so many fields take.
+#[inline(always)]
+pub fn bytes_for(fields: usize) -> usize {
+    fields.saturating_sub(FIRST).div_ceil(SPACING) * size_of::<Landmark>()
+}
+
+/// The fields between two landmarks that have the byte at `offset`. The last field ends at `end`.
+#[inline]
+pub fn stretch_around(landmarks: &[Landmark], offset: usize, end: usize) -> Range<usize> {
+    let passed = landmarks.partition_point(|&landmark| offset_of(landmark) <= offset);
+    let (before, after) = landmarks.split_at(passed);
+    before.last().copied().map_or(0, offset_of)..after.first().copied().map_or(end, offset_of)
+}
+
+/// Where `name`, which is not empty, first occurs. Names mostly differ in their lengths or their ends, so
+/// this tests those bytes, where a general search would pick rare ones that they all have.
+pub fn find_bytes(bytes: &[u8], name: &[u8]) -> Option<usize> {
+    let starts = bytes.len().checked_sub(name.len())? + 1;
+    let is_at = |&start: &usize| bytes[start..].starts_with(name);
+    let Some(last_line) = starts.checked_sub(LINE) else {
+        return (0..starts).find(is_at);
+    };
+    let last = name.len() - 1;
+    let tested = [0, name.len() / 2, last.saturating_sub(1), last];
+    dispatch!(*SIMD, simd => {
+        for line in (0..starts).step_by(LINE) {
+            let line = line.min(last_line);
+            let mut likely = u64::MAX;
+            for at in tested {
+                let shifted = u8x64::from_slice(simd, &bytes[line + at..][..LINE]);
+                likely &= shifted.simd_eq(name[at]).to_bitmask();
+            }
+            if let Some(start) = each_of(likely).map(|lane| line + lane).find(is_at) {
+                return Some(start);
+            }
+        }
+        None
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finding_bytes_agrees_with_its_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let letters = rng.u8(2..8);
+            let [bytes, name] = [rng.usize(..400), rng.usize(1..9)]
+                .map(|len| (0..len).map(|_| rng.u8(..letters)).collect::<Vec<_>>());
+            let expected = bytes.windows(name.len()).position(|some| some == name);
+            assert_eq!(find_bytes(&bytes, &name), expected);
+        }
+    }
+}
