@@ -15,25 +15,46 @@ use super::accounts::{Account, General};
 use super::allocator::{good_size, move_if_sparse};
 use super::prefetch::Wanted;
 
-/// The size of the header, and the unit and alignment of every allocation.
+/// The unit and alignment of every allocation.
 const UNIT: usize = 16;
+/// The bits for the size of an allocation, which so stays below 16 GB.
+const UNITS_BITS: u32 = 30;
 /// Above this the allocator's classes are whole pages, and growing by one would copy too often.
 const LARGEST_FINE_CLASS: usize = 32 * 1024;
 
-#[repr(C, align(16))]
+#[repr(C)]
 struct Header {
     owners: AtomicU32,
-    /// The size of the allocation, this header included. Zero only in [`EMPTY`].
-    units: u32,
-    len: usize,
+    /// The length, above the units of the whole allocation. As bytes, these need no padding.
+    sizes: [u8; 8],
 }
 
+impl Header {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        (u64::from_ne_bytes(self.sizes) >> UNITS_BITS) as usize
+    }
+
+    /// Zero only in [`EMPTY`].
+    #[inline(always)]
+    fn bytes(&self) -> usize {
+        (u64::from_ne_bytes(self.sizes) % (1 << UNITS_BITS)) as usize * UNIT
+    }
+
+    #[inline(always)]
+    fn sizes(len: usize, bytes: usize) -> [u8; 8] {
+        ((len as u64) << UNITS_BITS | (bytes / UNIT) as u64).to_ne_bytes()
+    }
+}
+
+#[repr(C, align(16))]
+struct Aligned(Header);
+
 /// What a vector without an allocation points to. It never has a sole owner, so nobody writes to it.
-static EMPTY: Header = Header {
+static EMPTY: Aligned = Aligned(Header {
     owners: AtomicU32::new(0),
-    units: 0,
-    len: 0,
-};
+    sizes: [0; 8],
+});
 
 pub struct SharedVec<T, A: Account = General> {
     header: NonNull<Header>,
@@ -48,14 +69,17 @@ unsafe impl<T: Send + Sync, A: Account> Send for SharedVec<T, A> {}
 unsafe impl<T: Send + Sync, A: Account> Sync for SharedVec<T, A> {}
 
 fn layout(bytes: usize) -> Layout {
-    Layout::from_size_align(bytes, UNIT).expect("sizes are below 64 GB")
+    Layout::from_size_align(bytes, UNIT).expect("sizes are below 16 GB")
 }
 
 impl<T, A: Account> SharedVec<T, A> {
+    /// The bytes before the first item.
+    const HEAD: usize = size_of::<Header>().next_multiple_of(align_of::<T>());
+
     pub const fn new() -> Self {
         const { assert!(size_of::<T>() > 0 && align_of::<T>() <= UNIT) };
         Self {
-            header: NonNull::from_ref(&EMPTY),
+            header: NonNull::from_ref(&EMPTY).cast(),
             contents: PhantomData,
         }
     }
@@ -75,8 +99,7 @@ impl<T, A: Account> SharedVec<T, A> {
         unsafe {
             header.write(Header {
                 owners: AtomicU32::new(1),
-                units: (bytes / UNIT) as u32,
-                len: 0,
+                sizes: Header::sizes(0, bytes),
             })
         };
         Self {
@@ -87,11 +110,9 @@ impl<T, A: Account> SharedVec<T, A> {
 
     #[inline]
     fn bytes_for(capacity: usize) -> usize {
-        assert!(
-            capacity < (u32::MAX as usize / 2 * UNIT) / size_of::<T>(),
-            "a vector is too long"
-        );
-        good_size(UNIT + capacity * size_of::<T>())
+        const LARGEST: usize = (UNIT << UNITS_BITS) - (1 << 20);
+        assert!(capacity < LARGEST / size_of::<T>(), "a vector is too long");
+        good_size(Self::HEAD + capacity * size_of::<T>())
     }
 
     #[inline(always)]
@@ -102,7 +123,7 @@ impl<T, A: Account> SharedVec<T, A> {
 
     #[inline(always)]
     fn items(&self) -> *mut T {
-        self.header.as_ptr().wrapping_add(1).cast()
+        self.header.as_ptr().wrapping_byte_add(Self::HEAD).cast()
     }
 
     /// # Safety
@@ -110,17 +131,17 @@ impl<T, A: Account> SharedVec<T, A> {
     #[inline(always)]
     unsafe fn set_len(&mut self, len: usize) {
         // SAFETY: nobody else reads the header of a vector that has one owner.
-        unsafe { (*self.header.as_ptr()).len = len };
+        unsafe { (*self.header.as_ptr()).sizes = Header::sizes(len, self.heap_bytes()) };
     }
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.header().units as usize * UNIT
+        self.header().bytes()
     }
 
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.heap_bytes().saturating_sub(UNIT) / size_of::<T>()
+        self.heap_bytes().saturating_sub(Self::HEAD) / size_of::<T>()
     }
 
     #[inline(always)]
@@ -148,7 +169,7 @@ impl<T, A: Account> SharedVec<T, A> {
     /// The same, for later.
     #[inline(always)]
     pub fn want(&self, count: usize) -> Wanted {
-        Wanted::new(self.header.as_ptr(), UNIT + count * size_of::<T>())
+        Wanted::new(self.header.as_ptr(), Self::HEAD + count * size_of::<T>())
     }
 
     /// Fetches the item at `index`, which need not exist, without waiting for the header.
@@ -236,7 +257,7 @@ impl<T: Clone, A: Account> SharedVec<T, A> {
                 alloc::handle_alloc_error(layout(new));
             };
             self.header = header.cast();
-            self.header.as_mut().units = (new / UNIT) as u32;
+            self.header.as_mut().sizes = Header::sizes(self.len(), new);
         }
         A::record(new, old);
     }
@@ -398,7 +419,7 @@ impl<T, A: Account> Deref for SharedVec<T, A> {
     #[inline(always)]
     fn deref(&self) -> &[T] {
         // SAFETY: the first `len` items are initialised, and change only through `&mut` of a sole owner.
-        unsafe { std::slice::from_raw_parts(self.items(), self.header().len) }
+        unsafe { std::slice::from_raw_parts(self.items(), self.header().len()) }
     }
 }
 
@@ -437,7 +458,7 @@ impl<T: Clone, A: Account> FromIterator<T> for SharedVec<T, A> {
 impl<T, A: Account> Clone for SharedVec<T, A> {
     #[inline]
     fn clone(&self) -> Self {
-        if self.header().units > 0 {
+        if self.heap_bytes() > 0 {
             let owners = self.header().owners.fetch_add(1, Ordering::Relaxed);
             assert!(owners < u32::MAX / 2, "too many owners of one vector");
         }
