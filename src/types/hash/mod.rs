@@ -2,7 +2,6 @@
 //! a field may have a deadline.
 
 mod forms;
-mod landmarks;
 mod names;
 mod packed;
 mod rdb;

@@ -127,6 +127,53 @@ fn many_fields_at_once_make_the_same_hash_as_one_after_another() {
 }
 
 #[test]
+fn a_long_hash_finds_its_names_among_values_that_look_like_them() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    let name_of = |number: usize| match number % 3 {
+        0 => number.to_string(),
+        1 => format!("n{number}"),
+        _ => format!("user:{number}:name"),
+    };
+    for (universe, deadline) in [(100, None), (130, Some(7)), (500, None), (500, Some(7))] {
+        let mut hash = Hash::default();
+        let mut model = Model::new();
+        for step in 0..5000 {
+            let [name, value, sought] = [(); 3].map(|()| name_of(rng.usize(..universe)));
+            let at = model.iter().position(|field| field.0 == name.as_bytes());
+            if rng.bool() {
+                assert_eq!(hash.remove(name.as_bytes()), at.is_some());
+                at.map(|at| model.remove(at));
+            } else {
+                let field = Field {
+                    name: Element::new(name.as_bytes()),
+                    value: Element::new(value.as_bytes()),
+                    deadline,
+                };
+                assert_eq!(hash.set(field, packing), at.is_none());
+                match at {
+                    Some(at) => model[at].1 = value.into(),
+                    None => model.push((name.into(), value.into(), deadline)),
+                }
+            }
+            let found = hash.view().get(sought.as_bytes());
+            let expected = model.iter().find(|field| field.0 == sought.as_bytes());
+            assert_eq!(
+                found.map(|field| field.value.to_vec()),
+                expected.map(|field| field.1.clone())
+            );
+            if step % 500 == 0 {
+                let fields: Vec<_> = hash.view().iter().collect();
+                let mut built = Hash::default();
+                built.set_all(fields.into_iter(), packing);
+                hash = built;
+            }
+        }
+        assert!(matches!(hash, Hash::Packed(_)) && contents(&hash) == model);
+    }
+}
+
+#[test]
 fn a_post_with_a_body_stays_packed_until_it_is_long() {
     let packing = Packing::default();
     let mut hash = Hash::default();

@@ -10,9 +10,9 @@ use fearless_simd::{dispatch, prelude::*, u8x64};
 use crate::memory::each_of;
 use crate::system::SIMD;
 
-/// The index of the first field that has one. Up to there, a search would save nothing.
-const FIRST: usize = 64;
-const SPACING: usize = 16;
+/// A hash of up to so many fields has none, since a search would save it nothing.
+const MOST_UNMARKED: usize = 48;
+pub const SPACING: usize = 16;
 const LINE: usize = 64;
 
 /// Counted from the start of the first field, low byte first.
@@ -29,16 +29,13 @@ pub fn offset_of(landmark: Landmark) -> usize {
     u32::from_le_bytes(landmark) as usize
 }
 
-/// Whether the field with this index has one.
-#[inline(always)]
-pub fn is_marked(index: usize) -> bool {
-    index >= FIRST && index.is_multiple_of(SPACING)
-}
-
 /// The room that those of so many fields take.
 #[inline(always)]
 pub fn bytes_for(fields: usize) -> usize {
-    fields.saturating_sub(FIRST).div_ceil(SPACING) * size_of::<Landmark>()
+    match fields {
+        ..=MOST_UNMARKED => 0,
+        _ => (fields - 1) / SPACING * size_of::<Landmark>(),
+    }
 }
 
 /// The fields between two landmarks that have the byte at `offset`. The last field ends at `end`.

@@ -1,0 +1,224 @@
+//! Making and changing a small hash.
+
+use smallvec::SmallVec;
+
+use super::landmarks::{self, Landmark};
+use super::{
+    DEADLINE, Extent, FLAGS, Field, Fields, HAD_LONG_VALUE, HAS_DEADLINES, HEADER, MOST_FIELDS,
+    NO_DEADLINE, body_start, deadline_at, measure, soonest,
+};
+use crate::config::{LARGEST_LISTPACK, Packing};
+use crate::memory::SharedBytes;
+use crate::table::Key;
+use crate::types::element::{Element, Encoded};
+use crate::types::hash::names;
+
+fn encode_deadline(deadline: Option<i64>) -> [u8; DEADLINE] {
+    deadline.unwrap_or(NO_DEADLINE).to_le_bytes()
+}
+
+/// Adds the next landmark to a hash whose fields stop at `end`.
+#[cold]
+fn add_landmark(bytes: &mut SharedBytes, end: usize, has_deadlines: bool) {
+    let fields = &bytes[body_start(has_deadlines)..end];
+    let latest = bytes[end..].last_chunk().copied();
+    let mut offset = latest.map_or(0, landmarks::offset_of);
+    for _ in 0..landmarks::SPACING {
+        offset += measure(&fields[offset..], has_deadlines).1;
+    }
+    bytes.extend_from_slice(&landmarks::at(offset));
+}
+
+/// Moves the landmarks that lay past the start of an edited field. `moved` is shown all the fields as they
+/// are now, and a landmark's old offset.
+#[inline(always)]
+fn move_landmarks(bytes: &mut SharedBytes, edited: Extent, moved: impl Fn(&[u8], usize) -> usize) {
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
+    if landmarks::bytes_for(len) == 0 {
+        return;
+    }
+    let body = &mut bytes.make_mut()[body_start(has_deadlines)..];
+    let (fields, marks) = body.split_at_mut(body.len() - landmarks::bytes_for(len));
+    for landmark in marks.as_chunks_mut().0 {
+        let offset = landmarks::offset_of(*landmark);
+        if body_start(has_deadlines) + offset > edited.start {
+            *landmark = landmarks::at(moved(fields, offset));
+        }
+    }
+}
+
+/// Keeps the soonest deadline true, after a field's has changed.
+#[inline(always)]
+fn note_deadline(bytes: &mut SharedBytes, old: Option<i64>, new: Option<i64>) {
+    if old == new {
+        return;
+    }
+    let before = soonest(bytes);
+    let mut soonest = before.into_iter().chain(new).min();
+    // Fields mostly get their deadlines together, so another with the old one is soon found.
+    if soonest == old && !Fields::new(bytes).any(|field| field.deadline == old) {
+        soonest = Fields::new(bytes).filter_map(|field| field.deadline).min();
+    }
+    bytes.make_mut()[HEADER..][..DEADLINE].copy_from_slice(&encode_deadline(soonest));
+}
+
+/// Appends all of a field but its name.
+#[inline(always)]
+fn encode_rest(field: Field, has_deadlines: bool, out: &mut Encoded) {
+    field.value.encode_into(out);
+    if has_deadlines {
+        out.extend_from_slice(&encode_deadline(field.deadline));
+    }
+}
+
+/// Gives the field that lies there another value and deadline.
+#[inline]
+pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
+    let mut encoded = Encoded::new();
+    encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
+    let old = deadline_at(bytes, extent.end);
+    bytes.splice(extent.rest(), &encoded);
+    move_landmarks(bytes, extent, |_, offset| {
+        offset + encoded.len() - extent.rest().len()
+    });
+    note_deadline(bytes, old, field.deadline);
+    if extent.rest().len() > encoded.len() + 256 {
+        bytes.trim();
+    }
+}
+
+/// For a hash that has room for deadlines.
+pub fn set_deadline(bytes: &mut SharedBytes, extent: Extent, deadline: Option<i64>) {
+    let old = deadline_at(bytes, extent.end);
+    bytes.make_mut()[extent.end - DEADLINE..extent.end].copy_from_slice(&encode_deadline(deadline));
+    note_deadline(bytes, old, deadline);
+}
+
+pub fn note_long_value(bytes: &mut SharedBytes) {
+    bytes.make_mut()[FLAGS] |= HAD_LONG_VALUE;
+    bytes.shrink_to_fit();
+}
+
+fn set_len(bytes: &mut SharedBytes, len: usize) {
+    bytes.make_mut()[..2].copy_from_slice(&(len as u16).to_le_bytes());
+}
+
+#[inline(always)]
+fn share(name: Element) -> Option<names::Code> {
+    match name {
+        Element::Text(text) => names::share(Key::new(text)),
+        _ => None,
+    }
+}
+
+/// Makes a hash without deadlines, of distinct fields that are all at hand.
+pub struct Builder {
+    bytes: Vec<u8>,
+    landmarks: SmallVec<[Landmark; 8]>,
+    len: usize,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        let mut bytes = Vec::with_capacity(512);
+        bytes.resize(HEADER, 0);
+        Self {
+            bytes,
+            landmarks: SmallVec::new(),
+            len: 0,
+        }
+    }
+
+    /// Returns whether such a hash can have the field.
+    #[inline(always)]
+    pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
+        let has_room = self.len < packing.hash_entries.min(MOST_FIELDS);
+        if !has_room || self.bytes.len() > LARGEST_LISTPACK || field.deadline.is_some() {
+            return false;
+        } else if !field.is_short(packing) {
+            if !field.fits_beside(self.bytes.len()) {
+                return false;
+            }
+            self.bytes[FLAGS] |= HAD_LONG_VALUE;
+        }
+        if self.len > 0 && self.len.is_multiple_of(landmarks::SPACING) {
+            let offset = self.bytes.len() - HEADER;
+            self.landmarks.push(landmarks::at(offset));
+        }
+        match share(field.name) {
+            Some(code) => self.bytes.extend_from_slice(&code),
+            None => field.name.append_to(&mut self.bytes),
+        }
+        field.value.append_to(&mut self.bytes);
+        self.len += 1;
+        true
+    }
+
+    pub fn finish(mut self) -> SharedBytes {
+        let landmarks = &self.landmarks.as_flattened()[..landmarks::bytes_for(self.len)];
+        self.bytes.extend_from_slice(landmarks);
+        let mut bytes = SharedBytes::from(&self.bytes[..]);
+        set_len(&mut bytes, self.len);
+        bytes
+    }
+}
+
+#[inline]
+pub fn push(bytes: &mut SharedBytes, field: Field) {
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
+    if bytes.is_empty() {
+        // Most hashes get several fields at once.
+        bytes.reserve(112);
+        bytes.resize(HEADER, 0);
+    }
+    let mut encoded = Encoded::new();
+    if let Some(code) = share(field.name) {
+        encoded.extend_from_slice(&code);
+    } else {
+        field.name.encode_into(&mut encoded);
+    }
+    encode_rest(field, has_deadlines, &mut encoded);
+    let end = bytes.len() - landmarks::bytes_for(len);
+    bytes.splice(end..end, &encoded);
+    let end = end + encoded.len();
+    while bytes.len() - end < landmarks::bytes_for(len + 1) {
+        add_landmark(bytes, end, has_deadlines);
+    }
+    set_len(bytes, len + 1);
+    note_deadline(bytes, None, field.deadline);
+}
+
+pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
+    let Fields {
+        len, has_deadlines, ..
+    } = Fields::new(bytes);
+    let old = deadline_at(bytes, extent.end);
+    bytes.splice(extent.start..extent.end, &[]);
+    bytes.truncate(bytes.len() - landmarks::bytes_for(len) + landmarks::bytes_for(len - 1));
+    set_len(bytes, len - 1);
+    // A later field has moved, and the one after it has taken its index.
+    move_landmarks(bytes, extent, |fields, offset| {
+        let moved = offset - (extent.end - extent.start);
+        moved + measure(&fields[moved..], has_deadlines).1
+    });
+    note_deadline(bytes, old, None);
+    bytes.trim_if_long();
+}
+
+/// The same hash, with room for deadlines.
+#[cold]
+pub fn with_deadlines(fields: Fields) -> SharedBytes {
+    let mut bytes = SharedBytes::from(&[0, 0, HAS_DEADLINES][..]);
+    bytes.extend_from_slice(&encode_deadline(None));
+    for field in fields {
+        push(&mut bytes, field);
+    }
+    if fields.had_long_value {
+        note_long_value(&mut bytes);
+    }
+    bytes
+}
