@@ -183,20 +183,35 @@ impl<T: Outside> Bucket<T> {
         bytes.as_chunks().0.as_chunks().0
     }
 
-    /// The first slot with the hash's tag, if that is in the first two groups, as nearly all are.
+    /// The first two groups, which hold nearly every record, and a bit for each lane with the hash's tag.
     /// There is no loop here, and no guess at the group.
     #[inline(always)]
-    fn first_tagged(&self, hash: Hash) -> Option<Slot> {
+    fn match_tags(&self, hash: Hash) -> Option<([&[Lanes; 2]; 2], u32)> {
         let (&count, rest) = self.bytes.split_first_chunk()?;
         let count = u32::from_le_bytes(count) as usize;
         let (low, rest) = rest.split_first_chunk::<GROUP>()?;
         // Records are read in place of a second group that is not there, and do not count.
         let high = rest.first_chunk::<GROUP>().unwrap_or(low);
         let counted = u32::MAX >> (LANES * usize::from(count <= LANES));
-        let [low_tags, low_lens]: &[Lanes; 2] = bytemuck::cast_ref(low);
-        let [high_tags, high_lens]: &[Lanes; 2] = bytemuck::cast_ref(high);
-        let matches = |tags| matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
-        let matches = (matches(low_tags) | matches(high_tags) << LANES) & counted;
+        let [low, high]: [&[Lanes; 2]; 2] = [bytemuck::cast_ref(low), bytemuck::cast_ref(high)];
+        let matches = |[tags, _]: &[Lanes; 2]| matching_lanes(tags, !TAG_OUTSIDE, tag_of(hash));
+        Some((
+            [low, high],
+            (matches(low) | matches(high) << LANES) & counted,
+        ))
+    }
+
+    /// Whether [`Self::find`] could succeed. No branch here depends on the answer.
+    #[inline(always)]
+    pub fn may_have(&self, hash: Hash) -> bool {
+        self.match_tags(hash)
+            .is_some_and(|(_, matches)| (matches != 0) | (self.len() > 2 * LANES))
+    }
+
+    /// The first slot with the hash's tag, if that is in the first two groups.
+    #[inline(always)]
+    fn first_tagged(&self, hash: Hash) -> Option<Slot> {
+        let ([[low_tags, low_lens], [high_tags, high_lens]], matches) = self.match_tags(hash)?;
         let index = NonZeroU32::new(matches)?.trailing_zeros() as usize;
         let sum_before = |low, high, mask| sum_two_lanes([low, high], mask, index);
         let [tag, .., len] = *self.bytes[tag_at(index)..].first_chunk::<{ LANES + 1 }>()?;
@@ -204,7 +219,7 @@ impl<T: Outside> Bucket<T> {
             #[inline(always)]
             || sum_before(low_tags, high_tags, TAG_OUTSIDE) / u32::from(TAG_OUTSIDE),
         );
-        let start = directory_end(count) as u32 + sum_before(low_lens, high_lens, u8::MAX);
+        let start = directory_end(self.len()) as u32 + sum_before(low_lens, high_lens, u8::MAX);
         Some(Slot::new(index, start, len, overflow))
     }
 

@@ -56,6 +56,12 @@ impl<'a, T: Outside> Probe<'a, T> {
         Some((Place { bucket, slot }, value))
     }
 
+    /// Whether it is worth looking for the key. No branch here depends on the answer.
+    #[inline(always)]
+    pub fn may_find(&self) -> bool {
+        self.bucket.may_have(self.hash)
+    }
+
     /// Takes each step for all of them before the next.
     #[inline(always)]
     pub fn prefetch_all(probes: &[Self], will_grow: bool) {

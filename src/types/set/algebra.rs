@@ -9,7 +9,7 @@ use super::ids::Ids;
 use super::members::{Members, id_of};
 use super::packed::Packed;
 use crate::config::Packing;
-use crate::memory::LOOKUPS;
+use crate::memory::{LOOKUPS, each_of};
 use crate::types::Element;
 
 /// An operator's result. Members that are not integers get a table only if they are stored.
@@ -101,11 +101,17 @@ fn sift_batches<'a>(
 ) {
     let mut flush = |batch: &mut ArrayVec<Element<'a>, LOOKUPS>| {
         for set in sets {
-            match set {
-                _ if batch.is_empty() => break,
-                SetRef::Large(members) => members.sift(batch, is_in),
-                SetRef::Packed(_) => batch.retain(|member| set.contains(*member) == is_in),
+            if batch.is_empty() {
+                break;
             }
+            let found = set.find_all(batch);
+            let lacking = !found & ((1 << batch.len()) - 1);
+            let mut kept = 0;
+            for index in each_of(if is_in { found } else { lacking }) {
+                batch[kept] = batch[index];
+                kept += 1;
+            }
+            batch.truncate(kept);
         }
         let wanted = take(batch);
         batch.clear();

@@ -256,6 +256,17 @@ impl<'a> SetRef<'a> {
         }
     }
 
+    /// A bit for each of up to [`crate::memory::LOOKUPS`] members that it has.
+    #[inline]
+    pub fn find_all(self, members: &[Element]) -> u64 {
+        match self {
+            Self::Packed(_) => members.iter().rfold(0, |found, &member| {
+                found << 1 | u64::from(self.contains(member))
+            }),
+            Self::Large(large) => large.find_all(members),
+        }
+    }
+
     /// Takes one step towards a member, and says whether another follows.
     #[inline]
     pub fn prefetch(self, step: u8, member: Element) -> bool {

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::ids::Ids;
-use crate::memory::{LOOKUPS, SOON_CACHED, fetch_in_batches};
+use crate::memory::{LOOKUPS, SOON_CACHED, each_of, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Probe, Stored};
 use crate::text::Uuid;
 use crate::types::Element;
@@ -156,14 +156,23 @@ impl Members {
         }
     }
 
-    /// Keeps those of a batch that it has, or those that it lacks.
-    pub fn sift(&self, batch: &mut ArrayVec<Element, LOOKUPS>, is_in: bool) {
-        let members = batch.take();
-        for (&member, &home) in members.iter().zip(&self.fetch(&members, false)) {
-            if self.has_at(home) == is_in {
-                batch.push(member);
-            }
+    /// A bit for each of a batch of members that it has. The tags rule out most others first, so that
+    /// the processor need not guess how each lookup ends.
+    pub fn find_all(&self, members: &[Element]) -> u64 {
+        let homes = self.fetch(members, false);
+        let mut likely = 0;
+        for (index, &home) in homes.iter().enumerate() {
+            let is_likely = match home {
+                Home::Table(dict, key) => {
+                    dict.probe(key.hash).is_some_and(|probe| probe.may_find())
+                }
+                Home::Ids(_) => true,
+            };
+            likely |= u64::from(is_likely) << index;
         }
+        each_of(likely).fold(0, |found, index| {
+            found | u64::from(self.has_at(homes[index])) << index
+        })
     }
 
     /// Adds a batch of members, after which about `later` more of their kind will come.

@@ -12,6 +12,7 @@ use super::gathered::{Gathered, Kept, Scored, in_batches};
 use super::probe::MemberProbe;
 use super::range::End;
 use super::set::{SortedSet, SortedSetRef};
+use crate::memory::LOOKUPS;
 use crate::table::BATCH;
 use crate::types::set::{Set, SetRef};
 use crate::types::{Element, Type, Value, WrongType};
@@ -61,6 +62,19 @@ fn has_member(set: SetRef, member: Member) -> bool {
         Some(element) => set.contains(element),
         None => set.contains(Element::Text(&member.to_vec())),
     }
+}
+
+/// A bit for each of up to [`LOOKUPS`] entries whose member a set has.
+#[inline]
+fn find_members(set: SetRef, entries: &[Entry]) -> u64 {
+    let members = entries.iter().map(|entry| entry.member);
+    let elements: ArrayVec<_, LOOKUPS> = members.clone().map_while(as_element).collect();
+    if elements.len() == entries.len() {
+        return set.find_all(&elements);
+    }
+    members.rfold(0, |found, member| {
+        found << 1 | u64::from(has_member(set, member))
+    })
 }
 
 impl Source {
@@ -175,27 +189,31 @@ impl Source {
         batch: &mut ArrayVec<Entry, PROBES>,
         merge: impl Fn(f64, Option<f64>) -> Option<f64>,
     ) {
-        let members = batch.iter().map(|entry| entry.member);
         let mut probes = ArrayVec::<_, PROBES>::new();
+        let mut in_plain = 0;
         match self {
             Self::Sorted(set) => {
-                probes.extend(members.map(MemberProbe::new));
+                probes.extend(batch.iter().map(|entry| MemberProbe::new(entry.member)));
                 MemberProbe::fetch_all(&mut probes, set.view());
             }
-            Self::Plain(Set::Large(set), _) => set.prefetch_all(members.filter_map(as_element)),
-            Self::Plain(..) => {}
+            Self::Plain(set, _) => {
+                for entries in batch.chunks(LOOKUPS).rev() {
+                    in_plain = in_plain << LOOKUPS | find_members(set.view(), entries);
+                }
+            }
         }
         let mut kept = 0;
         for at in 0..batch.len() {
             let Entry { score, member } = batch[at];
             let found = match self {
                 Self::Sorted(set) => probes[at].score(set.view(), member),
-                Self::Plain(set, _) => has_member(set.view(), member).then_some(PLAIN_SCORE),
+                Self::Plain(..) => (in_plain >> at & 1 == 1).then_some(PLAIN_SCORE),
             };
-            if let Some(score) = merge(score, found) {
-                batch[kept] = Entry { score, member };
-                kept += 1;
-            }
+            // Writing every entry spares a branch that is often hard to guess.
+            let merged = merge(score, found);
+            let score = merged.unwrap_or(score);
+            batch[kept] = Entry { score, member };
+            kept += usize::from(merged.is_some());
         }
         batch.truncate(kept);
     }
