@@ -8,7 +8,6 @@ use arrayvec::ArrayVec;
 use super::approach::{Approach, Prefetch};
 use super::spec::{Flags, Resolved};
 use crate::keyspace::Keyspace;
-use crate::memory::WORTH_OVERLAPPING;
 use crate::resp::BATCH;
 use crate::table::Hash;
 use crate::types::Value;
@@ -117,9 +116,6 @@ impl Group<'_, '_> {
 
 #[inline]
 pub fn prefetch(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
-    if batch.len() < WORTH_OVERLAPPING {
-        return;
-    }
     prefetch_all(keyspace, db, window, batch);
     // Scattered lines wait for their addresses to be translated, which overlaps best in a tight loop.
     for resolved in batch.iter_mut() {

@@ -28,5 +28,6 @@ mod simple;
 pub mod spec;
 pub mod table;
 pub mod transaction;
+mod trials;
 mod unsupported;
 mod whole_transaction;

@@ -13,10 +13,12 @@ use super::lookahead::{Window, prefetch};
 use super::resolution::resolve_batch;
 use super::spec::{Command, Resolved};
 use super::table::CommandTable;
+use super::trials;
 use crate::clients::{ClientHandle, ClientInfo};
 use crate::config::Config;
 use crate::journal::Mark;
 use crate::keyspace::{KeyContext, LockedKeys, Obstacle, Scope, Turn, Waiter};
+use crate::memory::WORTH_OVERLAPPING;
 use crate::node::Node;
 use crate::resp::{Args, BatchWords, Limits, ProtocolError, Repeats, Reply, Requests};
 use crate::system::unix_millis;
@@ -152,9 +154,14 @@ impl Session {
     ) -> usize {
         let node = self.client.node;
         let db = self.context.settings.db_index;
-        prefetch(&node.keyspace, db, self.window, known);
+        let is_pipeline = known.len() >= WORTH_OVERLAPPING;
+        let started = node.clock.ticks();
+        self.client.tick = started;
+        if is_pipeline && trials::looks_ahead() {
+            prefetch(&node.keyspace, db, self.window, known);
+            self.client.tick = node.clock.ticks();
+        }
         self.client.stats = node.stats.own();
-        self.client.tick = node.clock.ticks();
         self.context.settings.now = unix_millis();
         let mut window = self.window;
         let done = self.with_batch(|batch| match unknown {
@@ -171,6 +178,9 @@ impl Session {
             }
         });
         self.window = window;
+        if is_pipeline && done == known.len() {
+            trials::note_batch(done, node.clock.nanoseconds(started, self.client.tick));
+        }
         if done > 0 {
             self.last_command = known.get(done - 1).map(|resolved| resolved.command);
         }

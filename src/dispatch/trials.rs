@@ -1,0 +1,142 @@
+//! Whether looking ahead pays.
+//!
+//! It nearly halves the time of commands that miss the cache, and adds up to a quarter to that of the others.
+//! Which those are depends on the data, the traffic and the processor, so each thread times both ways.
+
+use std::cell::RefCell;
+
+/// The commands that are timed together.
+const STINT: usize = 512;
+/// Beside slower commands, either way makes too little difference to be seen.
+const SLOW_NANOSECONDS: u64 = 3000;
+/// The stints from one trial to the next, for each percent that it lost by. So trials take half a
+/// percent of the time, and a close result is soon checked.
+const STINTS_PER_PERCENT: u64 = 2;
+const FEWEST_STINTS: u64 = 4;
+const MOST_STINTS: u64 = 256;
+/// Should the traffic change, not looking ahead is the dearer mistake.
+const MOST_STINTS_WITHOUT: u64 = 32;
+
+thread_local! {
+    static TRIALS: RefCell<Trials> = const { RefCell::new(Trials::new()) };
+}
+
+#[inline]
+pub fn looks_ahead() -> bool {
+    TRIALS.with_borrow(|trials| trials.looks_ahead)
+}
+
+/// Notes the time that a batch took, with any lookahead.
+#[inline]
+pub fn note_batch(commands: usize, nanoseconds: u64) {
+    TRIALS.with_borrow_mut(|trials| trials.note_batch(commands, nanoseconds));
+}
+
+struct Trials {
+    looks_ahead: bool,
+    phase: Phase,
+    /// Of the present stint.
+    commands: usize,
+    nanoseconds: u64,
+}
+
+enum Phase {
+    Settled {
+        stints_left: u64,
+    },
+    /// The usual way took so many nanoseconds for the stint before.
+    Trial {
+        usual: u64,
+    },
+}
+
+impl Trials {
+    const fn new() -> Self {
+        Self {
+            looks_ahead: true,
+            phase: Phase::Settled {
+                stints_left: MOST_STINTS_WITHOUT,
+            },
+            commands: 0,
+            nanoseconds: 0,
+        }
+    }
+
+    #[inline]
+    fn note_batch(&mut self, commands: usize, nanoseconds: u64) {
+        if nanoseconds >= commands as u64 * SLOW_NANOSECONDS {
+            return;
+        }
+        self.commands += commands;
+        self.nanoseconds += nanoseconds;
+        if self.commands >= STINT {
+            self.end_stint();
+        }
+    }
+
+    #[cold]
+    fn end_stint(&mut self) {
+        let commands = std::mem::take(&mut self.commands) as u64;
+        let time = std::mem::take(&mut self.nanoseconds) * STINT as u64 / commands;
+        self.phase = match self.phase {
+            Phase::Settled { stints_left: 1 } => {
+                self.looks_ahead = !self.looks_ahead;
+                Phase::Trial { usual: time }
+            }
+            Phase::Settled { stints_left } => Phase::Settled {
+                stints_left: stints_left - 1,
+            },
+            Phase::Trial { usual } => {
+                if time > usual {
+                    self.looks_ahead = !self.looks_ahead;
+                }
+                let percent = 100 * time.abs_diff(usual) / time.min(usual).max(1);
+                let most = match self.looks_ahead {
+                    true => MOST_STINTS,
+                    false => MOST_STINTS_WITHOUT,
+                };
+                Phase::Settled {
+                    stints_left: (percent * STINTS_PER_PERCENT).clamp(FEWEST_STINTS, most),
+                }
+            }
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BATCH: usize = 32;
+
+    /// The mean time of a command that takes about so long with the lookahead, and so long without.
+    fn run(trials: &mut Trials, rng: &mut fastrand::Rng, [with, without]: [u64; 2]) -> f64 {
+        const BATCHES: usize = 100_000;
+        let mut total = 0;
+        for _ in 0..BATCHES {
+            let each = if trials.looks_ahead { with } else { without };
+            total += each;
+            let is_interrupted = rng.u32(..500) == 0;
+            let noise = if is_interrupted { 50_000 } else { 0 };
+            trials.note_batch(BATCH, each * BATCH as u64 * rng.u64(70..=130) / 100 + noise);
+        }
+        total as f64 / BATCHES as f64
+    }
+
+    #[test]
+    fn a_thread_follows_the_quicker_way_through_noise_and_changes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut trials = Trials::new();
+        for times in [[100, 200], [125, 100], [100, 115], [110, 100], [100, 300]] {
+            let mean = run(&mut trials, &mut rng, times);
+            assert!(mean < 104.0, "{times:?} took {mean}");
+        }
+    }
+
+    #[test]
+    fn slow_commands_change_nothing() {
+        let mut trials = Trials::new();
+        let mean = run(&mut trials, &mut fastrand::Rng::with_seed(1), [9000, 5000]);
+        assert_eq!(mean, 9000.0);
+    }
+}
