@@ -11,6 +11,7 @@ use tikv_jemalloc_sys as ffi;
 use tikv_jemallocator::Jemalloc;
 
 use super::accounts::account;
+use super::frame_pool::return_spares;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -43,6 +44,7 @@ pub fn start_background_purge() {
 
 /// Gives the system all free memory now, rather than over the next seconds.
 pub fn purge() {
+    return_spares();
     // A slab that was used lately is passed over the first time.
     super::trim_frames();
     super::trim_frames();
@@ -54,8 +56,9 @@ pub fn purge_allocator() {
     command(c"arena.4096.purge");
 }
 
-/// Gives back the free allocations that this thread keeps for reuse.
+/// Gives back the free allocations and frames that this thread keeps for reuse.
 pub fn empty_thread_cache() {
+    return_spares();
     command(c"thread.tcache.flush");
 }
 

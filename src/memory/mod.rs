@@ -2,6 +2,7 @@
 
 mod accounts;
 mod allocator;
+mod frame_pool;
 mod frames;
 mod lanes;
 mod lock_set;
@@ -18,7 +19,8 @@ pub use allocator::{
     AllocatorStats, allocator_report, empty_thread_cache, good_size, moved_in_round, purge,
     purge_allocator, start_background_purge,
 };
-pub use frames::{FRAME_BYTES, Frame, FrameBytes, pooled_bytes, trim_frames};
+pub use frame_pool::{FRAME_BYTES, pooled_bytes, trim_frames};
+pub use frames::{Frame, FrameBytes};
 pub use lanes::{
     LANES, Lanes, Word, find_triple, find_word, matching_lanes, matching_words, sum_lanes,
     sum_two_lanes,
