@@ -56,6 +56,16 @@ fn are_lists(pages: &[PageRef], most: usize, accepts: impl Fn(ListKind) -> bool)
     total.is_some_and(|total| total <= most)
 }
 
+/// Whether they are frames with set bits and clear ones, for which there is no way around folding.
+#[inline]
+fn are_dense(pages: &[PageRef]) -> bool {
+    let is_dense = |page: &PageRef| match page.shape {
+        Shape::Dense { marked, .. } => (1..PAGE_BITS as u32).contains(&marked),
+        _ => false,
+    };
+    pages.len() > 1 && pages.iter().all(is_dense)
+}
+
 fn is_offsets(kind: ListKind) -> bool {
     kind.layout == Layout::Offsets
 }
@@ -123,11 +133,17 @@ impl Combiner {
 
     #[inline]
     pub fn and<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        if are_dense(pages) {
+            return self.folder.fold(Fold::And, pages);
+        }
         self.intersect(pages, false)
     }
 
     #[inline]
     pub fn or<'r, 'p: 'r>(&'r mut self, pages: &mut Operands<'p>) -> PageRef<'r> {
+        if are_dense(pages) {
+            return self.folder.fold(Fold::Or, pages);
+        }
         let short = |page: &PageRef<'p>| page.as_offsets().filter(|list| list.len() <= SHORT_LIST);
         if pages.len() > 2 && self.list.try_gather(pages.iter().map(short), WORTH_SORTING) {
             self.list.sort();

@@ -71,28 +71,42 @@ pub(super) fn edges_in(before: [u8; 8], word: [u8; 8]) -> u64 {
 
 /// The bits that differ from the bit before them. Counting may stop once it has passed `limit`.
 pub fn count_edges(bytes: &[u8], limit: usize) -> usize {
-    /// Words between looks at the limit.
-    const STRIDE: usize = 64;
-    let (words, rest) = bytes.as_chunks::<8>();
-    let mut last = [0; 8];
-    last[..rest.len()].copy_from_slice(rest);
-    let first = words.first().map_or(0, |&word| edges_in([0; 8], word));
-    let mut edges = first.count_ones() as usize;
-    if !rest.is_empty() {
-        edges += edges_in(words.last().copied().unwrap_or_default(), last).count_ones() as usize;
+    /// Lines between looks at the limit.
+    const STRIDE: usize = 16;
+    let (lines, rest) = bytes.as_chunks::<64>();
+    let mut before = lines.last().map_or(0, |line| line[63]);
+    let mut edges = 0;
+    for &byte in rest {
+        edges += (byte ^ (byte >> 1 | before << 7)).count_ones() as usize;
+        before = byte;
     }
-    dispatch!(*SIMD, _simd => {
-        for start in (1..words.len()).step_by(STRIDE) {
-            if edges > limit {
+    let Some((first, later)) = lines.split_first() else {
+        return edges;
+    };
+    let mut before_first = [0; 64];
+    before_first[1..].copy_from_slice(&first[..63]);
+    let before_later = bytes[63..].as_chunks().0;
+    dispatch!(*SIMD, simd => {
+        let mut counts = count_line_edges(simd, &before_first, first);
+        for (befores, lines) in before_later.chunks(STRIDE).zip(later.chunks(STRIDE)) {
+            for (before, line) in befores.iter().zip(lines) {
+                counts += count_line_edges(simd, before, line);
+            }
+            if edges + counts.reduce_sum() as usize > limit {
                 break;
             }
-            let stride = &words[start..words.len().min(start + STRIDE)];
-            for (&before, &word) in words[start - 1..].iter().zip(stride) {
-                edges += edges_in(before, word).count_ones() as usize;
-            }
         }
-        edges
+        edges + counts.reduce_sum() as usize
     })
+}
+
+/// The same for each word of a line. `before` starts a byte earlier.
+#[inline(always)]
+fn count_line_edges<S: Simd>(simd: S, before: &[u8; 64], line: &[u8; 64]) -> u64x8<S> {
+    const FIRST_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
+    let before: u64x8<S> = u8x64::from_slice(simd, before).bitcast();
+    let line: u64x8<S> = u8x64::from_slice(simd, line).bitcast();
+    (line ^ (line >> 1 & !FIRST_BITS | before << 7 & FIRST_BITS)).count_ones()
 }
 
 /// A frame with a set bit for each bit that differs from the one before it.
@@ -387,6 +401,19 @@ pub(super) mod tests {
         {
             let slice = &bytes[start..start + len];
             assert_eq!(count(slice), u64::from(scalar_count(slice)));
+        }
+    }
+
+    #[test]
+    fn counting_edges_agrees_with_its_scalar_twin_at_every_length() {
+        let bytes = &frames(1)[0].0;
+        for len in (0..200).chain([1087, 1088, 1089, 5000]) {
+            let bit = |offset: usize| bits::get(bytes, offset);
+            let is_edge = |&offset: &usize| bit(offset) != offset.checked_sub(1).is_some_and(bit);
+            let edges = (0..8 * len).filter(is_edge).count();
+            assert_eq!(count_edges(&bytes[..len], edges), edges);
+            let passed = count_edges(&bytes[..len], edges / 3);
+            assert!(((edges / 3 + 1).min(edges)..=edges).contains(&passed));
         }
     }
 
