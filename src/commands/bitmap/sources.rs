@@ -5,8 +5,9 @@ use std::ops::Range;
 use crate::commands::prelude::*;
 use crate::types::string::{Sources, Str};
 
-/// About how fast stored bytes are combined.
+/// About how fast stored bytes are combined, if they are compressed and if they are not.
 const BYTES_PER_NANOSECOND: usize = 8;
+const PLAIN_BYTES_PER_NANOSECOND: usize = 20;
 /// What a source costs for each page, even an empty one.
 const NANOSECONDS_PER_PAGE: usize = 8;
 
@@ -28,11 +29,12 @@ pub fn nanoseconds(strings: &[Str]) -> usize {
         .map(|string| string.view().len())
         .max()
         .unwrap_or(0);
-    let stored: usize = strings
-        .iter()
-        .map(|string| string.view().stored_bytes())
-        .sum();
-    stored / BYTES_PER_NANOSECOND + strings.len() * (1 + longest / 8192) * NANOSECONDS_PER_PAGE
+    let to_read = |string: &Str| match string.view().stored_bytes() {
+        stored if stored >= string.view().len() => stored / PLAIN_BYTES_PER_NANOSECOND,
+        stored => stored / BYTES_PER_NANOSECOND,
+    };
+    strings.iter().map(to_read).sum::<usize>()
+        + strings.len() * (1 + longest / 8192) * NANOSECONDS_PER_PAGE
 }
 
 /// Does work of about `nanoseconds` on the strings, out of other clients' way if that is long.
