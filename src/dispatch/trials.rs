@@ -14,8 +14,10 @@ const SLOW_NANOSECONDS: u64 = 3000;
 const STINTS_PER_PERCENT: u64 = 2;
 const FEWEST_STINTS: u64 = 4;
 const MOST_STINTS: u64 = 256;
-/// Should the traffic change, not looking ahead is the dearer mistake.
+/// Should the cache cool, not looking ahead is the dearer mistake. So that is checked sooner, and has
+/// to win by this fraction.
 const MOST_STINTS_WITHOUT: u64 = 32;
+const HANDICAP: u64 = 16;
 
 thread_local! {
     static TRIALS: RefCell<Trials> = const { RefCell::new(Trials::new()) };
@@ -77,7 +79,10 @@ impl Trials {
     #[cold]
     fn end_stint(&mut self) {
         let commands = std::mem::take(&mut self.commands) as u64;
-        let time = std::mem::take(&mut self.nanoseconds) * STINT as u64 / commands;
+        let mut time = std::mem::take(&mut self.nanoseconds) * STINT as u64 / commands;
+        if !self.looks_ahead {
+            time += time / HANDICAP;
+        }
         self.phase = match self.phase {
             Phase::Settled { stints_left: 1 } => {
                 self.looks_ahead = !self.looks_ahead;
@@ -127,7 +132,7 @@ mod tests {
     fn a_thread_follows_the_quicker_way_through_noise_and_changes() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut trials = Trials::new();
-        for times in [[100, 200], [125, 100], [100, 115], [110, 100], [100, 300]] {
+        for times in [[100, 200], [125, 100], [100, 115], [115, 100], [100, 300]] {
             let mean = run(&mut trials, &mut rng, times);
             assert!(mean < 104.0, "{times:?} took {mean}");
         }

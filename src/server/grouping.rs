@@ -1,10 +1,12 @@
-//! Sending the replies of several connections together.
+//! Serving the connections that are ready together in order, and sending their replies together.
 //!
 //! A send wakes a client that has gone to sleep, which costs as much as dozens of commands do. One
 //! wake-up often serves all the replies that follow it closely.
 
 use std::cell::Cell;
 use std::task::Poll;
+
+use tokio::runtime::Builder;
 
 /// A client mostly stays awake between the replies to fewer commands, unless those are slow.
 const PIPELINE: u64 = 8;
@@ -16,6 +18,24 @@ const LONG_REPLY: usize = 32 * 1024;
 
 thread_local! {
     static LATEST_CLIENT: Cell<u64> = const { Cell::new(0) };
+    static HAS_JUST_POLLED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Has a runtime with one thread serve its connections in the order in which they became ready. Several
+/// threads have no one order, and a connection that stepped back would wake another.
+pub fn keep_order(runtime: &mut Builder) {
+    /// In tasks. The thread polls the sockets anyway once it has served those that are ready.
+    const BETWEEN_POLLS: u32 = 255;
+    runtime
+        .on_thread_unpark(|| HAS_JUST_POLLED.set(true))
+        .event_interval(BETWEEN_POLLS);
+}
+
+/// Whether a connection that has been woken should step back. After polling the sockets, tokio starts
+/// with the one that became ready last.
+#[inline]
+pub fn would_overtake() -> bool {
+    HAS_JUST_POLLED.replace(false)
 }
 
 /// What a connection has done with the requests that arrived together.

@@ -108,7 +108,11 @@ fn start(settings: &[OsString]) -> Result<(), Failure> {
     node.set_up_process(&config, None)?;
     node.persistence.prepare(&config)?;
     let _files = process::daemonize(&config)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if node.threads == 1 {
+        grouping::keep_order(&mut builder);
+    }
+    let runtime = builder
         .worker_threads(node.threads)
         .thread_stack_size(STACK)
         .thread_name("serve")
