@@ -5,7 +5,7 @@ use foldhash::{HashSet, HashSetExt};
 use bitflags::{Flag, Flags as _};
 use smallvec::SmallVec;
 
-use super::prefetch::{first_member, first_path, last_path};
+use super::prefetch::{added_member, first_member, first_path, last_path};
 use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
@@ -14,7 +14,7 @@ use crate::config::Packing;
 use crate::types::zset::{End, Entry, Member, MemberText, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch last_path,
+    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member,
         "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
     "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path,
         "key increment member" "Adds to a member's score.";

@@ -48,8 +48,25 @@ pub fn first_path(step: u8, approaches: &mut [Approach]) -> bool {
     member::<true>(step, approaches, |_| 2)
 }
 
+#[inline(never)]
 pub fn last_path(step: u8, approaches: &mut [Approach]) -> bool {
     member::<true>(step, approaches, |request| request.len() - 1)
+}
+
+/// The same for `ZADD`. If its first few members are new, so are most others, and a search for their
+/// nodes would only be repeated by the handler.
+pub fn added_member(step: u8, approaches: &mut [Approach]) -> bool {
+    const SAMPLE: usize = 4;
+    match approaches.split_at_mut_checked(SAMPLE) {
+        Some((sample, others)) if step == MemberProbe::FINDS_NODE => {
+            let has_found = last_path(step, sample);
+            if has_found {
+                last_path(step, others);
+            }
+            has_found
+        }
+        _ => last_path(step, approaches),
+    }
 }
 
 /// Finds the first nodes of ranges of ranks.

@@ -20,6 +20,7 @@ pub const BLOCK_ENTRIES: usize = 88;
 pub const BLOCK_TEXT: usize = 4096;
 /// Entries that arrive in order land among this many at one end, ties being in any order.
 const FRONTIER: usize = 8;
+const LONG_LIST: usize = 64 * BLOCK_ENTRIES;
 
 #[derive(Clone)]
 pub struct Indexed {
@@ -215,7 +216,11 @@ impl Indexed {
         moved
             .iter()
             .for_each(|&hash| self.index.prefetch_bucket(hash));
-        let high = block_edit::part(block, at..len);
+        let mut high = block_edit::part(block, at..len);
+        // In a long list, room for the next entries wastes little and spares a copy for every few.
+        if at > len / 2 && self.list.len() >= LONG_LIST {
+            high.reserve(low.len());
+        }
         self.list.edit(path, |block| *block = low);
         let new = self.list.insert_after(path, high);
         self.index.allow_nodes(self.list.arena_len());

@@ -22,6 +22,7 @@ pub struct MemberProbe(pub u64);
 
 impl MemberProbe {
     const STEPS: u8 = 4;
+    pub const FINDS_NODE: u8 = 2;
     /// Stands for the node of a member that is missing.
     const MISSING: u64 = u64::MAX;
 
@@ -43,7 +44,7 @@ impl MemberProbe {
         match step {
             0 => set.index().prefetch_directory(Hash(self.0)),
             1 => set.index().prefetch_bucket(Hash(self.0)),
-            2 => {
+            Self::FINDS_NODE => {
                 let Some(node) = set.index().find(Hash(self.0), Some) else {
                     self.0 = Self::MISSING;
                     return false;
