@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 
 /// The commands that are timed together.
-const STINT: usize = 512;
+const STINT: u64 = 512;
 /// Beside slower commands, either way makes too little difference to be seen.
 const SLOW_NANOSECONDS: u64 = 3000;
 /// The stints from one trial to the next, for each percent that it lost by. So trials take half a
@@ -31,46 +31,39 @@ pub fn looks_ahead() -> bool {
 /// Notes the time that a batch took, with any lookahead.
 #[inline]
 pub fn note_batch(commands: usize, nanoseconds: u64) {
-    TRIALS.with_borrow_mut(|trials| trials.note_batch(commands, nanoseconds));
+    TRIALS.with_borrow_mut(|trials| trials.note_batch(commands as u64, nanoseconds));
 }
 
 struct Trials {
     looks_ahead: bool,
-    phase: Phase,
+    /// Before the next trial. With none left, the present stint is that trial.
+    stints_left: u64,
+    /// The nanoseconds of the stint before.
+    latest: u64,
     /// Of the present stint.
-    commands: usize,
+    commands: u64,
     nanoseconds: u64,
-}
-
-enum Phase {
-    Settled {
-        stints_left: u64,
-    },
-    /// The usual way took so many nanoseconds for the stint before.
-    Trial {
-        usual: u64,
-    },
 }
 
 impl Trials {
     const fn new() -> Self {
         Self {
             looks_ahead: true,
-            phase: Phase::Settled {
-                stints_left: MOST_STINTS_WITHOUT,
-            },
+            stints_left: MOST_STINTS_WITHOUT,
+            latest: STINT * SLOW_NANOSECONDS,
             commands: 0,
             nanoseconds: 0,
         }
     }
 
     #[inline]
-    fn note_batch(&mut self, commands: usize, nanoseconds: u64) {
-        if nanoseconds >= commands as u64 * SLOW_NANOSECONDS {
+    fn note_batch(&mut self, commands: u64, nanoseconds: u64) {
+        if nanoseconds >= commands * SLOW_NANOSECONDS {
             return;
         }
         self.commands += commands;
-        self.nanoseconds += nanoseconds;
+        // A far slower batch has mostly been interrupted.
+        self.nanoseconds += nanoseconds.min(commands * (2 * self.latest / STINT + 1));
         if self.commands >= STINT {
             self.end_stint();
         }
@@ -78,33 +71,24 @@ impl Trials {
 
     #[cold]
     fn end_stint(&mut self) {
-        let commands = std::mem::take(&mut self.commands) as u64;
-        let mut time = std::mem::take(&mut self.nanoseconds) * STINT as u64 / commands;
+        let commands = std::mem::take(&mut self.commands);
+        let mut time = std::mem::take(&mut self.nanoseconds) * STINT / commands;
         if !self.looks_ahead {
             time += time / HANDICAP;
         }
-        self.phase = match self.phase {
-            Phase::Settled { stints_left: 1 } => {
-                self.looks_ahead = !self.looks_ahead;
-                Phase::Trial { usual: time }
-            }
-            Phase::Settled { stints_left } => Phase::Settled {
-                stints_left: stints_left - 1,
-            },
-            Phase::Trial { usual } => {
-                if time > usual {
-                    self.looks_ahead = !self.looks_ahead;
-                }
-                let percent = 100 * time.abs_diff(usual) / time.min(usual).max(1);
-                let most = match self.looks_ahead {
-                    true => MOST_STINTS,
-                    false => MOST_STINTS_WITHOUT,
-                };
-                Phase::Settled {
-                    stints_left: (percent * STINTS_PER_PERCENT).clamp(FEWEST_STINTS, most),
-                }
-            }
+        let before = std::mem::replace(&mut self.latest, time);
+        if self.stints_left > 0 {
+            self.stints_left -= 1;
+            self.looks_ahead ^= self.stints_left == 0;
+            return;
+        }
+        self.looks_ahead ^= time > before;
+        let percent = 100 * time.abs_diff(before) / time.min(before).max(1);
+        let most = match self.looks_ahead {
+            true => MOST_STINTS,
+            false => MOST_STINTS_WITHOUT,
         };
+        self.stints_left = (percent * STINTS_PER_PERCENT).clamp(FEWEST_STINTS, most);
     }
 }
 
@@ -112,7 +96,7 @@ impl Trials {
 mod tests {
     use super::*;
 
-    const BATCH: usize = 32;
+    const BATCH: u64 = 32;
 
     /// The mean time of a command that takes about so long with the lookahead, and so long without.
     fn run(trials: &mut Trials, rng: &mut fastrand::Rng, [with, without]: [u64; 2]) -> f64 {
@@ -123,7 +107,7 @@ mod tests {
             total += each;
             let is_interrupted = rng.u32(..500) == 0;
             let noise = if is_interrupted { 50_000 } else { 0 };
-            trials.note_batch(BATCH, each * BATCH as u64 * rng.u64(70..=130) / 100 + noise);
+            trials.note_batch(BATCH, each * BATCH * rng.u64(70..=130) / 100 + noise);
         }
         total as f64 / BATCHES as f64
     }
