@@ -1,19 +1,20 @@
 //! `SORT`, which takes a list, a set or a sorted set.
 
+mod patterns;
+mod texts;
+
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use crate::commands::hash::read_hash;
+use self::patterns::look_up;
+use self::texts::Texts;
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::{Nesting, Origin};
 use crate::dispatch::permission::may_read_any_key;
-use crate::keyspace::{LockedKeys, Scope};
+use crate::keyspace::LockedKeys;
 use crate::text::{c_string, parse_double};
 use crate::types::list::List;
-use crate::types::string::Str;
-use crate::types::zset::{End, SortedSet};
+use crate::types::zset::{End, MemberText, SortedSet};
 use crate::types::{Element, Type, WrongType, set::Set};
 
 /// The keys that patterns name are not among the arguments.
@@ -120,55 +121,29 @@ impl<'a> Options<'a> {
 }
 
 /// The elements at these positions, counted from the end if `is_reversed`. A set has no end.
-fn elements(value: ValueRef, positions: Range<usize>, is_reversed: bool) -> Vec<Vec<u8>> {
+fn elements(value: ValueRef, positions: Range<usize>, is_reversed: bool) -> Texts {
     let from = if is_reversed { End::Max } else { End::Min };
     let indexes = from.ranks(positions.clone(), 0..value.len());
+    let mut texts = Texts::default();
+    let push = |element: Element| element.with_text(|text| texts.push([text]));
     if let Ok(set) = SortedSet::of(value) {
-        set.range(indexes, from)
-            .map(|entry| entry.member.to_vec())
-            .collect()
+        let buffer = &mut MemberText::default();
+        for entry in set.range(indexes, from) {
+            texts.push([entry.member.text(buffer)]);
+        }
     } else if let Ok(list) = List::of(value) {
-        let elements = list.range(indexes).map(Element::to_vec);
+        list.range(indexes).for_each(push);
         if is_reversed {
-            elements.rev().collect()
-        } else {
-            elements.collect()
+            texts.reverse();
         }
     } else {
         let members = Set::of(value).unwrap_or_default().iter();
         members
             .skip(positions.start)
             .take(positions.len())
-            .map(Element::to_vec)
-            .collect()
+            .for_each(push);
     }
-}
-
-/// What a pattern names for an element: itself for `#`, a string, or after `->` a field of a hash.
-fn look_up(keys: &mut LockedKeys, pattern: &[u8], element: &[u8]) -> Option<Vec<u8>> {
-    if pattern == b"#" {
-        return Some(element.into());
-    }
-    let star = memchr::memchr(b'*', pattern)?;
-    let rest = &pattern[star + 1..];
-    let (suffix, field) = match rest.windows(2).position(|pair| pair == b"->") {
-        Some(arrow) if arrow + 2 < rest.len() => (&rest[..arrow], Some(&rest[arrow + 2..])),
-        _ => (rest, None),
-    };
-    let mut name = SmallVec::<[u8; 64]>::from_slice(&pattern[..star]);
-    name.extend_from_slice(element);
-    name.extend_from_slice(suffix);
-    let key = Key::new(&name);
-    let mut scope = Scope::default();
-    scope.add(key);
-    keys.add_locks_for(&scope);
-    match field {
-        Some(field) => read_hash(keys, key, |hash| {
-            hash.get(field).map(|field| field.value.to_vec())
-        })
-        .ok()?,
-        None => Some(keys.get::<Str>(key).ok()??.bytes(usize::MAX)?.into()),
-    }
+    texts
 }
 
 /// An older Redis reads a score as a C string, which may be empty or start with spaces.
@@ -182,15 +157,10 @@ fn score_of(text: &[u8], is_lenient: bool) -> Option<f64> {
     }
 }
 
-/// Sorts the elements, each of which may have the text that `BY` names, and keeps the window.
-fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcome<Vec<Vec<u8>>> {
-    let mut scored = Vec::with_capacity(rows.len());
-    for (index, (element, weight)) in rows.iter().enumerate() {
-        let text = if options.by.is_some() {
-            weight.as_deref()
-        } else {
-            Some(&element[..])
-        };
+/// The indexes of the elements in the window, once they are sorted. `weights` are what `BY` names.
+fn order(elements: &Texts, weights: Option<&Texts>, options: &Options) -> Outcome<Vec<usize>> {
+    let mut scored = Vec::with_capacity(elements.len());
+    for (index, text) in weights.unwrap_or(elements).iter().enumerate() {
         let score = match text {
             Some(text) if !options.is_alphabetical => score_of(text, options.is_lenient)
                 .ok_or("One or more scores can't be converted into double")?,
@@ -200,16 +170,11 @@ fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcom
     }
     // Unless it stores the result, Redis compares words as C strings.
     let is_collated = options.is_alphabetical && options.destination.is_none();
-    let words: Vec<Option<&[u8]>> = rows
+    let words = weights.filter(|_| options.is_alphabetical);
+    let words: Vec<Option<&[u8]>> = words
+        .unwrap_or(elements)
         .iter()
-        .map(|(element, weight)| {
-            let word = if options.is_alphabetical && options.by.is_some() {
-                weight.as_deref()?
-            } else {
-                element
-            };
-            Some(if is_collated { c_string(word) } else { word })
-        })
+        .map(|word| word.map(|word| if is_collated { c_string(word) } else { word }))
         .collect();
     let compare = |&(score, index): &(f64, usize), &(other_score, other): &(f64, usize)| {
         let ordering = score
@@ -228,38 +193,30 @@ fn order(mut rows: Vec<(Vec<u8>, Option<Vec<u8>>)>, options: &Options) -> Outcom
         scored.select_nth_unstable_by(window.end, compare);
     }
     scored[..window.end].sort_unstable_by(compare);
-    Ok(scored[window]
-        .iter()
-        .map(|&(_, index)| std::mem::take(&mut rows[index].0))
-        .collect())
+    Ok(scored[window].iter().map(|&(_, index)| index).collect())
 }
 
-/// The words of the result. `look_up` is asked only if there are patterns.
+/// The words of the result. `keys` are needed only if there are patterns.
 fn evaluate(
     value: ValueRef,
     options: &Options,
-    mut look_up: impl FnMut(&[u8], &[u8]) -> Option<Vec<u8>>,
-) -> Outcome<Vec<Option<Vec<u8>>>> {
+    mut keys: Option<&mut LockedKeys>,
+) -> Outcome<Texts> {
     let chosen = if options.is_unsorted {
         elements(value, options.window(value.len()), options.is_descending)
     } else {
-        let rows = elements(value, 0..value.len(), false)
-            .into_iter()
-            .map(|element| {
-                let weight = options.by.and_then(|pattern| look_up(pattern, &element));
-                (element, weight)
-            });
-        order(rows.collect(), options)?
+        let mut elements = elements(value, 0..value.len(), false);
+        let weights = options
+            .by
+            .map(|pattern| look_up(keys.as_deref_mut(), &[pattern], &elements));
+        let indexes = order(&elements, weights.as_ref(), options)?;
+        elements.choose(&indexes);
+        elements
     };
     if options.gets.is_empty() {
-        return Ok(chosen.into_iter().map(Some).collect());
+        return Ok(chosen);
     }
-    let pairs = chosen
-        .iter()
-        .flat_map(|element| options.gets.iter().map(move |pattern| (pattern, element)));
-    Ok(pairs
-        .map(|(pattern, element)| look_up(pattern, element))
-        .collect())
+    Ok(look_up(keys, &options.gets, &chosen))
 }
 
 fn sort(call: &mut Call) -> Outcome {
@@ -291,29 +248,21 @@ fn sort(call: &mut Call) -> Outcome {
     };
     let nanoseconds = visited * NANOSECONDS_PER_ELEMENT * options.gets.len().max(1);
     let words = if call.keys.roams() {
-        call.keys.compute_with_keys(nanoseconds, |keys| {
-            evaluate(value, &options, |pattern, element| {
-                look_up(keys, pattern, element)
-            })
-        })?
+        call.keys
+            .compute_with_keys(nanoseconds, |keys| evaluate(value, &options, Some(keys)))?
     } else {
-        call.keys.compute(nanoseconds, || {
-            evaluate(value, &options, |pattern, element| {
-                (pattern == b"#").then(|| element.into())
-            })
-        })??
+        call.keys
+            .compute(nanoseconds, || evaluate(value, &options, None))??
     };
     let Some(destination) = options.destination else {
         call.reply.array(words.len());
-        words
-            .into_iter()
-            .for_each(|word| call.reply.optional_bulk(word));
+        words.iter().for_each(|word| call.reply.optional_bulk(word));
         return Ok(());
     };
     let list = List::from_elements(
         words
             .iter()
-            .map(|word| Element::new(word.as_deref().unwrap_or_default())),
+            .map(|word| Element::new(word.unwrap_or_default())),
         call.keys.settings.packing,
     );
     call.reply.integer(words.len());
