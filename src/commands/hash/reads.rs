@@ -80,15 +80,20 @@ fn write_all(reply: &mut Reply, hash: HashRef, parts: Parts) {
     } else {
         reply.array(hash.len());
     }
+    // In a loop of their own, names need not wait for the lengths of values that lie elsewhere.
+    if parts == Parts::Names {
+        return hash.for_each(
+            #[inline(always)]
+            |field| write_element(reply, field.name),
+        );
+    }
     hash.for_each(
         #[inline(always)]
         |field| {
-            if parts != Parts::Values {
+            if parts == Parts::Both {
                 write_element(reply, field.name);
             }
-            if parts != Parts::Names {
-                write_element(reply, field.value);
-            }
+            write_element(reply, field.value);
         },
     );
 }

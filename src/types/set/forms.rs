@@ -260,9 +260,7 @@ impl<'a> SetRef<'a> {
     #[inline]
     pub fn find_all(self, members: &[Element]) -> u64 {
         match self {
-            Self::Packed(_) => members.iter().rfold(0, |found, &member| {
-                found << 1 | u64::from(self.contains(member))
-            }),
+            Self::Packed(bytes) => Packed::new(bytes).find_all(members),
             Self::Large(large) => large.find_all(members),
         }
     }

@@ -99,7 +99,7 @@ impl<'a> Packed<'a> {
             .collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn search(self, wanted: i64) -> Result<usize, usize> {
         match self.width {
             2 => self
@@ -140,6 +140,17 @@ impl<'a> Packed<'a> {
             rest = &rest[encoded_len(rest)..];
         }
         None
+    }
+
+    /// A bit for each of up to 64 members that it has.
+    pub fn find_all(self, members: &[Element]) -> u64 {
+        members.iter().rfold(0, |found, &member| {
+            let is_found = match member {
+                Element::Integer(integer) if self.is_integers() => self.search(integer).is_ok(),
+                _ => self.find(member).is_some(),
+            };
+            found << 1 | u64::from(is_found)
+        })
     }
 
     /// Keeps those of another such set's [`Self::ids`] that it has too, or those that it lacks.
