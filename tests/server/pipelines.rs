@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tallybit::unstable::encode_command;
 
-use crate::harness::{Server, likes};
+use crate::harness::{Server, crowd, likes};
 
 fn encoded(lines: &[String]) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -124,4 +124,21 @@ fn a_pipeline_finds_its_keys_while_another_thread_moves_them() {
             assert_eq!(writer.read(), "+OK");
         }
     }
+}
+
+#[test]
+fn one_thread_serves_its_clients_in_the_order_of_their_requests() {
+    let (server, mut observer) = Server::started("--threads 1");
+    let mut clients = crowd(&server, 5);
+    clients.iter_mut().for_each(|client| client.expect("PING"));
+    server.freeze();
+    let names = ["3", "0", "4", "1", "2"];
+    for name in names {
+        clients[name.parse::<usize>().unwrap()].send(&format!("RPUSH arrivals {name}"));
+    }
+    server.signal("CONT");
+    for client in &mut clients {
+        client.read();
+    }
+    assert_eq!(observer.words("LRANGE arrivals 0 -1"), names);
 }
