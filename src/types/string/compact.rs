@@ -188,7 +188,11 @@ pub fn count_edges(shape: Shape, limit: usize) -> usize {
         Shape::Masked(masked) if masked.least_edges() > limit => masked.least_edges(),
         Shape::Masked(_) => with_bytes(shape, |bytes| kernels::count_edges(bytes, limit)),
         Shape::Dense { frame, .. } => kernels::count_edges(&frame.0, limit),
-        Shape::Bytes(bytes) => kernels::count_edges(bytes, limit),
+        Shape::Bytes(bytes) => {
+            let ends_a_run =
+                bytes.len() < PAGE_BYTES && bytes.last().is_some_and(|last| last & 1 == 1);
+            kernels::count_edges(bytes, limit) + usize::from(ends_a_run)
+        }
     }
 }
 
