@@ -9,8 +9,8 @@ use std::cell::RefCell;
 const STINT: u64 = 512;
 /// Beside slower commands, either way makes too little difference to be seen.
 const SLOW_NANOSECONDS: u64 = 3000;
-/// The stints from one trial to the next, for each percent that it lost by. So trials take half a
-/// percent of the time, and a close result is soon checked.
+/// The stints from one trial to the next, for each percent between the two ways. So trials cost about
+/// half a percent of the time, and a close result is soon checked.
 const STINTS_PER_PERCENT: u64 = 2;
 const FEWEST_STINTS: u64 = 4;
 const MOST_STINTS: u64 = 256;
