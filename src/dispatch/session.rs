@@ -157,7 +157,7 @@ impl Session {
         let is_pipeline = known.len() >= WORTH_OVERLAPPING;
         let started = node.clock.ticks();
         self.client.tick = started;
-        if is_pipeline && trials::looks_ahead() {
+        if is_pipeline && trials::looks_ahead(node.clock.nanoseconds(0, started)) {
             prefetch(&node.keyspace, db, self.window, known);
             self.client.tick = node.clock.ticks();
         }

@@ -18,14 +18,17 @@ const MOST_STINTS: u64 = 256;
 /// to win by this fraction.
 const MOST_STINTS_WITHOUT: u64 = 32;
 const HANDICAP: u64 = 16;
+/// After so long without a pipeline, the cache may have cooled.
+const PAUSE_NANOSECONDS: u64 = 2_000_000;
 
 thread_local! {
     static TRIALS: RefCell<Trials> = const { RefCell::new(Trials::new()) };
 }
 
+/// For a batch that starts at this time, in nanoseconds.
 #[inline]
-pub fn looks_ahead() -> bool {
-    TRIALS.with_borrow(|trials| trials.looks_ahead)
+pub fn looks_ahead(now: u64) -> bool {
+    TRIALS.with_borrow_mut(|trials| trials.looks_ahead_at(now))
 }
 
 /// Notes the time that a batch took, with any lookahead.
@@ -36,6 +39,7 @@ pub fn note_batch(commands: usize, nanoseconds: u64) {
 
 struct Trials {
     looks_ahead: bool,
+    batch_started: u64,
     /// Before the next trial. With none left, the present stint is that trial.
     stints_left: u64,
     /// The nanoseconds of the stint before.
@@ -49,11 +53,25 @@ impl Trials {
     const fn new() -> Self {
         Self {
             looks_ahead: true,
+            batch_started: 0,
             stints_left: MOST_STINTS_WITHOUT,
             latest: STINT * SLOW_NANOSECONDS,
             commands: 0,
             nanoseconds: 0,
         }
+    }
+
+    #[inline]
+    fn looks_ahead_at(&mut self, now: u64) -> bool {
+        if now.saturating_sub(self.batch_started) > PAUSE_NANOSECONDS {
+            self.stints_left = match self.looks_ahead {
+                true => self.stints_left.max(FEWEST_STINTS),
+                false => FEWEST_STINTS,
+            };
+            self.looks_ahead = true;
+        }
+        self.batch_started = now;
+        self.looks_ahead
     }
 
     #[inline]
@@ -119,6 +137,18 @@ mod tests {
         for times in [[100, 200], [125, 100], [100, 115], [115, 100], [100, 300]] {
             let mean = run(&mut trials, &mut rng, times);
             assert!(mean < 104.0, "{times:?} took {mean}");
+        }
+    }
+
+    #[test]
+    fn short_bursts_always_look_ahead() {
+        let mut trials = Trials::new();
+        run(&mut trials, &mut fastrand::Rng::with_seed(1), [150, 100]);
+        for burst in 1..100 {
+            for batch in 0..2 * STINT / BATCH {
+                assert!(trials.looks_ahead_at(2 * PAUSE_NANOSECONDS * burst + batch));
+                trials.note_batch(BATCH, 150 * BATCH);
+            }
         }
     }
 
