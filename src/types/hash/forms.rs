@@ -2,8 +2,8 @@
 
 use triomphe::Arc;
 
-use super::packed::{self, Extent, Field, Fields, MOST_FIELDS};
-use crate::config::{LARGEST_LISTPACK, Packing};
+use super::packed::{self, Extent, Field, Fields};
+use crate::config::Packing;
 use crate::memory::{SOON_CACHED, SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Payload, Probe, Seen, Stored};
 use crate::types::{Element, Form, View};
@@ -165,8 +165,7 @@ impl Hash {
             Self::Packed(bytes) => bytes,
         };
         let fields = Fields::new(bytes);
-        let has_room = bytes.len() <= LARGEST_LISTPACK
-            && (extent.is_some() || fields.len() < packing.hash_entries.min(MOST_FIELDS));
+        let has_room = packed::has_room(bytes.len(), fields.len(), extent.is_none(), packing);
         let is_short = field.is_short(packing);
         let others = || bytes.len() - extent.map_or(0, |extent| extent.rest().len());
         if !has_room || !(is_short || field.fits_beside(others())) {

@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::landmarks::{self, Landmark};
 use super::{
-    DEADLINE, Extent, FLAGS, Field, Fields, HAD_LONG_VALUE, HAS_DEADLINES, HEADER, MOST_FIELDS,
-    NO_DEADLINE, body_start, deadline_at, measure, soonest,
+    DEADLINE, Extent, FLAGS, Field, Fields, HAD_LONG_VALUE, HAS_DEADLINES, HEADER, NO_DEADLINE,
+    body_start, deadline_at, has_room, measure, soonest,
 };
-use crate::config::{LARGEST_LISTPACK, Packing};
+use crate::config::Packing;
 use crate::memory::SharedBytes;
 use crate::table::Key;
 use crate::types::element::{Element, Encoded};
@@ -80,9 +80,11 @@ pub fn replace(bytes: &mut SharedBytes, extent: Extent, field: Field) {
     encode_rest(field, Fields::new(bytes).has_deadlines, &mut encoded);
     let old = deadline_at(bytes, extent.end);
     bytes.splice(extent.rest(), &encoded);
-    move_landmarks(bytes, extent, |_, offset| {
-        offset + encoded.len() - extent.rest().len()
-    });
+    if encoded.len() != extent.rest().len() {
+        move_landmarks(bytes, extent, |_, offset| {
+            offset + encoded.len() - extent.rest().len()
+        });
+    }
     note_deadline(bytes, old, field.deadline);
     if extent.rest().len() > encoded.len() + 256 {
         bytes.trim();
@@ -134,8 +136,7 @@ impl Builder {
     /// Returns whether such a hash can have the field.
     #[inline(always)]
     pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
-        let has_room = self.len < packing.hash_entries.min(MOST_FIELDS);
-        if !has_room || self.bytes.len() > LARGEST_LISTPACK || field.deadline.is_some() {
+        if !has_room(self.bytes.len(), self.len, true, packing) || field.deadline.is_some() {
             return false;
         } else if !field.is_short(packing) {
             if !field.fits_beside(self.bytes.len()) {

@@ -11,7 +11,7 @@ pub use self::edit::{
     Builder, note_long_value, push, remove, replace, set_deadline, with_deadlines,
 };
 use super::names;
-use crate::config::Packing;
+use crate::config::{LARGEST_LISTPACK, Packing};
 use crate::table::Key;
 use crate::types::element::{Element, array, encoded_len, starts_with, starts_with_short_text};
 
@@ -22,7 +22,7 @@ const HAD_LONG_VALUE: u8 = 2;
 const DEADLINE: usize = size_of::<i64>();
 const NO_DEADLINE: i64 = -1;
 /// The count has 16 bits.
-pub const MOST_FIELDS: usize = u16::MAX as usize;
+const MOST_FIELDS: usize = u16::MAX as usize;
 /// A name or value past `hash-max-listpack-value` leaves a hash packed while that is no longer than this.
 /// A table would add some hundred bytes to every post with a body.
 const LONGEST_WITH_LONG_VALUE: usize = 2048;
@@ -45,6 +45,12 @@ impl Field<'_> {
     pub(super) fn fits_beside(self, others: usize) -> bool {
         others + self.name.text_len() + self.value.text_len() <= LONGEST_WITH_LONG_VALUE
     }
+}
+
+/// Whether a hash of so many bytes and fields can take one more field, or another value for one that it has.
+#[inline(always)]
+pub fn has_room(bytes: usize, fields: usize, is_new: bool, packing: Packing) -> bool {
+    bytes <= LARGEST_LISTPACK && (!is_new || fields < packing.hash_entries.min(MOST_FIELDS))
 }
 
 /// Where a field lies in the whole hash.
@@ -88,12 +94,14 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
+        let code = match name {
+            Element::Text(text) => names::code_of(Key::new(text)),
+            _ => None,
+        };
+        // A hash from before the name was shared has its text.
         if landmarks::bytes_for(self.len) > 0 {
-            return self.search(name);
-        } else if let Element::Text(text) = name
-            && let Some(code) = names::code_of(Key::new(text))
-        {
-            // A hash from before the name was shared has its text.
+            return self.search(name, code);
+        } else if let (Element::Text(text), Some(code)) = (name, code) {
             return self.find_by(0..self.body.len(), |field| {
                 field.first_chunk() == Some(&code) || starts_with_short_text(field, text)
             });
@@ -110,11 +118,7 @@ impl<'a> Fields<'a> {
 
     /// The same in a hash with landmarks.
     #[inline(never)]
-    fn search(self, name: Element) -> Option<(Field<'a>, Extent)> {
-        let code = match name {
-            Element::Text(text) => names::code_of(Key::new(text)),
-            _ => None,
-        };
+    fn search(self, name: Element, code: Option<names::Code>) -> Option<(Field<'a>, Extent)> {
         code.and_then(|code| self.search_for(&code))
             .or_else(|| self.search_for(&name.encode()))
     }
