@@ -12,6 +12,7 @@ use crate::keyspace::LockedKeys;
 use crate::metrics::Count;
 use crate::node::Condition;
 use crate::resp::{Args, Reply};
+use crate::table::Hash;
 
 /// In words. A shorter request has too few keys for their cache misses to matter.
 const LONG_REQUEST: usize = 9;
@@ -37,7 +38,7 @@ pub fn invoke(
         0
     };
     if resolved.request.len() >= LONG_REQUEST && resolved.hash.is_none() {
-        keys.prefetch(command.key_names(resolved.request));
+        keys.prefetch(command.key_names(resolved.request).map(Hash::of_bytes));
     }
     keys.reading = !command.is(Flags::JOURNALS);
     let mut call = Call {

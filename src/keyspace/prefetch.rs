@@ -58,8 +58,8 @@ impl Keyspace {
 
 impl LockedKeys<'_> {
     /// Fetches the keys of a command that has many.
-    pub fn prefetch<'n>(&self, names: impl Iterator<Item = &'n [u8]>) {
-        fetch_in_batches(names.map(Hash::of_bytes), |keys| {
+    pub fn prefetch(&self, keys: impl Iterator<Item = Hash>) {
+        fetch_in_batches(keys, |keys| {
             let db = self.settings.db_index;
             self.locks.prefetch::<LOOKUPS>(db, keys, 0, |_, _, _| {});
         });

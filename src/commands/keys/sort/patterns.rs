@@ -59,15 +59,15 @@ pub fn look_up(mut keys: Option<&mut LockedKeys>, patterns: &[&[u8]], elements: 
                 _ => names.push_missing(),
             }
         }
+        let named: ArrayVec<_, LOOKUPS> = names.iter().map(|name| name.map(Key::new)).collect();
         if let Some(keys) = &mut keys {
-            lock_and_fetch(keys, &names);
+            lock_and_fetch(keys, &named);
         }
-        for ((element, pattern), name) in batch.into_iter().zip(names.iter()) {
-            match (pattern, name, &mut keys) {
+        for ((element, pattern), key) in batch.into_iter().zip(named) {
+            match (pattern, key, &mut keys) {
                 (Pattern::Element, ..) => found.push([element]),
-                (Pattern::Key { field, .. }, Some(name), Some(keys)) => {
-                    read_into(&mut found, keys, Key::new(name), field)
-                        .unwrap_or_else(|| found.push_missing())
+                (Pattern::Key { field, .. }, Some(key), Some(keys)) => {
+                    read_into(&mut found, keys, key, field).unwrap_or_else(|| found.push_missing())
                 }
                 _ => found.push_missing(),
             }
@@ -75,13 +75,12 @@ pub fn look_up(mut keys: Option<&mut LockedKeys>, patterns: &[&[u8]], elements: 
     }
 }
 
-fn lock_and_fetch(keys: &mut LockedKeys, names: &Texts) {
+fn lock_and_fetch(keys: &mut LockedKeys, named: &[Option<Key>]) {
+    let hashes = named.iter().flatten().map(|key| key.hash);
     let mut scope = Scope::default();
-    for name in names.iter().flatten() {
-        scope.add(Key::new(name));
-    }
+    hashes.clone().for_each(|hash| scope.add_hash(hash));
     keys.add_locks_for(&scope);
-    keys.prefetch(names.iter().flatten());
+    keys.prefetch(hashes);
 }
 
 /// Adds a string, or a field of a hash, if there is one.

@@ -14,13 +14,9 @@ impl Texts {
         self.places.len()
     }
 
-    #[inline]
-    pub fn get(&self, index: usize) -> Option<&[u8]> {
-        self.places[index].clone().map(|place| &self.bytes[place])
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        (0..self.len()).map(|index| self.get(index))
+        let places = self.places.iter().cloned();
+        places.map(|place| Some(&self.bytes[place?]))
     }
 
     /// Adds the word that is these pieces end to end.
