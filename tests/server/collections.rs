@@ -109,8 +109,9 @@ fn every_type_is_measured_evicted_and_freed() {
         assert!((900_000..3_000_000).contains(&usage), "{command} {usage}");
     }
     client.expect(&format!("CONFIG SET maxmemory {}", empty + 600_000));
-    wait_until(|| client.info("evicted_keys") == "3");
-    assert!(client.info_number("used_memory") < empty + 600_000);
+    // A key is counted under its lock, and freed after that.
+    wait_until(|| client.info_number("used_memory") < empty + 600_000);
+    assert_eq!(client.info("evicted_keys"), "3");
 }
 
 #[test]
