@@ -6,6 +6,8 @@
 // Blank lines keep the layers in this order.
 mod system;
 
+mod threads;
+
 mod text;
 
 mod memory;

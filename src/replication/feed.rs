@@ -18,6 +18,7 @@ use crate::node::Node;
 use crate::peers::{Replica, ReplicaProgress};
 use crate::resp::{Limits, Requests};
 use crate::text::parse_digits;
+use crate::threads;
 use crate::transport::Stream;
 
 /// A replica sends only short reports.
@@ -70,7 +71,7 @@ pub async fn feed(
         .retain(|other| !Arc::ptr_eq(other, &replica));
     node.recompute_conditions();
     // It may soon be back, and can only go on from a stream that it understands.
-    tokio::spawn(async move {
+    threads::spawn(async move {
         tokio::time::sleep(Duration::from_secs(node.config().repl_timeout.into())).await;
         drop(portable);
     });

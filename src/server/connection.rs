@@ -5,7 +5,7 @@ use std::pin::Pin;
 use tokio::time::Sleep;
 
 use super::buffers;
-use super::grouping::{Work, let_ready_tasks_run};
+use super::grouping::Work;
 use super::wire::{Wire, close_gently};
 use crate::clients::{Registration, Signal};
 use crate::dispatch::interruption::{Interruption, SyncRequest};
@@ -15,6 +15,7 @@ use crate::journal::Mark;
 use crate::metrics::Total;
 use crate::node::Node;
 use crate::replication::feed;
+use crate::threads::let_ready_tasks_run;
 use crate::transport::Stream;
 
 /// Behind this much unsent output, requests wait for the client to read.

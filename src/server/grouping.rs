@@ -4,7 +4,6 @@
 //! wake-up often serves all the replies that follow it closely.
 
 use std::cell::Cell;
-use std::task::Poll;
 
 use tokio::runtime::Builder;
 
@@ -56,19 +55,6 @@ impl Work {
             && self.nanoseconds < LONG_NANOSECONDS
             && self.reply_bytes < LONG_REPLY
     }
-}
-
-/// Unlike `yield_now`, this keeps the connections in their order, and does not poll the sockets.
-pub async fn let_ready_tasks_run() {
-    let mut has_waited = false;
-    std::future::poll_fn(|context| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ use crate::config::{CertificateUser, Config};
 use crate::dispatch::table::CommandTable;
 use crate::metrics::Total;
 use crate::node::Node;
+use crate::threads;
 use crate::transport::{self, Stream};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
@@ -190,9 +191,9 @@ impl Door {
         socket.set_nonblocking(true)?;
         match kind {
             Kind::Tcp | Kind::Tls => {
-                tokio::spawn(self.accept_tcp(TcpListener::from_std(socket.into())?, kind))
+                threads::spawn(self.accept_tcp(TcpListener::from_std(socket.into())?, kind))
             }
-            Kind::Unix => tokio::spawn(
+            Kind::Unix => threads::spawn(
                 self.accept_unix(UnixListener::from_std(socket.into())?, format!("{name}:0")),
             ),
         };
@@ -217,7 +218,7 @@ impl Door {
                 .read()
                 .clone()
                 .expect("TLS is set up before its port is opened");
-            tokio::spawn(async move {
+            threads::spawn(async move {
                 match timeout(HANDSHAKE_TIME, tls.accept(stream))
                     .await
                     .unwrap_or_else(|late| Err(late.into()))
@@ -296,11 +297,11 @@ impl Door {
         } else {
             stats.add(Total::Connections, 1);
             tracing::debug!("Accepted {}", client.socket.address);
-            tokio::spawn(Connection::new(self.node, self.table, client, stream).serve());
+            threads::spawn(Connection::new(self.node, self.table, client, stream).serve());
             return;
         };
         stats.add(Total::RejectedConnections, 1);
-        tokio::spawn(async move {
+        threads::spawn(async move {
             if stream.write_all(refusal.as_bytes()).await.is_ok() {
                 super::wire::close_gently(&mut stream).await;
             }

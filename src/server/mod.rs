@@ -29,6 +29,7 @@ use crate::dispatch::replay::Replayer;
 use crate::dispatch::table::CommandTable;
 use crate::node::{Condition, Node};
 use crate::persist::{self, SystemDisk};
+use crate::threads::{self, Progress, Steering};
 use listeners::Listeners;
 
 /// Data smaller than this is loaded before the first client is let in, as in Redis.
@@ -111,6 +112,12 @@ fn start(settings: &[OsString]) -> Result<(), Failure> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if node.threads == 1 {
         grouping::keep_order(&mut builder);
+    } else if config.threads == 0 {
+        let steering = Steering::new(|| Progress {
+            commands: node.stats.commands_processed(),
+            cpu_time: crate::system::cpu_time().iter().sum(),
+        });
+        threads::steer(&mut builder, node.threads, steering);
     }
     let runtime = builder
         .worker_threads(node.threads)
@@ -209,7 +216,7 @@ async fn load_and_listen(
     if !is_loaded {
         loading.await??;
     }
-    tokio::spawn(crate::replication::follow_primaries(node, table));
+    threads::spawn(crate::replication::follow_primaries(node, table));
     tracing::info!("Ready to accept connections on {addresses}");
     process::tell_supervisor(&node.config(), "READY=1");
     Ok(())

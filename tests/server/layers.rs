@@ -67,6 +67,15 @@ fn the_files_of_dispatch_import_in_no_circle() {
     }
 }
 
+/// A thread that ran another task unknowingly could go to rest, and leave that one waiting.
+#[test]
+fn tasks_are_started_in_one_place() {
+    for (path, text) in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
+        let starts_task = text.contains("tokio::spawn") || text.contains("task::spawn(");
+        assert!(!starts_task || path.contains("/src/threads/"), "{path}");
+    }
+}
+
 #[test]
 fn storage_names_no_type() {
     for module in ["keyspace", "journal", "persist", "rdb"] {

@@ -1,0 +1,186 @@
+//! Starting tasks, and watching how each thread gets through them.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Builder;
+
+use super::resting::HAS_WORKED;
+use super::steering::Steering;
+
+/// A thread that serves alone, and has not run out of tasks for so long, times its queue.
+const LONG_ROUND: Duration = Duration::from_millis(1);
+/// If a task waits for longer than this, the other threads return.
+const LONG_WAIT: Duration = Duration::from_millis(2);
+
+thread_local! {
+    static STEERING: Cell<Option<&'static Steering>> = const { Cell::new(None) };
+    static ROUND: Cell<Round> = const { Cell::new(Round::Starting) };
+}
+
+#[derive(Clone, Copy)]
+enum Round {
+    Starting,
+    Since(Instant),
+    /// A task joined the end of the queue at this time, and has not run yet.
+    Timed(Instant),
+}
+
+/// Lets all threads of a runtime rest but one, whenever that does as well.
+pub fn steer(runtime: &mut Builder, threads: usize, steering: &'static Steering) {
+    runtime.on_thread_park(move || {
+        steering.update();
+        steering.rest.invite(threads - 1);
+    });
+    runtime.on_thread_unpark(move || {
+        STEERING.set(Some(steering));
+        HAS_WORKED.set(false);
+        ROUND.set(Round::Starting);
+    });
+}
+
+/// Every task of the server starts here, so that its thread knows of it.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(Watched { task });
+}
+
+pin_project_lite::pin_project! {
+    struct Watched<F> {
+        #[pin]
+        task: F,
+    }
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
+        HAS_WORKED.set(true);
+        if let Some(steering) = STEERING.get()
+            && steering.rest.is_on()
+        {
+            watch_round(steering, Instant::now());
+        }
+        self.project().task.poll(context)
+    }
+}
+
+fn watch_round(steering: &'static Steering, now: Instant) {
+    match ROUND.get() {
+        Round::Starting => ROUND.set(Round::Since(now)),
+        Round::Since(start) if now - start > LONG_ROUND => {
+            ROUND.set(Round::Timed(now));
+            tokio::spawn(async {
+                let_ready_tasks_run().await;
+                ROUND.set(Round::Starting);
+                steering.update();
+            });
+        }
+        Round::Timed(start) if now - start > LONG_WAIT => {
+            ROUND.set(Round::Starting);
+            steering.rest.end();
+        }
+        _ => {}
+    }
+}
+
+/// Unlike `yield_now`, this keeps the tasks in their order, and does not poll the sockets.
+pub async fn let_ready_tasks_run() {
+    let mut has_waited = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::sync::{Arc, Barrier, mpsc};
+
+    use tokio::runtime::Runtime;
+
+    use super::super::resting::Rest;
+    use super::super::steering::Progress;
+    use super::*;
+
+    const THREADS: usize = 4;
+    const PATIENCE: Duration = Duration::from_secs(30);
+
+    /// Runs short tasks until all threads but one rest.
+    fn settle_down(runtime: &Runtime, rest: &Rest) {
+        let start = Instant::now();
+        while !rest.is_on() || rest.resting() < THREADS - 1 {
+            assert!(start.elapsed() < PATIENCE, "the threads do not rest");
+            run_all(runtime, 1, || std::future::ready(()));
+            // Time for a thread to decline.
+            std::thread::sleep(LONG_ROUND);
+        }
+    }
+
+    fn run_all<F>(runtime: &Runtime, count: usize, task: impl Fn() -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let _context = runtime.enter();
+        let (done, results) = mpsc::channel();
+        for _ in 0..count {
+            let (task, done) = (task(), done.clone());
+            spawn(async move {
+                task.await;
+                done.send(()).unwrap();
+            });
+        }
+        (0..count).for_each(|_| results.recv_timeout(PATIENCE).unwrap());
+    }
+
+    #[test]
+    fn a_long_queue_ends_the_rest() {
+        let steering = Steering::new(Progress::default);
+        let runtime = Builder::new_current_thread().build().unwrap();
+        let _context = runtime.enter();
+        let start = Instant::now();
+        steering.rest.allow_until(start + PATIENCE);
+        let rests = [0, 1500, 3000, 4000].map(|micros| {
+            watch_round(steering, start + Duration::from_micros(micros));
+            steering.rest.is_on()
+        });
+        assert_eq!(rests, [true, true, true, false]);
+    }
+
+    #[test]
+    fn threads_rest_and_return() {
+        static IS_BUSY: AtomicBool = AtomicBool::new(true);
+        let start = Instant::now();
+        let steering = Steering::new(move || Progress {
+            commands: start.elapsed().as_micros() as u64 * u64::from(IS_BUSY.load(Relaxed)),
+            cpu_time: Duration::ZERO,
+        });
+        let mut builder = Builder::new_multi_thread();
+        steer(builder.worker_threads(THREADS), THREADS, steering);
+        let runtime = builder.build().unwrap();
+        let rest = &steering.rest;
+
+        // A thread that is stuck gets help, here from every other.
+        settle_down(&runtime, rest);
+        let all = Arc::new(Barrier::new(THREADS));
+        run_all(&runtime, THREADS, || {
+            let all = all.clone();
+            async move { _ = all.wait() }
+        });
+
+        settle_down(&runtime, rest);
+        IS_BUSY.store(false, Relaxed);
+        while rest.resting() > 0 {
+            assert!(start.elapsed() < PATIENCE, "a quiet server's threads rest");
+            run_all(&runtime, 1, || std::future::ready(()));
+        }
+    }
+}
