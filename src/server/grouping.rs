@@ -1,11 +1,9 @@
-//! Serving the connections that are ready together in order, and sending their replies together.
+//! Sending together the replies of the connections that are ready together.
 //!
 //! A send wakes a client that has gone to sleep, which costs as much as dozens of commands do. One
 //! wake-up often serves all the replies that follow it closely.
 
 use std::cell::Cell;
-
-use tokio::runtime::Builder;
 
 /// A client mostly stays awake between the replies to fewer commands, unless those are slow.
 const PIPELINE: u64 = 8;
@@ -17,24 +15,6 @@ const LONG_REPLY: usize = 32 * 1024;
 
 thread_local! {
     static LATEST_CLIENT: Cell<u64> = const { Cell::new(0) };
-    static HAS_JUST_POLLED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Has a runtime with one thread serve its connections in the order in which they became ready. Several
-/// threads have no one order, and a connection that stepped back would wake another.
-pub fn keep_order(runtime: &mut Builder) {
-    /// In tasks. The thread polls the sockets anyway once it has served those that are ready.
-    const BETWEEN_POLLS: u32 = 255;
-    runtime
-        .on_thread_unpark(|| HAS_JUST_POLLED.set(true))
-        .event_interval(BETWEEN_POLLS);
-}
-
-/// Whether a connection that has been woken should step back. After polling the sockets, tokio starts
-/// with the one that became ready last.
-#[inline]
-pub fn would_overtake() -> bool {
-    HAS_JUST_POLLED.replace(false)
 }
 
 /// What a connection has done with the requests that arrived together.
@@ -45,13 +25,18 @@ pub struct Work {
 }
 
 impl Work {
+    #[inline]
+    pub fn is_pipeline(&self) -> bool {
+        self.commands >= PIPELINE
+    }
+
     /// Whether its replies should wait for the other connections that are ready. A client that has
     /// the thread to itself would only wake another thread by that.
     #[inline]
     pub fn should_wait(&self, client_id: u64) -> bool {
         let has_company = self.commands > 0 && LATEST_CLIENT.replace(client_id) != client_id;
         has_company
-            && (self.commands >= PIPELINE || self.nanoseconds >= SLOW_NANOSECONDS)
+            && (self.is_pipeline() || self.nanoseconds >= SLOW_NANOSECONDS)
             && self.nanoseconds < LONG_NANOSECONDS
             && self.reply_bytes < LONG_REPLY
     }

@@ -110,17 +110,14 @@ fn start(settings: &[OsString]) -> Result<(), Failure> {
     node.persistence.prepare(&config)?;
     let _files = process::daemonize(&config)?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    if node.threads == 1 {
-        grouping::keep_order(&mut builder);
-    } else if config.threads == 0 {
-        let steering = Steering::new(|| Progress {
+    let steering = (config.threads == 0 && node.threads > 1).then(|| {
+        Steering::new(|| Progress {
             commands: node.stats.commands_processed(),
             cpu_time: crate::system::cpu_time().iter().sum(),
-        });
-        threads::steer(&mut builder, node.threads, steering);
-    }
+        })
+    });
+    threads::set_up(&mut builder, node.threads, steering);
     let runtime = builder
-        .worker_threads(node.threads)
         .thread_stack_size(STACK)
         .thread_name("serve")
         .on_thread_start(crate::memory::claim_stripe)

@@ -11,7 +11,6 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::futures::OwnedNotified;
 
 use super::buffers;
-use super::grouping::would_overtake;
 use crate::clients::{ClientHandle, Traffic};
 use crate::metrics::Total;
 use crate::node::Node;
@@ -101,10 +100,6 @@ impl Wire {
         let mut has_waited = false;
         std::future::poll_fn(|context| {
             if std::mem::replace(&mut has_waited, true) {
-                if would_overtake() {
-                    context.waker().wake_by_ref();
-                    return Poll::Pending;
-                }
                 self.running_since = self.node.clock.ticks();
             }
             let has_sent = self.write(context);

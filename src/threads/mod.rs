@@ -4,9 +4,10 @@
 //! with, those wake-ups cost more than they give, and so does passing one hot value from core to core.
 
 mod choice;
+mod race;
 mod resting;
 mod steering;
 mod tasks;
 
 pub use steering::{Progress, Steering};
-pub use tasks::{let_ready_tasks_run, spawn, steer};
+pub use tasks::{let_ready_tasks_run, serves_alone, set_up, spawn};

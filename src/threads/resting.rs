@@ -5,19 +5,20 @@
 //! woken last, nor those that have yielded. It therefore has to have neither.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 thread_local! {
-    /// Whether the thread has run a task since it last had none.
-    pub static HAS_WORKED: Cell<bool> = const { Cell::new(true) };
+    /// Only a thread that has just woken up may, until it runs a task.
+    pub static MAY_REST: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Default)]
 pub struct Rest {
     is_on: AtomicBool,
+    resting: AtomicUsize,
     state: Mutex<State>,
     has_ended: Condvar,
 }
@@ -27,6 +28,8 @@ struct State {
     /// Those that rest, or have been asked to.
     threads: usize,
     until: Option<Instant>,
+    /// Whether one of them wakes up at that time.
+    has_timekeeper: bool,
 }
 
 impl Rest {
@@ -52,12 +55,12 @@ impl Rest {
         self.has_ended.notify_all();
     }
 
-    #[cfg(test)]
+    #[inline]
     pub fn resting(&self) -> usize {
-        self.state.lock().threads
+        self.resting.load(Relaxed)
     }
 
-    /// Asks a thread to rest, unless so many do, or none may. It declines if it has just had work.
+    /// Asks a thread to rest, unless so many do, or none may. The one that hears it may decline.
     pub fn invite(&'static self, most: usize) {
         if !self.is_on() {
             return;
@@ -77,14 +80,26 @@ impl Rest {
 
     fn take(&self) {
         let mut state = self.state.lock();
-        while let Some(until) = state.until.filter(|_| !HAS_WORKED.get()) {
-            if Instant::now() < until {
-                self.has_ended.wait_until(&mut state, until);
-            } else {
-                self.end_with(&mut state);
-            }
+        if MAY_REST.get() {
+            self.resting.fetch_add(1, Relaxed);
+            self.wait_for_end(&mut state);
+            self.resting.fetch_sub(1, Relaxed);
         }
         state.threads -= 1;
+    }
+
+    fn wait_for_end(&self, state: &mut MutexGuard<State>) {
+        while let Some(until) = state.until {
+            if Instant::now() >= until {
+                self.end_with(state);
+            } else if state.has_timekeeper {
+                self.has_ended.wait(state);
+            } else {
+                state.has_timekeeper = true;
+                self.has_ended.wait_until(state, until);
+                state.has_timekeeper = false;
+            }
+        }
     }
 }
 
@@ -112,7 +127,7 @@ mod tests {
         let (done, result) = mpsc::channel();
         runtime.spawn(async move {
             spawn(async move { done.send(()).unwrap() });
-            HAS_WORKED.set(false);
+            MAY_REST.set(true);
             rest.accept();
         });
         result.recv_timeout(PATIENCE).unwrap();
@@ -127,7 +142,7 @@ mod tests {
                 .worker_threads(threads)
                 .global_queue_interval(2)
                 .on_thread_park(move || rest.invite(threads - 1))
-                .on_thread_unpark(|| HAS_WORKED.set(false))
+                .on_thread_unpark(|| MAY_REST.set(true))
                 .enable_time()
                 .build()
                 .unwrap();

@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::choice::Choice;
+use super::race::Race;
 use super::resting::Rest;
 
-const STINT: Duration = Duration::from_millis(10);
-/// With fewer commands a second, threads seldom wake each other.
-const BUSY: f64 = 20_000.0;
+/// A stint lasts as many steps as it takes for its commands to give a steady rate.
+const STEP: Duration = Duration::from_millis(10);
+const FEWEST_COMMANDS: u64 = 200;
+/// A server that has not run so many by then is quiet, and its threads seldom wake each other.
+const LONGEST_STINT: Duration = Duration::from_millis(40);
 /// A server that takes more cores than this does not try to do with one.
 const MOST_CORES: f64 = 1.75;
 
@@ -23,10 +26,11 @@ pub struct Progress {
 
 pub struct Steering {
     pub(super) rest: Rest,
+    pub(super) race: Race,
     progress: Box<dyn Fn() -> Progress + Send + Sync>,
     started: Instant,
     /// In milliseconds since then.
-    stint_end: AtomicU64,
+    step_end: AtomicU64,
     stints: Mutex<Stints>,
 }
 
@@ -36,26 +40,27 @@ impl Steering {
         let now = Instant::now();
         Box::leak(Box::new(Self {
             rest: Rest::default(),
+            race: Race::default(),
             progress: Box::new(progress),
             started: now,
-            stint_end: AtomicU64::new(0),
+            step_end: AtomicU64::new(0),
             stints: Mutex::new(Stints::new(now)),
         }))
     }
 
-    /// Starts the next stint, if that is due.
+    /// Takes the next step, if that is due.
     pub(super) fn update(&self) {
         let now = Instant::now();
         let millis = |time: Instant| (time - self.started).as_millis() as u64;
-        let is_due = || millis(now) >= self.stint_end.load(Relaxed);
+        let is_due = || millis(now) >= self.step_end.load(Relaxed);
         if is_due()
             && let Some(mut stints) = self.stints.try_lock()
             && is_due()
         {
-            self.stint_end.store(millis(now + STINT), Relaxed);
-            stints.start_next(now, (self.progress)(), self.rest.is_on());
+            self.step_end.store(millis(now + STEP), Relaxed);
+            stints.step(now, (self.progress)(), self.rest.is_on());
             if stints.is_alone {
-                self.rest.allow_until(now + 2 * STINT);
+                self.rest.allow_until(now + 2 * STEP);
             } else {
                 self.rest.end();
             }
@@ -83,14 +88,20 @@ impl Stints {
         }
     }
 
-    fn start_next(&mut self, now: Instant, progress: Progress, is_still_alone: bool) {
-        let (then, earlier) = std::mem::replace(&mut self.start, (now, progress.commands));
-        let rate = progress.commands.saturating_sub(earlier) as f64 / (now - then).as_secs_f64();
-        let is_busy = rate >= BUSY;
+    fn step(&mut self, now: Instant, progress: Progress, is_still_alone: bool) {
+        let time = now - self.start.0;
+        let commands = progress.commands.saturating_sub(self.start.1);
+        let is_cut_short = self.is_alone && !is_still_alone;
+        if commands < FEWEST_COMMANDS && time < LONGEST_STINT && !is_cut_short {
+            return;
+        }
+        self.start = (now, progress.commands);
+        let rate = commands as f64 / time.as_secs_f64();
+        let is_busy = rate >= FEWEST_COMMANDS as f64 / LONGEST_STINT.as_secs_f64();
         if !is_busy {
             self.choice.note_lull();
             self.usage = (now, progress.cpu_time);
-        } else if self.is_alone && !is_still_alone {
+        } else if is_cut_short {
             self.choice.call_for_all();
         } else {
             self.choice.end_stint(rate);
@@ -125,7 +136,8 @@ mod tests {
         }
     }
 
-    const QUIET: Load = load([5_000, 5_000], [0.1, 0.1]);
+    const QUIET: Load = load([3_000, 3_000], [0.1, 0.1]);
+    const ONE_WRITER: Load = load([6_600, 6_100], [0.4, 0.5]);
     const LIGHT: Load = load([60_000, 60_000], [0.4, 0.5]);
     const HOT_KEY: Load = load([1_100_000, 600_000], [1.0, 1.6]);
     const A_LITTLE_TOO_MUCH: Load = load([150_000, 220_000], [1.0, 1.6]);
@@ -135,7 +147,7 @@ mod tests {
         ..LIGHT
     };
 
-    /// The share of so many stints that one thread serves, for each load in turn. Rates vary by a tenth.
+    /// The share of so many steps that one thread serves, for each load in turn. Rates vary by a tenth.
     fn shares_alone<const N: usize>(loads: [(Load, u32); N]) -> [f64; N] {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut now = Instant::now();
@@ -147,10 +159,10 @@ mod tests {
                 alone += u32::from(stints.is_alone);
                 let way = usize::from(!stints.is_alone);
                 let rate = load.rates[way] * rng.u64(95..=105) / 100;
-                now += STINT;
-                progress.commands += rate * STINT.as_millis() as u64 / 1000;
-                progress.cpu_time += STINT.mul_f64(load.cores[way]);
-                stints.start_next(now, progress, stints.is_alone && !load.has_backlog);
+                now += STEP;
+                progress.commands += rate * STEP.as_millis() as u64 / 1000;
+                progress.cpu_time += STEP.mul_f64(load.cores[way]);
+                stints.step(now, progress, stints.is_alone && !load.has_backlog);
             }
             f64::from(alone) / f64::from(count)
         })
@@ -158,7 +170,7 @@ mod tests {
 
     #[test]
     fn one_thread_serves_whatever_it_does_as_well() {
-        for load in [LIGHT, HOT_KEY] {
+        for load in [ONE_WRITER, LIGHT, HOT_KEY] {
             let [share] = shares_alone([(load, 10_000)]);
             assert!((0.9..0.98).contains(&share), "{load:?} {share}");
         }
@@ -184,7 +196,7 @@ mod tests {
         let [.., bursting] = shares_alone([(LIGHT, 1000), (BURSTS, 2), (BURSTS, 3)]);
         assert_eq!((grown, bursting), (0.0, 0.0));
         let [.., shrunk] = shares_alone([(HEAVY, 5000), (LIGHT, 2100), (LIGHT, 1000)]);
-        let [.., after_lull] = shares_alone([(HEAVY, 5000), (QUIET, 1), (LIGHT, 1000)]);
+        let [.., after_lull] = shares_alone([(HEAVY, 5000), (QUIET, 5), (LIGHT, 1000)]);
         assert!(shrunk > 0.85 && after_lull > 0.85, "{shrunk} {after_lull}");
     }
 }

@@ -7,9 +7,12 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Builder;
 
-use super::resting::HAS_WORKED;
+use super::race::count_task;
+use super::resting::MAY_REST;
 use super::steering::Steering;
 
+/// In tasks. A thread polls the sockets anyway once it has served those that are ready.
+const BETWEEN_POLLS: u32 = 255;
 /// A thread that serves alone, and has not run out of tasks for so long, times its queue.
 const LONG_ROUND: Duration = Duration::from_millis(1);
 /// If a task waits for longer than this, the other threads return.
@@ -18,6 +21,9 @@ const LONG_WAIT: Duration = Duration::from_millis(2);
 thread_local! {
     static STEERING: Cell<Option<&'static Steering>> = const { Cell::new(None) };
     static ROUND: Cell<Round> = const { Cell::new(Round::Starting) };
+    /// Whether the next task goes to the end of the queue, since tokio starts with the socket that became
+    /// ready last. Several threads have no one order to keep, and a task that stepped back would wake another.
+    static STEPS_BACK: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Clone, Copy)]
@@ -28,17 +34,31 @@ enum Round {
     Timed(Instant),
 }
 
-/// Lets all threads of a runtime rest but one, whenever that does as well.
-pub fn steer(runtime: &mut Builder, threads: usize, steering: &'static Steering) {
-    runtime.on_thread_park(move || {
-        steering.update();
-        steering.rest.invite(threads - 1);
-    });
-    runtime.on_thread_unpark(move || {
-        STEERING.set(Some(steering));
-        HAS_WORKED.set(false);
-        ROUND.set(Round::Starting);
-    });
+/// With `steering`, all threads but one rest whenever that does as well.
+pub fn set_up(runtime: &mut Builder, threads: usize, steering: Option<&'static Steering>) {
+    runtime
+        .worker_threads(threads)
+        .event_interval(BETWEEN_POLLS)
+        .on_thread_unpark(move || {
+            STEERING.set(steering);
+            MAY_REST.set(steering.is_some_and(|steering| !steering.race.is_led_here()));
+            ROUND.set(Round::Starting);
+            STEPS_BACK.set(threads == 1 || serves_alone());
+        });
+    if let Some(steering) = steering {
+        runtime.on_thread_park(move || {
+            steering.update();
+            if !steering.race.is_led_here() {
+                steering.rest.invite(threads - 1);
+            }
+        });
+    }
+}
+
+/// Whether this thread serves alone, while others are ready to return should it get stuck.
+pub fn serves_alone() -> bool {
+    let rest = STEERING.get().map(|steering| &steering.rest);
+    rest.is_some_and(|rest| rest.is_on() && rest.resting() > 0)
 }
 
 /// Every task of the server starts here, so that its thread knows of it.
@@ -58,7 +78,12 @@ impl<F: Future> Future for Watched<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
-        HAS_WORKED.set(true);
+        MAY_REST.set(false);
+        if STEPS_BACK.replace(false) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        count_task();
         if let Some(steering) = STEERING.get()
             && steering.rest.is_on()
         {
@@ -119,9 +144,7 @@ mod tests {
         let start = Instant::now();
         while !rest.is_on() || rest.resting() < THREADS - 1 {
             assert!(start.elapsed() < PATIENCE, "the threads do not rest");
-            run_all(runtime, 1, || std::future::ready(()));
-            // Time for a thread to decline.
-            std::thread::sleep(LONG_ROUND);
+            run_all(runtime, THREADS, || std::future::ready(()));
         }
     }
 
@@ -164,7 +187,7 @@ mod tests {
             cpu_time: Duration::ZERO,
         });
         let mut builder = Builder::new_multi_thread();
-        steer(builder.worker_threads(THREADS), THREADS, steering);
+        set_up(&mut builder, THREADS, Some(steering));
         let runtime = builder.build().unwrap();
         let rest = &steering.rest;
 
