@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
@@ -15,13 +16,16 @@ use tokio::task::{block_in_place, yield_now};
 use super::disk::File;
 use crate::journal::record;
 use crate::keyspace::Keyspace;
+use crate::threads::{let_ready_tasks_run, serves_alone};
 
 /// How much more than is needed to set aside at a time, while the disk has that much.
 const RESERVE_STEPS: [u64; 3] = [8 << 20, 256 << 10, 0];
 const KEPT_BUFFER: usize = 1 << 20;
 /// A longer write, or a longer wait for the writer, first frees the thread's other connections.
 const LONG_WRITE: u64 = 1 << 20;
-const SHORT_WAIT: std::time::Duration = std::time::Duration::from_micros(500);
+const SHORT_WAIT: Duration = Duration::from_micros(500);
+/// The sync of more bytes than this is not expected to be quick.
+const SHORT_SYNC: u64 = 64 * 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("MISCONF Errors writing to the AOF file: {0}")]
@@ -64,6 +68,9 @@ pub struct Log {
     is_failing: AtomicBool,
     failure: Mutex<Option<LogFailure>>,
     sync_wanted: (Mutex<bool>, Condvar),
+    /// Held during a sync, since the kernel reports a lost write to only one of two that overlap. It has
+    /// the longest time that one has taken, which fades with each quicker one.
+    syncing: Mutex<Duration>,
     /// Whether the next sync to end has a writer who asks for it, so that others need not.
     has_leader: AtomicBool,
     /// Notified after each sync, and each failure.
@@ -85,6 +92,7 @@ impl Log {
             is_failing: AtomicBool::default(),
             failure: Mutex::default(),
             sync_wanted: Default::default(),
+            syncing: Mutex::new(SHORT_WAIT),
             has_leader: AtomicBool::default(),
             progress: Notify::new(),
         }
@@ -250,7 +258,16 @@ impl Log {
 
     /// Flushes, and waits for the disk. Other threads can append meanwhile.
     pub fn sync(&self) {
+        self.sync_in_turn(self.syncing.lock());
+    }
+
+    fn sync_in_turn(&self, mut turn: MutexGuard<Duration>) {
+        let started = Instant::now();
         let has_tried = self.sync_file();
+        if has_tried {
+            *turn = started.elapsed().max(*turn - *turn / 16);
+        }
+        drop(turn);
         if self.has_leader.swap(false, SeqCst) || has_tried {
             self.progress.notify_waiters();
         }
@@ -292,12 +309,32 @@ impl Log {
 
     /// Makes sure that a sync will end, and [`Self::progress`] be notified. One writer asks for it on
     /// behalf of all, once the clients that are ready have had their turn. Those that the last sync
-    /// has released thus join the next, which makes the groups larger and the syncs fewer.
-    pub async fn request_shared_sync(&self) {
-        if !self.has_leader.swap(true, SeqCst) {
-            yield_now().await;
-            self.request_sync();
+    /// has released thus join the next, which makes the groups larger and the syncs fewer. `may_block` says
+    /// whether the thread would have little else to do during a quick one.
+    pub async fn request_shared_sync(&self, may_block: bool) {
+        if self.has_leader.swap(true, SeqCst) {
+            return;
         }
+        yield_now().await;
+        if may_block && serves_alone() {
+            // The sockets have been polled, and those that had requests go first.
+            let_ready_tasks_run().await;
+            if self.sync_if_quick() {
+                return;
+            }
+        }
+        self.request_sync();
+    }
+
+    /// Syncs at once, if that is likely to take no longer than a slow command. Where one thread does
+    /// as well as all, another would often have to wait for a core.
+    fn sync_if_quick(&self) -> bool {
+        let unsynced = self.keyspace.journal.logged().saturating_sub(self.synced());
+        match self.syncing.try_lock() {
+            Some(turn) if *turn < SHORT_WAIT && unsynced < SHORT_SYNC => self.sync_in_turn(turn),
+            _ => return false,
+        }
+        true
     }
 
     /// The life of the thread that syncs. Requests made during one sync share the next.

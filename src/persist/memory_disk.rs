@@ -15,6 +15,8 @@ pub struct Faults {
     pub operations: usize,
     /// The numbers of those that fail.
     pub failing: std::ops::Range<usize>,
+    /// How long a sync that has failed takes to say so.
+    pub delay: std::time::Duration,
 }
 
 #[derive(Default)]
@@ -203,6 +205,10 @@ impl File for MemoryFile {
         synced.resize(bytes.len(), 0);
         if outcome.is_ok() {
             synced[done..].copy_from_slice(&bytes[done..]);
+        } else {
+            drop((bytes, synced));
+            let delay = self.faults.lock().delay;
+            std::thread::sleep(delay);
         }
         outcome
     }

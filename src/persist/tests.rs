@@ -186,6 +186,26 @@ fn the_log_keeps_every_acknowledged_transaction_whichever_operation_fails() {
 }
 
 #[test]
+fn a_sync_does_not_vouch_for_what_another_is_losing() {
+    let disk = Arc::new(MemoryDisk::default());
+    let store = Store::open(disk.clone(), true).unwrap();
+    let Persistence { keyspace, log, .. } = &*store.persistence;
+    locked(keyspace, |keys| set(keys, b"lost", b"1"));
+    log.flush();
+    let next = disk.faults.lock().operations;
+    disk.faults.lock().failing = next..next + 1;
+    disk.faults.lock().delay = std::time::Duration::from_millis(50);
+    std::thread::scope(|scope| {
+        scope.spawn(|| log.sync());
+        while disk.faults.lock().operations == next {
+            std::thread::yield_now();
+        }
+        log.sync();
+    });
+    assert!(log.synced() < log.written() && log.health().is_err());
+}
+
+#[test]
 fn a_snapshot_is_whole_or_absent_whichever_operation_fails() {
     fail_each_operation(
         false,

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use tokio::time::Sleep;
 
 use super::buffers;
+use super::durability::note_reader;
 use super::grouping::Work;
 use super::wire::{Wire, close_gently};
 use crate::clients::{Registration, Signal};
@@ -139,9 +140,11 @@ impl Connection {
                 nanoseconds: clock.nanoseconds(started, clock.ticks()),
                 reply_bytes: self.wire.output.len(),
             };
-            if self.session.mark() != self.secured
-                && let Err(failure) = self.secure_writes().await
-            {
+            if self.session.mark() == self.secured {
+                if work.commands > 0 {
+                    note_reader(started);
+                }
+            } else if let Err(failure) = self.secure_writes(&work).await {
                 if let Stop::Interrupted(interruption) = &stop
                     && let Interruption::Block(blocking) = &**interruption
                 {

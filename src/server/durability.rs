@@ -1,18 +1,33 @@
 //! Holding a connection's replies until its writes are safe.
 
+use std::cell::Cell;
+
 use tokio::task::yield_now;
 
 use super::connection::Connection;
+use super::grouping::Work;
 use crate::config::Fsync;
 use crate::persist::LogFailure;
 use crate::resp::Reply;
 
 /// A client that has waited for other writers in vain does not wait for its next few writes.
 const WRITES_ALONE: u8 = 8;
+/// For so long after it has served a reader, a thread expects more, and keeps them from waiting for the disk.
+const READERS_NANOSECONDS: u64 = 100_000_000;
+
+thread_local! {
+    /// The clock's reading when the thread last ran requests that changed nothing.
+    static LATEST_READER: Cell<u64> = const { Cell::new(0) };
+}
+
+#[inline]
+pub(super) fn note_reader(tick: u64) {
+    LATEST_READER.set(tick);
+}
 
 impl Connection {
     /// Waits until the client's writes are as safe as `appendfsync` promises. No lock is held.
-    pub(super) async fn secure_writes(&mut self) -> Result<(), LogFailure> {
+    pub(super) async fn secure_writes(&mut self, work: &Work) -> Result<(), LogFailure> {
         let log = &self.node.persistence.log;
         let mark = self.session.mark();
         if std::mem::replace(&mut self.secured, mark).stream != mark.stream {
@@ -47,7 +62,11 @@ impl Connection {
             if !needs_sync {
                 log.flush();
             } else if !is_safe() {
-                log.request_shared_sync().await;
+                let clock = &self.node.clock;
+                let has_readers =
+                    clock.nanoseconds(LATEST_READER.get(), clock.ticks()) < READERS_NANOSECONDS;
+                log.request_shared_sync(!has_readers && !work.is_pipeline())
+                    .await;
                 progress.await;
             }
         }
