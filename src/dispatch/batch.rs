@@ -11,7 +11,7 @@ use super::interruption::{Delay, Interruption};
 use super::locking::add_to_scope;
 use super::lookahead::keep_ahead;
 use super::scripts::flags_of;
-use super::spec::{Command, Flags, Resolved};
+use super::spec::{Command, Flags, MANY_WORDS, Resolved};
 use crate::keyspace::{LockedKeys, Obstacle, Scope, Turn};
 use crate::metrics::Count;
 use crate::resp::{Args, Reply};
@@ -19,8 +19,6 @@ use crate::system::unix_millis;
 
 /// Commands that took this many clock ticks, a fraction of a millisecond, have outdated the time.
 const OUTDATING_TICKS: u64 = 200_000;
-/// A request with this many arguments takes about a millisecond.
-pub(super) const MANY_WORDS: usize = 10_000;
 
 pub struct Batch<'a> {
     pub client: &'a mut ClientState,

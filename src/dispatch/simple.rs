@@ -1,22 +1,20 @@
 //! Most of a pipeline is requests with one key each. Those leave their client as it was, so a client
 //! with nothing in its way is admitted once for all of them.
 
-use super::batch::{Batch, MANY_WORDS};
+use super::batch::Batch;
 use super::client_state::Replies;
 use super::execute::invoke;
 use super::interruption::Delay;
 use super::lookahead::keep_ahead;
-use super::spec::{Flags, Resolved};
+use super::spec::Resolved;
 use crate::resp::Reply;
 
 impl Resolved<'_> {
     /// Whether it has one key, and only its client's state could keep it from running.
     #[inline(always)]
     pub(super) fn is_simple(&self) -> bool {
-        self.hash.is_some()
-            && self.command.takes(self.request.len())
-            && self.request.len() < MANY_WORDS
-            && !self.command.is(Flags::UNQUEUED | Flags::NO_MULTI)
+        let (least, most) = self.command.simple_words;
+        (least..=most).contains(&self.request.len())
     }
 }
 

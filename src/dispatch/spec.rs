@@ -80,6 +80,9 @@ impl Flags {
         .union(Self::RUNS_FUNCTION);
 }
 
+/// A request with this many arguments takes about a millisecond.
+pub(super) const MANY_WORDS: usize = 10_000;
+
 /// A row's place in the table.
 pub type CommandId = usize;
 
@@ -98,6 +101,8 @@ pub struct Command {
     pub id: CommandId,
     /// Two for a subcommand, else one.
     pub name_words: usize,
+    /// The least and the most words of a request with one key that only its client's state could keep from running.
+    pub simple_words: (usize, usize),
     pub group: Group,
     pub subcommands: &'static [Command],
 }

@@ -3,7 +3,7 @@
 use super::call::Handler;
 use super::catalog::{Catalog, UnknownRename};
 use super::key_spec::{Extent, Keys};
-use super::spec::{Command, Flags, Group};
+use super::spec::{Command, Flags, Group, MANY_WORDS};
 use super::unsupported::left_out_names;
 use crate::acl::Vocabulary;
 
@@ -43,6 +43,17 @@ fn flags_of(command: &Command) -> Flags {
     flags
 }
 
+fn simple_words(flags: Flags, arity: i32) -> (usize, usize) {
+    let least = arity.unsigned_abs() as usize;
+    if !flags.contains(Flags::ONE_KEY) || flags.intersects(Flags::UNQUEUED | Flags::NO_MULTI) {
+        (1, 0)
+    } else if arity < 0 {
+        (least.max(2), MANY_WORDS - 1)
+    } else {
+        (least, least)
+    }
+}
+
 impl CommandTable {
     pub fn new(
         families: &[Family],
@@ -52,11 +63,13 @@ impl CommandTable {
         let mut handlers = Vec::new();
         for family in families {
             for row in family.rows.concat() {
+                let flags = flags_of(&row.spec);
                 specs.push(Command {
                     id: specs.len(),
                     name_words: row.spec.name.split('|').count(),
                     group: family.group,
-                    flags: flags_of(&row.spec),
+                    flags,
+                    simple_words: simple_words(flags, row.spec.arity),
                     ..row.spec
                 });
                 handlers.push(row.handler);
@@ -96,6 +109,7 @@ macro_rules! rows {
                 summary: $summary,
                 id: 0,
                 name_words: 1,
+                simple_words: (1, 0),
                 group: $crate::dispatch::spec::Group::NONE,
                 subcommands: &[],
             },

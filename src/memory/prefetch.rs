@@ -1,8 +1,6 @@
 //! Asking the CPU for a cache line before it is needed.
 #![allow(unsafe_code)]
 
-use std::hint::select_unpredictable;
-
 use arrayvec::ArrayVec;
 
 const CACHE_LINE: usize = 64;
@@ -63,11 +61,10 @@ pub fn prefetch_all(bytes: &[u8]) {
 /// Fetches the first few hundred bytes. It has no branch, which a length would have to be guessed for.
 #[inline(always)]
 pub fn prefetch_first_lines(bytes: &[u8]) {
-    const LINES: usize = 5;
-    for line in 0..LINES {
-        let start = line * CACHE_LINE;
-        let offset = select_unpredictable(start < bytes.len(), start, bytes.len());
-        prefetch(bytes.as_ptr().wrapping_add(offset));
+    const STEPS: usize = 4;
+    let len = bytes.len().min(STEPS * CACHE_LINE);
+    for step in 0..=STEPS {
+        prefetch(bytes.as_ptr().wrapping_add(step * len / STEPS));
     }
 }
 

@@ -4,6 +4,7 @@
 use arrayvec::ArrayVec;
 
 use super::args::Args;
+use crate::text::are_same;
 
 /// Enough requests at a time for their cache misses to overlap.
 pub const BATCH: usize = 32;
@@ -42,7 +43,8 @@ struct Latest<'a> {
 #[inline(always)]
 fn take_word<'a>(rest: &mut &'a [u8], latest: &mut Option<Latest<'a>>) -> Option<(&'a [u8], bool)> {
     if let Some(Latest { word, bulk }) = *latest
-        && let Some(later) = rest.strip_prefix(bulk)
+        && let Some((next, later)) = rest.split_at_checked(bulk.len())
+        && are_same(next, bulk)
     {
         *rest = later;
         return Some((word, true));
@@ -73,7 +75,7 @@ pub(super) fn run_batch(bytes: &[u8], run: impl FnOnce(ShortRequests) -> usize) 
     let room: &mut [&[u8]] = if bytes.len() <= FEW_WORDS * SHORTEST_BULK {
         &mut [&[][..]; FEW_WORDS]
     } else {
-        &mut [&[][..]; BATCH_WORDS]
+        &mut const { [&[] as &[u8]; BATCH_WORDS] }
     };
     let mut left = ArrayVec::new();
     let done = run(ShortRequests {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use foldhash::quality::RandomState;
 
+use crate::text::are_same;
+
 static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 /// The low 32 bits choose a bucket, the next 8 are a tag inside it, and the top 24 choose a shard.
@@ -41,19 +43,8 @@ impl<'a> Key<'a> {
         }
     }
 
-    /// Most names are short enough for their first and last bytes to be all of them.
     #[inline(always)]
     pub fn is(self, name: &[u8]) -> bool {
-        self.name.len() == name.len()
-            && match name.len() {
-                8..=16 => ends_match::<8>(self.name, name),
-                4..8 => ends_match::<4>(self.name, name),
-                _ => self.name == name,
-            }
+        are_same(self.name, name)
     }
-}
-
-#[inline(always)]
-fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-    a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
 }

@@ -6,6 +6,7 @@ mod glob;
 mod grisu;
 mod integer;
 mod long_double;
+mod same;
 mod slot;
 mod uuid;
 mod varint;
@@ -16,6 +17,7 @@ pub use double::{DoubleText, parse_double, parse_leading_double, parse_range_dou
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{POWERS_OF_TEN, ShortDecimal, eight_digits, parse_digits, parse_integer};
 pub use long_double::LongDouble;
+pub use same::are_same;
 pub use slot::{SLOTS, slot_of};
 pub use words::{for_log, hide_user_data, quoted, split_words};
 
