@@ -62,10 +62,15 @@ impl Frame {
         frame
     }
 
-    #[inline]
+    #[cold]
+    fn unshare(&mut self) {
+        *self = Self::copy_of(self);
+    }
+
+    #[inline(always)]
     pub fn make_mut(&mut self) -> &mut FrameBytes {
         if !self.is_unique() {
-            *self = Self::copy_of(self);
+            self.unshare();
         }
         // SAFETY: this is the only owner, and it is borrowed mutably.
         unsafe { self.bytes.as_mut() }

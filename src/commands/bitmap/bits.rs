@@ -28,10 +28,20 @@ pub fn checked_offset(call: &Call, offset: Option<u64>) -> Outcome<u64> {
     }
 }
 
+/// The next argument, which the row's prefetch may have read already.
+#[inline(always)]
+fn hinted_offset(call: &mut Call) -> Outcome<u64> {
+    let word = call.word()?;
+    let offset = match call.hint {
+        0 => parse_digits(word),
+        offset => Some(offset),
+    };
+    checked_offset(call, offset)
+}
+
 fn setbit(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let offset = parse_digits(call.word()?);
-    let offset = checked_offset(call, offset)?;
+    let offset = hinted_offset(call)?;
     let bit = match call.word()? {
         b"0" => false,
         b"1" => true,
@@ -52,8 +62,7 @@ fn setbit(call: &mut Call) -> Outcome {
 
 fn getbit(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let offset = parse_digits(call.word()?);
-    let offset = checked_offset(call, offset)?;
+    let offset = hinted_offset(call)?;
     call.reply.integer(
         call.keys
             .get::<Str>(key)?

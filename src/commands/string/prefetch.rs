@@ -4,7 +4,7 @@ use crate::commands::prelude::*;
 use crate::text::parse_digits;
 use crate::types::string::Str;
 
-/// `offset` reads a request's offset, and `edits` says whether it changes the bits there.
+/// `offset` reads a request's offset, which is left as the hint. `edits` says whether it changes the bits there.
 #[inline(always)]
 fn at_offset(
     step: u8,

@@ -139,12 +139,12 @@ impl Paged {
     #[inline(always)]
     pub fn flip(&mut self, word: usize, mask: u64) {
         let index = word / PAGE_WORDS;
-        let group = self.groups.get_mut(index / GROUP_PAGES);
-        if !group.is_some_and(|group| {
-            group.try_flip_in_frame(index % GROUP_PAGES, word % PAGE_WORDS, mask)
-        }) {
-            self.flip_in_any_page(word, mask);
+        if let Some(group) = self.groups.get_mut(index / GROUP_PAGES)
+            && group.try_flip_in_frame(index % GROUP_PAGES, word % PAGE_WORDS, mask)
+        {
+            return;
         }
+        self.flip_in_any_page(word, mask);
     }
 
     fn flip_in_any_page(&mut self, word: usize, mask: u64) {
