@@ -1,8 +1,8 @@
 //! One shard's part of one database.
 
 use crate::memory::SharedBytes;
-use crate::table::{Dict, Key, NewPayload, Payload, Place, Stored, fits_inline};
-use crate::types::{Type, Typed, Value, ValueRef, View, WrongType};
+use crate::table::{Dict, Key, NewPayload, Payload, Place, RecordMut, Stored, fits_inline};
+use crate::types::{Insertion, Type, Typed, Value, ValueRef, View, WrongType};
 
 /// A stored key.
 #[derive(Clone, Copy)]
@@ -123,12 +123,12 @@ impl Share {
     }
 
     #[inline(always)]
-    fn of_typed<T: Typed>(value: &T) -> Self {
+    fn of_view<T: Typed>(value: View<T::Large>) -> Self {
         Self {
             kind: T::TYPE,
-            len: T::len(value.as_view()),
-            statistic: T::statistic(value.as_view()),
-            next_deadline: T::next_deadline(value.as_view()),
+            len: T::len(value),
+            statistic: T::statistic(value),
+            next_deadline: T::next_deadline(value),
         }
     }
 
@@ -141,6 +141,20 @@ impl Share {
             && self.statistic == other.statistic
             && self.next_deadline == other.next_deadline
     }
+}
+
+/// Where a value that is being changed goes back to.
+enum Home<'a> {
+    None,
+    Outside(&'a mut Value),
+    /// With the length that it has there.
+    Inline(Place, RecordMut<'a, Value>, usize),
+}
+
+/// What an edit did.
+pub struct Changes {
+    pub count: usize,
+    pub left_nothing: bool,
 }
 
 #[derive(Default)]
@@ -210,6 +224,14 @@ impl Db {
         self.sums.with_expiring_parts -= usize::from(share.next_deadline.is_some());
     }
 
+    #[inline(always)]
+    fn replace_share(&mut self, key: Key, before: Share, after: Share) {
+        if !before.equals(after) {
+            self.remove_share(before);
+            self.add_share(key, after);
+        }
+    }
+
     /// Adds a key that is not there.
     #[inline]
     pub fn insert(&mut self, key: Key, value: NewValue, deadline: Option<i64>, usage: u32) {
@@ -243,10 +265,7 @@ impl Db {
             Payload::Inline(_, bytes) => Some(bytes.len()),
             Payload::Outside(_) => None,
         };
-        if !before.equals(after) {
-            self.remove_share(before);
-            self.add_share(key, after);
-        }
+        self.replace_share(key, before, after);
         if let NewValue::Packed(_, bytes) = value
             && let Some(old_len) = inline_len
             && keeps_form
@@ -260,55 +279,91 @@ impl Db {
         })
     }
 
-    /// Changes a value. One that lies beside its key is changed in `workspace`, and is copied back
-    /// if `edit` returns `true` beside its result.
+    /// Changes a value, or an empty one if there is no `place`. `edit` returns how many changes it made.
+    /// A new value is returned, for the caller to insert. One that lies beside its key is changed in `workspace`, and is copied back if there were any.
     #[inline(always)]
-    pub fn edit<T: Typed, R>(
+    pub fn edit<T: Typed, E: From<WrongType>>(
         &mut self,
         key: Key,
-        place: Place,
+        place: Option<Place>,
         workspace: &mut SharedBytes,
-        edit: impl FnOnce(&mut T) -> (R, bool),
-    ) -> Result<R, WrongType> {
-        let before;
-        let after;
-        let result;
-        if place.is_outside() {
-            let stored = self.dict.outside_mut(place);
-            T::of(stored.view())?;
-            let mut value = T::try_from(std::mem::take(stored))?;
-            before = Share::of_typed(&value);
-            (result, _) = edit(&mut value);
-            after = Share::of_typed(&value);
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
+    ) -> Result<(Changes, Option<T>), E> {
+        let (mut value, home) = match place {
+            None => (T::default(), Home::None),
+            Some(place) if place.is_outside() => {
+                let stored = self.dict.outside_mut(place);
+                T::of(stored.view())?;
+                (T::try_from(std::mem::take(stored))?, Home::Outside(stored))
+            }
+            Some(place) => {
+                let record = self.dict.record_mut(place);
+                let View::Packed(bytes) = T::of(Item(record.stored()).value())? else {
+                    unreachable!("an inline value is packed");
+                };
+                let len = bytes.len();
+                workspace.splice(0..workspace.len(), bytes);
+                let value = Value::Packed(T::TYPE, std::mem::take(workspace));
+                (T::try_from(value)?, Home::Inline(place, record, len))
+            }
+        };
+        let before = Share::of_view::<T>(value.as_view());
+        let outcome = edit(&mut value);
+        let after = Share::of_view::<T>(value.as_view());
+        let has_changed = matches!(outcome, Ok(1..));
+        let left_nothing = has_changed && !T::MAY_BE_EMPTY && after.len == 0;
+        let changes = outcome.map(|count| Changes {
+            count,
+            left_nothing,
+        });
+        match home {
+            Home::None => return Ok((changes?, (has_changed && !left_nothing).then_some(value))),
             // The place has held an empty value meanwhile, which owns nothing.
-            std::mem::forget(std::mem::replace(stored, value.into()));
-        } else {
-            let View::Packed(bytes) = T::of(self.item(place).value())? else {
-                unreachable!("an inline value is packed");
-            };
-            let old_len = bytes.len();
-            workspace.splice(0..workspace.len(), bytes);
-            let mut value = T::try_from(Value::Packed(T::TYPE, std::mem::take(workspace)))?;
-            before = Share::of_typed(&value);
-            let has_changed;
-            (result, has_changed) = edit(&mut value);
-            after = Share::of_typed(&value);
-            match value.into() {
+            Home::Outside(stored) => std::mem::forget(std::mem::replace(stored, value.into())),
+            Home::Inline(place, record, old_len) => match value.into() {
                 Value::Packed(_, bytes) if !has_changed || fits_inline(key.name, bytes.len()) => {
                     if has_changed {
-                        self.dict.set_inline(place, old_len, &bytes);
+                        record.set_inline(old_len, &bytes);
                     }
                     *workspace = bytes;
                 }
                 value if has_changed => self.move_outside(key, place, value),
-                _ => return Ok(result),
-            }
+                _ => return Ok((changes?, None)),
+            },
         }
-        if !before.equals(after) {
-            self.remove_share(before);
-            self.add_share(key, after);
+        self.replace_share(key, before, after);
+        Ok((changes?, None))
+    }
+
+    /// Makes the insertion that `plan` finds for a value that lies beside its key, and returns the number
+    /// of changes. With `None` there is no such value or insertion, or no room for it.
+    #[inline(always)]
+    pub fn insert_in_place<T: Typed>(
+        &mut self,
+        key: Key,
+        place: Place,
+        plan: impl FnOnce(&[u8]) -> Option<Insertion>,
+    ) -> Option<usize> {
+        if place.is_outside() {
+            return None;
         }
-        Ok(result)
+        let record = self.dict.record_mut(place);
+        let value @ View::Packed(bytes) = T::of(Item(record.stored()).value()).ok()? else {
+            return None;
+        };
+        let insertion = plan(bytes).filter(|new| fits_inline(key.name, bytes.len() + new.len))?;
+        if insertion.len == 0 {
+            return Some(0);
+        }
+        let before = Share::of_view::<T>(value);
+        let after = Share {
+            len: before.len + 1,
+            ..before
+        };
+        let len = bytes.len();
+        record.insert_inline(len, insertion.at, &insertion.bytes[..insertion.len]);
+        self.replace_share(key, before, after);
+        Some(1)
     }
 
     #[cold]

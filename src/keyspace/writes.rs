@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::db::NewValue;
+use super::db::{Changes, NewValue};
 use super::scope::shard_of;
 use super::{ChangedKey, Event, Expired, Key, LockedKeys};
 use crate::memory::drop_in_background;
 use crate::table::Place;
-use crate::types::{Type, Typed, Value, WrongType};
+use crate::types::{Insertion, Type, Typed, Value, WrongType};
 
 /// A value with more allocations than this is freed on another thread.
 const QUICK_TO_FREE: usize = 64;
@@ -44,11 +44,6 @@ pub(super) fn discard(value: Option<Value>) {
     {
         drop_in_background(1, value);
     }
-}
-
-#[inline(always)]
-fn is_void<T: Typed>(value: &T) -> bool {
-    !T::MAY_BE_EMPTY && T::len(value.as_view()) == 0
 }
 
 impl LockedKeys<'_> {
@@ -129,7 +124,30 @@ impl LockedKeys<'_> {
         Ok(changes.count)
     }
 
-    /// The same, for bookkeeping in a value that `WATCH` takes no notice of.
+    /// The same for an edit that only adds. Where the value lies beside its key, `plan` may say how, which
+    /// spares copying it out and back.
+    #[inline(always)]
+    pub fn insert_or_edit<T: Typed, E: From<WrongType>>(
+        &mut self,
+        key: Key,
+        event: Event,
+        plan: impl FnOnce(&[u8]) -> Option<Insertion>,
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
+    ) -> Result<usize, E> {
+        let place = self.find_to_change(key);
+        if let Some(place) = place
+            && let Some(count) = self.db_mut(key).insert_in_place::<T>(key, place, plan)
+        {
+            if count > 0 {
+                self.wrote(key, count, event);
+            }
+            return Ok(count);
+        }
+        let changes = self.edit_at(key, place, event, edit)?;
+        Ok(changes.count)
+    }
+
+    /// As [`Self::edit`], for bookkeeping in a value that `WATCH` takes no notice of.
     pub fn edit_unwatched<T: Typed, E: From<WrongType>>(
         &mut self,
         key: Key,
@@ -142,7 +160,7 @@ impl LockedKeys<'_> {
         changes
     }
 
-    /// The same, but `edit` also hears whether the key exists, and a collection that ends up empty
+    /// As [`Self::edit`], but `edit` also hears whether the key exists, and a collection that ends up empty
     /// stays until [`Self::delete_if_void`].
     #[inline(always)]
     pub fn edit_and_keep<T: Typed, E: From<WrongType>>(
@@ -152,27 +170,31 @@ impl LockedKeys<'_> {
         edit: impl FnOnce(&mut T, bool) -> Result<usize, E>,
     ) -> Result<Changes, E> {
         let place = self.find_to_change(key);
-        let apply = |value: &mut T| {
-            let outcome = edit(value, place.is_some()).map(|count| Changes {
-                count,
-                left_nothing: count > 0 && is_void(value),
-            });
-            let has_changed = matches!(outcome, Ok(Changes { count: 1.., .. }));
-            (outcome, has_changed)
-        };
-        let changes = if let Some(place) = place {
-            // An inline value may grow, or move outside.
-            self.note_place(place.is_outside().then_some(place));
-            let db = &mut self.locks.held.get_mut(shard_of(key.hash)).dbs[self.settings.db_index];
-            db.edit(key, place, &mut self.pending.workspace, apply)??
-        } else {
-            let mut value = T::default();
-            let changes = apply(&mut value).0?;
-            if changes.count > 0 && !changes.left_nothing {
-                self.create(key, NewValue::Whole(value.into()), None);
-            }
-            changes
-        };
+        self.edit_at(
+            key,
+            place,
+            event,
+            #[inline(always)]
+            |value| edit(value, place.is_some()),
+        )
+    }
+
+    #[inline(always)]
+    fn edit_at<T: Typed, E: From<WrongType>>(
+        &mut self,
+        key: Key,
+        place: Option<Place>,
+        event: Event,
+        edit: impl FnOnce(&mut T) -> Result<usize, E>,
+    ) -> Result<Changes, E> {
+        // An inline value may grow, or move outside.
+        self.note_place(place.filter(|place| place.is_outside()));
+        let parts = &mut self.locks.held.get_mut(shard_of(key.hash)).dbs;
+        let db = parts.get_or_add(self.settings.db_index);
+        let (changes, new) = db.edit(key, place, &mut self.pending.workspace, edit)?;
+        if let Some(value) = new {
+            self.create(key, NewValue::Whole(value.into()), None);
+        }
         if changes.count > 0 {
             self.wrote(key, changes.count, event);
         }
@@ -271,10 +293,4 @@ impl LockedKeys<'_> {
         self.changed(key, 0, event);
         self.db_mut(key).remove(place)
     }
-}
-
-/// What an edit did.
-pub struct Changes {
-    pub count: usize,
-    pub left_nothing: bool,
 }

@@ -383,14 +383,15 @@ impl<T: Outside> Bucket<T> {
         }
     }
 
-    /// Replaces an inline value, which is `old_len` long, with another of its kind that fits.
+    /// Replaces a part of an inline value, which is `len` long and still fits afterwards.
     #[inline(always)]
-    pub fn set_inline(&mut self, mut slot: Slot, old_len: usize, value: &[u8]) {
+    pub fn splice_inline(&mut self, mut slot: Slot, len: usize, part: Range<usize>, new: &[u8]) {
         // A value that keeps growing goes to the end each time that it doubles.
-        if value.len() & !old_len > old_len {
+        if (len - part.len() + new.len()) & !len > len {
             slot = self.move_to_end(slot);
         }
-        self.splice(slot, slot.len() - old_len..slot.len(), value);
+        let start = slot.len() - len;
+        self.splice(slot, start + part.start..start + part.end, new);
     }
 
     /// Puts an inline record where its growth moves no others, unless few follow it.

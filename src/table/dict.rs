@@ -28,6 +28,32 @@ impl Place {
     }
 }
 
+/// A record to read and then to change, whose bucket is found only once.
+pub struct RecordMut<'a, T> {
+    bucket: &'a mut Bucket<T>,
+    slot: Slot,
+}
+
+impl<T: Outside> RecordMut<'_, T> {
+    #[inline(always)]
+    pub fn stored(&self) -> Stored<'_, T> {
+        self.bucket.at(self.slot)
+    }
+
+    /// As [`Dict::set_inline`].
+    #[inline(always)]
+    pub fn set_inline(self, old_len: usize, value: &[u8]) {
+        self.bucket
+            .splice_inline(self.slot, old_len, 0..old_len, value);
+    }
+
+    /// Adds bytes to an inline value, which is `len` long and has room for them.
+    #[inline(always)]
+    pub fn insert_inline(self, len: usize, at: usize, bytes: &[u8]) {
+        self.bucket.splice_inline(self.slot, len, at..at, bytes);
+    }
+}
+
 /// The bucket of a key that is being fetched.
 pub struct Probe<'a, T> {
     bucket: &'a Bucket<T>,
@@ -190,10 +216,18 @@ impl<T: Outside> Dict<T> {
         self.buckets[place.bucket as usize].outside_mut(place.slot)
     }
 
+    #[inline(always)]
+    pub fn record_mut(&mut self, place: Place) -> RecordMut<'_, T> {
+        RecordMut {
+            bucket: &mut self.buckets[place.bucket as usize],
+            slot: place.slot,
+        }
+    }
+
     /// Replaces an inline value, which is `old_len` long, with another of its kind that fits.
     #[inline(always)]
     pub fn set_inline(&mut self, place: Place, old_len: usize, value: &[u8]) {
-        self.buckets[place.bucket as usize].set_inline(place.slot, old_len, value);
+        self.record_mut(place).set_inline(old_len, value);
     }
 
     /// This leaves every [`Place`] as good as it was.

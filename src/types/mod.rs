@@ -17,7 +17,7 @@ pub mod zset;
 
 pub use element::{Element, Elements};
 pub use value::WrongType;
-pub use value_type::{Emit, ExpiredParts, Form, ValueType, View, emit_in_batches};
+pub use value_type::{Emit, ExpiredParts, Form, Insertion, ValueType, View, emit_in_batches};
 
 value::value_types! {
     String(string::Str),

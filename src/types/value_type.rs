@@ -76,6 +76,14 @@ impl<L> Clone for View<'_, L> {
 
 impl<L> Copy for View<'_, L> {}
 
+/// A few bytes to put into a packed value, which then has one more element. With none, it stays as it is.
+#[derive(Default)]
+pub struct Insertion {
+    pub at: usize,
+    pub bytes: [u8; 8],
+    pub len: usize,
+}
+
 /// Takes the words of one command.
 pub type Emit<'a> = &'a mut dyn FnMut(&[&[u8]]);
 

@@ -58,12 +58,17 @@ fn write_set(reply: &mut Reply, set: SetRef) {
 fn sadd(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let packing = call.keys.settings.packing;
-    let added = call
-        .keys
-        .edit(key, SADD, |set: &mut Set| -> Outcome<usize> {
+    let mut members = call.args;
+    let only_member = members.next().filter(|_| members.is_empty());
+    let added = call.keys.insert_or_edit(
+        key,
+        SADD,
+        |bytes| Set::insertion(bytes, Element::new(only_member?), packing),
+        |set: &mut Set| -> Outcome<usize> {
             set.view().prefetch_all(call.args);
             Ok(set.add_all(call.args.map(Element::new), packing))
-        })?;
+        },
+    )?;
     call.reply.integer(added);
     Ok(())
 }

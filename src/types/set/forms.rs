@@ -7,7 +7,7 @@ use super::members::Members;
 use super::packed::{self, MOST_LISTED, Packed};
 use crate::config::Packing;
 use crate::memory::WORTH_OVERLAPPING;
-use crate::types::{Element, Form, View};
+use crate::types::{Element, Form, Insertion, View};
 
 pub type Set = Form<Members>;
 pub type SetRef<'a> = View<'a, Members>;
@@ -134,6 +134,18 @@ impl Set {
             *self = Self::large(gather(set.chain([member])));
         }
         true
+    }
+
+    /// What adding a member does to these bytes, if they are a set of integers that only has to move up.
+    #[inline(always)]
+    pub fn insertion(bytes: &[u8], member: Element, packing: Packing) -> Option<Insertion> {
+        let set = Packed::new(bytes);
+        match member {
+            Element::Integer(integer) if set.len() < packing.set_integers => {
+                packed::insertion(set, integer)
+            }
+            _ => None,
+        }
     }
 
     /// Adds a command's members, and counts the new ones.

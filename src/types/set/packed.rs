@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use crate::memory::SharedBytes;
+use crate::types::Insertion;
 use crate::types::element::{Element, array, encoded_len, starts_with};
 
 /// The first byte of a listed set that Redis would have made a hash table.
@@ -228,6 +229,22 @@ pub fn add_integer(bytes: &mut SharedBytes, integer: i64) -> bool {
         _ => bytes.splice(start..start, &integer.to_le_bytes()),
     }
     true
+}
+
+/// What [`add_integer`] would do, if that is no more than an insertion.
+#[inline(always)]
+pub fn insertion(set: Packed, integer: i64) -> Option<Insertion> {
+    if width_of(integer) > set.width || set.len == 0 {
+        return None;
+    }
+    Some(match set.search(integer) {
+        Ok(_) => Insertion::default(),
+        Err(index) => Insertion {
+            at: 1 + index * set.width,
+            bytes: integer.to_le_bytes(),
+            len: set.width,
+        },
+    })
 }
 
 /// A set of little-endian integers of this width.
