@@ -16,6 +16,7 @@ use super::shard::Shard;
 use super::{KeyContext, Keyspace, LockedKeys};
 use crate::memory::{Access, Held, each_of};
 use crate::system::unix_millis;
+use crate::threads::wait_for_lock;
 
 /// Most locks are held for less than these pauses last, and less than a call to the scheduler.
 const SPINS: usize = 128;
@@ -67,19 +68,21 @@ impl<'a> Locks<'a> {
         is_patient: bool,
     ) -> Result<(), Obstacle> {
         self.has_met_busy_lock = true;
-        for _ in 0..SPINS {
-            std::hint::spin_loop();
-            if self.try_take(lock, access, None) {
+        wait_for_lock(|| {
+            for _ in 0..SPINS {
+                std::hint::spin_loop();
+                if self.try_take(lock, access, None) {
+                    return Ok(());
+                }
+            }
+            self.has_waited = true;
+            let may_wait = is_patient || !self.keyspace.lines.is_parked(lock);
+            let wait = if is_patient { PATIENT_WAIT } else { SHORT_WAIT };
+            if may_wait && self.try_take(lock, access, Some(wait)) {
                 return Ok(());
             }
-        }
-        self.has_waited = true;
-        let may_wait = is_patient || !self.keyspace.lines.is_parked(lock);
-        let wait = if is_patient { PATIENT_WAIT } else { SHORT_WAIT };
-        if may_wait && self.try_take(lock, access, Some(wait)) {
-            return Ok(());
-        }
-        Err(Obstacle::Lock(lock))
+            Err(Obstacle::Lock(lock))
+        })
     }
 
     #[inline(always)]

@@ -7,7 +7,8 @@ mod choice;
 mod race;
 mod resting;
 mod steering;
+mod stints;
 mod tasks;
 
 pub use steering::{Progress, Steering};
-pub use tasks::{let_ready_tasks_run, serves_alone, set_up, spawn};
+pub use tasks::{let_ready_tasks_run, serves_alone, set_up, spawn, wait_for_lock};

@@ -21,6 +21,7 @@ const LONG_WAIT: Duration = Duration::from_millis(2);
 thread_local! {
     static STEERING: Cell<Option<&'static Steering>> = const { Cell::new(None) };
     static ROUND: Cell<Round> = const { Cell::new(Round::Starting) };
+    static LOCK_WAITS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// Whether the next task goes to the end of the queue, since tokio starts with the socket that became
     /// ready last. Several threads have no one order to keep, and a task that stepped back would wake another.
     static STEPS_BACK: Cell<bool> = const { Cell::new(false) };
@@ -59,6 +60,22 @@ pub fn set_up(runtime: &mut Builder, threads: usize, steering: Option<&'static S
 pub fn serves_alone() -> bool {
     let rest = STEERING.get().map(|steering| &steering.rest);
     rest.is_some_and(|rest| rest.is_on() && rest.resting() > 0)
+}
+
+/// Runs a wait that keeps the thread, and counts its time.
+#[inline]
+pub fn wait_for_lock<R>(wait: impl FnOnce() -> R) -> R {
+    /// The threads' total is shared, so it gets no less at a time.
+    const WORTH_ADDING: Duration = Duration::from_micros(200);
+    let timing = STEERING.get().map(|steering| (steering, Instant::now()));
+    let outcome = wait();
+    if let Some((steering, started)) = timing {
+        match LOCK_WAITS.take() + started.elapsed() {
+            waits if waits < WORTH_ADDING => LOCK_WAITS.set(waits),
+            waits => steering.add_lock_waits(waits),
+        }
+    }
+    outcome
 }
 
 /// Every task of the server starts here, so that its thread knows of it.
@@ -106,7 +123,7 @@ fn watch_round(steering: &'static Steering, now: Instant) {
         }
         Round::Timed(start) if now - start > LONG_WAIT => {
             ROUND.set(Round::Starting);
-            steering.rest.end();
+            steering.note_long_queue();
         }
         _ => {}
     }
