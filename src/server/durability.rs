@@ -9,8 +9,9 @@ use super::grouping::Work;
 use crate::config::Fsync;
 use crate::persist::LogFailure;
 use crate::resp::Reply;
+use crate::threads::{let_ready_tasks_run, serves_alone};
 
-/// A client that has waited for other writers in vain does not wait for its next few writes.
+/// Among several threads, a client that has waited for other writers in vain does not wait for its next few writes.
 const WRITES_ALONE: u8 = 8;
 /// For so long after it has served a reader, a thread expects more, and keeps them from waiting for the disk.
 const READERS_NANOSECONDS: u64 = 100_000_000;
@@ -46,15 +47,8 @@ impl Connection {
         if is_safe() {
             return Ok(());
         }
-        if self.writes_alone > 0 {
-            self.writes_alone -= 1;
-        } else if !needs_sync {
-            // Other clients that are ready add their writes first, and all share one system call.
-            let logged = self.node.keyspace.journal.logged();
-            yield_now().await;
-            if self.node.keyspace.journal.logged() == logged {
-                self.writes_alone = WRITES_ALONE;
-            }
+        if !needs_sync {
+            self.let_other_writers_join().await;
         }
         while !is_safe() {
             let progress = log.progress.notified();
@@ -71,6 +65,21 @@ impl Connection {
             }
         }
         Ok(())
+    }
+
+    /// Other clients that are ready add their writes first, and all share one system call.
+    async fn let_other_writers_join(&mut self) {
+        if serves_alone() {
+            let_ready_tasks_run().await;
+        } else if self.writes_alone > 0 {
+            self.writes_alone -= 1;
+        } else {
+            let logged = self.node.keyspace.journal.logged();
+            yield_now().await;
+            if self.node.keyspace.journal.logged() == logged {
+                self.writes_alone = WRITES_ALONE;
+            }
+        }
     }
 
     /// The writes are in memory, and may or may not reach the disk. Their replies would promise more.

@@ -21,9 +21,10 @@ const LONG_WAIT: Duration = Duration::from_millis(2);
 thread_local! {
     static STEERING: Cell<Option<&'static Steering>> = const { Cell::new(None) };
     static ROUND: Cell<Round> = const { Cell::new(Round::Starting) };
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
     static LOCK_WAITS: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     /// Whether the next task goes to the end of the queue, since tokio starts with the socket that became
-    /// ready last. Several threads have no one order to keep, and a task that stepped back would wake another.
+    /// ready last. Several threads have no one order to keep.
     static STEPS_BACK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -44,7 +45,8 @@ pub fn set_up(runtime: &mut Builder, threads: usize, steering: Option<&'static S
             STEERING.set(steering);
             MAY_REST.set(steering.is_some_and(|steering| !steering.race.is_led_here()));
             ROUND.set(Round::Starting);
-            STEPS_BACK.set(threads == 1 || serves_alone());
+            IS_ALONE.set(threads == 1 || has_reserves());
+            STEPS_BACK.set(serves_alone());
         });
     if let Some(steering) = steering {
         runtime.on_thread_park(move || {
@@ -56,8 +58,14 @@ pub fn set_up(runtime: &mut Builder, threads: usize, steering: Option<&'static S
     }
 }
 
-/// Whether this thread serves alone, while others are ready to return should it get stuck.
+/// Whether the thread had the work to itself when it woke. A task that steps back then wakes no other.
+#[inline]
 pub fn serves_alone() -> bool {
+    IS_ALONE.get()
+}
+
+/// Whether other threads rest, and will return should this one get stuck.
+pub fn has_reserves() -> bool {
     let rest = STEERING.get().map(|steering| &steering.rest);
     rest.is_some_and(|rest| rest.is_on() && rest.resting() > 0)
 }
