@@ -16,7 +16,7 @@ use tokio::task::{block_in_place, yield_now};
 use super::disk::File;
 use crate::journal::record;
 use crate::keyspace::Keyspace;
-use crate::threads::{has_reserves, let_ready_tasks_run};
+use crate::threads::{self, let_ready_tasks_run};
 
 /// How much more than is needed to set aside at a time, while the disk has that much.
 const RESERVE_STEPS: [u64; 3] = [8 << 20, 256 << 10, 0];
@@ -316,7 +316,7 @@ impl Log {
             return;
         }
         yield_now().await;
-        if may_block && has_reserves() {
+        if may_block && threads::resting() > 0 {
             // The sockets have been polled, and those that had requests go first.
             let_ready_tasks_run().await;
             if self.sync_if_quick() {

@@ -11,4 +11,4 @@ mod stints;
 mod tasks;
 
 pub use steering::{Progress, Steering};
-pub use tasks::{has_reserves, let_ready_tasks_run, serves_alone, set_up, spawn, wait_for_lock};
+pub use tasks::{let_ready_tasks_run, resting, serves_alone, set_up, spawn, wait_for_lock};

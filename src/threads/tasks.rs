@@ -45,7 +45,7 @@ pub fn set_up(runtime: &mut Builder, threads: usize, steering: Option<&'static S
             STEERING.set(steering);
             MAY_REST.set(steering.is_some_and(|steering| !steering.race.is_led_here()));
             ROUND.set(Round::Starting);
-            IS_ALONE.set(threads == 1 || has_reserves());
+            IS_ALONE.set(threads == 1 || resting() > 0);
             STEPS_BACK.set(serves_alone());
         });
     if let Some(steering) = steering {
@@ -64,10 +64,12 @@ pub fn serves_alone() -> bool {
     IS_ALONE.get()
 }
 
-/// Whether other threads rest, and will return should this one get stuck.
-pub fn has_reserves() -> bool {
-    let rest = STEERING.get().map(|steering| &steering.rest);
-    rest.is_some_and(|rest| rest.is_on() && rest.resting() > 0)
+/// The threads that rest, and will return should this one get stuck.
+pub fn resting() -> usize {
+    match STEERING.get() {
+        Some(steering) if steering.rest.is_on() => steering.rest.resting(),
+        _ => 0,
+    }
 }
 
 /// Runs a wait that keeps the thread, and counts its time.

@@ -138,6 +138,7 @@ fn server(report: &mut Report) {
         config.file.clone().unwrap_or_default().display(),
     );
     report.field("threads", node.threads);
+    report.field("resting_threads", crate::threads::resting());
 }
 
 fn clients(report: &mut Report) {
