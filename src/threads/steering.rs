@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::race::Race;
 use super::resting::Rest;
-use super::stints::{Reading, STEP, Stints};
+use super::stints::{EarlyEnd, Reading, STEP, Stints};
 
 /// The server's totals so far.
 #[derive(Clone, Copy, Default)]
@@ -38,6 +38,7 @@ pub struct Steering {
     /// Of all threads so far, in microseconds.
     lock_waits: AtomicU64,
     is_contended: AtomicBool,
+    had_long_queue: AtomicBool,
 }
 
 impl Steering {
@@ -53,6 +54,7 @@ impl Steering {
             step_end: AtomicU64::new(0),
             lock_waits: AtomicU64::new(0),
             is_contended: AtomicBool::new(false),
+            had_long_queue: AtomicBool::new(false),
         }))
     }
 
@@ -63,6 +65,7 @@ impl Steering {
     /// Threads that are in each other's way would not shorten it.
     pub(super) fn note_long_queue(&self) {
         if !self.is_contended.load(Relaxed) {
+            self.had_long_queue.store(true, Relaxed);
             self.rest.end();
         }
     }
@@ -78,7 +81,12 @@ impl Steering {
         {
             self.step_end.store(millis(now + STEP), Relaxed);
             let lock_waits = Duration::from_micros(self.lock_waits.load(Relaxed));
-            stints.step((self.progress)().at(now, lock_waits), self.rest.is_on());
+            let early_end = if self.had_long_queue.swap(false, Relaxed) {
+                Some(EarlyEnd::LongQueue)
+            } else {
+                (stints.is_alone && !self.rest.is_on()).then_some(EarlyEnd::Silence)
+            };
+            stints.step((self.progress)().at(now, lock_waits), early_end);
             self.is_contended.store(stints.is_contended, Relaxed);
             if stints.is_alone {
                 self.rest.allow_until(now + 2 * STEP);

@@ -31,6 +31,14 @@ impl Reading {
     }
 }
 
+/// Why the threads have returned before the end of a stint.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum EarlyEnd {
+    LongQueue,
+    /// No step was taken in time, mostly since the requests had stopped.
+    Silence,
+}
+
 pub struct Stints {
     choice: Choice,
     /// Whether the present one started with one thread.
@@ -53,11 +61,10 @@ impl Stints {
         }
     }
 
-    pub fn step(&mut self, now: Reading, is_still_alone: bool) {
+    pub fn step(&mut self, now: Reading, early_end: Option<EarlyEnd>) {
         let time = now.time - self.start.time;
         let commands = now.commands.saturating_sub(self.start.commands);
-        let is_cut_short = self.is_alone && !is_still_alone;
-        if commands < FEWEST_COMMANDS && time < LONGEST_STINT && !is_cut_short {
+        if commands < FEWEST_COMMANDS && time < LONGEST_STINT && early_end.is_none() {
             return;
         }
         if !self.is_alone {
@@ -65,11 +72,12 @@ impl Stints {
         }
         self.start = now;
         let rate = commands as f64 / time.as_secs_f64();
-        let is_busy = rate >= FEWEST_COMMANDS as f64 / LONGEST_STINT.as_secs_f64();
+        let is_busy = rate >= FEWEST_COMMANDS as f64 / LONGEST_STINT.as_secs_f64()
+            && early_end != Some(EarlyEnd::Silence);
         if !is_busy {
             self.choice.note_lull();
             self.period_start = now;
-        } else if is_cut_short {
+        } else if early_end == Some(EarlyEnd::LongQueue) {
             self.choice.call_for_all();
         } else {
             self.choice.end_stint(rate);
@@ -93,7 +101,7 @@ mod tests {
     struct Load {
         rates: [u64; 2],
         cores: [f64; 2],
-        has_backlog: bool,
+        early_end: Option<EarlyEnd>,
         /// The threads that wait for a lock at a time, if all serve.
         waiting: f64,
     }
@@ -102,23 +110,29 @@ mod tests {
         Load {
             rates,
             cores,
-            has_backlog: false,
+            early_end: None,
             waiting: 0.0,
         }
     }
 
+    const LONG_QUEUE: Option<EarlyEnd> = Some(EarlyEnd::LongQueue);
     const QUIET: Load = load([3_000, 3_000], [0.1, 0.1]);
     const ONE_WRITER: Load = load([6_600, 6_100], [0.4, 0.5]);
     const LIGHT: Load = load([60_000, 60_000], [0.4, 0.5]);
     const HOT_KEY: Load = Load {
-        has_backlog: true,
+        early_end: LONG_QUEUE,
         waiting: 6.8,
         ..load([1_100_000, 600_000], [1.0, 8.0])
     };
     const A_LITTLE_TOO_MUCH: Load = load([150_000, 220_000], [1.0, 1.6]);
     const HEAVY: Load = load([150_000, 900_000], [1.0, 8.0]);
     const BURSTS: Load = Load {
-        has_backlog: true,
+        early_end: LONG_QUEUE,
+        ..LIGHT
+    };
+
+    const GAP: Load = Load {
+        early_end: Some(EarlyEnd::Silence),
         ..LIGHT
     };
 
@@ -142,8 +156,9 @@ mod tests {
                 now.commands += rate * STEP.as_millis() as u64 / 1000;
                 now.cpu_time += STEP.mul_f64(load.cores[way]);
                 now.lock_waits += STEP.mul_f64(load.waiting * way as f64);
-                let is_called_off = load.has_backlog && !stints.is_contended;
-                stints.step(now, stints.is_alone && !is_called_off);
+                let is_cut_short =
+                    stints.is_alone && (load.early_end != LONG_QUEUE || !stints.is_contended);
+                stints.step(now, load.early_end.filter(|_| is_cut_short));
             }
             f64::from(alone) / f64::from(count)
         })
@@ -169,6 +184,12 @@ mod tests {
     fn quiet_and_heavy_loads_are_never_tried_with_one() {
         let loads = [(HEAVY, 10_000), (QUIET, 1000), (HEAVY, 10_000)];
         assert_eq!(shares_alone(loads), [0.0; 3]);
+    }
+
+    #[test]
+    fn a_gap_in_the_requests_costs_one_stint() {
+        let [.., resumed] = shares_alone([(LIGHT, 40), (GAP, 1), (LIGHT, 4)]);
+        assert_eq!(resumed, 0.75);
     }
 
     #[test]
