@@ -54,5 +54,28 @@ def second_opinion(b: Bench) -> Iterator[Row]:
                     yield Row(f"{command[0]}, depth {depth}", unit, costs)
 
 
+def spare_threads(b: Bench) -> Iterator[Row]:
+    """With the default threads, and loads that a second one helps or does not."""
+    count = "local sum = 0 for i = 1, 3000 do sum = sum + i end return sum"
+    loads: dict[str, tuple[int, int, tuple[Arg, ...]]] = {
+        "GET, depth 1": (100_000, 1, ("GET", "k:__rand_int__")),
+        "ZADD to one key, depth 64": (MILLION, 64, LIKE),
+        "Scripts that take turns, depth 16": (100_000, 16, ("EVAL", f"return (function() {count} end)()", 0)),
+        "Scripts side by side, depth 16": (100_000, 16, ("EVAL", count, 1, "k:__rand_int__")),
+    }
+
+    def measure(server: Server, requests: int, depth: int, command: tuple[Arg, ...]) -> tuple[float, float]:
+        before = server.cpu_seconds()
+        wall = redis_benchmark(server, requests, depth, *command)["ns"]
+        return wall, (server.cpu_seconds() - before) * 1e9 / requests
+
+    with b.fresh():
+        for name, load in loads.items():
+            runs = [[measure(server, *load) for server in b.servers] for _ in range(5)]
+            for field, unit in enumerate(("ns each", "ns CPU")):
+                costs = [statistics.median(run[field] for run in column) for column in zip(*runs, strict=True)]
+                yield Row(name, unit, costs)
+
+
 if __name__ == "__main__":
-    main(__doc__, stalls, second_opinion)
+    main(__doc__, stalls, second_opinion, spare_threads)
