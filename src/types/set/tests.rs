@@ -216,3 +216,32 @@ fn a_few_long_members_stay_listed() {
         }
     }
 }
+
+#[test]
+fn an_insertion_makes_the_bytes_that_adding_does() {
+    let packing = Packing {
+        set_integers: 30,
+        ..Packing::default()
+    };
+    let mut insertions = 0;
+    for seed in 0..70 {
+        let mut rng = Rng::with_seed(seed);
+        let mut set = Set::default();
+        for _ in 0..50 {
+            let Set::Packed(before) = set.clone() else {
+                break;
+            };
+            let text = random_member(&mut rng, seed);
+            let member = Element::new(&text);
+            let is_new = set.add(member, packing);
+            if let Some(insertion) = Set::insertion(&before, member, packing) {
+                let (start, end) = before.split_at(insertion.at);
+                let after = [start, &insertion.bytes[..insertion.len], end].concat();
+                assert!(matches!(set.view(), SetRef::Packed(bytes) if bytes == after));
+                assert_eq!(insertion.len > 0, is_new, "seed {seed}");
+                insertions += 1;
+            }
+        }
+    }
+    assert!(insertions > 1000, "{insertions}");
+}
