@@ -13,8 +13,8 @@ impl Resolved<'_> {
     /// Whether it has one key, and only its client's state could keep it from running.
     #[inline(always)]
     pub(super) fn is_simple(&self) -> bool {
-        let (least, most) = self.command.simple_words;
-        (least..=most).contains(&self.request.len())
+        let (start, end) = self.command.simple_words;
+        (start..end).contains(&self.request.len())
     }
 }
 

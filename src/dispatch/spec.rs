@@ -101,7 +101,7 @@ pub struct Command {
     pub id: CommandId,
     /// Two for a subcommand, else one.
     pub name_words: usize,
-    /// The least and the most words of a request with one key that only its client's state could keep from running.
+    /// The range of lengths at which a request is simple, as `dispatch::simple` has it.
     pub simple_words: (usize, usize),
     pub group: Group,
     pub subcommands: &'static [Command],

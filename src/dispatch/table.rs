@@ -46,11 +46,11 @@ fn flags_of(command: &Command) -> Flags {
 fn simple_words(flags: Flags, arity: i32) -> (usize, usize) {
     let least = arity.unsigned_abs() as usize;
     if !flags.contains(Flags::ONE_KEY) || flags.intersects(Flags::UNQUEUED | Flags::NO_MULTI) {
-        (1, 0)
+        (0, 0)
     } else if arity < 0 {
-        (least.max(2), MANY_WORDS - 1)
+        (least.max(2), MANY_WORDS)
     } else {
-        (least, least)
+        (least, least + 1)
     }
 }
 
@@ -109,7 +109,7 @@ macro_rules! rows {
                 summary: $summary,
                 id: 0,
                 name_words: 1,
-                simple_words: (1, 0),
+                simple_words: (0, 0),
                 group: $crate::dispatch::spec::Group::NONE,
                 subcommands: &[],
             },
