@@ -1,5 +1,6 @@
 //! One shard's part of one database.
 
+use super::sums::{Share, Sums};
 use crate::memory::SharedBytes;
 use crate::table::{Dict, Key, NewPayload, Payload, Place, RecordMut, Stored, fits_inline};
 use crate::types::{Insertion, Type, Typed, Value, ValueRef, View, WrongType};
@@ -56,90 +57,6 @@ impl<'a> Item<'a> {
                 self.0.footprint().max(self.key().len()) + value.heap_bytes()
             }
         }
-    }
-}
-
-/// What the values of a database add up to.
-#[derive(Clone, Default)]
-#[repr(C)]
-pub struct Sums {
-    /// Of each type's own statistic.
-    pub statistics: [usize; Type::ALL.len()],
-    /// How many values have parts with deadlines.
-    pub with_expiring_parts: usize,
-    /// How many values of each type are in each class, up to the last class in use.
-    pub sizes: Vec<[u32; Type::ALL.len()]>,
-}
-
-impl Sums {
-    pub fn add_counts(&mut self, other: &Self) {
-        self.with_expiring_parts += other.with_expiring_parts;
-        for (total, statistic) in self.statistics.iter_mut().zip(other.statistics) {
-            *total += statistic;
-        }
-    }
-
-    pub fn add_sizes(&mut self, other: &Self) {
-        self.allow_classes(other.sizes.len());
-        let totals = self.sizes.as_flattened_mut();
-        for (total, count) in totals.iter_mut().zip(other.sizes.as_flattened()) {
-            *total = total.saturating_add(*count);
-        }
-    }
-
-    #[inline(always)]
-    fn allow_classes(&mut self, classes: usize) {
-        if self.sizes.len() < classes {
-            std::hint::cold_path();
-            self.sizes.resize(classes, [0; _]);
-        }
-    }
-}
-
-/// A value's class is the number of bits in its length.
-#[inline(always)]
-fn size_class(len: usize) -> usize {
-    (usize::BITS - len.leading_zeros()) as usize
-}
-
-/// One value's share of the [`Sums`].
-#[derive(Clone, Copy)]
-struct Share {
-    kind: Type,
-    len: usize,
-    statistic: usize,
-    next_deadline: Option<i64>,
-}
-
-impl Share {
-    #[inline(always)]
-    fn of(value: ValueRef) -> Self {
-        Self {
-            kind: value.kind(),
-            len: value.len(),
-            statistic: value.statistic(),
-            next_deadline: value.next_deadline(),
-        }
-    }
-
-    #[inline(always)]
-    fn of_view<T: Typed>(value: View<T::Large>) -> Self {
-        Self {
-            kind: T::TYPE,
-            len: T::len(value),
-            statistic: T::statistic(value),
-            next_deadline: T::next_deadline(value),
-        }
-    }
-
-    /// Whether the other adds to the sums as this does.
-    #[inline(always)]
-    fn equals(self, other: Self) -> bool {
-        let has_same_top_bit = self.len ^ other.len <= self.len & other.len;
-        has_same_top_bit
-            && self.kind == other.kind
-            && self.statistic == other.statistic
-            && self.next_deadline == other.next_deadline
     }
 }
 
@@ -208,26 +125,16 @@ impl Db {
 
     #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
-        self.sums.statistics[share.kind as usize] += share.statistic;
-        self.sums.allow_classes(size_class(share.len) + 1);
-        self.sums.sizes[size_class(share.len)][share.kind as usize] += 1;
+        self.sums.add(share);
         if let Some(deadline) = share.next_deadline {
-            self.sums.with_expiring_parts += 1;
             self.dict.schedule(key, deadline);
         }
     }
 
     #[inline(always)]
-    fn remove_share(&mut self, share: Share) {
-        self.sums.statistics[share.kind as usize] -= share.statistic;
-        self.sums.sizes[size_class(share.len)][share.kind as usize] -= 1;
-        self.sums.with_expiring_parts -= usize::from(share.next_deadline.is_some());
-    }
-
-    #[inline(always)]
     fn replace_share(&mut self, key: Key, before: Share, after: Share) {
         if !before.equals(after) {
-            self.remove_share(before);
+            self.sums.remove(before);
             self.add_share(key, after);
         }
     }
@@ -244,7 +151,7 @@ impl Db {
 
     /// Returns the value, unless that lay beside its key.
     pub fn remove(&mut self, place: Place) -> Option<Value> {
-        self.remove_share(Share::of(self.item(place).value()));
+        self.sums.remove(Share::of(self.item(place).value()));
         self.dict.remove(place)
     }
 
@@ -280,7 +187,8 @@ impl Db {
     }
 
     /// Changes a value, or an empty one if there is no `place`. `edit` returns how many changes it made.
-    /// A new value is returned, for the caller to insert. One that lies beside its key is changed in `workspace`, and is copied back if there were any.
+    /// A value that lies beside its key is changed in `workspace`, and is copied back if there were any.
+    /// A new one is returned, for the caller to insert.
     #[inline(always)]
     pub fn edit<T: Typed, E: From<WrongType>>(
         &mut self,

@@ -22,6 +22,7 @@ mod prefetch;
 mod scope;
 mod shard;
 mod snapshot;
+mod sums;
 mod totals;
 mod usage;
 mod writes;

@@ -3,10 +3,10 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use super::db::Sums;
 use super::locks::Locks;
 use super::scope::SHARDS;
 use super::shard::{Counters, Shard};
+use super::sums::Sums;
 use super::{LockedKeys, Obstacle};
 use crate::memory::Access;
 
