@@ -1,4 +1,4 @@
-//! Redis's spelling of numbers, glob patterns and quoted words.
+//! Redis's spelling of numbers, glob patterns and quoted words, and comparing names.
 
 mod decimal;
 mod double;
