@@ -107,9 +107,7 @@ def replica(b: Bench) -> Iterator[Row]:
     """CPU time of the primary, since on few cores the replica competes with it for wall time."""
 
     def cpu(server: Server) -> float:
-        before = server.cpu_seconds()
-        redis_benchmark(server, MILLION, 16, *LIKE)
-        return (server.cpu_seconds() - before) * 1e9 / MILLION
+        return redis_benchmark(server, MILLION, 16, *LIKE)["cpu_ns"]
 
     def follow(binary: Path, primary: Server) -> Server:
         follower = Server(binary, "--replicaof", "127.0.0.1", primary.port)

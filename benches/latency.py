@@ -43,15 +43,20 @@ def stalls(b: Bench) -> Iterator[Row]:
         yield Row("Worst wait during GET, 512 MB, client discards it", "ms", drained, 5)
 
 
+def median_rows(name: str, runs: list[list[dict[str, float]]], units: dict[str, str]) -> Iterator[Row]:
+    """A row for each figure that has a unit. Each run has the figures of every server."""
+    for field, unit in units.items():
+        yield Row(name, unit, [statistics.median(run[field] for run in column) for column in zip(*runs, strict=True)])
+
+
 def second_opinion(b: Bench) -> Iterator[Row]:
+    units = {"ns": "ns each", "p50_latency_ms": "p50 ms", "p99_latency_ms": "p99 ms"}
     commands = [LIKE, ("ZSCORE", "post:liked", "__rand_int__"), ("SET", "k:__rand_int__", 1), ("GET", "k:__rand_int__")]
     with b.fresh():
         for command in commands:
             for depth, requests in ((1, 100_000), (16, MILLION)):
                 runs = [[redis_benchmark(s, requests, depth, *command) for s in b.servers] for _ in range(3)]
-                for field, unit in (("ns", "ns each"), ("p50_latency_ms", "p50 ms"), ("p99_latency_ms", "p99 ms")):
-                    costs = [statistics.median(run[field] for run in column) for column in zip(*runs, strict=True)]
-                    yield Row(f"{command[0]}, depth {depth}", unit, costs)
+                yield from median_rows(f"{command[0]}, depth {depth}", runs, units)
 
 
 def spare_threads(b: Bench) -> Iterator[Row]:
@@ -64,17 +69,10 @@ def spare_threads(b: Bench) -> Iterator[Row]:
         "Scripts side by side, depth 16": (100_000, 16, ("EVAL", count, 1, "k:__rand_int__")),
     }
 
-    def measure(server: Server, requests: int, depth: int, command: tuple[Arg, ...]) -> tuple[float, float]:
-        before = server.cpu_seconds()
-        wall = redis_benchmark(server, requests, depth, *command)["ns"]
-        return wall, (server.cpu_seconds() - before) * 1e9 / requests
-
     with b.fresh():
-        for name, load in loads.items():
-            runs = [[measure(server, *load) for server in b.servers] for _ in range(5)]
-            for field, unit in enumerate(("ns each", "ns CPU")):
-                costs = [statistics.median(run[field] for run in column) for column in zip(*runs, strict=True)]
-                yield Row(name, unit, costs)
+        for name, (requests, depth, command) in loads.items():
+            runs = [[redis_benchmark(s, requests, depth, *command) for s in b.servers] for _ in range(5)]
+            yield from median_rows(name, runs, {"ns": "ns each", "cpu_ns": "ns CPU"})
 
 
 if __name__ == "__main__":

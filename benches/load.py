@@ -16,11 +16,12 @@ LIKE = ("ZADD", "post:liked", "__rand_int__", "__rand_int__")
 
 
 def redis_benchmark(server: Server, requests: int, depth: int, *command: Arg, keys: int = 100_000) -> dict[str, float]:
-    """Its figures for 50 connections, and `ns`, the wall time for each request."""
+    """Its figures for 50 connections. For each request, `ns` is the wall time and `cpu_ns` the server's own."""
     options = ["-p", server.port, "-n", requests, "-P", depth, "-r", keys, "--csv", *command]
+    before = server.cpu_seconds()
     output = subprocess.check_output([peer("redis") / "redis-benchmark", *map(str, options)], text=True)
     figures = {name: float(text) for name, text in next(csv.DictReader(output.splitlines())).items() if name != "test"}
-    return figures | {"ns": 1e9 / figures["rps"]}
+    return figures | {"ns": 1e9 / figures["rps"], "cpu_ns": (server.cpu_seconds() - before) * 1e9 / requests}
 
 
 def probe(port: int, orders: Connection) -> None:
