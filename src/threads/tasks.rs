@@ -110,11 +110,11 @@ impl<F: Future> Future for Watched<F> {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        count_task();
-        if let Some(steering) = STEERING.get()
-            && steering.rest.is_on()
-        {
-            watch_round(steering, Instant::now());
+        if let Some(steering) = STEERING.get() {
+            count_task();
+            if steering.rest.is_on() {
+                watch_round(steering, Instant::now());
+            }
         }
         self.project().task.poll(context)
     }
