@@ -101,18 +101,60 @@ fn scattered_pages_of_every_density_combine_as_their_bytes_do() {
     }
 }
 
+/// So many bytes, with about `count` runs of `run` bits in each page.
+fn scattered_runs(rng: &mut Rng, len: usize, count: usize, run: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    for _ in 0..count * len / PAGE_BYTES {
+        let start = rng.usize(..=len * 8 - run);
+        bits::paint(&mut bytes, start..start + run, |byte, mask| byte | mask);
+    }
+    bytes
+}
+
+#[test]
+fn pages_of_any_three_shapes_combine_as_their_bytes_do() {
+    const LEN: usize = 9 * PAGE_BYTES;
+    let rng = &mut Rng::with_seed(1);
+    let scattered = [5, 100, 300, 900, 9000].map(|count| (count, 1));
+    let in_runs = [(40, 2), (300, 20), (60, 150), (90, 400), (9, 3000)];
+    let mut models = Vec::new();
+    for (count, run) in scattered.into_iter().chain(in_runs) {
+        let mut bytes = scattered_runs(rng, LEN, count, run);
+        // The last bit of a page has no edge after it.
+        bytes[PAGE_BYTES - 1] |= 1;
+        models.push(bytes.iter().map(|byte| !byte).collect());
+        models.push(bytes);
+    }
+    let strings: Vec<Str> = models.iter().map(|model| Str::from(&model[..])).collect();
+    for pair in 0..models.len().pow(2) {
+        let chosen = [
+            pair / models.len(),
+            pair % models.len(),
+            rng.usize(..models.len()),
+        ];
+        let strings = chosen.map(|at| strings[at].clone());
+        let models = chosen.map(|at| &models[at][..]);
+        for (operator, used) in [BitOp::And, BitOp::Or, BitOp::Xor]
+            .into_iter()
+            .flat_map(|operator| [(operator, 2), (operator, 3)])
+        {
+            let expected = flat::combine(operator, &models[..used], LEN).unwrap();
+            let result = Sources::new(&strings[..used], 1).combine(&operator);
+            assert!(
+                bytes_of(&result) == *expected,
+                "{operator:?} of {:?}",
+                &chosen[..used]
+            );
+            assert_eq!(result.view().count_all(), kernels::count(&expected));
+        }
+    }
+}
+
 #[test]
 fn a_sparse_source_meets_many_others_of_each_shape_as_its_bytes_do() {
     const LEN: usize = (GROUP_PAGES + 3) * PAGE_BYTES;
     let rng = &mut Rng::with_seed(1);
-    let mut with_runs = |count: usize, len: usize| {
-        let mut bytes = vec![0; LEN];
-        for _ in 0..count * LEN / PAGE_BYTES {
-            let start = rng.usize(..LEN * 8 - len);
-            bits::paint(&mut bytes, start..start + len, |byte, mask| byte | mask);
-        }
-        bytes
-    };
+    let mut with_runs = |count, run| scattered_runs(rng, LEN, count, run);
     let leaders = [1, 30, 300, 700].map(|count| with_runs(count, 1));
     for (count, len) in [
         (100, 1),

@@ -26,6 +26,8 @@ const WORTH_SORTING: usize = 4000;
 const SORTED_FOR_A_PAGE: usize = 120;
 /// Up to this many lists, merging one after another costs less than sorting them all.
 const FEW_LISTS: usize = 4;
+/// Up to this many offsets, masking a list costs less than expanding and packing the page that it meets.
+const WORTH_MASKING: usize = 128;
 /// Up to this many edges of two pages, going through them costs less than filling vectors.
 const FEW_EDGES: usize = 64;
 
@@ -76,13 +78,40 @@ fn is_worth_merging(pages: &[PageRef]) -> bool {
     are_lists(pages, BOUNDS.most_computed_offsets * 17 / 16, is_offsets)
 }
 
-/// Whether they are a few masked pages, whose result is unlikely to be dense. With `narrows`, that has
-/// no more marks than the first.
+/// The edges of one of two pages and the offsets of the other, if the result is likely to stay a list.
+#[inline]
+fn as_runs_and_bits<'a>(pages: &[PageRef<'a>]) -> Option<(&'a [u16], &'a [u16])> {
+    let [a, b] = pages else { return None };
+    match (a.shape, b.shape) {
+        (Shape::Edges(edges), Shape::Offsets(offsets))
+        | (Shape::Offsets(offsets), Shape::Edges(edges)) => {
+            (edges.len() + 2 * offsets.len() <= MOST_EDGES).then_some((edges, offsets))
+        }
+        _ => None,
+    }
+}
+
+/// Whether they are a few masked pages or short lists of offsets, whose result is unlikely to be dense.
+/// With `narrows`, that has no more marks than the first.
 #[inline]
 fn is_worth_pairing(pages: &[PageRef], narrows: bool) -> bool {
-    let marked = |page| as_masked(page).map(|(masked, _)| masked.marked());
+    let marked = |page: &PageRef| match page.shape {
+        Shape::Masked(masked) => Some(masked.marked()),
+        Shape::Offsets(offsets) if offsets.len() <= WORTH_MASKING => Some(offsets.len()),
+        _ => None,
+    };
     let total: Option<usize> = pages.iter().take(FEW_LISTS).map(marked).sum();
     pages.len() <= FEW_LISTS && total.is_some_and(|total| narrows || total < BOUNDS.least_dense)
+}
+
+/// The marks of a page that is worth pairing. Those of a list are masked in `spare`.
+#[inline]
+fn marks_of<'a>(shape: Shape<'a>, spare: &'a mut OffsetBuffer) -> Masked<'a> {
+    match shape {
+        Shape::Masked(masked) => masked,
+        Shape::Offsets(offsets) => Masked::of_offsets(offsets, spare),
+        _ => unreachable!("no other shape is paired"),
+    }
 }
 
 /// Whether some have edges, the others have few offsets, and the union of their gaps is likely to have few
@@ -231,6 +260,10 @@ impl Combiner {
             // An edge of the result is an edge of an odd number of pages.
             self.merge(pages, false);
             Shape::Edges(&self.list).into()
+        } else if let Some((edges, offsets)) = as_runs_and_bits(pages) {
+            let others = edges_of(Shape::Offsets(offsets), &mut self.converted);
+            self.list.merge(edges, others, false);
+            Shape::Edges(&self.list).into()
         } else if is_worth_pairing(pages, false) {
             self.pair_up(pages, |_| Pairing::OnlyOne)
         } else {
@@ -331,7 +364,7 @@ impl Combiner {
         self.filter(&offsets, pages)
     }
 
-    /// The bits that all of two or more masked pages have.
+    /// The bits that all of two or more pages have, if those are worth pairing.
     fn intersect_masked(&mut self, pages: &mut [PageRef]) -> PageRef<'_> {
         let Some(plain) = pages.iter().position(|page| !page.inverted) else {
             return !self.pair_up(pages, |_| Pairing::Either);
@@ -343,15 +376,17 @@ impl Combiner {
         })
     }
 
-    /// Combines the marks of two or more masked pages, one after another. `pairing` is told whether the
-    /// next is inverted.
+    /// Combines the marks of two or more pages that are worth pairing, one after another. `pairing` is told
+    /// whether the next is inverted.
     fn pair_up(&mut self, pages: &[PageRef], pairing: impl Fn(bool) -> Pairing) -> PageRef<'_> {
-        let mut pages = pages.iter().filter_map(as_masked);
-        let mut first = pages.next().map(|(masked, _)| masked);
-        for (next, inverted) in pages {
+        for (done, page) in pages[1..].iter().enumerate() {
             std::mem::swap(&mut self.list, &mut self.previous);
-            let so_far = first.take().unwrap_or(Masked(&self.previous));
-            Masked::pair(pairing(inverted), [so_far, next], &mut self.list);
+            let so_far = match done {
+                0 => marks_of(pages[0].shape, &mut self.previous),
+                _ => Masked(&self.previous),
+            };
+            let next = marks_of(page.shape, &mut self.converted);
+            Masked::pair(pairing(page.inverted), [so_far, next], &mut self.list);
         }
         Shape::Masked(Masked(&self.list)).into()
     }

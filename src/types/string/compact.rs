@@ -119,7 +119,7 @@ impl Compactor {
         if is_best && let Some(unchanged) = unchanged {
             unchanged
         } else if has_runs {
-            list_edges(page.shape, edges, &mut self.list);
+            list_edges(page.shape, || edges, &mut self.list);
             PageRef::from(Shape::Edges(&self.list)).inverted_if(page.inverted)
         } else if is_masked {
             let inverted = page.inverted != is_mostly_set;
@@ -202,25 +202,26 @@ pub fn edges_of<'a>(shape: Shape<'a>, spare: &'a mut OffsetBuffer) -> &'a [u16] 
     if let Shape::Edges(edges) = shape {
         return edges;
     }
-    list_edges(shape, count_edges(shape, usize::MAX), spare);
+    list_edges(shape, || count_edges(shape, usize::MAX), spare);
     spare
 }
 
-fn list_edges(shape: Shape, count: usize, out: &mut OffsetBuffer) {
+fn list_edges(shape: Shape, count: impl FnOnce() -> usize, out: &mut OffsetBuffer) {
     match shape {
         Shape::Edges(edges) => out.filter(edges, |_| true),
-        Shape::Offsets(offsets) => out.fill(2 * offsets.len(), |out| {
-            let mut len = 0;
-            for run in offsets.chunk_by(|a, b| b - a == 1) {
-                let end = run[run.len() - 1].wrapping_add(1);
-                out[len..len + 2].copy_from_slice(&[run[0], end]);
-                len += 1 + usize::from(end != 0);
-            }
-            len
-        }),
+        Shape::Offsets(offsets) => {
+            out.fill(2 * offsets.len(), |out| {
+                for (edges, &offset) in out.as_chunks_mut().0.iter_mut().zip(offsets) {
+                    *edges = [offset, offset.wrapping_add(1)];
+                }
+                2 * offsets.len() - usize::from(offsets.last() == Some(&u16::MAX))
+            });
+            // One bit ends where its neighbour starts.
+            out.drop_repeats(false);
+        }
         Shape::Masked(_) | Shape::Dense { .. } | Shape::Bytes(_) => {
             let edges = with_bytes(shape, kernels::edges);
-            out.extract(&edges.0, false, count);
+            out.extract(&edges.0, false, count());
         }
     }
 }

@@ -14,26 +14,34 @@ use crate::system::SIMD;
 use crate::types::offsets::OffsetBuffer;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
-/// From this many edges on, a pass over the whole page costs less than painting long runs.
+/// From this many edges on, a pass over the whole page costs less than painting runs that fit no window.
 const WORTH_A_PASS: usize = 96;
 /// A read of this many bytes fetches the whole list, where its searches would wait for line after line.
 const WORTH_FETCHING: usize = 512;
 /// From this many edges on, vectors go through a whole page sooner than a loop finds each.
 const WORTH_EXTRACTING: usize = 56;
-/// In bytes. A run that lies in one is painted in one step.
-const WINDOW: usize = size_of::<u128>();
-/// In bits. Runs that are no longer on average mostly fit a window.
-const SHORT_RUN: usize = 8 * WINDOW / 2;
+/// In words. A run that lies in such a window is painted in one step.
+const NARROW: usize = 2;
+const WIDE: usize = 8;
+/// In bits. Runs that are no longer on average mostly fit a narrow window.
+const SHORT_RUN: usize = 64;
+/// The same for a wide one.
+const MIDDLING_RUN: usize = 224;
 
-/// For each count, a window with so many set bits at its start.
-static LEADING: [u128; 8 * WINDOW + 1] = {
-    let mut windows = [0; _];
-    let mut count = 0;
-    while count < windows.len() {
-        windows[count] = (!u128::MAX.unbounded_shr(count as u32)).to_be();
-        count += 1;
+/// In each row, a wide window of set bits is followed by as many more as its number says.
+#[repr(align(64))]
+struct Ramps([[u8; 2 * 8 * WIDE]; 8]);
+
+static RAMPS: Ramps = {
+    let mut rows = [[0; _]; _];
+    let mut number = 0;
+    while number < rows.len() {
+        let (full, rest) = rows[number].split_at_mut(8 * WIDE);
+        full.copy_from_slice(&[u8::MAX; 8 * WIDE]);
+        rest[0] = !(u8::MAX >> number);
+        number += 1;
     }
-    windows
+    Ramps(rows)
 };
 
 type PageBytes = [u8; FRAME_BYTES];
@@ -163,12 +171,7 @@ pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     if let Some(end) = first {
         paint_long_run(0..end, out, set);
     }
-    // As in a whole page, neighbours take different turns.
-    for turn in 0..2 {
-        for &[start, end] in runs.iter().skip(turn).step_by(2) {
-            paint_run(within(start)..within(end), out, set);
-        }
-    }
+    paint_closed_runs(runs, range.start, out, set);
     if let [start] = *last {
         paint_long_run(within(start)..range.len(), out, set);
     }
@@ -201,22 +204,33 @@ pub fn paint_odd<'a>(
     });
 }
 
-/// A guess from the first runs between some edges, or outside them.
-#[inline]
-pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
-    const SAMPLE: usize = 32;
-    let runs = edges
+/// The runs between some edges, or outside them, but for those that reach an end of the page.
+#[inline(always)]
+fn closed_runs(edges: &[u16], inverted: bool) -> &[[u16; 2]] {
+    edges
         .get(inverted.into()..)
         .unwrap_or_default()
-        .as_chunks::<2>()
-        .0;
+        .as_chunks()
+        .0
+}
+
+/// Whether the first of some runs have at most so many bits on average.
+#[inline(always)]
+fn seem_within(runs: &[[u16; 2]], bits: usize) -> bool {
+    const SAMPLE: usize = 32;
     let sample = &runs[..runs.len().min(SAMPLE)];
-    count_marked(sample.as_flattened()) <= sample.len() * SHORT_RUN
+    count_marked(sample.as_flattened()) <= sample.len() * bits
+}
+
+/// A guess about the runs between some edges, or outside them.
+#[inline]
+pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
+    seem_within(closed_runs(edges, inverted), SHORT_RUN)
 }
 
 #[inline]
 fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
-    edges.len() >= WORTH_A_PASS && !has_short_runs(edges, inverted)
+    edges.len() >= WORTH_A_PASS && !seem_within(closed_runs(edges, inverted), MIDDLING_RUN)
 }
 
 /// Fills a page of zeros. Each edge inverts the rest of its word, and each word that then ends in a set
@@ -278,33 +292,69 @@ fn paint_runs(
     if before > 0 {
         paint_long_run(0..before, page, &apply);
     }
-    let (groups, rest) = edges.as_chunks::<4>();
-    dispatch!(*SIMD, _simd => {
-        // A load waits long for a recent store that it overlaps in part, so neighbours take different turns.
-        for &[start, end, _, _] in groups {
-            paint_run(start.into()..end.into(), page, &apply);
-        }
-        for group @ &[_, _, start, end] in groups {
+    let (runs, open) = edges.as_chunks();
+    paint_closed_runs(runs, 0, page, &apply);
+    if let [start] = *open {
+        paint_long_run(start.into()..PAGE_BITS, page, apply);
+    }
+}
+
+/// `bytes` start at the offset `origin`.
+#[inline(always)]
+fn paint_closed_runs(
+    runs: &[[u16; 2]],
+    origin: usize,
+    bytes: &mut [u8],
+    apply: impl Fn(u64, u64) -> u64,
+) {
+    dispatch!(*SIMD, _simd => if seem_within(runs, SHORT_RUN) {
+        paint_in_turns::<NARROW>(runs, origin, bytes, apply)
+    } else {
+        paint_in_turns::<WIDE>(runs, origin, bytes, apply)
+    })
+}
+
+/// A load waits long for a recent store that it overlaps in part, so neighbours take different turns.
+#[inline(always)]
+fn paint_in_turns<const WINDOW: usize>(
+    runs: &[[u16; 2]],
+    origin: usize,
+    bytes: &mut [u8],
+    apply: impl Fn(u64, u64) -> u64,
+) {
+    const TURNS: usize = 4;
+    let within = |[start, end]: [u16; 2]| usize::from(start) - origin..usize::from(end) - origin;
+    let (groups, rest) = runs.as_chunks::<TURNS>();
+    for turn in 0..TURNS {
+        for group in groups {
             // Pages that were made together follow one another, and are alike in length.
-            prefetch(group.as_ptr().wrapping_add(edges.len()));
-            paint_run(start.into()..end.into(), page, &apply);
+            prefetch(group.as_ptr().wrapping_add(runs.len()));
+            paint_run::<WINDOW>(within(group[turn]), bytes, &apply);
         }
-    });
-    marked_runs(rest).for_each(|run| paint_long_run(run, page, &apply));
+    }
+    for &run in rest {
+        paint_run::<WINDOW>(within(run), bytes, &apply);
+    }
 }
 
 #[inline(always)]
-fn paint_run(run: Range<usize>, page: &mut [u8], apply: impl Fn(u64, u64) -> u64) {
+fn paint_run<const WINDOW: usize>(
+    run: Range<usize>,
+    bytes: &mut [u8],
+    apply: impl Fn(u64, u64) -> u64,
+) {
     let first = run.start / 8;
-    let (Some(window), Some(&to_end)) = (
-        page[first..].first_chunk_mut::<WINDOW>(),
-        LEADING.get(run.end.wrapping_sub(8 * first)),
-    ) else {
-        return paint_long_run(run, page, apply);
+    let end = run.end.wrapping_sub(8 * first);
+    let Some(window) = (bytes.get_mut(first..first + 8 * WINDOW)).filter(|_| end < 64 * WINDOW)
+    else {
+        return paint_long_run(run, bytes, apply);
     };
-    let words: [u64; 2] = bytemuck::cast(*window);
-    let [to_start, to_end]: [[u64; 2]; 2] = bytemuck::cast([LEADING[run.start % 8], to_end]);
-    *window = bytemuck::cast([0, 1].map(|half| apply(words[half], to_start[half] ^ to_end[half])));
+    let leading = |count: usize| &RAMPS.0[count % 8][8 * WIDE - count / 8..][..8 * WINDOW];
+    let [words, to_start, to_end]: [[u64; WINDOW]; 3] =
+        [window, leading(run.start % 8), leading(end)].map(bytemuck::pod_read_unaligned);
+    let painted: [u64; WINDOW] =
+        std::array::from_fn(|at| apply(words[at], to_start[at] ^ to_end[at]));
+    window.copy_from_slice(bytemuck::bytes_of(&painted));
 }
 
 #[inline(always)]

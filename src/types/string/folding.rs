@@ -61,7 +61,6 @@ impl Folder {
         counted(frame)
     }
 
-    /// Folds the dense pages, then the masked ones, and paints the others on top.
     pub fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
         let mut dense = SmallVec::<[_; 32]>::new();
         dense.extend(pages.iter().copied().filter_map(as_source));
@@ -88,18 +87,8 @@ impl Folder {
             self.was_sparse = BOUNDS.is_sparse(marked as usize);
             return Shape::Dense { frame, marked }.into();
         }
-        if !dense.is_empty() {
-            kernels::fold(operator, &dense, bytes);
-        } else if matches!(operator, Fold::And) {
-            bytes.0.fill(u8::MAX);
-        } else {
-            bytes.0.fill(0);
-        }
-        let masked = fold_masked(operator, pages, bytes);
-        if dense.len() + masked < pages.len() {
-            paint_rest(operator, pages, &mut self.marks, bytes);
-        }
-        counted(frame)
+        let marked = fold_mixed(operator, pages, &dense, &mut self.marks, bytes) as u32;
+        Shape::Dense { frame, marked }.into()
     }
 
     /// Whether the intersection of these is likely to be packed anyway, and cannot be full.
@@ -110,8 +99,38 @@ impl Folder {
     }
 }
 
-/// Folds in those of the pages that are masked, and counts them.
-fn fold_masked(operator: Fold, pages: &[PageRef], frame: &mut FrameBytes) -> usize {
+/// Folds pages of any shapes, `dense` among them, and counts the set bits of the result.
+fn fold_mixed(
+    operator: Fold,
+    pages: &[PageRef],
+    dense: &[Source],
+    marks: &mut Option<Marks>,
+    frame: &mut FrameBytes,
+) -> usize {
+    let is_painted = |page: &PageRef| as_source(*page).is_none() && as_masked(page).is_none();
+    let mut painted: SmallVec<[_; 32]> = pages.iter().copied().filter(is_painted).collect();
+    let has_runs = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
+    // Runs are sooner expanded in an empty frame than applied to one that has bits.
+    let mut ones = if let Some(first) = painted.iter().position(has_runs) {
+        painted.swap_remove(first).read(0, &mut frame.0);
+        (!dense.is_empty()).then(|| kernels::fold_onto(operator, dense, frame))
+    } else if dense.is_empty() {
+        let is_and = matches!(operator, Fold::And);
+        frame.0.fill(if is_and { u8::MAX } else { 0 });
+        None
+    } else {
+        Some(kernels::fold(operator, dense, frame))
+    };
+    if !painted.is_empty() {
+        paint_all(operator, &painted, marks, frame);
+        ones = None;
+    }
+    let ones = fold_masked(operator, pages, frame).or(ones);
+    ones.unwrap_or_else(|| kernels::count(&frame.0) as usize)
+}
+
+/// Folds in those of the pages that are masked. If there are any, it counts the set bits.
+fn fold_masked(operator: Fold, pages: &[PageRef], frame: &mut FrameBytes) -> Option<usize> {
     let mut plain = SmallVec::<[_; 32]>::new();
     let mut inverted = SmallVec::<[_; 32]>::new();
     for page in pages.iter().filter_map(as_masked) {
@@ -120,13 +139,12 @@ fn fold_masked(operator: Fold, pages: &[PageRef], frame: &mut FrameBytes) -> usi
             (masked, true) => inverted.push(masked),
         }
     }
-    masked::fold(operator, &plain, false, frame);
-    masked::fold(operator, &inverted, true, frame);
-    plain.len() + inverted.len()
+    let ones = masked::fold(operator, &plain, false, frame);
+    masked::fold(operator, &inverted, true, frame).or(ones)
 }
 
-/// Folds in those that are neither dense nor masked.
-fn paint_rest<'p>(
+/// Folds in pages that are neither dense nor masked.
+fn paint_all<'p>(
     operator: Fold,
     pages: &[PageRef<'p>],
     marks: &mut Option<Marks>,
@@ -155,10 +173,7 @@ fn paint_rest<'p>(
         edges::paint_odd(lists, false, &mut frame.0, |bits, mask| bits ^ mask);
     }
     let is_done = |page: &PageRef<'p>| {
-        as_source(*page).is_some()
-            || as_masked(page).is_some()
-            || (is_marked && listed(page).is_some())
-            || (are_runs_joined && runs(page).is_some())
+        (is_marked && listed(page).is_some()) || (are_runs_joined && runs(page).is_some())
     };
     for (done, &page) in pages.iter().filter(|page| !is_done(page)).enumerate() {
         if done > 0

@@ -218,14 +218,28 @@ pub fn count_common([a, b]: [Source; 2]) -> usize {
 /// Folds one or more sources into `result`, and counts its set bits while it waits for memory. Later
 /// sources are not read once they can change nothing.
 pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
+    fold_passes(operator, sources, result, false)
+}
+
+/// The same with the result's present bits as one more source.
+pub fn fold_onto(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
+    fold_passes(operator, sources, result, true)
+}
+
+fn fold_passes(
+    operator: Fold,
+    sources: &[Source],
+    result: &mut FrameBytes,
+    is_begun: bool,
+) -> usize {
     dispatch!(*SIMD, simd => match operator {
-        Fold::And => fold_with(simd, sources, result, operator, |a, b| a & b),
-        Fold::Or => fold_with(simd, sources, result, operator, |a, b| a | b),
-        Fold::Xor => fold_with(simd, sources, result, operator, |a, b| a ^ b),
+        Fold::And => fold_with(simd, sources, result, is_begun, operator, |a, b| a & b),
+        Fold::Or => fold_with(simd, sources, result, is_begun, operator, |a, b| a | b),
+        Fold::Xor => fold_with(simd, sources, result, is_begun, operator, |a, b| a ^ b),
     })
 }
 
-/// The same in one pass, for a result that goes straight to memory. That saves reading its frame.
+/// As [`fold`] in one pass, for a result that goes straight to memory. That saves reading its frame.
 pub fn fold_past_cache(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
     dispatch!(*SIMD, simd => match operator {
         Fold::And => fold_past_cache_with(simd, sources, result, |a, b| a & b),
@@ -299,6 +313,7 @@ fn fold_with<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
+    is_begun: bool,
     operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) -> usize {
@@ -307,6 +322,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
+            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -318,6 +334,7 @@ fn fold_with<S: Simd>(
             simd,
             &[a, b],
             result,
+            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -328,6 +345,7 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
+            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -341,6 +359,7 @@ fn fold_lines<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
+    is_begun: bool,
     operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
     read: impl Fn(Source, usize) -> u64x8<S>,
@@ -360,7 +379,7 @@ fn fold_lines<S: Simd>(
                 }
             }
             for (mut line, at) in lines.into_iter().zip(places) {
-                if done == 0 {
+                if done == 0 && !is_begun {
                     prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
                 } else {
                     line = apply(line, load(simd, result, at));
@@ -458,6 +477,15 @@ pub(super) mod tests {
                 for fold in [fold, fold_past_cache] {
                     let mut result = FrameBytes::ONES;
                     let ones = fold(operator, &sources, &mut result);
+                    assert_eq!(result, expected);
+                    assert_eq!(ones, scalar_count(&expected.0) as usize);
+                }
+                if let [first, later @ ..] = &sources[..]
+                    && !later.is_empty()
+                {
+                    let mut result = FrameBytes::ONES;
+                    fold(operator, &[*first], &mut result);
+                    let ones = fold_onto(operator, later, &mut result);
                     assert_eq!(result, expected);
                     assert_eq!(ones, scalar_count(&expected.0) as usize);
                 }

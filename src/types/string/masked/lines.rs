@@ -270,7 +270,7 @@ pub fn read<S: Simd>(simd: S, page: Masked, start: usize, passed: usize, out: &m
     }
 }
 
-/// Folds the lines that some pages have at each place into `out`.
+/// Folds the lines that some pages have at each place into `out`, and counts its set bits.
 #[inline(always)]
 pub fn fold<S: Simd, const N: usize>(
     simd: S,
@@ -278,8 +278,9 @@ pub fn fold<S: Simd, const N: usize>(
     masks: &mut [LineMasks; N],
     out: &mut [u8; FRAME_BYTES],
     apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
-) {
+) -> usize {
     let out = out.as_chunks_mut::<LINE>().0;
+    let mut ones = u64x8::splat(simd, 0);
     expand(
         simd,
         pages,
@@ -291,8 +292,10 @@ pub fn fold<S: Simd, const N: usize>(
                 result = apply(result, line);
             }
             result.store_slice(&mut out[number]);
+            ones += result.bitcast::<u64x8<S>>().count_ones();
         },
     );
+    ones.reduce_sum() as usize
 }
 
 /// The first `len` bytes as words, the last of which is filled with zeros. More bytes follow them.

@@ -15,6 +15,7 @@ mod pairs;
 #[cfg(test)]
 mod tests;
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -107,6 +108,37 @@ impl<'a> Masked<'a> {
             Counts::most_words(marked),
             |words| dispatch!(*SIMD, simd => lines::pack(simd, page, blank, words)),
         );
+        Self(out)
+    }
+
+    /// Marks some rising offsets.
+    pub fn of_offsets(offsets: &[u16], out: &'a mut OffsetBuffer) -> Self {
+        out.fill(Counts::most_words(offsets.len()), |words| {
+            // Both lists are counted from one here, so that they can be written without a branch.
+            let (bytes, mut masks) = (cast_slice_mut::<_, u8>(words), [0; CELLS + 1]);
+            let mut summary = Summary::default();
+            let [mut last_byte, mut last_mask, mut byte, mut mask] = [0; 4];
+            let mut latest = usize::MAX;
+            for offset in offsets.iter().map(|&offset| usize::from(offset)) {
+                let at = offset / 8;
+                let (is_new_byte, is_new_cell) = (at != latest, at / CELL != latest / CELL);
+                byte = select_unpredictable(is_new_byte, 0, byte) | usize::from(bits::mask(offset));
+                mask = select_unpredictable(is_new_cell, 0, mask) | 1 << (at % CELL);
+                last_byte += usize::from(is_new_byte);
+                last_mask += usize::from(is_new_cell);
+                bytes[last_byte - 1] = byte as u8;
+                masks[last_mask] = mask as u8;
+                summary.as_flattened_mut()[at / LINE] |= 1 << (at / CELL % 8);
+                latest = at;
+            }
+            bytes[last_byte..][..last_mask].copy_from_slice(&masks[1..=last_mask]);
+            let counts = Counts {
+                bytes: last_byte,
+                masks: last_mask,
+                marked: offsets.len(),
+            };
+            counts.finish(&summary, words)
+        });
         Self(out)
     }
 
@@ -329,7 +361,7 @@ impl<'a> Masked<'a> {
     fn read_lines(self, start: usize, out: &mut [u8]) {
         if let Some(whole) = out.as_mut_array() {
             let masks = &mut [LineMasks::BLANK];
-            return dispatch!(*SIMD, simd => lines::fold(simd, [self], masks, whole, |_, line| line));
+            return dispatch!(*SIMD, simd => _ = lines::fold(simd, [self], masks, whole, |_, line| line));
         }
         let Counts { bytes, masks, .. } = self.counts();
         let likely = |at: usize| bytes * at / FRAME_BYTES;
@@ -366,15 +398,23 @@ impl<'a> Masked<'a> {
     }
 }
 
-/// Folds pages into a frame, or their negations if `inverted`.
-pub fn fold(operator: Fold, pages: &[Masked], inverted: bool, frame: &mut FrameBytes) {
+/// Folds pages into a frame, or their negations if `inverted`. If there are any, it counts the set bits.
+pub fn fold(
+    operator: Fold,
+    pages: &[Masked],
+    inverted: bool,
+    frame: &mut FrameBytes,
+) -> Option<usize> {
     /// The places in so many pages still fit the registers.
     const PER_PASS: usize = 3;
     let (passes, rest) = pages.as_chunks::<PER_PASS>();
-    fold_passes(operator, passes, inverted, frame);
     let (pair, rest) = rest.as_chunks::<2>();
-    fold_passes(operator, pair, inverted, frame);
-    fold_passes::<1>(operator, rest.as_chunks().0, inverted, frame);
+    let counts = [
+        fold_passes(operator, passes, inverted, frame),
+        fold_passes(operator, pair, inverted, frame),
+        fold_passes::<1>(operator, rest.as_chunks().0, inverted, frame),
+    ];
+    counts.into_iter().flatten().last()
 }
 
 fn fold_passes<const N: usize>(
@@ -382,20 +422,22 @@ fn fold_passes<const N: usize>(
     passes: &[[Masked; N]],
     inverted: bool,
     frame: &mut FrameBytes,
-) {
+) -> Option<usize> {
     if passes.is_empty() {
-        return;
+        return None;
     }
+    let mut ones = 0;
     let masks = &mut [LineMasks::BLANK; N];
     let out = &mut frame.0;
     dispatch!(*SIMD, simd => for &pages in passes {
-        match (operator, inverted) {
+        ones = match (operator, inverted) {
             (Fold::And, false) => lines::fold(simd, pages, masks, out, |a, b| a & b),
             (Fold::And, true) => lines::fold(simd, pages, masks, out, |a, b| a & !b),
             (Fold::Or, false) => lines::fold(simd, pages, masks, out, |a, b| a | b),
             (Fold::Or, true) => lines::fold(simd, pages, masks, out, |a, b| a | !b),
             (Fold::Xor, false) => lines::fold(simd, pages, masks, out, |a, b| a ^ b),
             (Fold::Xor, true) => lines::fold(simd, pages, masks, out, |a, b| a ^ !b),
-        }
-    })
+        };
+    });
+    Some(ones)
 }

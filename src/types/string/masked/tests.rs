@@ -63,13 +63,15 @@ fn packing_expanding_and_listing_agree_with_their_scalar_twins() {
         let mut expanded = FrameBytes::ONES;
         let out = &mut expanded.0;
         let masks = &mut [LineMasks::BLANK];
-        dispatch!(level, simd => lines::fold(simd, [masked], masks, out, |old, line| old & line));
-        assert_eq!(expanded, page);
+        let ones = dispatch!(level, simd => lines::fold(simd, [masked], masks, out, |old, line| old & line));
+        assert_eq!((&expanded, ones), (&page, marked));
 
         let [places, offsets] = &mut [(); 2].map(|()| vec![7; marked + MOST_LANES]);
         let len = dispatch!(level, simd => lines::list(simd, masked, places, offsets));
         let listed = offsets[..len].iter().map(|&offset| usize::from(offset));
         assert!(listed.eq((0..PAGE_BITS).filter(|&offset| bits::get(&page.0, offset))));
+        let spare = &mut OffsetBuffer::default();
+        assert_eq!(Masked::of_offsets(&offsets[..len], spare).0, words);
     }
 }
 
