@@ -110,6 +110,8 @@ pub struct Dict<T> {
     pub(super) buckets: Directory<Bucket<T>>,
     /// For each page of buckets, a time before which nothing in it is due.
     pub(super) soonest: SharedVec<i64>,
+    /// The same for the whole table.
+    pub(super) soonest_of_all: i64,
     len: usize,
     deadlines: usize,
     deadline_sum: i128,
@@ -123,6 +125,7 @@ impl<T> Default for Dict<T> {
         Self {
             buckets: Directory::default(),
             soonest: SharedVec::new(),
+            soonest_of_all: i64::MAX,
             len: 0,
             deadlines: 0,
             deadline_sum: 0,

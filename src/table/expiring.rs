@@ -1,7 +1,7 @@
 //! Finding the records that are due, without a second copy of their deadlines.
 //!
-//! Each bucket, and each page of buckets, has a time before which nothing in it is due. Writes only
-//! lower those times. A search that finds one too low makes it exact again.
+//! Each bucket, each page of buckets and the whole table have a time before which nothing in them is due.
+//! Writes only lower those times. A search that finds one too low makes it exact again.
 
 use super::bucket::Bucket;
 use super::dict::Dict;
@@ -22,16 +22,14 @@ impl<T: Outside> Dict<T> {
         }
         if time < self.soonest[page] {
             self.soonest.make_mut()[page] = time;
+            self.soonest_of_all = self.soonest_of_all.min(time);
         }
     }
 
     /// Nothing is due before this.
+    #[inline]
     pub fn soonest(&self) -> Option<i64> {
-        self.soonest
-            .iter()
-            .copied()
-            .min()
-            .filter(|&time| time < i64::MAX)
+        Some(self.soonest_of_all).filter(|&time| time < i64::MAX)
     }
 
     fn page_range(&self, page: usize) -> std::ops::Range<usize> {
@@ -74,6 +72,7 @@ impl<T: Outside> Dict<T> {
             }
             self.soonest.make_mut()[page] = page_soonest;
         }
+        self.soonest_of_all = self.soonest.iter().copied().min().unwrap_or(i64::MAX);
         due
     }
 
