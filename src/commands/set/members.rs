@@ -10,9 +10,9 @@ use crate::types::set::{Set, SetRef};
 use crate::types::{Element, Elements, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
-    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch first_member,
+    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch member_to_change,
         "key member [member ...]" "Adds members.";
-    "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch first_member,
+    "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch member_to_change,
         "key member [member ...]" "Removes members.";
     "scard" 2 [READONLY FAST] [PEEK] scard,
         "key" "Counts the members.";
@@ -35,16 +35,29 @@ pub const ROWS: &[Row] = rows! {
 const SADD: Event = Event::set("sadd");
 const SREM: Event = Event::set("srem");
 
-fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
+#[inline(always)]
+fn towards_member(step: u8, approaches: &mut [Approach], edits: bool) -> bool {
     one_by_one(
         step,
         approaches,
         #[inline(always)]
         |step, approach| {
-            let member = || Element::new(approach.request.get(2).unwrap_or_default());
-            Set::of(approach.value).is_ok_and(|set| set.prefetch(step, member()))
+            let (Ok(set), Some(member)) = (Set::of(approach.value), approach.request.get(2)) else {
+                return false;
+            };
+            let wanted = set.prefetch(step, Element::new(member), edits);
+            *approach.wanted = wanted.unwrap_or_default();
+            wanted.is_none()
         },
     )
+}
+
+fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
+    towards_member(step, approaches, false)
+}
+
+fn member_to_change(step: u8, approaches: &mut [Approach]) -> bool {
+    towards_member(step, approaches, true)
 }
 
 fn write_set(reply: &mut Reply, set: SetRef) {

@@ -214,16 +214,7 @@ pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
         return false;
     }
     let sets = by_size(sets);
-    let common = match sets[0] {
-        // Ids lie in order, and sets often share only their oldest or their newest.
-        SetRef::Large(smallest) => {
-            let ids = smallest.ids.scattered().map(id_of);
-            let members = ids.chain(smallest.others());
-            count_common(members.take(lookups), &sets[1..], least)
-        }
-        smallest => count_common(smallest.iter().take(lookups), &sets[1..], least),
-    };
-    common == least
+    count_common(sets[0].scattered().take(lookups), &sets[1..], least) == least
 }
 
 /// The size of the intersection, or `limit` if that is less.

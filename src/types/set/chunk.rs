@@ -6,7 +6,8 @@
 
 use fearless_simd::dispatch;
 
-use crate::memory::SharedVec;
+use super::spread::Spread;
+use crate::memory::{SharedVec, Wanted};
 use crate::system::SIMD;
 
 pub const PAGE_BITS: u32 = u16::BITS;
@@ -30,6 +31,8 @@ pub enum Values {
 pub struct Chunk {
     /// No value is on an earlier page, and all share the bits that are not stored with this one.
     pub page: u64,
+    /// No value is on a later one.
+    pub last_page: u64,
     pub len: usize,
     pub values: Values,
 }
@@ -120,6 +123,7 @@ impl Chunk {
         };
         Self {
             page,
+            last_page: page,
             len: offsets.len(),
             values,
         }
@@ -141,6 +145,7 @@ impl Chunk {
         };
         Self {
             page,
+            last_page: page_of(values[values.len() - 1]),
             len: values.len(),
             values: stored,
         }
@@ -176,6 +181,17 @@ impl Chunk {
         }
     }
 
+    /// That of the values as they are stored, if they are of several pages.
+    #[inline(always)]
+    fn spread(&self) -> Spread {
+        let least = match (self.page << PAGE_BITS, &self.values) {
+            (least, Values::Narrow(_)) => (least as u32).into(),
+            (least, _) => least,
+        };
+        let pages = (self.last_page - self.page + 1).cast_signed();
+        Spread::new(least, pages as f32 * (1 << PAGE_BITS) as f32, self.len)
+    }
+
     /// The index that a value which it can hold has, or would have. In a bitmap that is not counted.
     #[inline(always)]
     fn search(&self, value: u64) -> Result<usize, usize> {
@@ -187,8 +203,8 @@ impl Chunk {
                 Ok(0)
             }
             Values::Bits(_) => Err(0),
-            Values::Narrow(lows) => lows.binary_search(&(value as u32)),
-            Values::Wide(values) => values.binary_search(&value),
+            Values::Narrow(lows) => self.spread().search(lows, value as u32),
+            Values::Wide(values) => self.spread().search(values, value),
         }
     }
 
@@ -197,6 +213,7 @@ impl Chunk {
         self.can_hold(value) && self.search(value).is_ok()
     }
 
+    /// Fetches what a search reads first. In a chunk of one page, that is all.
     #[inline(always)]
     pub fn prefetch(&self, value: u64) {
         match &self.values {
@@ -211,8 +228,35 @@ impl Chunk {
                 words.prefetch(0);
                 words.prefetch_item(usize::from(value as u16 / 64));
             }
-            Values::Narrow(lows) => lows.prefetch(self.len),
-            Values::Wide(values) => values.prefetch_item(self.len / 2),
+            Values::Narrow(lows) => {
+                lows.prefetch(0);
+                lows.prefetch_item(self.spread().first_guess((value as u32).into()));
+            }
+            Values::Wide(values) => {
+                values.prefetch(0);
+                values.prefetch_item(self.spread().first_guess(value));
+            }
+        }
+    }
+
+    /// What it reads next. With `edits`, also the values that will have to move.
+    #[inline(always)]
+    pub fn want(&self, value: u64, edits: bool) -> Wanted {
+        #[inline(always)]
+        fn around<T: Copy + Into<u64>>(
+            spread: Spread,
+            values: &[T],
+            value: T,
+            edits: bool,
+        ) -> Wanted {
+            let window = spread.window(values, value);
+            let wanted = &values[window.start..if edits { values.len() } else { window.end }];
+            Wanted::new(wanted.as_ptr(), size_of_val(wanted))
+        }
+        match &self.values {
+            Values::Narrow(lows) => around(self.spread(), lows, value as u32, edits),
+            Values::Wide(values) => around(self.spread(), values, value, edits),
+            _ => Wanted::default(),
         }
     }
 
@@ -233,6 +277,7 @@ impl Chunk {
         let (Ok(index) | Err(index)) = self.search(value);
         self.len += 1;
         self.page = self.page.min(page_of(value));
+        self.last_page = self.last_page.max(page_of(value));
         match &mut self.values {
             Values::Offsets(offsets) => {
                 offsets.insert(index, value as u16);
@@ -292,7 +337,8 @@ impl Chunk {
                 0,
                 &[][..],
             ),
-            _ => (0..self.len, 0, &[][..]),
+            _ if least < base => (0..self.len, 0, &[][..]),
+            _ => (0..0, 0, &[][..]),
         };
         let bits = set_bits(words).map(move |offset| base + skipped * 64 + u64::from(offset));
         ranks

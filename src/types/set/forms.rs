@@ -3,10 +3,10 @@
 use triomphe::Arc;
 
 use super::id_algebra::Builder;
-use super::members::Members;
+use super::members::{Members, id_of};
 use super::packed::{self, MOST_LISTED, Packed};
 use crate::config::Packing;
-use crate::memory::WORTH_OVERLAPPING;
+use crate::memory::{WORTH_OVERLAPPING, Wanted};
 use crate::types::{Element, Form, Insertion, View};
 
 pub type Set = Form<Members>;
@@ -277,10 +277,13 @@ impl<'a> SetRef<'a> {
         }
     }
 
-    /// Takes one step towards a member, and says whether another follows.
+    /// Takes one step towards a member. The last one says what is left to fetch.
     #[inline]
-    pub fn prefetch(self, step: u8, member: Element) -> bool {
-        matches!(self, Self::Large(members) if members.prefetch(step, member))
+    pub fn prefetch(self, step: u8, member: Element, edits: bool) -> Option<Wanted> {
+        match self {
+            Self::Packed(_) => Some(Wanted::default()),
+            Self::Large(members) => members.prefetch(step, member, edits),
+        }
     }
 
     /// Fetches the places of a command's members, if it has several.
@@ -293,11 +296,25 @@ impl<'a> SetRef<'a> {
 
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> {
-        let (packed, large) = match self {
+        let (packed, large) = self.either();
+        packed.chain(large.into_iter().flat_map(Members::iter))
+    }
+
+    /// The members in an order for seeking some that others have. Ids lie in order, and sets often share
+    /// only their oldest or their newest.
+    #[inline]
+    pub fn scattered(self) -> impl Iterator<Item = Element<'a>> {
+        let (packed, large) = self.either();
+        let members = |large: &'a Members| large.ids.scattered().map(id_of).chain(large.others());
+        packed.chain(large.into_iter().flat_map(members))
+    }
+
+    #[inline(always)]
+    fn either(self) -> (Packed<'a>, Option<&'a Members>) {
+        match self {
             Self::Packed(bytes) => (Packed::new(bytes), None),
             Self::Large(members) => (Packed::new(&[]), Some(members)),
-        };
-        packed.chain(large.into_iter().flat_map(Members::iter))
+        }
     }
 
     /// The members as numbers, if they are packed as an array of ids.

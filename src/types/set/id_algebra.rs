@@ -80,6 +80,7 @@ impl Builder {
             ..=MOST_OFFSETS => self.push_offsets(page, &set_bits(words).collect::<Vec<_>>()),
             len => self.push_chunk(Chunk {
                 page,
+                last_page: page,
                 len,
                 values: Values::Bits(words.into()),
             }),

@@ -157,18 +157,17 @@ impl Ids {
             .map(|(group, index)| &self.groups[group].chunks[index])
     }
 
-    #[inline]
-    pub fn contains(&self, value: u64) -> bool {
-        self.chunk_for(value)
-            .is_some_and(|chunk| chunk.contains(value))
-    }
-
     /// Keeps the values that it has, or those that it lacks. Each is fetched some turns before it is
     /// looked up.
     pub fn sift(&self, values: &mut Vec<u64>, is_in: bool) {
         let mut chunks = [None::<&Chunk>; LOOKUPS];
         let mut kept = 0;
         for turn in 0..values.len() + LOOKUPS {
+            if let Some(near) = turn.checked_sub(LOOKUPS / 2)
+                && let (Some(chunk), Some(&value)) = (chunks[near % LOOKUPS], values.get(near))
+            {
+                chunk.want(value, false).prefetch();
+            }
             let chunk = &mut chunks[turn % LOOKUPS];
             if let Some(due) = turn.checked_sub(LOOKUPS) {
                 let value = values[due];

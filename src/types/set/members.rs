@@ -2,8 +2,9 @@
 
 use arrayvec::ArrayVec;
 
+use super::chunk::Chunk;
 use super::ids::Ids;
-use crate::memory::{LOOKUPS, SOON_CACHED, each_of, fetch_in_batches};
+use crate::memory::{LOOKUPS, SOON_CACHED, Wanted, each_of, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Probe, Stored};
 use crate::text::Uuid;
 use crate::types::Element;
@@ -21,9 +22,11 @@ pub struct Members {
 /// Where a member is, or would be.
 #[derive(Clone, Copy)]
 enum Home<'s, 'm> {
-    Ids(u64),
+    Ids(Option<&'s Chunk>, u64),
     Table(&'s Dict<()>, Key<'m>),
 }
+
+type Homes<'s, 'm> = ArrayVec<Home<'s, 'm>, LOOKUPS>;
 
 /// A cursor's low bits say what the rest of it is. Every cursor fits a double, as some clients need.
 const STAGE_BITS: u32 = 3;
@@ -120,53 +123,63 @@ impl Members {
     #[inline(always)]
     fn home_of<'m>(&self, member: &'m Element) -> Home<'_, 'm> {
         match member {
-            Element::Integer(id) => Home::Ids(id.cast_unsigned()),
+            Element::Integer(id) => {
+                let id = id.cast_unsigned();
+                Home::Ids(self.ids.chunk_for(id), id)
+            }
             Element::Uuid(uuid) => Home::Table(&self.uuids, Key::new(&uuid.0)),
             Element::Text(text) => Home::Table(&self.texts, Key::new(text)),
         }
     }
 
-    /// Fetches the places of a batch of members, so that their cache misses overlap.
+    /// The homes of a batch of members, fetched unless the whole set soon will be.
     #[inline(always)]
-    fn fetch<'m>(
-        &self,
-        members: &'m [Element],
-        will_grow: bool,
-    ) -> ArrayVec<Home<'_, 'm>, LOOKUPS> {
-        let homes: ArrayVec<_, LOOKUPS> =
-            members.iter().map(|member| self.home_of(member)).collect();
-        if self.len() < SOON_CACHED {
-            return homes;
+    fn homes_of<'m>(&self, members: &'m [Element], will_grow: bool) -> Homes<'_, 'm> {
+        let homes: Homes = members.iter().map(|member| self.home_of(member)).collect();
+        if self.len() >= SOON_CACHED {
+            Self::fetch(&homes, will_grow);
         }
-        let mut probes = ArrayVec::<_, LOOKUPS>::new();
-        for &home in &homes {
-            match home {
-                Home::Table(dict, key) => probes.extend(dict.probe(key.hash)),
-                Home::Ids(id) => self.prefetch_id(id),
-            }
-        }
-        Probe::prefetch_all(&probes, will_grow);
         homes
     }
 
-    /// Fetches the places of any number of members. Ids take too little room to gain by that.
-    pub fn prefetch_all<'m>(&self, members: impl Iterator<Item = Element<'m>>) {
-        if self.uuids.len() + self.texts.len() >= SOON_CACHED {
-            fetch_in_batches(members, |batch| _ = self.fetch(batch, true));
+    /// Lets the cache misses of a batch overlap.
+    #[inline(always)]
+    fn fetch(homes: &Homes, will_grow: bool) {
+        let mut probes = ArrayVec::<_, LOOKUPS>::new();
+        for &home in homes {
+            match home {
+                Home::Table(dict, key) => probes.extend(dict.probe(key.hash)),
+                Home::Ids(Some(chunk), id) => chunk.prefetch(id),
+                Home::Ids(None, _) => {}
+            }
         }
+        Probe::prefetch_all(&probes, will_grow);
+        for &home in homes {
+            if let Home::Ids(Some(chunk), id) = home {
+                chunk.want(id, false).prefetch();
+            }
+        }
+    }
+
+    /// Fetches the places of any number of members.
+    pub fn prefetch_all<'m>(&self, members: impl Iterator<Item = Element<'m>>) {
+        fetch_in_batches(members, |batch| {
+            let homes = batch.iter().map(|member| self.home_of(member));
+            Self::fetch(&homes.collect(), true);
+        });
     }
 
     /// A bit for each of a batch of members that it has. The tags rule out most others first, so that
     /// the processor need not guess how each lookup ends.
     pub fn find_all(&self, members: &[Element]) -> u64 {
-        let homes = self.fetch(members, false);
+        let homes = self.homes_of(members, false);
         let mut likely = 0;
         for (index, &home) in homes.iter().enumerate() {
             let is_likely = match home {
                 Home::Table(dict, key) => {
                     dict.probe(key.hash).is_some_and(|probe| probe.may_find())
                 }
-                Home::Ids(_) => true,
+                Home::Ids(..) => true,
             };
             likely |= u64::from(is_likely) << index;
         }
@@ -185,7 +198,7 @@ impl Members {
                 _ => {}
             }
         }
-        self.fetch(batch, true);
+        self.homes_of(batch, true);
         for &member in batch {
             self.add(member);
         }
@@ -195,7 +208,7 @@ impl Members {
     fn has_at(&self, home: Home) -> bool {
         match home {
             Home::Table(dict, key) => dict.find(key).is_some(),
-            Home::Ids(id) => self.ids.contains(id),
+            Home::Ids(chunk, id) => chunk.is_some_and(|chunk| chunk.contains(id)),
         }
     }
 
@@ -289,22 +302,18 @@ impl Members {
         next.map_or(0, |next| u64::from(next) << STAGE_BITS | AT_TEXT)
     }
 
-    /// Takes one step towards a member, and says whether another follows.
+    /// Takes one step towards a member. The last one says what is left to fetch.
     #[inline]
-    pub fn prefetch(&self, step: u8, member: Element) -> bool {
-        match self.home_of(&member) {
+    pub fn prefetch(&self, step: u8, member: Element, edits: bool) -> Option<Wanted> {
+        let goes_on = match self.home_of(&member) {
             Home::Table(dict, key) => dict.prefetch(step, key.hash),
-            Home::Ids(id) => {
-                self.prefetch_id(id);
-                false
+            Home::Ids(None, _) => false,
+            Home::Ids(Some(chunk), id) if step > 0 => return Some(chunk.want(id, edits)),
+            Home::Ids(Some(chunk), id) => {
+                chunk.prefetch(id);
+                !chunk.is_one_page()
             }
-        }
-    }
-
-    #[inline(always)]
-    fn prefetch_id(&self, id: u64) {
-        if let Some(chunk) = self.ids.chunk_for(id) {
-            chunk.prefetch(id);
-        }
+        };
+        (!goes_on).then(Wanted::default)
     }
 }

@@ -9,6 +9,7 @@ mod members;
 mod packed;
 mod popping;
 mod rdb;
+mod spread;
 #[cfg(test)]
 mod tests;
 

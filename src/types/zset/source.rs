@@ -129,7 +129,7 @@ impl Source {
                 .try_for_each(|entry| visit(entry.member)),
             Self::Plain(set, _) => set
                 .view()
-                .iter()
+                .scattered()
                 .try_for_each(|element| with_member(element, &mut visit)),
         }
     }
