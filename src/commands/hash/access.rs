@@ -6,14 +6,30 @@ use crate::table;
 use crate::types::WrongType;
 use crate::types::hash::{Hash, HashRef};
 
-pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
+/// Finds the field whose name `position` says where to read.
+#[inline(always)]
+fn field(step: u8, approaches: &mut [Approach], position: impl Fn(Args) -> usize) -> bool {
     one_by_one(step, approaches, |step, approach| {
         if step == 0 {
-            *approach.state = Key::new(approach.request.get(2).unwrap_or_default()).hash.0;
+            let name = approach.request.get(position(approach.request));
+            *approach.state = Key::new(name.unwrap_or_default()).hash.0;
         }
         let name = table::Hash(*approach.state);
         Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(step, name))
     })
+}
+
+pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
+    field(step, approaches, |_| 2)
+}
+
+/// For the commands that list their fields after their options.
+pub fn last_field(step: u8, approaches: &mut [Approach]) -> bool {
+    field(step, approaches, |request| request.len() - 1)
+}
+
+pub fn last_pair(step: u8, approaches: &mut [Approach]) -> bool {
+    field(step, approaches, |request| request.len().saturating_sub(2))
 }
 
 /// A clone of the hash, which is empty if the key is missing.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::access::{edit, read};
+use super::access::{edit, last_field, last_pair, read};
 use super::options::{Options, parse_deadline, parse_expire_options, parse_only_fields};
 use super::writes::{HDEL, HSET, field};
 use crate::commands::deadline::Unit;
@@ -12,30 +12,30 @@ use crate::keyspace::Ttl;
 use crate::types::hash::{Field, Hash};
 
 pub const ROWS: &[Row] = rows! {
-    "hexpire" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::Seconds),
+    "hexpire" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::Seconds), prefetch last_field,
         "key seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]" "Makes fields expire in some seconds.";
-    "hpexpire" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::Milliseconds),
+    "hpexpire" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::Milliseconds), prefetch last_field,
         "key milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]" "Makes fields expire in some milliseconds.";
-    "hexpireat" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::UnixSeconds),
+    "hexpireat" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::UnixSeconds), prefetch last_field,
         "key unix-time-seconds [NX | XX | GT | LT] FIELDS numfields field [field ...]" "Makes fields expire at a time in seconds.";
-    "hpexpireat" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::UnixMilliseconds),
+    "hpexpireat" -6 [WRITE FAST] [CHANGE] |call| hexpire(call, Unit::UnixMilliseconds), prefetch last_field,
         "key unix-time-milliseconds [NX | XX | GT | LT] FIELDS numfields field [field ...]" "Makes fields expire at a time in milliseconds.";
-    "hpersist" -5 [WRITE FAST] [CHANGE] hpersist,
+    "hpersist" -5 [WRITE FAST] [CHANGE] hpersist, prefetch last_field,
         "key FIELDS numfields field [field ...]" "Removes fields' expiry times.";
-    "httl" -5 [READONLY FAST] [READ] |call| httl(call, Unit::Seconds),
+    "httl" -5 [READONLY FAST] [READ] |call| httl(call, Unit::Seconds), prefetch last_field,
         "key FIELDS numfields field [field ...]" "Returns the seconds that fields have left.";
-    "hpttl" -5 [READONLY FAST] [READ] |call| httl(call, Unit::Milliseconds),
+    "hpttl" -5 [READONLY FAST] [READ] |call| httl(call, Unit::Milliseconds), prefetch last_field,
         "key FIELDS numfields field [field ...]" "Returns the milliseconds that fields have left.";
-    "hexpiretime" -5 [READONLY FAST] [READ] |call| httl(call, Unit::UnixSeconds),
+    "hexpiretime" -5 [READONLY FAST] [READ] |call| httl(call, Unit::UnixSeconds), prefetch last_field,
         "key FIELDS numfields field [field ...]" "Returns fields' expiry times in seconds.";
-    "hpexpiretime" -5 [READONLY FAST] [READ] |call| httl(call, Unit::UnixMilliseconds),
+    "hpexpiretime" -5 [READONLY FAST] [READ] |call| httl(call, Unit::UnixMilliseconds), prefetch last_field,
         "key FIELDS numfields field [field ...]" "Returns fields' expiry times in milliseconds.";
-    "hgetdel" -5 [WRITE FAST] [TAKE] hgetdel,
+    "hgetdel" -5 [WRITE FAST] [TAKE] hgetdel, prefetch last_field,
         "key FIELDS numfields field [field ...]" "Returns fields' values, and removes the fields.";
-    "hgetex" -5 [WRITE FAST] [EXCHANGE] hgetex,
+    "hgetex" -5 [WRITE FAST] [EXCHANGE] hgetex, prefetch last_field,
         "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST] \
         FIELDS numfields field [field ...]" "Returns fields' values, and changes their expiry times.";
-    "hsetex" -6 [WRITE DENYOOM FAST] [CHANGE] hsetex,
+    "hsetex" -6 [WRITE DENYOOM FAST] [CHANGE] hsetex, prefetch last_pair,
         "key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL] \
         FIELDS numfields field value [field value ...]" "Sets fields, with an expiry time.";
 };
@@ -68,7 +68,7 @@ impl Action {
         self,
         call: &mut Call,
         key: Key,
-        names: impl Iterator<Item = &'a [u8]>,
+        names: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         mut choose: impl FnMut(&mut Reply, Option<Field>) -> bool,
     ) -> Outcome {
         let event = match self {
@@ -78,6 +78,7 @@ impl Action {
         };
         let mut changed = SmallVec::<[_; 8]>::new();
         edit(call.keys, key, event, |hash| {
+            hash.view().prefetch_all(names.clone());
             for name in names {
                 let mut choose = |field: Option<Field>| choose(call.reply, field);
                 let is_changed = match self {
@@ -172,6 +173,7 @@ fn httl(call: &mut Call, unit: Unit) -> Outcome {
     };
     read(call.keys, key, |hash| {
         let names = names?;
+        hash.prefetch_all(names);
         call.reply.array(names.len());
         for name in names {
             call.reply.integer(hash.get(name).map_or(NO_FIELD, |field| {

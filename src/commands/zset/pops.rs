@@ -1,5 +1,6 @@
 //! Taking members from the ends of sorted sets, with or without waiting for them.
 
+use super::prefetch::{highest_member, lowest_member};
 use super::replies::{write_member, write_range};
 use crate::commands::blocking::{
     BEFORE_TIMEOUT, parse_multiple_pop, serve_now, serve_or_block, timeout_in_seconds,
@@ -10,9 +11,9 @@ use crate::types::WrongType;
 use crate::types::zset::{End, SortedSet};
 
 pub const ROWS: &[Row] = rows! {
-    "zpopmin" -2 [WRITE FAST] [TAKE] |call| zpop(call, End::Min),
+    "zpopmin" -2 [WRITE FAST] [TAKE] |call| zpop(call, End::Min), prefetch lowest_member,
         "key [count]" "Removes and returns the members with the lowest scores.";
-    "zpopmax" -2 [WRITE FAST] [TAKE] |call| zpop(call, End::Max),
+    "zpopmax" -2 [WRITE FAST] [TAKE] |call| zpop(call, End::Max), prefetch highest_member,
         "key [count]" "Removes and returns the members with the highest scores.";
     "zmpop" -4 [WRITE] [counted(1, TAKE.rights)] zmpop,
         "numkeys key [key ...] <MIN | MAX> [COUNT count]" "Pops from the first of several keys that has members.";

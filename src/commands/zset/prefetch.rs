@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 use crate::commands::prelude::*;
 use crate::resp::BATCH;
 use crate::text::parse_digits;
-use crate::types::zset::{Descent, End, Member, MemberProbe, RangeProbe, SortedSet};
+use crate::types::zset::{Descent, End, EndProbe, Member, MemberProbe, RangeProbe, SortedSet};
 
 /// Finds the member that `position` says where to read. With `NEEDS_PATH`, the command also needs the
 /// way to the member's node.
@@ -67,6 +67,26 @@ pub fn added_member(step: u8, approaches: &mut [Approach]) -> bool {
         }
         _ => last_path(step, approaches),
     }
+}
+
+#[inline(never)]
+fn member_at(step: u8, approaches: &mut [Approach], end: End) -> bool {
+    one_by_one(step, approaches, |step, approach| {
+        let mut probe = EndProbe(*approach.state);
+        let goes_on = SortedSet::of(approach.value)
+            .is_ok_and(|set| probe.step(step, set, end, approach.wanted));
+        *approach.state = probe.0;
+        goes_on
+    })
+}
+
+/// Also for removing a range, which mostly trims the oldest.
+pub fn lowest_member(step: u8, approaches: &mut [Approach]) -> bool {
+    member_at(step, approaches, End::Min)
+}
+
+pub fn highest_member(step: u8, approaches: &mut [Approach]) -> bool {
+    member_at(step, approaches, End::Max)
 }
 
 /// Finds the first nodes of ranges of ranks.

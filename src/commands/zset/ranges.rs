@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::prefetch::{falling_ranks, rising_ranks};
+use super::prefetch::{falling_ranks, lowest_member, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_range};
 use crate::commands::prelude::*;
 use crate::text::parse_range_double;
@@ -27,8 +27,10 @@ pub const ROWS: &[Row] = rows! {
         "destination source min max [BYSCORE | BYLEX] [REV] [LIMIT offset count]" "Stores a range as a new sorted set.";
     "zcount" 4 [READONLY FAST] [READ] |call| count(call, By::Score), "key min max" "Counts the members in a range of scores.";
     "zlexcount" 4 [READONLY FAST] [READ] |call| count(call, By::Name), "key min max" "Counts the members in a range of names.";
-    "zremrangebyrank" 4 [WRITE] [REMOVE] |call| remove(call, By::Rank), "key start stop" "Removes a range of ranks.";
-    "zremrangebyscore" 4 [WRITE] [REMOVE] |call| remove(call, By::Score), "key min max" "Removes a range of scores.";
+    "zremrangebyrank" 4 [WRITE] [REMOVE] |call| remove(call, By::Rank), prefetch lowest_member,
+        "key start stop" "Removes a range of ranks.";
+    "zremrangebyscore" 4 [WRITE] [REMOVE] |call| remove(call, By::Score), prefetch lowest_member,
+        "key min max" "Removes a range of scores.";
     "zremrangebylex" 4 [WRITE] [REMOVE] |call| remove(call, By::Name), "key min max" "Removes a range of names.";
 };
 

@@ -4,7 +4,7 @@ use triomphe::Arc;
 
 use super::packed::{self, Extent, Field, Fields};
 use crate::config::Packing;
-use crate::memory::{SOON_CACHED, SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
+use crate::memory::{SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Payload, Probe, Seen, Stored};
 use crate::types::{Element, Form, View};
 
@@ -348,9 +348,7 @@ impl<'a> HashRef<'a> {
     /// Fetches the places of a command's fields, if it has several.
     #[inline(always)]
     pub fn prefetch_all<'n>(self, names: impl ExactSizeIterator<Item = &'n [u8]>) {
-        if let (Self::Large(table), WORTH_OVERLAPPING..) = (self, names.len())
-            && table.len() >= SOON_CACHED
-        {
+        if let (Self::Large(table), WORTH_OVERLAPPING..) = (self, names.len()) {
             let probes = names.filter_map(|name| table.probe(Key::new(name).hash));
             fetch_in_batches(probes, |probes| Probe::prefetch_all(probes, true));
         }

@@ -13,7 +13,7 @@ use std::hint::cold_path;
 use std::ops::Range;
 
 use super::entry::{Entry, Member};
-use crate::memory::prefetch_all;
+use crate::memory::{Wanted, prefetch_all};
 use crate::text::Uuid;
 
 pub(super) const HEADER: usize = 12;
@@ -348,6 +348,13 @@ impl<'a> Block<'a> {
         prefetch_all(
             &self.bytes[self.layout.score_at(range.start)..self.layout.score_at(range.end)],
         );
+    }
+
+    /// What follows its slots and scores.
+    #[inline(always)]
+    pub fn want_text(&self) -> Wanted {
+        let text = &self.bytes[self.layout.text_at()..];
+        Wanted::new(text.as_ptr(), text.len())
     }
 
     #[inline(always)]

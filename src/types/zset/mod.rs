@@ -30,7 +30,7 @@ pub use algebra::{
 };
 pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
 pub use gathered::Gathered;
-pub use probe::{MemberProbe, RangeProbe};
+pub use probe::{EndProbe, MemberProbe, RangeProbe};
 pub use range::{End, Entries};
 pub use set::{SortedSet, SortedSetRef};
 pub use skiplist::Descent;

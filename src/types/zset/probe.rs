@@ -7,7 +7,7 @@ use super::entry::Member;
 use super::range::End;
 use super::set::SortedSetRef;
 use super::skiplist::Descent;
-use crate::memory::{SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch_all};
+use crate::memory::{WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch_all};
 use crate::table::Hash;
 use crate::types::View;
 
@@ -94,10 +94,42 @@ impl SortedSetRef<'_> {
     /// Fetches the places of a command's members, if it has several.
     #[inline(always)]
     pub fn prefetch_all<'m>(self, members: impl ExactSizeIterator<Item = &'m [u8]>) {
-        if members.len() >= WORTH_OVERLAPPING && self.len() >= SOON_CACHED {
+        if let (View::Large(_), WORTH_OVERLAPPING..) = (self, members.len()) {
             let probes = members.map(|member| MemberProbe::new(Member::new(member)));
             fetch_in_batches(probes, |probes| MemberProbe::fetch_all(probes, self));
         }
+    }
+}
+
+/// The way to the member at one end, which is about to be removed: its node, and then its hash.
+#[derive(Clone, Copy)]
+pub struct EndProbe(pub u64);
+
+impl EndProbe {
+    /// Returns whether there is a further step. It leaves the member's block in `wanted`.
+    #[inline(always)]
+    pub fn step(&mut self, step: u8, set: SortedSetRef, end: End, wanted: &mut Wanted) -> bool {
+        let View::Large(set) = set else { return false };
+        let list = set.list();
+        match step {
+            0 => list.prefetch_first_links(),
+            1 => {
+                let (node, _) = list.node_at(end.ranks(0..1, 0..list.len()).start);
+                list.prefetch_node(node);
+                list.prefetch_path(node);
+                self.0 = node.into();
+            }
+            2 => list.prefetch_block(self.0 as u32),
+            3 => {
+                let block = list.block(self.0 as u32);
+                let hash = block.member(end.ranks(0..1, 0..block.len()).start).hash();
+                set.index().prefetch_directory(hash);
+                *wanted = block.want_text();
+                self.0 = hash.0;
+            }
+            _ => set.index().prefetch_bucket(Hash(self.0)),
+        }
+        step < 4
     }
 }
 

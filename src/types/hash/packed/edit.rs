@@ -144,17 +144,22 @@ impl Builder {
             }
             self.bytes[FLAGS] |= HAD_LONG_VALUE;
         }
-        if self.len > 0 && self.len.is_multiple_of(landmarks::SPACING) {
-            let offset = self.bytes.len() - HEADER;
-            self.landmarks.push(landmarks::at(offset));
-        }
+        self.begin_field(false);
         match share(field.name) {
             Some(code) => self.bytes.extend_from_slice(&code),
             None => field.name.append_to(&mut self.bytes),
         }
         field.value.append_to(&mut self.bytes);
-        self.len += 1;
         true
+    }
+
+    #[inline(always)]
+    fn begin_field(&mut self, has_deadlines: bool) {
+        if self.len > 0 && self.len.is_multiple_of(landmarks::SPACING) {
+            let offset = self.bytes.len() - body_start(has_deadlines);
+            self.landmarks.push(landmarks::at(offset));
+        }
+        self.len += 1;
     }
 
     pub fn finish(mut self) -> SharedBytes {
@@ -210,16 +215,26 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     bytes.trim_if_long();
 }
 
-/// The same hash, with room for deadlines.
+/// A hash that has no room for deadlines, with such room.
 #[cold]
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
-    let mut bytes = SharedBytes::from(&[0, 0, HAS_DEADLINES][..]);
+    let flags = HAS_DEADLINES | HAD_LONG_VALUE * u8::from(fields.had_long_value);
+    let mut bytes =
+        Vec::with_capacity(body_start(true) + fields.body.len() + fields.len * DEADLINE);
+    bytes.extend_from_slice(&[0, 0, flags]);
     bytes.extend_from_slice(&encode_deadline(None));
-    for field in fields {
-        push(&mut bytes, field);
+    let mut builder = Builder {
+        bytes,
+        landmarks: SmallVec::new(),
+        len: 0,
+    };
+    let mut rest = fields.body;
+    for _ in 0..fields.len {
+        let field;
+        (field, rest) = rest.split_at(measure(rest, false).1);
+        builder.begin_field(true);
+        builder.bytes.extend_from_slice(field);
+        builder.bytes.extend_from_slice(&encode_deadline(None));
     }
-    if fields.had_long_value {
-        note_long_value(&mut bytes);
-    }
-    bytes
+    builder.finish()
 }

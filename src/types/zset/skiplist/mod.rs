@@ -192,6 +192,12 @@ impl Skiplist {
         })
     }
 
+    /// Fetches where every search starts.
+    #[inline(always)]
+    pub fn prefetch_first_links(&self) {
+        self.links.prefetch(self.levels);
+    }
+
     /// Fetches the first steps of [`Self::seek_node`].
     #[inline(always)]
     pub fn prefetch_path(&self, node: u32) {
