@@ -51,10 +51,10 @@ impl<'a> Format<'a> {
         if digits.is_empty() {
             return Ok(default);
         }
-        let number: i32 = String::from_utf8_lossy(digits)
-            .parse()
-            .map_err(|_| located("integral size overflow"))?;
-        Ok(number as usize)
+        let append =
+            |number: i32, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
+        let number = digits.iter().try_fold(0, append);
+        Ok(number.ok_or_else(|| located("integral size overflow"))? as usize)
     }
 
     fn next(&mut self) -> LuaResult<Option<(Field, usize)>> {
