@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::commands::prelude::*;
 use crate::commands::string::clamp_range;
-use crate::commands::string::prefetch::{bit, bit_to_change};
+use crate::commands::string::prefetch::{bit, bit_to_change, search_start};
 use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 
@@ -14,7 +14,8 @@ pub const ROWS: &[Row] = rows! {
     "getbit" 3 [READONLY FAST] [READ] getbit, prefetch bit,
         "key offset" "Returns a bit.";
     "bitcount" -2 [READONLY] [READ] bitcount, "key [start end [BYTE | BIT]]" "Counts the set bits.";
-    "bitpos" -3 [READONLY] [READ] bitpos, "key bit [start [end [BYTE | BIT]]]" "Finds the first set or clear bit.";
+    "bitpos" -3 [READONLY] [READ] bitpos, prefetch search_start,
+        "key bit [start [end [BYTE | BIT]]]" "Finds the first set or clear bit.";
 };
 
 pub const SETBIT: Event = Event::string("setbit");

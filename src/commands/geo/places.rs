@@ -1,15 +1,21 @@
 //! Adding places, and asking about them by name.
 
+use arrayvec::ArrayString;
+
 use crate::commands::prelude::*;
+use crate::commands::zset::prefetch::{first_member, last_path};
 use crate::types::zset::geo::Point;
 use crate::types::zset::{Member, SortedSet, SortedSetRef};
 
 pub const ROWS: &[Row] = rows! {
-    "geoadd" -5 [WRITE DENYOOM] [CHANGE] geoadd,
+    "geoadd" -5 [WRITE DENYOOM] [CHANGE] geoadd, prefetch last_path,
         "key [<NX | XX>] [CH] longitude latitude member [longitude latitude member ...]" "Adds places, or moves them.";
-    "geopos" -2 [READONLY] [READ] geopos, "key [member [member ...]]" "Returns the longitude and latitude of places.";
-    "geohash" -2 [READONLY] [READ] geohash, "key [member [member ...]]" "Returns the geohashes of places.";
-    "geodist" -4 [READONLY] [READ] geodist, "key member1 member2 [<M | KM | FT | MI>]" "Returns the distance between two places.";
+    "geopos" -2 [READONLY] [READ] geopos, prefetch first_member,
+        "key [member [member ...]]" "Returns the longitude and latitude of places.";
+    "geohash" -2 [READONLY] [READ] geohash, prefetch first_member,
+        "key [member [member ...]]" "Returns the geohashes of places.";
+    "geodist" -4 [READONLY] [READ] geodist, prefetch first_member,
+        "key member1 member2 [<M | KM | FT | MI>]" "Returns the distance between two places.";
 };
 
 pub fn parse_point(call: &mut Call) -> Outcome<Point> {
@@ -51,7 +57,11 @@ pub fn write_point(reply: &mut Reply, point: Point) {
 /// With four decimals.
 pub fn write_distance(reply: &mut Reply, distance: f64) {
     let scaled = (distance * 10_000.0).round_ties_even() as u64;
-    reply.bulk(format!("{}.{:04}", scaled / 10_000, scaled % 10_000));
+    let mut text = ArrayString::<32>::new();
+    text.push_str(itoa::Buffer::new().format(scaled / 10_000));
+    text.push('.');
+    text.push_str(&itoa::Buffer::new().format(10_000 + scaled % 10_000)[1..]);
+    reply.bulk(&*text);
 }
 
 fn geoadd(call: &mut Call) -> Outcome {

@@ -3,7 +3,7 @@
 mod algebra;
 mod members;
 mod pops;
-mod prefetch;
+pub(super) mod prefetch;
 mod ranges;
 mod replies;
 
