@@ -3,10 +3,15 @@
 //! Each bucket, each page of buckets and the whole table have a time before which nothing in them is due.
 //! Writes only lower those times. A search that finds one too low makes it exact again.
 
+use arrayvec::ArrayVec;
+
 use super::bucket::Bucket;
 use super::dict::Dict;
 use super::directory::PAGE;
 use super::record::{Outside, Stored};
+
+/// The cache misses of so many buckets overlap.
+const FETCHED_BUCKETS: usize = 8;
 
 impl<T: Outside> Dict<T> {
     pub(super) fn lower_soonest(&mut self, bucket: usize, time: i64) {
@@ -51,9 +56,13 @@ impl<T: Outside> Dict<T> {
             if self.soonest[page] >= now {
                 continue;
             }
-            let mut page_soonest = i64::MAX;
-            for index in self.page_range(page) {
-                if self.buckets[index].soonest < now {
+            let is_due = |&index: &usize| self.buckets[index].soonest < now;
+            let indices: ArrayVec<_, PAGE> = self.page_range(page).filter(is_due).collect();
+            for indices in indices.chunks(FETCHED_BUCKETS) {
+                let buckets = indices.iter().map(|&index| &self.buckets[index]);
+                buckets.clone().for_each(Bucket::prefetch);
+                buckets.for_each(Bucket::prefetch_records);
+                for &index in indices {
                     if due.len().max(visited) >= limit {
                         return due;
                     }
@@ -68,9 +77,11 @@ impl<T: Outside> Dict<T> {
                     }
                     self.buckets[index].soonest = soonest;
                 }
-                page_soonest = page_soonest.min(self.buckets[index].soonest);
             }
-            self.soonest.make_mut()[page] = page_soonest;
+            let times = self
+                .page_range(page)
+                .map(|index| self.buckets[index].soonest);
+            self.soonest.make_mut()[page] = times.min().unwrap_or(i64::MAX);
         }
         self.soonest_of_all = self.soonest.iter().copied().min().unwrap_or(i64::MAX);
         due
