@@ -255,11 +255,7 @@ impl Hash {
             Self::Large(table) => {
                 Arc::make_mut(table).take_due(now, limit, |stored| stored.deadline())
             }
-            Self::Packed(bytes) => {
-                let due = Fields::new(bytes)
-                    .filter(|field| field.deadline.is_some_and(|deadline| deadline < now));
-                due.map(|field| field.name.to_vec()).collect()
-            }
+            Self::Packed(bytes) => return packed::remove_due(bytes, now),
         };
         for name in &names {
             self.remove(name);

@@ -167,6 +167,14 @@ fn a_long_hash_finds_its_names_among_values_that_look_like_them() {
                 let mut built = Hash::default();
                 built.set_all(fields.into_iter(), packing);
                 hash = built;
+            } else if step % 500 == 250 {
+                let due: Model = model.extract_if(.., |_| rng.u8(..5) == 0).collect();
+                for (name, ..) in &due {
+                    assert!(hash.set_deadline_if(name, Some(1), |_| true));
+                }
+                let names = hash.remove_expired(2, usize::MAX);
+                assert!(names.iter().eq(due.iter().map(|field| &field.0)));
+                assert_eq!(hash.view().next_deadline(), deadline);
             }
         }
         assert!(matches!(hash, Hash::Packed(_)) && contents(&hash) == model);

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::landmarks::{self, Landmark};
 use super::{
     DEADLINE, Extent, FLAGS, Field, Fields, HAD_LONG_VALUE, HAS_DEADLINES, HEADER, NO_DEADLINE,
-    body_start, deadline_at, has_room, measure, soonest,
+    body_start, deadline_at, has_room, measure, read_deadline, soonest,
 };
 use crate::config::Packing;
 use crate::memory::SharedBytes;
@@ -115,7 +115,7 @@ fn share(name: Element) -> Option<names::Code> {
     }
 }
 
-/// Makes a hash without deadlines, of distinct fields that are all at hand.
+/// Makes a hash of distinct fields that are all at hand.
 pub struct Builder {
     bytes: Vec<u8>,
     landmarks: SmallVec<[Landmark; 8]>,
@@ -133,7 +133,20 @@ impl Builder {
         }
     }
 
-    /// Returns whether such a hash can have the field.
+    /// One whose fields will be copied from another hash. None has a deadline so far.
+    fn with_deadlines(had_long_value: bool, capacity: usize) -> Self {
+        let flags = HAS_DEADLINES | if had_long_value { HAD_LONG_VALUE } else { 0 };
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.extend_from_slice(&[0, 0, flags]);
+        bytes.extend_from_slice(&encode_deadline(None));
+        Self {
+            bytes,
+            landmarks: SmallVec::new(),
+            len: 0,
+        }
+    }
+
+    /// Returns whether a hash without deadlines can have the field.
     #[inline(always)]
     pub fn try_push(&mut self, field: Field, packing: Packing) -> bool {
         if !has_room(self.bytes.len(), self.len, true, packing) || field.deadline.is_some() {
@@ -215,23 +228,44 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     bytes.trim_if_long();
 }
 
+/// Removes in one pass the fields whose deadline is before `now`, and returns their names.
+pub fn remove_due(bytes: &mut SharedBytes, now: i64) -> Vec<Vec<u8>> {
+    let fields = Fields::new(bytes);
+    let mut names = Vec::new();
+    if !fields.has_deadlines {
+        return names;
+    }
+    let mut kept = Builder::with_deadlines(fields.had_long_value, bytes.len());
+    let mut soonest = i64::MAX;
+    for field in fields.encoded() {
+        match read_deadline(&field[field.len() - DEADLINE..]) {
+            Some(deadline) if deadline < now => {
+                let only = Fields {
+                    body: field,
+                    len: 1,
+                    ..fields
+                };
+                names.extend(only.map(|field| field.name.to_vec()));
+            }
+            deadline => {
+                soonest = soonest.min(deadline.unwrap_or(i64::MAX));
+                kept.begin_field(true);
+                kept.bytes.extend_from_slice(field);
+            }
+        }
+    }
+    let soonest = encode_deadline((soonest < i64::MAX).then_some(soonest));
+    kept.bytes[HEADER..][..DEADLINE].copy_from_slice(&soonest);
+    *bytes = kept.finish();
+    names
+}
+
 /// A hash that has no room for deadlines, with such room.
 #[cold]
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
-    let flags = HAS_DEADLINES | HAD_LONG_VALUE * u8::from(fields.had_long_value);
-    let mut bytes =
-        Vec::with_capacity(body_start(true) + fields.body.len() + fields.len * DEADLINE);
-    bytes.extend_from_slice(&[0, 0, flags]);
-    bytes.extend_from_slice(&encode_deadline(None));
-    let mut builder = Builder {
-        bytes,
-        landmarks: SmallVec::new(),
-        len: 0,
-    };
-    let mut rest = fields.body;
-    for _ in 0..fields.len {
-        let field;
-        (field, rest) = rest.split_at(measure(rest, false).1);
+    let len = body_start(true) + fields.body.len() + fields.len * DEADLINE;
+    let mut builder = Builder::with_deadlines(fields.had_long_value, len);
+    for field in fields.encoded() {
         builder.begin_field(true);
         builder.bytes.extend_from_slice(field);
         builder.bytes.extend_from_slice(&encode_deadline(None));

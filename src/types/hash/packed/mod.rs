@@ -8,7 +8,7 @@ mod landmarks;
 use std::ops::Range;
 
 pub use self::edit::{
-    Builder, note_long_value, push, remove, replace, set_deadline, with_deadlines,
+    Builder, note_long_value, push, remove, remove_due, replace, set_deadline, with_deadlines,
 };
 use super::names;
 use crate::config::{LARGEST_LISTPACK, Packing};
@@ -135,6 +135,13 @@ impl<'a> Fields<'a> {
                 return Some(found);
             }
         }
+    }
+
+    /// The bytes of each field.
+    #[inline(always)]
+    fn encoded(self) -> impl Iterator<Item = &'a [u8]> {
+        let mut rest = self.body;
+        (0..self.len).map_while(move |_| rest.split_off(..measure(rest, self.has_deadlines).1))
     }
 
     /// Goes through the fields in a stretch of the body.
