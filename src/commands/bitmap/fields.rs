@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 
 use super::bits::{SETBIT, checked_offset};
 use crate::commands::string::prefetch::first_field;
-use crate::text::parse_digits;
 use crate::types::string::{Field, Overflow, Str};
 
 pub const ROWS: &[Row] = rows! {
@@ -37,62 +36,70 @@ enum Action {
 
 #[inline(always)]
 fn parse_field(call: &mut Call) -> Outcome<Field> {
-    let (signed, width) = match call.word()? {
-        [b'i', digits @ ..] if let Some(width @ 1..=64) = parse_digits(digits) => (true, width),
-        [b'u', digits @ ..] if let Some(width @ 1..=63) = parse_digits(digits) => (false, width),
-        _ => return Err("Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.".into()),
+    let Some((signed, width)) = Field::parse_type(call.word()?) else {
+        return Err("Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.".into());
     };
-    let offset = match call.word()? {
-        [b'#', index @ ..] => parse_digits(index).and_then(|index| index.checked_mul(width)),
-        offset => parse_digits(offset),
+    let word = call.word()?;
+    // The row's prefetch may have read the first offset already.
+    let offset = match std::mem::take(&mut call.hint) {
+        0 => Field::parse_offset(word, width),
+        offset => Some(offset),
     };
     Ok(Field {
         offset: checked_offset(call, offset)?,
-        width: width as u32,
+        width,
         signed,
     })
 }
 
-#[inline]
-fn parse_operations(call: &mut Call, operations: &mut SmallVec<[(Field, Action); 2]>) -> Outcome {
+/// Returns the length of a string that holds every field that is written, which is zero if none is.
+#[inline(always)]
+fn parse_operations(
+    call: &mut Call,
+    operations: &mut SmallVec<[(Field, Action); 2]>,
+) -> Outcome<usize> {
     let mut overflow = Overflow::Wrap;
-    while let Some(keyword) = call.keyword() {
-        operations.push(match (&*keyword, call.args.len()) {
-            (b"GET", 2..) => (parse_field(call)?, Action::Get),
-            (b"SET", 3..) => (parse_field(call)?, Action::Set(call.integer()?, overflow)),
-            (b"INCRBY", 3..) => (parse_field(call)?, Action::Add(call.integer()?, overflow)),
-            (b"OVERFLOW", 1..) => {
-                overflow = match call.keyword().as_deref() {
-                    Some(b"WRAP") => Overflow::Wrap,
-                    Some(b"SAT") => Overflow::Saturate,
-                    Some(b"FAIL") => Overflow::Fail,
-                    _ => return Err("Invalid OVERFLOW type specified".into()),
-                };
-                continue;
-            }
-            _ => return Err(CommandError::Syntax.into()),
-        });
+    let mut len = 0;
+    while let Some(keyword) = call.args.next() {
+        let left = call.args.len();
+        let is = |name: &[u8], arguments| left >= arguments && keyword.eq_ignore_ascii_case(name);
+        let is_set = is(b"SET", 3);
+        if is_set || is(b"INCRBY", 3) {
+            let (field, number) = (parse_field(call)?, call.integer()?);
+            let action = if is_set { Action::Set } else { Action::Add };
+            operations.push((field, action(number, overflow)));
+            len = len.max(field.end_byte());
+        } else if is(b"GET", 2) {
+            operations.push((parse_field(call)?, Action::Get));
+        } else if is(b"OVERFLOW", 1) {
+            overflow = match call.keyword().as_deref() {
+                Some(b"WRAP") => Overflow::Wrap,
+                Some(b"SAT") => Overflow::Saturate,
+                Some(b"FAIL") => Overflow::Fail,
+                _ => return Err("Invalid OVERFLOW type specified".into()),
+            };
+        } else {
+            return Err(CommandError::Syntax.into());
+        }
     }
-    Ok(())
+    Ok(len)
 }
 
 fn bitfield(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let mut operations = SmallVec::new();
-    parse_operations(call, &mut operations)?;
-    let written = operations
-        .iter()
-        .filter(|(_, action)| !matches!(action, Action::Get));
+    let len = parse_operations(call, &mut operations)?;
+    let operations = &operations[..];
     let offsets = || operations.iter().map(|(field, _)| field.offset);
-    let Some(len) = written.map(|(field, _)| field.end_byte()).max() else {
+    if len == 0 {
         let string = call.keys.get::<Str>(key)?.unwrap_or_default();
         string.prefetch_bits(offsets(), false);
         call.reply.array(operations.len());
-        for (field, _) in &operations {
+        for (field, _) in operations {
             call.reply.integer(field.read(string));
         }
         return Ok(());
-    };
+    }
     ensure(
         call.command.is(Flags::WRITE),
         "BITFIELD_RO only supports the GET subcommand",
@@ -103,7 +110,7 @@ fn bitfield(call: &mut Call) -> Outcome {
             string.view().prefetch_bits(offsets(), true);
             let mut changes = 0;
             call.reply.array(operations.len());
-            for &(field, action) in &operations {
+            for &(field, action) in operations {
                 let old = field.read(string.view());
                 let new = match action {
                     Action::Get => Some(old),

@@ -2,7 +2,7 @@
 
 use crate::commands::prelude::*;
 use crate::text::parse_digits;
-use crate::types::string::Str;
+use crate::types::string::{Field, Str};
 
 /// `offset` reads a request's offset, which is left as the hint. `edits` says whether it changes the bits there.
 #[inline(always)]
@@ -68,11 +68,9 @@ pub fn search_start(step: u8, approaches: &mut [Approach]) -> bool {
 }
 
 pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
-    let offset = |request: Args| match request.get(4)? {
-        [b'#', index @ ..] => {
-            parse_digits(index)?.checked_mul(parse_digits(request.get(3)?.get(1..)?)?)
-        }
-        offset => parse_digits(offset),
+    let offset = |request: Args| {
+        let (_, width) = Field::parse_type(request.get(3)?)?;
+        Field::parse_offset(request.get(4)?, width)
     };
     let edits = |request: Args| {
         request

@@ -1,6 +1,7 @@
 //! Integers of any width at any bit offset, for `BITFIELD`.
 
 use super::{Str, StrRef};
+use crate::text::parse_digits;
 
 /// What to do with a value that does not fit its field.
 #[derive(Clone, Copy)]
@@ -19,6 +20,29 @@ pub struct Field {
 }
 
 impl Field {
+    /// Whether a type such as `u8` is signed, and its width.
+    #[inline(always)]
+    pub fn parse_type(text: &[u8]) -> Option<(bool, u32)> {
+        let (letter, width) = match *text {
+            [letter, ones @ b'1'..=b'9'] => (letter, ones - b'0'),
+            [letter, tens @ b'1'..=b'6', ones @ b'0'..=b'9'] => {
+                (letter, 10 * (tens - b'0') + (ones - b'0'))
+            }
+            _ => return None,
+        };
+        matches!((letter, width), (b'i', ..=64) | (b'u', ..=63))
+            .then_some((letter == b'i', width.into()))
+    }
+
+    /// An offset in bits, or after `#` in fields of this width.
+    #[inline(always)]
+    pub fn parse_offset(text: &[u8], width: u32) -> Option<u64> {
+        match text {
+            [b'#', index @ ..] => parse_digits(index)?.checked_mul(width.into()),
+            offset => parse_digits(offset),
+        }
+    }
+
     /// The length of a string that just holds the field.
     pub fn end_byte(self) -> usize {
         (self.offset + u64::from(self.width)).div_ceil(8) as usize
@@ -49,25 +73,27 @@ impl Field {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(self, string: StrRef) -> i64 {
         let (word, before) = self.start();
         let [first, second] = self.spread(u64::MAX);
         let mut bits = string.word(word, first) << before;
         if second != 0 {
-            bits |= string.word(word + 1, second) >> (64 - before);
+            bits |= next_word(string, word, second) >> (64 - before);
         }
         self.wrap(bits >> (64 - self.width))
     }
 
     /// Changes a field that lies inside the string, and holds `old`.
-    #[inline]
+    #[inline(always)]
     pub fn change(self, string: &mut Str, old: i64, new: i64) {
         let (word, _) = self.start();
-        for (word, mask) in (word..).zip(self.spread((old ^ new).cast_unsigned())) {
-            if mask != 0 {
-                string.flip_in_word(word, mask);
-            }
+        let [first, second] = self.spread((old ^ new).cast_unsigned());
+        if first != 0 {
+            string.flip_in_word(word, first);
+        }
+        if second != 0 {
+            flip_in_next_word(string, word, second);
         }
     }
 
@@ -82,4 +108,15 @@ impl Field {
             Overflow::Fail => (fitted == value).then_some(fitted as i64),
         }
     }
+}
+
+/// Out of line, since most fields lie in one word.
+#[inline(never)]
+fn next_word(string: StrRef, word: usize, mask: u64) -> u64 {
+    string.word(word + 1, mask)
+}
+
+#[inline(never)]
+fn flip_in_next_word(string: &mut Str, word: usize, mask: u64) {
+    string.flip_in_word(word + 1, mask);
 }
