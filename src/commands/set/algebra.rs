@@ -43,7 +43,7 @@ impl Operator {
     fn apply(self, sets: &[Set], packing: Packing) -> Combined<'_> {
         let sets: SmallVec<[_; 8]> = sets.iter().map(Set::view).collect();
         match self {
-            Self::Union => Combined::Whole(union(&sets, packing)),
+            Self::Union => union(&sets, packing),
             Self::Intersection => intersection(&sets, packing),
             Self::Difference => difference(&sets, packing),
         }

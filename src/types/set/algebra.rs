@@ -12,6 +12,9 @@ use crate::config::Packing;
 use crate::memory::{LOOKUPS, each_of};
 use crate::types::Element;
 
+/// Up to this many members that are not integers, a union is sooner listed than added to a set.
+const WORTH_LISTING: usize = 16 * 1024;
+
 /// An operator's result. Members that are not integers get a table only if they are stored.
 pub enum Combined<'a> {
     Whole(Set),
@@ -254,12 +257,12 @@ fn unite_integers(sets: &[SetRef]) -> Option<Vec<Element<'static>>> {
     Some(ids.into_iter().map(id_of).collect())
 }
 
-pub fn union(sets: &[SetRef], packing: Packing) -> Set {
+pub fn union<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
     let total: usize = sets.iter().map(|set| set.len()).sum();
     if total <= 2 * packing.set_integers
         && let Some(members) = unite_integers(sets)
     {
-        return Set::from_distinct(&members, packing);
+        return Combined::of_distinct(&members, packing);
     } else if total <= packing.set_entries {
         let mut members: Vec<_> = sets.iter().flat_map(|set| set.iter()).collect();
         // As in Redis, the integers that come before any other member are sorted.
@@ -274,29 +277,38 @@ pub fn union(sets: &[SetRef], packing: Packing) -> Set {
                 0
             }
         });
-        let mut seen = hashbrown::HashSet::with_capacity_and_hasher(
-            members.len(),
-            foldhash::fast::RandomState::default(),
-        );
-        members.retain(|member| seen.insert(*member));
-        return Set::from_distinct(&members, packing);
+        return Combined::of_distinct(&distinct(members.into_iter(), total), packing);
     }
-    let ids: Vec<_> = sets.iter().map(|&set| ids_of(set)).collect();
-    // The set with the most text is shared rather than copied.
+    let ids = union_of(&Vec::from_iter(sets.iter().map(|&set| ids_of(set))));
     let mut sets = sets.to_vec();
     sets.sort_by_key(|set| set.slow_len());
-    let mut result = match sets[sets.len() - 1] {
-        SetRef::Large(members) => {
-            sets.pop();
-            members.clone()
+    let others: usize = sets.iter().map(|set| set.slow_len()).sum();
+    match sets.split_last() {
+        // The set with the most text is shared rather than copied.
+        Some((&most @ SetRef::Large(members), rest))
+            if others > WORTH_LISTING || 3 * most.slow_len() >= 2 * others =>
+        {
+            let mut result = members.clone();
+            result.ids = ids;
+            for member in rest.iter().copied().flat_map(others_of) {
+                result.add(member);
+            }
+            Combined::Whole(Set::from_members(result, packing))
         }
-        SetRef::Packed(_) => Members::default(),
-    };
-    result.ids = union_of(&ids);
-    for member in sets.into_iter().flat_map(others_of) {
-        result.add(member);
+        _ => {
+            let members = sets.into_iter().flat_map(others_of);
+            Combined::new(ids, distinct(members, others.min(WORTH_LISTING)), packing)
+        }
     }
-    Set::from_members(result, packing)
+}
+
+/// The first of each member. About `likely` are expected.
+fn distinct<'a>(members: impl Iterator<Item = Element<'a>>, likely: usize) -> Vec<Element<'a>> {
+    let hasher = foldhash::fast::RandomState::default();
+    let mut seen = hashbrown::HashSet::with_capacity_and_hasher(likely, hasher);
+    let mut distinct = Vec::with_capacity(likely);
+    members.for_each(|member| distinct.extend(seen.insert(member).then_some(member)));
+    distinct
 }
 
 /// The members of the first set that no other has.
@@ -308,7 +320,7 @@ pub fn difference<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
         .partition(|other| other.len() < first.len() / 2);
     let united;
     if small.len() > 1 {
-        united = union(&small, packing);
+        united = union(&small, packing).into_set(packing);
         others.push(united.view());
     } else {
         others.extend(small);

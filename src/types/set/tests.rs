@@ -129,7 +129,7 @@ fn every_operator_agrees_with_a_tree() {
             "seed {seed}"
         );
         assert!(
-            contents(&union(&sets, packing)) == fold(|a, b| a | b),
+            contents(&union(&sets, packing).into_set(packing)) == fold(|a, b| a | b),
             "seed {seed}"
         );
         assert!(
