@@ -324,6 +324,22 @@ impl Chunk {
         }
     }
 
+    /// Appends the values of a chunk of several pages, from a rank on, that lie before the page `end`.
+    #[inline]
+    pub fn list_thin(&self, first: usize, end: u64, out: &mut Vec<u64>) {
+        #[inline(always)]
+        fn list<T>(stored: &[T], whole: impl Fn(&T) -> u64, end: u64, out: &mut Vec<u64>) {
+            let len = stored.partition_point(|value| page_of(whole(value)) < end);
+            out.extend(stored[..len].iter().map(whole));
+        }
+        let high = self.page << PAGE_BITS >> u32::BITS << u32::BITS;
+        match &self.values {
+            Values::Narrow(lows) => list(&lows[first..], |&low| high | u64::from(low), end, out),
+            Values::Wide(values) => list(&values[first..], |&value| value, end, out),
+            _ => unreachable!("the chunk has one page"),
+        }
+    }
+
     /// Its values from `least` on.
     pub fn values_from(&self, least: u64) -> impl Iterator<Item = u64> {
         let base = self.page << PAGE_BITS;

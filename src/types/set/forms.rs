@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use super::id_algebra::Builder;
+use super::builder::Builder;
 use super::members::{Members, id_of};
 use super::packed::{self, MOST_LISTED, Packed};
 use crate::config::Packing;

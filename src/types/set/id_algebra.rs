@@ -1,12 +1,12 @@
-//! Union, intersection and difference of integers, a page at a time.
+//! Union, intersection and difference of integers, a page at a time, or many that are thin.
 
 use std::cmp::Ordering;
 use std::iter::Peekable;
 
-use super::chunk::{
-    Chunk, MOST_LOOSE, MOST_OFFSETS, PAGE_BITS, PAGE_WORDS, Values, mark, page_of, set_bits,
-};
-use super::ids::{Ids, WORTH_A_CHUNK};
+use super::builder::Builder;
+use super::chunk::{Chunk, PAGE_WORDS, Values, mark, page_of};
+use super::ids::Ids;
+use super::thin;
 use crate::types::offsets::OffsetBuffer;
 
 /// Looking one value up costs about as much as passing this many in a page.
@@ -19,96 +19,22 @@ pub enum Operator {
     Difference,
 }
 
-/// Makes a set from values or pages that come in rising order.
-#[derive(Default)]
-pub struct Builder {
-    chunks: Vec<Chunk>,
-    /// The values of the latest pages, which have no chunk yet.
-    loose: Vec<u64>,
-    /// Where the last of those pages starts.
-    page_start: usize,
-}
-
-impl Builder {
-    #[inline]
-    pub fn push(&mut self, value: u64) {
-        if self
-            .loose
-            .last()
-            .is_some_and(|&last| page_of(last) != page_of(value))
-        {
-            self.end_page();
-        }
-        self.loose.push(value);
-    }
-
-    fn end_page(&mut self) {
-        if self.loose.len() - self.page_start >= WORTH_A_CHUNK {
-            let page = self.loose.split_off(self.page_start);
-            self.push_chunk(Chunk::new(&page));
-        } else if self.loose.len() > MOST_LOOSE - WORTH_A_CHUNK {
-            self.flush();
-        }
-        self.page_start = self.loose.len();
-    }
-
-    fn flush(&mut self) {
-        if !self.loose.is_empty() {
-            self.chunks.push(Chunk::new(&self.loose));
-            self.loose.clear();
-        }
-        self.page_start = 0;
-    }
-
-    fn push_chunk(&mut self, chunk: Chunk) {
-        self.flush();
-        self.chunks.push(chunk);
-    }
-
-    #[inline]
-    fn push_offsets(&mut self, page: u64, offsets: &[u16]) {
-        if offsets.len() >= WORTH_A_CHUNK {
-            return self.push_chunk(Chunk::of_offsets(page, offsets));
-        }
-        for &offset in offsets {
-            self.push(page << PAGE_BITS | u64::from(offset));
-        }
-    }
-
-    fn push_bits(&mut self, page: u64, words: &[u64]) {
-        match words.iter().map(|word| word.count_ones() as usize).sum() {
-            ..=MOST_OFFSETS => self.push_offsets(page, &set_bits(words).collect::<Vec<_>>()),
-            len => self.push_chunk(Chunk {
-                page,
-                last_page: page,
-                len,
-                values: Values::Bits(words.into()),
-            }),
-        }
-    }
-
-    pub fn finish(mut self) -> Ids {
-        self.end_page();
-        self.flush();
-        Ids::from_chunks(self.chunks)
-    }
-}
-
 #[derive(Clone, Copy)]
 enum Page<'a> {
     Offsets(&'a [u16]),
     Bits(&'a [u64]),
 }
 
-/// Goes through the pages of a set.
+/// Goes through the pages of a set. Those that share a chunk are *thin*.
 struct Pages<'a, I: Iterator> {
     later: Peekable<I>,
     chunk: Option<&'a Chunk>,
-    /// In a chunk of several pages: the current one's offsets, and the rank that follows them.
-    offsets: Vec<u16>,
-    next_rank: usize,
+    /// In its chunk, that of the current page's first value.
+    rank: usize,
     /// Past every page at the end.
     number: u64,
+    values: Vec<u64>,
+    offsets: Vec<u16>,
 }
 
 impl<'a, I: Iterator<Item = &'a Chunk>> Pages<'a, I> {
@@ -116,62 +42,78 @@ impl<'a, I: Iterator<Item = &'a Chunk>> Pages<'a, I> {
         let mut pages = Self {
             later: chunks.peekable(),
             chunk: None,
-            offsets: Vec::new(),
-            next_rank: 0,
+            rank: 0,
             number: 0,
+            values: Vec::new(),
+            offsets: Vec::new(),
         };
-        pages.advance();
+        pages.next_chunk();
         pages
     }
 
     #[inline]
-    fn advance(&mut self) {
-        if self
-            .chunk
-            .is_none_or(|chunk| chunk.is_one_page() || self.next_rank == chunk.len)
-        {
-            self.chunk = self.later.next();
-            if let Some(next) = self.later.peek() {
-                next.prefetch_all();
-            }
-            self.next_rank = 0;
+    fn next_chunk(&mut self) {
+        self.chunk = self.later.next();
+        if let Some(next) = self.later.peek() {
+            next.prefetch_all();
         }
+        self.rank = 0;
         self.number = match self.chunk {
             None => u64::MAX,
             Some(chunk) if chunk.is_one_page() => chunk.page,
-            Some(chunk) => {
-                let page = page_of(chunk.at(self.next_rank));
-                let values = (self.next_rank..chunk.len).map(|rank| chunk.at(rank));
-                self.offsets.clear();
-                self.offsets.extend(
-                    values
-                        .take_while(|&value| page_of(value) == page)
-                        .map(|value| value as u16),
-                );
-                self.next_rank += self.offsets.len();
-                page
-            }
+            Some(chunk) => page_of(chunk.at(0)),
         };
     }
 
+    /// The number that follows the thin pages from the current one to the end of its chunk.
     #[inline]
-    fn page(&self) -> Page<'_> {
-        match self.chunk.map(|chunk| &chunk.values) {
-            Some(Values::Offsets(offsets)) => Page::Offsets(offsets),
-            Some(Values::Bits(words)) => Page::Bits(words),
-            _ => Page::Offsets(&self.offsets),
+    fn thin_end(&self) -> u64 {
+        match self.chunk {
+            Some(chunk) if !chunk.is_one_page() => page_of(chunk.at(chunk.len - 1)) + 1,
+            _ => self.number,
         }
     }
 
-    /// Moves past the page, which goes into the result as it is if it is `kept`.
+    /// Moves past the pages before `end`, which are thin, and returns their values.
+    fn take_thin(&mut self, end: u64) -> &mut Vec<u64> {
+        self.values.clear();
+        if let Some(chunk) = self.chunk.filter(|_| self.number < end) {
+            chunk.list_thin(self.rank, end, &mut self.values);
+            self.rank += self.values.len();
+            if self.rank == chunk.len {
+                self.next_chunk();
+            } else {
+                self.number = page_of(chunk.at(self.rank));
+            }
+        }
+        &mut self.values
+    }
+
+    /// Moves past the current page, and returns it.
+    #[inline]
+    fn take(&mut self) -> Page<'_> {
+        let page = match self.chunk.map(|chunk| &chunk.values) {
+            Some(Values::Offsets(offsets)) => Page::Offsets(offsets),
+            Some(Values::Bits(words)) => Page::Bits(words),
+            _ => {
+                self.take_thin(self.number + 1);
+                self.offsets.clear();
+                self.offsets
+                    .extend(self.values.iter().map(|&value| value as u16));
+                return Page::Offsets(&self.offsets);
+            }
+        };
+        self.next_chunk();
+        page
+    }
+
+    /// Moves past a page that has a chunk to itself, which the result shares if it is `kept`.
     #[inline]
     fn pass(&mut self, kept: bool, result: &mut Builder) {
-        match self.chunk {
-            _ if !kept => {}
-            Some(chunk) if chunk.is_one_page() => result.push_chunk(chunk.clone()),
-            _ => result.push_offsets(self.number, &self.offsets),
+        if let Some(chunk) = self.chunk.filter(|_| kept) {
+            result.push_chunk(chunk.clone());
         }
-        self.advance();
+        self.next_chunk();
     }
 }
 
@@ -239,16 +181,22 @@ pub fn combine(operator: Operator, a: &Ids, b: &Ids) -> Ids {
     let mut kernel = Kernel::default();
     let mut a = Pages::new(a.chunks());
     let mut b = Pages::new(b.chunks());
+    let mut united = Vec::new();
     loop {
+        let end = a.thin_end().min(b.thin_end());
+        if a.number.min(b.number) < end {
+            let (a, b) = (a.take_thin(end), b.take_thin(end));
+            result.push_pages(match operator {
+                Operator::Union => thin::unite(a, b, &mut united),
+                _ => thin::sift(a, b, operator == Operator::Intersection),
+            });
+            continue;
+        }
         match a.number.cmp(&b.number) {
             Ordering::Less => a.pass(operator != Operator::Intersection, &mut result),
             Ordering::Greater => b.pass(operator == Operator::Union, &mut result),
             Ordering::Equal if a.chunk.is_none() => return result.finish(),
-            Ordering::Equal => {
-                kernel.combine(operator, a.number, a.page(), b.page(), &mut result);
-                a.advance();
-                b.advance();
-            }
+            Ordering::Equal => kernel.combine(operator, a.number, a.take(), b.take(), &mut result),
         }
     }
 }

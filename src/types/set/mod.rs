@@ -1,6 +1,7 @@
 //! Sets. A large one keeps its integers, its UUIDs and its other text apart, each in its own way.
 
 mod algebra;
+mod builder;
 mod chunk;
 mod forms;
 mod id_algebra;
@@ -12,6 +13,7 @@ mod rdb;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod thin;
 
 pub use algebra::{Combined, count_intersection, difference, intersection, soon_shares, union};
 pub use forms::{Set, SetRef};

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
+use super::builder::Builder;
 use super::forms::gather;
-use super::id_algebra::Builder;
 use super::members::Members;
 use super::packed::{self, Packed};
 use super::{Set, SetRef};

@@ -152,6 +152,47 @@ fn every_operator_agrees_with_a_tree() {
 }
 
 #[test]
+fn ids_that_are_thin_in_places_combine_as_trees_do() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    for _ in 0..40 {
+        // Stretches of every density, from one id in a page of 65,536 to nearly all, and beyond.
+        let mut pool = Vec::new();
+        let mut id = rng.i64(..) >> rng.u8(1..64);
+        for _ in 0..8 {
+            let gap = 1 << rng.choice([1, 5, 9, 10, 11, 14, 20, 40]).unwrap();
+            for _ in 0..rng.usize(..3000) {
+                id += rng.i64(1..gap);
+                pool.push(id);
+            }
+        }
+        let models = [(); 2].map(|()| {
+            let share = rng.f32();
+            BTreeSet::from_iter(pool.iter().copied().filter(|_| rng.f32() < share))
+        });
+        let sets = models.each_ref().map(|model| {
+            let members = Vec::from_iter(model.iter().copied().map(Element::Integer));
+            Set::from_distinct(&members, packing)
+        });
+        let (views, [a, b]) = (sets.each_ref().map(Set::view), &models);
+        for (result, expected) in [
+            (union(&views, packing), a | b),
+            (intersection(&views, packing), a & b),
+            (difference(&views, packing), a - b),
+        ] {
+            let mut result = result.into_set(packing);
+            assert_eq!(result.view().len(), expected.len());
+            // Adding finds each id, or its place, in the chunks that have been built.
+            for id in &pool {
+                let is_new = result.add(Element::Integer(*id), packing);
+                assert_eq!(is_new, !expected.contains(id));
+            }
+            assert_eq!(result.view().iter().count(), pool.len());
+        }
+    }
+}
+
+#[test]
 fn sets_that_share_only_their_newest_ids_soon_show_it() {
     let of_ids = |ids: std::ops::Range<i64>| {
         let members = Vec::from_iter(ids.map(|id| Element::Integer(id * 977)));
