@@ -26,6 +26,8 @@ FILLERS: dict[str, Callable[[random.Random], Arg]] = {
     "time": lambda rng: EPOCH + rng.randrange(100_000),
     "thousand": lambda rng: rng.randrange(1000),
     "user": lambda rng: rng.randrange(USERS),
+    # A 64-bit id that holds a time. Such ids lie far apart, and sets share some only because these are few.
+    "snowflake": lambda rng: (EPOCH << 30) + rng.randrange(4_000_000) * 10**10,
     "price": lambda rng: rng.randrange(100_000) / 100,
     "line": lambda rng: rng.randbytes(50).hex(),
     "million": lambda rng: rng.randrange(1_000_000),
@@ -154,6 +156,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "SMEMBERS tags:<k>",
         "SINTER tags:<k> tags:<k>",
         "SUNION tags:<k> tags:<k>",
+        "SUNION (5 x tags:<k>)",
         "SINTER group:<day> group:<day>",
         "SINTERCARD 2 words words LIMIT 10",
         "SINTERCARD 2 words terms LIMIT 10",
@@ -216,6 +219,27 @@ def long_commands(b: Bench) -> Iterator[Row]:
         "ZADD new (1000 x <fraction> user:<n>); DEL new",
     ]
     yield from rows(b, setup, templates, 2, 2)
+
+
+def uncached(b: Bench) -> Iterator[Row]:
+    """One member at a time, in values or among keys that do not fit the processor's nearer caches."""
+    setup = {
+        "SADD followers (100 x <snowflake>)": 20_000,
+        "SADD fans:<day> (100 x <snowflake>)": 1400,
+        "HSETEX leases EX 1000 FIELDS 100 (100 x field:<million> <n>)": 10_000,
+        "ZADD queue:<thousand> (100 x <fraction> job:<million>)": 10_000,
+        "GEOADD places (100 x <degrees> <degrees> place:<million>)": 5000,
+    }
+    templates = [
+        "SISMEMBER followers <snowflake>",
+        "SADD followers <snowflake>",
+        "HGET leases field:<million>",
+        "HEXPIRE leases 1000 FIELDS 1 field:<million>",
+        "ZPOPMIN queue:<thousand>",
+        "GEOHASH places place:<million>",
+        "SINTERCARD 2 fans:0 fans:1",
+    ]
+    yield from rows(b, setup, templates, 16)
 
 
 def counters(b: Bench) -> Iterator[Row]:
@@ -289,6 +313,15 @@ def bitmaps(b: Bench) -> Iterator[Row]:
 
             yield b.stream(f"SETBIT and GETBIT, {shape}", 1, visit, 32, ("BITCOUNT", "a"), rounds=6, waves=3)
             yield from parts_of_a_day(b, shape, days["a"])
+
+
+def unlike_bitmaps(b: Bench) -> Iterator[Row]:
+    shapes = {f"{100 / 2**n:.2g}% on": scattered(b.rng, n) for n in (10, 6, 2)} | {"runs of 100": in_runs(b.rng, 100)}
+    with b.fresh():
+        b.load([encode("SET", shape, day.to_bytes(USERS // 8)) for shape, day in shapes.items()])
+        for pair, operator in itertools.product(itertools.combinations(shapes, 2), ("AND", "XOR")):
+            name = f"BITOP {operator}, {' and '.join(pair)}"
+            yield b.single(name, 1, "BITOP", operator, "out", *pair, check=("GET", "out"))
 
 
 def cohorts(b: Bench) -> Iterator[Row]:
@@ -404,6 +437,7 @@ def memory(b: Bench) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    commands = strings, sorted_sets, collections, long_commands, counters, short_bitmaps, bitmaps, cohorts
+    commands = strings, sorted_sets, collections, long_commands, uncached, counters
+    bits = short_bitmaps, bitmaps, unlike_bitmaps, cohorts
     others = settings, messages, crowds, connections, scripts, memory
-    main(__doc__, *commands, *others, peers=("Redis", "Valkey"), pinned=True)
+    main(__doc__, *commands, *bits, *others, peers=("Redis", "Valkey"), pinned=True)
