@@ -5,8 +5,9 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr::{NonNull, null_mut};
+use std::sync::LazyLock;
 
-use tikv_jemalloc_ctl::{background_thread, epoch, stats};
+use tikv_jemalloc_ctl::{background_thread, epoch, raw, stats};
 use tikv_jemalloc_sys as ffi;
 use tikv_jemallocator::Jemalloc;
 
@@ -73,6 +74,14 @@ pub fn moved_in_round(round: usize) -> Range<usize> {
     round * STEP..(round + 1) * STEP
 }
 
+/// The control that says how full a slab is. Finding it by name takes longer than asking it.
+static UTILIZATION: LazyLock<[usize; 3]> = LazyLock::new(|| {
+    let mut control = [0; _];
+    raw::name_to_mib(b"experimental.utilization.batch_query\0", &mut control)
+        .expect("jemalloc has this control");
+    control
+});
+
 /// Moves an allocation, unless its slab is nearly full, and returns where it now is.
 ///
 /// # Safety
@@ -82,12 +91,13 @@ pub(super) unsafe fn move_if_sparse(old: NonNull<u8>, size: usize) -> NonNull<u8
     let mut query = old.as_ptr();
     let mut answer = [0usize; 3];
     let mut answer_size = size_of_val(&answer);
-    let name = c"experimental.utilization.batch_query";
+    let control = &*UTILIZATION;
     // SAFETY: for one pointer, the control writes three words. The new allocation has the old
     // one's size, and so its alignment. The caller vouches for the old one.
     unsafe {
-        ffi::mallctl(
-            name.as_ptr(),
+        ffi::mallctlbymib(
+            control.as_ptr(),
+            control.len(),
             (&raw mut answer).cast(),
             &raw mut answer_size,
             (&raw mut query).cast(),
