@@ -28,21 +28,39 @@ const SHORT_RUN: usize = 64;
 /// The same for a wide one.
 const MIDDLING_RUN: usize = 224;
 
-/// In each row, a wide window of set bits is followed by as many more as its number says.
-#[repr(align(64))]
-struct Ramps([[u8; 2 * 8 * WIDE]; 8]);
+/// A narrow window with so many set bits at its start.
+#[inline(always)]
+fn narrow_ramp(count: usize) -> [u64; NARROW] {
+    static RAMPS: [u128; 64 * NARROW] = {
+        let mut windows = [0; _];
+        let mut count = 0;
+        while count < windows.len() {
+            windows[count] = (!(u128::MAX >> count)).to_be();
+            count += 1;
+        }
+        windows
+    };
+    bytemuck::cast(RAMPS[count])
+}
 
-static RAMPS: Ramps = {
-    let mut rows = [[0; _]; _];
-    let mut number = 0;
-    while number < rows.len() {
-        let (full, rest) = rows[number].split_at_mut(8 * WIDE);
-        full.copy_from_slice(&[u8::MAX; 8 * WIDE]);
-        rest[0] = !(u8::MAX >> number);
-        number += 1;
-    }
-    Ramps(rows)
-};
+/// The same for a wide one. A table of all would fill the nearest cache, so they overlap.
+#[inline(always)]
+fn wide_ramp(count: usize) -> [u64; WIDE] {
+    /// In each row, a window of set bits is followed by as many more as the row's number says.
+    #[repr(align(64))]
+    struct Rows([[[u8; 8 * WIDE]; 2]; 8]);
+    static RAMPS: Rows = {
+        let mut rows = [[[u8::MAX; _], [0; _]]; _];
+        let mut number = 0;
+        while number < rows.len() {
+            rows[number][1][0] = !(u8::MAX >> number);
+            number += 1;
+        }
+        Rows(rows)
+    };
+    let row = RAMPS.0[count % 8].as_flattened();
+    bytemuck::pod_read_unaligned(&row[8 * WIDE - count / 8..][..8 * WIDE])
+}
 
 type PageBytes = [u8; FRAME_BYTES];
 /// No page keeps a list of more.
@@ -171,7 +189,7 @@ pub fn read(edges: &[u16], start: usize, out: &mut [u8]) {
     if let Some(end) = first {
         paint_long_run(0..end, out, set);
     }
-    paint_closed_runs(runs, range.start, out, set);
+    dispatch!(*SIMD, _simd => paint_closed_runs(runs, range.start, out, set));
     if let [start] = *last {
         paint_long_run(within(start)..range.len(), out, set);
     }
@@ -214,23 +232,23 @@ fn closed_runs(edges: &[u16], inverted: bool) -> &[[u16; 2]] {
         .0
 }
 
-/// Whether the first of some runs have at most so many bits on average.
+/// The average of the first few.
 #[inline(always)]
-fn seem_within(runs: &[[u16; 2]], bits: usize) -> bool {
+fn likely_length(runs: &[[u16; 2]]) -> usize {
     const SAMPLE: usize = 32;
     let sample = &runs[..runs.len().min(SAMPLE)];
-    count_marked(sample.as_flattened()) <= sample.len() * bits
+    count_marked(sample.as_flattened()).div_ceil(sample.len().max(1))
 }
 
 /// A guess about the runs between some edges, or outside them.
 #[inline]
 pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
-    seem_within(closed_runs(edges, inverted), SHORT_RUN)
+    likely_length(closed_runs(edges, inverted)) <= SHORT_RUN
 }
 
 #[inline]
 fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
-    edges.len() >= WORTH_A_PASS && !seem_within(closed_runs(edges, inverted), MIDDLING_RUN)
+    edges.len() >= WORTH_A_PASS && likely_length(closed_runs(edges, inverted)) > MIDDLING_RUN
 }
 
 /// Fills a page of zeros. Each edge inverts the rest of its word, and each word that then ends in a set
@@ -293,7 +311,7 @@ fn paint_runs(
         paint_long_run(0..before, page, &apply);
     }
     let (runs, open) = edges.as_chunks();
-    paint_closed_runs(runs, 0, page, &apply);
+    dispatch!(*SIMD, _simd => paint_closed_runs(runs, 0, page, &apply));
     if let [start] = *open {
         paint_long_run(start.into()..PAGE_BITS, page, apply);
     }
@@ -307,33 +325,34 @@ fn paint_closed_runs(
     bytes: &mut [u8],
     apply: impl Fn(u64, u64) -> u64,
 ) {
-    dispatch!(*SIMD, _simd => if seem_within(runs, SHORT_RUN) {
-        paint_in_turns::<NARROW>(runs, origin, bytes, apply)
+    // Where few runs fit a wide window, it is hard to guess which do.
+    if (SHORT_RUN + 1..=MIDDLING_RUN).contains(&likely_length(runs)) {
+        paint_in_turns::<WIDE, 4>(runs, origin, bytes, wide_ramp, apply)
     } else {
-        paint_in_turns::<WIDE>(runs, origin, bytes, apply)
-    })
+        paint_in_turns::<NARROW, 2>(runs, origin, bytes, narrow_ramp, apply)
+    }
 }
 
 /// A load waits long for a recent store that it overlaps in part, so neighbours take different turns.
 #[inline(always)]
-fn paint_in_turns<const WINDOW: usize>(
+fn paint_in_turns<const WINDOW: usize, const TURNS: usize>(
     runs: &[[u16; 2]],
     origin: usize,
     bytes: &mut [u8],
+    ramp: impl Fn(usize) -> [u64; WINDOW],
     apply: impl Fn(u64, u64) -> u64,
 ) {
-    const TURNS: usize = 4;
     let within = |[start, end]: [u16; 2]| usize::from(start) - origin..usize::from(end) - origin;
     let (groups, rest) = runs.as_chunks::<TURNS>();
     for turn in 0..TURNS {
         for group in groups {
             // Pages that were made together follow one another, and are alike in length.
             prefetch(group.as_ptr().wrapping_add(runs.len()));
-            paint_run::<WINDOW>(within(group[turn]), bytes, &apply);
+            paint_run(within(group[turn]), bytes, &ramp, &apply);
         }
     }
     for &run in rest {
-        paint_run::<WINDOW>(within(run), bytes, &apply);
+        paint_run(within(run), bytes, &ramp, &apply);
     }
 }
 
@@ -341,6 +360,7 @@ fn paint_in_turns<const WINDOW: usize>(
 fn paint_run<const WINDOW: usize>(
     run: Range<usize>,
     bytes: &mut [u8],
+    ramp: impl Fn(usize) -> [u64; WINDOW],
     apply: impl Fn(u64, u64) -> u64,
 ) {
     let first = run.start / 8;
@@ -349,9 +369,8 @@ fn paint_run<const WINDOW: usize>(
     else {
         return paint_long_run(run, bytes, apply);
     };
-    let leading = |count: usize| &RAMPS.0[count % 8][8 * WIDE - count / 8..][..8 * WINDOW];
-    let [words, to_start, to_end]: [[u64; WINDOW]; 3] =
-        [window, leading(run.start % 8), leading(end)].map(bytemuck::pod_read_unaligned);
+    let words: [u64; WINDOW] = bytemuck::pod_read_unaligned(window);
+    let [to_start, to_end] = [ramp(run.start % 8), ramp(end)];
     let painted: [u64; WINDOW] =
         std::array::from_fn(|at| apply(words[at], to_start[at] ^ to_end[at]));
     window.copy_from_slice(bytemuck::bytes_of(&painted));
