@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::BOUNDS;
-use super::edges;
 use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
 use super::masked::{self, Masked};
 use super::page::{PageRef, Shape};
+use super::painting;
 use crate::memory::{Frame, FrameBytes};
 use crate::types::offsets::OffsetBuffer;
 
@@ -170,7 +170,7 @@ fn paint_all<'p>(
     let are_runs_joined = pages.iter().filter_map(runs).nth(1).is_some();
     if are_runs_joined {
         let lists = pages.iter().filter_map(runs);
-        edges::paint_odd(lists, false, &mut frame.0, |bits, mask| bits ^ mask);
+        painting::paint_odd(lists, false, &mut frame.0, |bits, mask| bits ^ mask);
     }
     let is_done = |page: &PageRef<'p>| {
         (is_marked && listed(page).is_some()) || (are_runs_joined && runs(page).is_some())
@@ -206,7 +206,7 @@ fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u64, u64) -> u64)
         Shape::Offsets(offsets) if !page.inverted => {
             kernels::paint_offsets(&mut frame.0, offsets, apply_to_byte)
         }
-        Shape::Edges(edges) => edges::paint(edges, page.inverted, &mut frame.0, apply),
+        Shape::Edges(edges) => painting::paint(edges, page.inverted, &mut frame.0, apply),
         Shape::Bytes(bytes) => {
             let flip = if page.inverted { u8::MAX } else { 0 };
             let (head, tail) = frame.0.split_at_mut(bytes.len());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::edges::{self, count_marked};
 use super::listed::{self, count_before, indices, search};
 use super::masked::Masked;
-use super::{bits, kernels};
+use super::{bits, kernels, painting};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch, prefetch_all};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
@@ -198,7 +198,7 @@ impl<'a> PageRef<'a> {
             Shape::Masked(masked) if range.len() == PAGE_BYTES => masked.append(self.inverted, out),
             _ if let Some(frame) = self.as_frame() => out.extend_from_slice(&frame.0[range]),
             Shape::Edges(edges) if range.len() == PAGE_BYTES => {
-                edges::expand(edges, self.inverted, append_zeros(out));
+                painting::expand(edges, self.inverted, append_zeros(out));
             }
             _ if let (Some(offsets), PAGE_BYTES) = (self.as_offsets(), range.len()) => {
                 kernels::paint_offsets(append_zeros(out), offsets, |word, mask| word | mask);
@@ -230,9 +230,9 @@ impl<'a> PageRef<'a> {
             }
             Shape::Edges(edges) if let Some(whole) = out.as_mut_array() => {
                 whole.fill(0);
-                return edges::expand(edges, self.inverted, whole);
+                return painting::expand(edges, self.inverted, whole);
             }
-            Shape::Edges(edges) => edges::read(edges, start, out),
+            Shape::Edges(edges) => painting::read(edges, start, out),
         }
         if self.inverted {
             out.iter_mut().for_each(|byte| *byte = !*byte);
