@@ -71,7 +71,10 @@ impl Names {
     pub fn new(names: &[(&str, &'static Command)]) -> Self {
         assert!(names.len() < SLOTS / 2, "the table needs more slots");
         let mut slots = Box::new([const { None }; SLOTS]);
-        for &(text, command) in names {
+        // The commonest commands have short names, so those get the first choice of slots.
+        let mut names = names.to_vec();
+        names.sort_by_key(|(text, _)| text.len());
+        for (text, command) in names {
             let name = Name::new(text, command);
             let mut slot = slot_of(name.ends);
             while slots[slot].is_some() {

@@ -33,6 +33,8 @@ pub const ROWS: &[Row] = rows! {
         "key cursor [MATCH pattern] [COUNT count]" "Lists members and scores, a few at a time.";
 };
 
+const ZADD: Event = Event::zset("zadd");
+
 bitflags::bitflags! {
     #[derive(Clone, Copy)]
     struct AddFlags: u8 {
@@ -148,6 +150,37 @@ fn zadd(call: &mut Call) -> Outcome {
         )?;
         return increment(call, key, flags);
     }
+    let Changes { added, updated } = match call.args.len() {
+        2 => add_one(call, key, flags)?,
+        _ => add_many(call, key, flags)?,
+    };
+    call.reply.integer(if flags.contains(AddFlags::CH) {
+        added + updated
+    } else {
+        added
+    });
+    Ok(())
+}
+
+#[inline(always)]
+fn add_one(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
+    let entry = Entry {
+        score: double(call.word()?)?,
+        member: Member::new(call.word()?),
+    };
+    let (hint, packing) = (call.hint, call.keys.settings.packing);
+    let mut changes = Changes::default();
+    call.keys
+        .edit(key, ZADD, |set: &mut SortedSet| -> Outcome<usize> {
+            set.expect(1, packing);
+            changes = flags.add_all(set, std::iter::once(entry), hint, packing);
+            Ok(changes.added + changes.updated)
+        })?;
+    Ok(changes)
+}
+
+#[inline(never)]
+fn add_many(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
     let mut scores = SmallVec::<[f64; 4]>::new();
     for (score, _) in call.args.pairs() {
         scores.push(double(score)?);
@@ -158,29 +191,19 @@ fn zadd(call: &mut Call) -> Outcome {
         member: Member::new(member),
     });
     let packing = call.keys.settings.packing;
-    let hint = if entries.len() == 1 { call.hint } else { 0 };
     let mut changes = Changes::default();
-    call.keys.edit(
-        key,
-        Event::zset("zadd"),
-        |set: &mut SortedSet| -> Outcome<usize> {
+    call.keys
+        .edit(key, ZADD, |set: &mut SortedSet| -> Outcome<usize> {
             let is_long = entries.len() > packing.zset_entries;
             if is_long && set.view().len() == 0 && !flags.contains(AddFlags::XX) {
                 changes = flags.fill(set, entries, packing);
             } else {
                 set.expect(entries.len(), packing);
-                changes = flags.add_all(set, entries, hint, packing);
+                changes = flags.add_all(set, entries, 0, packing);
             }
             Ok(changes.added + changes.updated)
-        },
-    )?;
-    let Changes { added, updated } = changes;
-    call.reply.integer(if flags.contains(AddFlags::CH) {
-        added + updated
-    } else {
-        added
-    });
-    Ok(())
+        })?;
+    Ok(changes)
 }
 
 fn zincrby(call: &mut Call) -> Outcome {

@@ -212,8 +212,31 @@ pub fn part(block: Block, range: Range<usize>) -> SharedBytes {
 
 #[inline]
 pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+    let layout = Block::new(buffer).layout;
+    // With their widths known, the layouts of likes take half the steps.
+    let of_likes = |score_width| Layout {
+        slot_width: 4,
+        score_width,
+        has_text: false,
+        ..layout
+    };
+    match (layout.slot_width, layout.score_width) {
+        (4, 1) => insert_as(buffer, of_likes(1), index, entry),
+        (4, 2) => insert_as(buffer, of_likes(2), index, entry),
+        (4, 4) => insert_as(buffer, of_likes(4), index, entry),
+        _ => insert_in_any(buffer, index, entry),
+    }
+}
+
+#[inline(never)]
+fn insert_in_any(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+    insert_as(buffer, Block::new(buffer).layout, index, entry);
+}
+
+/// `old` is the block's layout.
+#[inline(always)]
+fn insert_as(buffer: &mut SharedBytes, old: Layout, index: usize, entry: Entry) {
     let block = Block::new(buffer);
-    let old = block.layout;
     let digits = &mut MemberText::default();
     let text = if old.has_text {
         entry.member.text(digits)
@@ -228,7 +251,11 @@ pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry) {
         len: old.len + 1,
         ..old
     };
-    let text_start = block.text_before(index);
+    let text_start = if old.has_text {
+        block.text_before(index)
+    } else {
+        0
+    };
     let text_at = old.text_at() + text_start;
     let used = buffer.len();
     let slot_width = usize::from(old.slot_width);
