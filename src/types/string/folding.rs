@@ -109,13 +109,18 @@ fn fold_mixed(
 ) -> usize {
     let is_painted = |page: &PageRef| as_source(*page).is_none() && as_masked(page).is_none();
     let mut painted: SmallVec<[_; 32]> = pages.iter().copied().filter(is_painted).collect();
-    let has_runs = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
-    // Runs are sooner expanded in an empty frame than applied to one that has bits.
-    let mut ones = if let Some(first) = painted.iter().position(has_runs) {
+    let is_and = matches!(operator, Fold::And);
+    // Expanding runs in an empty frame spares a pass over it, unless they would be painted on a dense page.
+    let should_lead = |page: &PageRef| match page.shape {
+        Shape::Edges(edges) => {
+            dense.is_empty() || painting::is_worth_a_pass(edges, page.inverted != is_and)
+        }
+        _ => false,
+    };
+    let mut ones = if let Some(first) = painted.iter().position(should_lead) {
         painted.swap_remove(first).read(0, &mut frame.0);
         (!dense.is_empty()).then(|| kernels::fold_onto(operator, dense, frame))
     } else if dense.is_empty() {
-        let is_and = matches!(operator, Fold::And);
         frame.0.fill(if is_and { u8::MAX } else { 0 });
         None
     } else {

@@ -148,8 +148,9 @@ pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
     likely_length(closed_runs(edges, inverted)) <= SHORT_RUN
 }
 
+/// Whether [`paint`] goes over the whole page.
 #[inline]
-fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
+pub fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
     edges.len() >= WORTH_A_PASS && likely_length(closed_runs(edges, inverted)) > MIDDLING_RUN
 }
 
