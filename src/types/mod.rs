@@ -7,6 +7,7 @@ mod element;
 mod offsets;
 mod value;
 mod value_type;
+mod window;
 
 pub mod hash;
 pub mod list;

@@ -312,13 +312,19 @@ impl Chunk {
         }
     }
 
+    /// What the values of a narrow chunk have in common.
+    #[inline(always)]
+    fn high_half(&self) -> u64 {
+        self.page << PAGE_BITS & !u64::from(u32::MAX)
+    }
+
     /// The value with this rank.
     #[inline]
     pub fn at(&self, rank: usize) -> u64 {
         let base = self.page << PAGE_BITS;
         match &self.values {
             Values::Offsets(offsets) => base | u64::from(offsets[rank]),
-            Values::Narrow(lows) => base >> u32::BITS << u32::BITS | u64::from(lows[rank]),
+            Values::Narrow(lows) => self.high_half() | u64::from(lows[rank]),
             Values::Wide(values) => values[rank],
             Values::Bits(words) => base | u64::from(nth_set_bit(words, rank)),
         }
@@ -332,7 +338,7 @@ impl Chunk {
             let len = stored.partition_point(|value| page_of(whole(value)) < end);
             out.extend(stored[..len].iter().map(whole));
         }
-        let high = self.page << PAGE_BITS >> u32::BITS << u32::BITS;
+        let high = self.high_half();
         match &self.values {
             Values::Narrow(lows) => list(&lows[first..], |&low| high | u64::from(low), end, out),
             Values::Wide(values) => list(&values[first..], |&value| value, end, out),

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::types::window;
+
 /// A corrected guess is seldom further than half of this from the right place.
 const WINDOW: usize = 32;
 
@@ -45,24 +47,13 @@ impl Spread {
     pub fn window<T: Copy + Into<u64>>(self, values: &[T], value: T) -> Range<usize> {
         let first = self.first_guess(value.into());
         let middle = self.place_beside(values[first].into(), first, value.into());
-        let end = values.len().min(WINDOW.max(middle + WINDOW / 2));
-        end.saturating_sub(WINDOW)..end
+        window::around::<WINDOW>(middle, values.len())
     }
 
     /// As `binary_search`, however the values are really spread.
     #[inline(always)]
     pub fn search<T: Copy + Ord + Into<u64>>(self, values: &[T], value: T) -> Result<usize, usize> {
-        let Range { start, end } = self.window(values, value);
-        match values[start..].first_chunk::<WINDOW>() {
-            Some(window)
-                if (start == 0 || window[0] <= value)
-                    && (end == values.len() || value <= window[WINDOW - 1]) =>
-            {
-                let found = window.binary_search(&value);
-                found.map(|at| start + at).map_err(|at| start + at)
-            }
-            _ => values.binary_search(&value),
-        }
+        window::search::<WINDOW, T>(values, self.window(values, value), value)
     }
 }
 

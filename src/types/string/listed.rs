@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use super::Words;
 use super::bits::WORD_BITS;
 use crate::memory::FRAME_BYTES;
+use crate::types::window;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
 /// A scattered list seldom has an offset further than half of this from its even place.
@@ -16,9 +17,7 @@ const FIRST_BIT: u64 = 1 << (WORD_BITS - 1);
 /// The places around the one that an offset would have if the list were evenly spread.
 #[inline(always)]
 pub fn likely_places(list: &[u16], offset: usize) -> Range<usize> {
-    let middle = list.len() * offset / PAGE_BITS;
-    let end = list.len().min(WINDOW.max(middle + WINDOW / 2));
-    end.saturating_sub(WINDOW)..end
+    window::around::<WINDOW>(list.len() * offset / PAGE_BITS, list.len())
 }
 
 /// Whether searching for so many offsets reads less of a list than passing over it does.
@@ -30,19 +29,7 @@ pub fn is_searched(list: &[u16], offsets: usize) -> bool {
 /// As `binary_search`, but it starts with the likely places. Those have been prefetched.
 #[inline]
 pub fn search(list: &[u16], offset: u16) -> Result<usize, usize> {
-    let Range { start, end } = likely_places(list, offset.into());
-    match list[start..].first_chunk::<WINDOW>() {
-        Some(window)
-            if (start == 0 || window[0] <= offset)
-                && (end == list.len() || offset <= window[WINDOW - 1]) =>
-        {
-            window
-                .binary_search(&offset)
-                .map(|index| start + index)
-                .map_err(|index| start + index)
-        }
-        _ => list.binary_search(&offset),
-    }
+    window::search::<WINDOW, _>(list, likely_places(list, offset.into()), offset)
 }
 
 /// How many of the offsets are below `bound`, which may lie past the page.
