@@ -1,11 +1,9 @@
 //! Adding places, and asking about them by name.
 
-use arrayvec::ArrayString;
-
 use crate::commands::prelude::*;
 use crate::commands::zset::prefetch::{first_member, last_path};
 use crate::types::zset::geo::Point;
-use crate::types::zset::{Member, SortedSet, SortedSetRef};
+use crate::types::zset::{Member, SortedSet};
 
 pub const ROWS: &[Row] = rows! {
     "geoadd" -5 [WRITE DENYOOM] [CHANGE] geoadd, prefetch last_path,
@@ -44,10 +42,6 @@ pub fn parse_unit(call: &mut Call) -> Outcome<f64> {
     }
 }
 
-pub fn locate(set: SortedSetRef, name: &[u8]) -> Option<Point> {
-    set.score(Member::new(name)).map(Point::of_score)
-}
-
 pub fn write_point(reply: &mut Reply, point: Point) {
     reply.array(2);
     reply.double(point.longitude);
@@ -57,11 +51,7 @@ pub fn write_point(reply: &mut Reply, point: Point) {
 /// With four decimals.
 pub fn write_distance(reply: &mut Reply, distance: f64) {
     let scaled = (distance * 10_000.0).round_ties_even() as u64;
-    let mut text = ArrayString::<32>::new();
-    text.push_str(itoa::Buffer::new().format(scaled / 10_000));
-    text.push('.');
-    text.push_str(&itoa::Buffer::new().format(10_000 + scaled % 10_000)[1..]);
-    reply.bulk(&*text);
+    reply.bulk(format!("{}.{:04}", scaled / 10_000, scaled % 10_000));
 }
 
 fn geoadd(call: &mut Call) -> Outcome {
@@ -118,7 +108,8 @@ fn describe_each(call: &mut Call, describe: fn(&mut Reply, Option<Point>)) -> Ou
     set.prefetch_all(call.args);
     call.reply.array(call.args.len());
     for name in call.args {
-        describe(call.reply, locate(set, name));
+        let member = Member::new(name).with_hint(std::mem::take(&mut call.hint));
+        describe(call.reply, set.score(member).map(Point::of_score));
     }
     Ok(())
 }
@@ -138,14 +129,15 @@ fn geohash(call: &mut Call) -> Outcome {
 
 fn geodist(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let names = [call.word()?, call.word()?];
+    let from = Member::new(call.word()?).with_hint(call.hint);
+    let to = Member::new(call.word()?);
     let unit = match call.args.len() {
         0 => 1.0,
         1 => parse_unit(call)?,
         _ => return Err(CommandError::Syntax.into()),
     };
     let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
-    match names.map(|name| locate(set, name)) {
+    match [set.score(from), set.score(to)].map(|score| score.map(Point::of_score)) {
         [Some(from), Some(to)] => write_distance(call.reply, from.distance(to) / unit),
         _ => call.reply.null(),
     }

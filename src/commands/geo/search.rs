@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::places::{locate, parse_point, parse_unit, write_distance, write_point};
+use super::places::{parse_point, parse_unit, write_distance, write_point};
 use crate::commands::prelude::*;
 use crate::commands::zset::write_member;
 use crate::text::parse_double;
 use crate::types::zset::geo::{Area, Found, Point};
-use crate::types::zset::{Entry, SortedSet, SortedSetRef, sort_entries};
+use crate::types::zset::{Entry, Member, SortedSet, SortedSetRef, sort_entries};
 
 pub const ROWS: &[Row] = rows! {
     "geosearch" -7 [READONLY] [READ] geosearch,
@@ -98,7 +98,7 @@ fn parse_box(call: &mut Call) -> Outcome<(Area, f64)> {
 
 /// In a missing key any member will do, since nothing is found anyway.
 fn parse_member(call: &mut Call, set: SortedSetRef) -> Outcome<(Point, bool)> {
-    match locate(set, call.word()?) {
+    match set.score(Member::new(call.word()?)).map(Point::of_score) {
         None if set.len() > 0 => Err("could not decode requested zset member".into()),
         point => Ok((point.unwrap_or_default(), true)),
     }

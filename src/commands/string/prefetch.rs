@@ -61,7 +61,7 @@ pub fn byte_to_change(step: u8, approaches: &mut [Approach]) -> bool {
     at_offset(step, approaches, byte_offset, |_| true)
 }
 
-/// Where `BITPOS` starts, unless that is counted from the end or in bits.
+/// Where `BITPOS` starts, unless that is counted from the end. It takes the start for a byte's.
 pub fn search_start(step: u8, approaches: &mut [Approach]) -> bool {
     let offset = |request: Args| request.get(3).map_or(Some(0), parse_digits)?.checked_mul(8);
     at_offset(step, approaches, offset, |_| false)
