@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use super::bits;
 use super::compact::BOUNDS;
-use super::kernels::{self, Fold, Marks, SOURCES_PER_PASS, Source};
+use super::kernels::{self, Fold, SOURCES_PER_PASS, Source};
+use super::marking::{self, Marks};
 use super::masked::{self, Masked};
 use super::page::{PageRef, Shape};
 use super::painting;
@@ -209,7 +210,7 @@ fn paint(frame: &mut FrameBytes, page: PageRef, apply: impl Fn(u64, u64) -> u64)
     let apply_to_byte = |byte: u8, mask: u8| apply(byte.into(), mask.into()) as u8;
     match page.shape {
         Shape::Offsets(offsets) if !page.inverted => {
-            kernels::paint_offsets(&mut frame.0, offsets, apply_to_byte)
+            marking::paint_offsets(&mut frame.0, offsets, apply_to_byte)
         }
         Shape::Edges(edges) => painting::paint(edges, page.inverted, &mut frame.0, apply),
         Shape::Bytes(bytes) => {

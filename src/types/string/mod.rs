@@ -21,6 +21,7 @@ pub mod kernels;
 mod lcs;
 mod listed;
 mod lookups;
+mod marking;
 mod masked;
 mod owned_page;
 mod page;

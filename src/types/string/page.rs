@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::edges::{self, count_marked};
 use super::listed::{self, count_before, indices, search};
 use super::masked::Masked;
-use super::{bits, kernels, painting};
+use super::{bits, kernels, marking, painting};
 use crate::memory::{FRAME_BYTES, Frame, FrameBytes, Wanted, prefetch, prefetch_all};
 
 pub const PAGE_BYTES: usize = FRAME_BYTES;
@@ -201,7 +201,7 @@ impl<'a> PageRef<'a> {
                 painting::expand(edges, self.inverted, append_zeros(out));
             }
             _ if let (Some(offsets), PAGE_BYTES) = (self.as_offsets(), range.len()) => {
-                kernels::paint_offsets(append_zeros(out), offsets, |word, mask| word | mask);
+                marking::paint_offsets(append_zeros(out), offsets, |word, mask| word | mask);
             }
             _ => {
                 out.resize(end + range.len(), 0);
@@ -220,7 +220,7 @@ impl<'a> PageRef<'a> {
             Shape::Bytes(bytes) => bits::read_padded(bytes, start, out),
             Shape::Offsets(offsets) if let Some(whole) = out.as_mut_array::<PAGE_BYTES>() => {
                 whole.fill(0);
-                kernels::paint_offsets(whole, offsets, |word, mask| word | mask);
+                marking::paint_offsets(whole, offsets, |word, mask| word | mask);
             }
             Shape::Offsets(offsets) => {
                 out.fill(0);
