@@ -185,8 +185,10 @@ pub fn count_edges(shape: Shape, limit: usize) -> usize {
             let gaps: u16 = pairs.map(|(a, b)| u16::from(b - a != 1)).sum();
             2 * (usize::from(gaps) + 1) - usize::from(offsets.last() == Some(&u16::MAX))
         }
-        Shape::Masked(masked) if masked.least_edges() > limit => masked.least_edges(),
-        Shape::Masked(_) => with_bytes(shape, |bytes| kernels::count_edges(bytes, limit)),
+        Shape::Masked(masked) => match masked.least_edges(limit) {
+            least if least > limit => least,
+            _ => with_bytes(shape, |bytes| kernels::count_edges(bytes, limit)),
+        },
         Shape::Dense { frame, .. } => kernels::count_edges(&frame.0, limit),
         Shape::Bytes(bytes) => {
             let ends_a_run =

@@ -109,29 +109,23 @@ fn fold_mixed(
     frame: &mut FrameBytes,
 ) -> usize {
     let is_painted = |page: &PageRef| as_source(*page).is_none() && as_masked(page).is_none();
-    let mut painted: SmallVec<[_; 32]> = pages.iter().copied().filter(is_painted).collect();
-    let is_and = matches!(operator, Fold::And);
-    // Expanding runs in an empty frame spares a pass over it, unless they would be painted on a dense page.
-    let should_lead = |page: &PageRef| match page.shape {
-        Shape::Edges(edges) => {
-            dense.is_empty() || painting::is_worth_a_pass(edges, page.inverted != is_and)
-        }
-        _ => false,
-    };
-    let mut ones = if let Some(first) = painted.iter().position(should_lead) {
+    let mut painted = SmallVec::<[_; 32]>::new();
+    painted.extend(pages.iter().copied().filter(is_painted));
+    let has_runs = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
+    if !dense.is_empty() {
+        kernels::fold(operator, dense, frame);
+    } else if let Some(first) = painted.iter().position(has_runs) {
+        // Expanding runs costs less than painting them on other bits.
         painted.swap_remove(first).read(0, &mut frame.0);
-        (!dense.is_empty()).then(|| kernels::fold_onto(operator, dense, frame))
-    } else if dense.is_empty() {
-        frame.0.fill(if is_and { u8::MAX } else { 0 });
-        None
+    } else if matches!(operator, Fold::And) {
+        frame.0.fill(u8::MAX);
     } else {
-        Some(kernels::fold(operator, dense, frame))
-    };
+        frame.0.fill(0);
+    }
     if !painted.is_empty() {
         paint_all(operator, &painted, marks, frame);
-        ones = None;
     }
-    let ones = fold_masked(operator, pages, frame).or(ones);
+    let ones = fold_masked(operator, pages, frame);
     ones.unwrap_or_else(|| kernels::count(&frame.0) as usize)
 }
 
@@ -158,7 +152,8 @@ fn paint_all<'p>(
 ) {
     let is_and = matches!(operator, Fold::And);
     let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
-    let mut lists: SmallVec<[_; 32]> = pages.iter().filter_map(listed).collect();
+    let mut lists = SmallVec::<[_; 32]>::new();
+    lists.extend(pages.iter().filter_map(listed));
     let is_marked = !matches!(operator, Fold::Xor)
         && lists.iter().map(|list| list.len()).sum::<usize>() >= Marks::least_offsets();
     if is_marked {

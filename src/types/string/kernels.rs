@@ -137,24 +137,10 @@ pub fn count_common([a, b]: [Source; 2]) -> usize {
 /// Folds one or more sources into `result`, and counts its set bits while it waits for memory. Later
 /// sources are not read once they can change nothing.
 pub fn fold(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
-    fold_passes(operator, sources, result, false)
-}
-
-/// The same with the result's present bits as one more source.
-pub fn fold_onto(operator: Fold, sources: &[Source], result: &mut FrameBytes) -> usize {
-    fold_passes(operator, sources, result, true)
-}
-
-fn fold_passes(
-    operator: Fold,
-    sources: &[Source],
-    result: &mut FrameBytes,
-    is_begun: bool,
-) -> usize {
     dispatch!(*SIMD, simd => match operator {
-        Fold::And => fold_with(simd, sources, result, is_begun, operator, |a, b| a & b),
-        Fold::Or => fold_with(simd, sources, result, is_begun, operator, |a, b| a | b),
-        Fold::Xor => fold_with(simd, sources, result, is_begun, operator, |a, b| a ^ b),
+        Fold::And => fold_with(simd, sources, result,  operator, |a, b| a & b),
+        Fold::Or => fold_with(simd, sources, result,  operator, |a, b| a | b),
+        Fold::Xor => fold_with(simd, sources, result,  operator, |a, b| a ^ b),
     })
 }
 
@@ -232,7 +218,6 @@ fn fold_with<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
-    is_begun: bool,
     operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) -> usize {
@@ -241,7 +226,6 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
-            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -253,7 +237,6 @@ fn fold_with<S: Simd>(
             simd,
             &[a, b],
             result,
-            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -264,7 +247,6 @@ fn fold_with<S: Simd>(
             simd,
             sources,
             result,
-            is_begun,
             operator,
             apply,
             #[inline(always)]
@@ -278,7 +260,6 @@ fn fold_lines<S: Simd>(
     simd: S,
     sources: &[Source],
     result: &mut FrameBytes,
-    is_begun: bool,
     operator: Fold,
     apply: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
     read: impl Fn(Source, usize) -> u64x8<S>,
@@ -298,7 +279,7 @@ fn fold_lines<S: Simd>(
                 }
             }
             for (mut line, at) in lines.into_iter().zip(places) {
-                if done == 0 && !is_begun {
+                if done == 0 {
                     prefetch(result.0.as_ptr().wrapping_add((at + READ_AHEAD_WORDS) * 8));
                 } else {
                     line = apply(line, load(simd, result, at));
@@ -396,15 +377,6 @@ pub(super) mod tests {
                 for fold in [fold, fold_past_cache] {
                     let mut result = FrameBytes::ONES;
                     let ones = fold(operator, &sources, &mut result);
-                    assert_eq!(result, expected);
-                    assert_eq!(ones, scalar_count(&expected.0) as usize);
-                }
-                if let [first, later @ ..] = &sources[..]
-                    && !later.is_empty()
-                {
-                    let mut result = FrameBytes::ONES;
-                    fold(operator, &[*first], &mut result);
-                    let ones = fold_onto(operator, later, &mut result);
                     assert_eq!(result, expected);
                     assert_eq!(ones, scalar_count(&expected.0) as usize);
                 }

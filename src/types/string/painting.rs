@@ -134,24 +134,24 @@ fn closed_runs(edges: &[u16], inverted: bool) -> &[[u16; 2]] {
         .0
 }
 
-/// The average of the first few.
+/// Whether the first few are longer than `bits` on average.
 #[inline(always)]
-fn likely_length(runs: &[[u16; 2]]) -> usize {
+fn seem_longer(runs: &[[u16; 2]], bits: usize) -> bool {
     const SAMPLE: usize = 32;
     let sample = &runs[..runs.len().min(SAMPLE)];
-    count_marked(sample.as_flattened()).div_ceil(sample.len().max(1))
+    count_marked(sample.as_flattened()) > sample.len() * bits
 }
 
 /// A guess about the runs between some edges, or outside them.
 #[inline]
 pub fn has_short_runs(edges: &[u16], inverted: bool) -> bool {
-    likely_length(closed_runs(edges, inverted)) <= SHORT_RUN
+    !seem_longer(closed_runs(edges, inverted), SHORT_RUN)
 }
 
 /// Whether [`paint`] goes over the whole page.
 #[inline]
-pub fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
-    edges.len() >= WORTH_A_PASS && likely_length(closed_runs(edges, inverted)) > MIDDLING_RUN
+fn is_worth_a_pass(edges: &[u16], inverted: bool) -> bool {
+    edges.len() >= WORTH_A_PASS && seem_longer(closed_runs(edges, inverted), MIDDLING_RUN)
 }
 
 /// Fills a page of zeros. Each edge inverts the rest of its word, and each word that then ends in a set
@@ -229,7 +229,7 @@ fn paint_closed_runs(
     apply: impl Fn(u64, u64) -> u64,
 ) {
     // Where few runs fit a wide window, it is hard to guess which do.
-    if (SHORT_RUN + 1..=MIDDLING_RUN).contains(&likely_length(runs)) {
+    if seem_longer(runs, SHORT_RUN) && !seem_longer(runs, MIDDLING_RUN) {
         paint_in_turns::<WIDE, 4>(runs, origin, bytes, wide_ramp, apply)
     } else {
         paint_in_turns::<NARROW, 2>(runs, origin, bytes, narrow_ramp, apply)

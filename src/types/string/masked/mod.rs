@@ -26,7 +26,7 @@ pub use self::editing::{MOST_WRITTEN, toggle, write};
 use self::lines::{LINE, LINES, LineMasks, STRIPE};
 pub use self::pairs::Pairing;
 use super::bits;
-use super::kernels::{Fold, Source};
+use super::kernels::{self, Fold, Source};
 use crate::memory::{FRAME_BYTES, FrameBytes, Wanted, each_of, prefetch, prefetch_all};
 use crate::system::SIMD;
 use crate::types::offsets::{MOST_LANES, OffsetBuffer};
@@ -252,10 +252,15 @@ impl<'a> Masked<'a> {
         self.bytes()[self.byte_rank(cell_rank, at % CELL)]
     }
 
-    /// A byte that is not full has an edge inside it, and a full one accounts for eight marks.
-    pub fn least_edges(self) -> usize {
+    /// A count of its edges that may be too low, but is likely to pass `limit` if the true one does.
+    pub fn least_edges(self, limit: usize) -> usize {
+        // A byte that is not full has an edge inside it, and a full one accounts for eight marks.
         let Counts { bytes, marked, .. } = self.counts();
-        bytes - (marked - bytes) / 7
+        match bytes - (marked - bytes) / 7 {
+            mixed if mixed > limit => mixed,
+            // Leaving out the bytes that are zero adds no edge.
+            _ => kernels::count_edges(&self.bytes()[..bytes], limit),
+        }
     }
 
     /// Fetches what [`Self::get`] and [`Self::want`] will read first.

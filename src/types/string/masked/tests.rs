@@ -155,7 +155,9 @@ fn reads_agree_with_plain_bytes() {
         let words = words_of(&page);
         let masked = Masked(&words);
         let edges = super::super::kernels::count_edges(&page.0, usize::MAX);
-        assert!(masked.least_edges() <= edges);
+        for limit in [0, edges] {
+            assert!(masked.least_edges(limit) <= edges);
+        }
         let mut appended = vec![7];
         masked.append(true, &mut appended);
         assert_eq!(appended, [&[7], &page.0.map(|byte| !byte)[..]].concat());
