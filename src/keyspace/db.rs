@@ -1,8 +1,8 @@
 //! One shard's part of one database.
 
 use super::sums::{Share, Sums};
-use crate::memory::SharedBytes;
-use crate::table::{Dict, Key, NewPayload, Payload, Place, RecordMut, Stored, fits_inline};
+use crate::memory::{SharedBytes, lend};
+use crate::table::{Dict, Key, NewPayload, Payload, Place, Stored, fits_inline};
 use crate::types::{Insertion, Type, Typed, Value, ValueRef, View, WrongType};
 
 /// A stored key.
@@ -58,14 +58,6 @@ impl<'a> Item<'a> {
             }
         }
     }
-}
-
-/// Where a value that is being changed goes back to.
-enum Home<'a> {
-    None,
-    Outside(&'a mut Value),
-    /// With the length that it has there.
-    Inline(Place, RecordMut<'a, Value>, usize),
 }
 
 /// What an edit did.
@@ -196,13 +188,15 @@ impl Db {
         place: Option<Place>,
         workspace: &mut SharedBytes,
         edit: impl FnOnce(&mut T) -> Result<usize, E>,
-    ) -> Result<(Changes, Option<T>), E> {
-        let (mut value, home) = match place {
-            None => (T::default(), Home::None),
+    ) -> Result<(Changes, Option<Value>), E> {
+        let mut loose = None;
+        let mut inline = None;
+        let value = match place {
+            None => loose.insert(T::default().into()),
             Some(place) if place.is_outside() => {
                 let stored = self.dict.outside_mut(place);
                 T::of(stored.view())?;
-                (T::try_from(std::mem::take(stored))?, Home::Outside(stored))
+                stored
             }
             Some(place) => {
                 let record = self.dict.record_mut(place);
@@ -211,24 +205,30 @@ impl Db {
                 };
                 let len = bytes.len();
                 workspace.splice(0..workspace.len(), bytes);
-                let value = Value::Packed(T::TYPE, std::mem::take(workspace));
-                (T::try_from(value)?, Home::Inline(place, record, len))
+                inline = Some((place, record, len));
+                loose.insert(Value::Packed(T::TYPE, std::mem::take(workspace)))
             }
         };
-        let before = Share::of_view::<T>(value.as_view());
-        let outcome = edit(&mut value);
-        let after = Share::of_view::<T>(value.as_view());
+        // Other keys have their values in the same cache line, and other threads may be reading those.
+        let (before, outcome, after) = lend(
+            value,
+            #[inline(always)]
+            |value| {
+                let mut value = T::try_from(value).expect("its type has been checked");
+                let before = Share::of_view::<T>(value.as_view());
+                let outcome = edit(&mut value);
+                let after = Share::of_view::<T>(value.as_view());
+                (value.into(), (before, outcome, after))
+            },
+        );
         let has_changed = matches!(outcome, Ok(1..));
         let left_nothing = has_changed && !T::MAY_BE_EMPTY && after.len == 0;
         let changes = outcome.map(|count| Changes {
             count,
             left_nothing,
         });
-        match home {
-            Home::None => return Ok((changes?, (has_changed && !left_nothing).then_some(value))),
-            // The place has held an empty value meanwhile, which owns nothing.
-            Home::Outside(stored) => std::mem::forget(std::mem::replace(stored, value.into())),
-            Home::Inline(place, record, old_len) => match value.into() {
+        match (inline, loose) {
+            (Some((place, record, old_len)), Some(value)) => match value {
                 Value::Packed(_, bytes) if !has_changed || fits_inline(key.name, bytes.len()) => {
                     if has_changed {
                         record.set_inline(old_len, &bytes);
@@ -238,6 +238,10 @@ impl Db {
                 value if has_changed => self.move_outside(key, place, value),
                 _ => return Ok((changes?, None)),
             },
+            (None, Some(new)) => {
+                return Ok((changes?, (has_changed && !left_nothing).then_some(new)));
+            }
+            (_, None) => {}
         }
         self.replace_share(key, before, after);
         Ok((changes?, None))

@@ -193,7 +193,7 @@ impl LockedKeys<'_> {
         let db = parts.get_or_add(self.settings.db_index);
         let (changes, new) = db.edit(key, place, &mut self.pending.workspace, edit)?;
         if let Some(value) = new {
-            self.create(key, NewValue::Whole(value.into()), None);
+            self.create(key, NewValue::Whole(value), None);
         }
         if changes.count > 0 {
             self.wrote(key, changes.count, event);

@@ -5,6 +5,7 @@ mod allocator;
 mod frame_pool;
 mod frames;
 mod lanes;
+mod loan;
 mod lock_set;
 mod prefetch;
 mod reclaim;
@@ -25,6 +26,7 @@ pub use lanes::{
     LANES, Lanes, Word, find_triple, find_word, matching_lanes, matching_words, sum_lanes,
     sum_two_lanes,
 };
+pub use loan::lend;
 pub use lock_set::{Access, Held, LOCKS, LockSet, each_of};
 pub use prefetch::{
     LOOKUPS, MISSES_IN_FLIGHT, SOON_CACHED, WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch,

@@ -15,7 +15,7 @@ mod sorted_map;
 #[cfg(test)]
 mod tests;
 
-pub use dict::{Dict, Place, Probe, RecordMut};
+pub use dict::{Dict, Place, Probe};
 pub use directory::Directory;
 pub use hash::{Hash, Key};
 pub use node_index::{HashTest, Listed, NodeIndex};
