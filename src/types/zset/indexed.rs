@@ -145,7 +145,12 @@ impl Indexed {
 
     pub fn count_before(&self, cut: &impl Cut) -> usize {
         let path = self.list.seek(cut);
-        path.rank() + self.list.block(path.node()).count_before(cut)
+        let block = self.list.block(path.node());
+        // A search among the members would wait for one line of their text after another.
+        if cut.score().is_none() && self.list.len() >= LONG_LIST && block.text_len() <= BLOCK_TEXT {
+            block.want_text().prefetch();
+        }
+        path.rank() + block.count_before(cut)
     }
 
     #[inline]

@@ -12,6 +12,7 @@ use std::ops::{Index, IndexMut, Range};
 
 pub use self::descent::Descent;
 use super::block::Block;
+use super::entry::Member;
 use crate::memory::{SharedBytes, SharedVec, Wanted};
 use crate::table::Directory;
 
@@ -190,6 +191,14 @@ impl Skiplist {
         } else {
             HEAD
         })
+    }
+
+    /// Any text is fetched with the header, which says where it is.
+    #[inline]
+    fn first_member(&self, node: u32) -> Member<'_> {
+        let Node { block, columns, .. } = &self.nodes[node];
+        block.prefetch_item((*columns).into());
+        Block::new(block).member(0)
     }
 
     /// Fetches where every search starts.

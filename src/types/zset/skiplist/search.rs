@@ -29,7 +29,7 @@ impl Skiplist {
     #[inline]
     pub fn seek(&self, cut: &impl Cut) -> Path {
         self.descend(|node, score, rank| {
-            cut.follows(score, || self.block(node).member(0)) || rank == 0
+            cut.follows(score, || self.first_member(node)) || rank == 0
         })
     }
 
@@ -51,8 +51,7 @@ impl Skiplist {
 
     #[inline(never)]
     fn move_finger(&mut self, entry: &Entry) {
-        let path =
-            self.descend(|node, score, _| entry.follows(score, || self.block(node).member(0)));
+        let path = self.descend(|node, score, _| entry.follows(score, || self.first_member(node)));
         self.finger = match path.node() {
             HEAD => self.way_to(self.links[HEAD as usize].next).nodes,
             _ => path.nodes,
