@@ -48,12 +48,24 @@ impl Log {
         }
     }
 
+    /// No later entry would be released.
+    fn last_removable(&self, references: References) -> StreamId {
+        let read_by_all = match references {
+            References::Respect => self.groups.values().map(|group| group.last_id).min(),
+            References::Keep | References::Delete => None,
+        };
+        read_by_all.unwrap_or(StreamId::MAX)
+    }
+
     /// Returns how many entries it removed, and an id that is the last of them or just follows it.
     pub fn trim(&mut self, trim: Trim) -> (usize, StreamId) {
         let before = self.entries.len();
         let mut reached = StreamId::MIN;
         let mut next = Some(StreamId::MIN);
-        while let Some((base, node)) = next.and_then(|next| self.entries.nodes.from(&next).next()) {
+        let last_removable = self.last_removable(trim.references);
+        while let Some((base, node)) = next.and_then(|next| self.entries.nodes.from(&next).next())
+            && *base <= last_removable
+        {
             let base = *base;
             let len = self.entries.len();
             let is_surplus = |left: usize, id: StreamId| match trim.threshold {
