@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::combine::{Combiner, Operands};
+use super::compact::BOUNDS;
 use super::owned_page::Page;
-use super::page::PageRef;
+use super::page::{PAGE_BYTES, PageRef};
 use super::sieve::{Sieve, Term};
 use super::sources::{Formula, Sources};
 use super::tally::Quorum;
@@ -90,6 +91,18 @@ fn subtract<'r, 'p: 'r>(combiner: &'r mut Combiner, pages: &mut Operands<'p>) ->
     combiner.and(pages)
 }
 
+/// A guess from their first bytes. Pages are packed while such an intersection is computed.
+fn seem_to_share_few(a: &[u8], b: &[u8]) -> bool {
+    const SAMPLE: usize = 256;
+    let [a, b] = [a, b].map(|bytes| bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+    let ones: u32 = a
+        .zip(b)
+        .take(SAMPLE / 8)
+        .map(|(a, b)| (a & b).count_ones())
+        .sum();
+    BOUNDS.is_sparse(ones as usize * PAGE_BYTES / SAMPLE)
+}
+
 impl BitOp {
     pub fn apply(self, sources: &Sources) -> Str {
         match self.apply_flat(sources) {
@@ -106,7 +119,7 @@ impl BitOp {
         }
     }
 
-    /// The result as plain bytes, if the sources are mostly that and none has few bits to look up.
+    /// The result as plain bytes, if the sources are mostly that and none that bounds it has few bits.
     fn apply_flat(self, sources: &Sources) -> Option<SharedBytes> {
         let strings = sources.strings.iter();
         let is_paged = |string: &&StrRef| matches!(string, StrRef::Large(_));
@@ -120,14 +133,27 @@ impl BitOp {
             _ => 0,
         };
         let has_few_bits = |string: &StrRef| {
-            is_paged(&string) && string.count_all() as usize <= sources.len() / BYTES_PER_LOOKUP
+            let ones = string.count_all() as usize;
+            ones <= sources.len() / BYTES_PER_LOOKUP
+                || BOUNDS.is_sparse(ones * PAGE_BYTES / sources.len())
         };
-        if strings.clone().take(leaders).any(has_few_bits) {
+        if strings
+            .clone()
+            .take(leaders)
+            .filter(is_paged)
+            .any(has_few_bits)
+        {
             return None;
         }
         let flat = strings.map(|string| string.bytes(sources.len()));
         let flat: SmallVec<[_; 8]> = flat.collect::<Option<_>>()?;
         let bytes: SmallVec<[_; 8]> = flat.iter().map(|bytes| &bytes[..]).collect();
+        if let (Self::And, &[a, b]) = (self, &bytes[..])
+            && sources.len() > LONGEST_FLAT
+            && seem_to_share_few(a, b)
+        {
+            return None;
+        }
         flat::combine(self, &bytes, sources.len())
     }
 }

@@ -72,6 +72,13 @@ impl Folder {
             self.was_sparse = BOUNDS.is_sparse(masked.marked());
             return Shape::Masked(masked).into();
         }
+        let lone_masked = pages
+            .iter()
+            .find_map(as_masked)
+            .filter(|_| !dense.is_empty() && dense.len() + 1 == pages.len());
+        if let (Fold::And, Some((masked, false))) = (operator, lone_masked) {
+            return self.keep_within(masked, &dense);
+        }
         // If the latest result stayed dense and was kept, this one is likely to be.
         let streams = self.fate == Fate::StoredPastCache
             && pages.len() <= SOURCES_PER_PASS
@@ -88,14 +95,33 @@ impl Folder {
             self.was_sparse = BOUNDS.is_sparse(marked as usize);
             return Shape::Dense { frame, marked }.into();
         }
-        let marked = fold_mixed(operator, pages, &dense, &mut self.marks, bytes) as u32;
+        let marked = match (lone_masked, &dense[..]) {
+            (Some((masked, inverted)), &[only]) => {
+                masked.fold_with(inverted, operator, only, bytes)
+            }
+            _ => fold_mixed(operator, pages, &dense, &mut self.marks, bytes),
+        } as u32;
         Shape::Dense { frame, marked }.into()
+    }
+
+    /// The marks that all of one or more dense pages have.
+    fn keep_within(&mut self, masked: Masked, dense: &[Source]) -> PageRef<'_> {
+        let common = if let &[only] = dense {
+            only
+        } else {
+            let frame = Frame::reuse(&mut self.frame);
+            kernels::fold(Fold::And, dense, frame.make_mut());
+            (&frame.0, false)
+        };
+        Shape::Masked(masked.within(common, &mut self.packed)).into()
     }
 
     /// Whether the intersection of these is likely to be packed anyway, and cannot be full.
     fn is_worth_packing(&self, pages: &[PageRef]) -> bool {
-        let has_gaps =
-            |page: &PageRef| matches!(page.shape, Shape::Dense { .. }) && !page.is_full();
+        let has_gaps = |page: &PageRef| match page.shape {
+            Shape::Dense { .. } => !page.is_full(),
+            _ => page.word(0, u64::MAX) != u64::MAX,
+        };
         self.was_sparse && self.fate != Fate::Read && pages.len() == 2 && pages.iter().any(has_gaps)
     }
 }

@@ -15,7 +15,7 @@ pub const SOURCES_PER_PASS: usize = 8;
 const LINES_PER_STEP: usize = 4;
 /// The CPU's own prefetcher stops at each 4 KiB boundary. A bitmap's frames usually follow one
 /// another, so reading ahead past the end of one warms the next.
-const READ_AHEAD_WORDS: usize = 128;
+pub(super) const READ_AHEAD_WORDS: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fold {

@@ -92,7 +92,7 @@ impl<'a, S: Simd> Unpacker<'a, S> {
 
     /// The same where they seldom fill half a line, and so a load less often straddles two.
     #[inline(always)]
-    fn next_few(&mut self, mask: u64) -> u8x64<S> {
+    pub fn next_few(&mut self, mask: u64) -> u8x64<S> {
         if mask.count_ones() as usize > LINE / 2 {
             std::hint::cold_path();
             return self.next(mask);
@@ -204,8 +204,13 @@ pub fn pack_common<S: Simd>(simd: S, [a, b]: [Source; 2], words: &mut [u16]) -> 
     )
 }
 
+/// The same for any lines, which are asked for in order.
 #[inline(always)]
-fn pack_lines<S: Simd>(simd: S, words: &mut [u16], line_at: impl Fn(usize) -> u8x64<S>) -> usize {
+pub fn pack_lines<S: Simd>(
+    simd: S,
+    words: &mut [u16],
+    mut line_at: impl FnMut(usize) -> u8x64<S>,
+) -> usize {
     let mut packer = Packer::new(words);
     let mut masks = LineMasks::BLANK;
     for number in 0..LINES {

@@ -14,6 +14,7 @@ mod lines;
 mod pairs;
 #[cfg(test)]
 mod tests;
+mod with_dense;
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -149,6 +150,31 @@ impl<'a> Masked<'a> {
             |words| dispatch!(*SIMD, simd => lines::pack_common(simd, sources, words)),
         );
         Self(out)
+    }
+
+    /// Keeps the marks that a dense page has too.
+    pub fn within<'o>(self, dense: Source, out: &'o mut OffsetBuffer) -> Masked<'o> {
+        out.fill(
+            Counts::most_words(self.marked()),
+            |words| dispatch!(*SIMD, simd => with_dense::keep(simd, self, dense, words)),
+        );
+        Masked(out)
+    }
+
+    /// Folds a dense page and the marks, or the other bits if `inverted`. It counts the set bits of the result.
+    pub fn fold_with(
+        self,
+        inverted: bool,
+        operator: Fold,
+        dense: Source,
+        out: &mut FrameBytes,
+    ) -> usize {
+        let flip = u64::from(inverted).wrapping_neg();
+        dispatch!(*SIMD, simd => match operator {
+            Fold::And => with_dense::fill(simd, self, dense, out, |a, b| a & (b ^ flip)),
+            Fold::Or => with_dense::fill(simd, self, dense, out, |a, b| a | (b ^ flip)),
+            Fold::Xor => with_dense::fill(simd, self, dense, out, |a, b| a ^ (b ^ flip)),
+        })
     }
 
     /// Combines the marks of two pages, without expanding either. The result may have any number.

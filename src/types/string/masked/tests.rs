@@ -115,6 +115,17 @@ fn combining_two_pages_agrees_with_its_scalar_twin() {
         let len = dispatch!(level, simd => lines::pack_common(simd, sources, room));
         assert_eq!(room[..len], words_of(&common));
 
+        let room = &mut vec![7; Counts::most_words(pages[0].marked())];
+        let len = dispatch!(level, simd => with_dense::keep(simd, pages[0], sources[1], room));
+        assert_eq!(room[..len], words_of(&common));
+
+        let out = &mut FrameBytes::ONES.clone();
+        let ones = dispatch!(level, simd => with_dense::fill(simd, pages[0], sources[1], out, |a, b| a & b));
+        assert_eq!(
+            (&*out, ones),
+            (&common, bits::offsets(&common.0, true, 0).count())
+        );
+
         let mut frame = draw(rng);
         let expected = combined(&combined(&a, &b, |a, b| a ^ b), &frame, |a, b| a ^ b);
         let masks = &mut [LineMasks::BLANK; 2];
