@@ -12,9 +12,9 @@ use std::ops::Range;
 
 use super::{RdbError, Result};
 
-const WINDOW: usize = 1 << 13;
+pub(super) const WINDOW: usize = 1 << 13;
 const LONGEST_LITERAL: usize = 32;
-const LONGEST_COPY: usize = 264;
+pub(super) const LONGEST_COPY: usize = 264;
 const LONGEST_CODE: usize = 1 + LONGEST_LITERAL;
 const SHORT_COPY: usize = 16;
 /// A copy of three bytes would save next to nothing, and take time.
@@ -134,7 +134,7 @@ impl Compressor {
 
 /// Encodes the first `count` of these bytes.
 #[inline(always)]
-fn push_literals(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
+pub(super) fn push_literals(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
     if let Some(run) = bytes.first_chunk::<LONGEST_LITERAL>()
         && count <= LONGEST_LITERAL
     {
@@ -151,7 +151,7 @@ fn push_literals(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn push_copy(distance: usize, len: usize, out: &mut Vec<u8>) {
+pub(super) fn push_copy(distance: usize, len: usize, out: &mut Vec<u8>) {
     let [low, high, ..] = (distance - 1).to_le_bytes();
     let stored_len = len - 2;
     let is_long = stored_len >= 7;
@@ -196,6 +196,10 @@ fn decode(packed: &[u8], out: &mut [u8], end: usize) -> Option<(usize, usize)> {
             out.copy_within(from + done..from + done + SHORT_COPY, end + done);
             done += SHORT_COPY;
         }
+        return Some((code_len, len));
+    } else if distance == 1 {
+        let byte = out[from];
+        out[end..end + len].fill(byte);
         return Some((code_len, len));
     }
     // A copy that overlaps its own output repeats it, doubling each time round.

@@ -7,10 +7,12 @@ mod input;
 mod lzf;
 mod output;
 pub mod packed;
+mod sparse;
 
 pub use containers::Container;
 pub use input::{Input, ShortString, string_length};
 pub use output::{Output, payload};
+pub use sparse::compress_sparse;
 
 /// The oldest RDB version that is written. Every Redis from 5.0 on and every Valkey loads it.
 pub const BASE_VERSION: u32 = 9;

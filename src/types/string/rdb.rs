@@ -6,7 +6,7 @@ use super::compact::{count_edges, list_offsets};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::paged::PagedBuilder;
 use super::{Paged, Str, StrRef};
-use crate::codec::{Dialect, Input, Output, RdbError, Result, string_length};
+use crate::codec::{Dialect, Input, Output, RdbError, Result, compress_sparse, string_length};
 use crate::config::Packing;
 use crate::text::parse_integer;
 use crate::types::offsets::OffsetBuffer;
@@ -19,6 +19,8 @@ const PAGED_STRING: u8 = 0xc0;
 const EMBEDDED: usize = 44;
 /// A bit set through `BITFIELD` takes about this many bytes of command.
 const BYTES_PER_SET_BIT: usize = 40;
+/// With more in a page, a search for repeats compresses it better.
+const MOST_SPARSE_BITS: usize = 1100;
 
 /// The forms of a page in a compact snapshot.
 const OFFSETS: u8 = 0;
@@ -187,12 +189,20 @@ fn write_flattened(output: &mut Output, paged: &Paged) -> io::Result<()> {
     };
     let mut packed = Vec::new();
     let mut empty_page = Vec::new();
+    let mut offsets = OffsetBuffer::default();
     compressor.compress(&buffer, &mut empty_page);
     for (start, len) in pages {
-        if len == PAGE_BYTES && paged.page(start / PAGE_BYTES).is_empty() {
+        let page = paged.page(start / PAGE_BYTES);
+        if len == PAGE_BYTES && page.is_empty() {
             packed.extend_from_slice(&empty_page);
+            continue;
+        }
+        page.read(0, &mut buffer[..len]);
+        if page.ones() <= MOST_SPARSE_BITS && !matches!(page.shape, Shape::Edges(_)) {
+            list_offsets(page, page.ones(), &mut offsets);
+            let places = offsets.iter().map(|&offset| usize::from(offset / 8));
+            compress_sparse(&buffer[..len], places, &mut packed);
         } else {
-            paged.read(start, &mut buffer[..len]);
             compressor.compress(&buffer[..len], &mut packed);
         }
     }
