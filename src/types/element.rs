@@ -1,16 +1,17 @@
 //! An element of a list or a set, or a field or value of a hash, and its packed form.
 //!
-//! The first byte says what follows. Each element has one encoding, so equal bytes mean equal elements.
+//! The first byte says what follows. Each element has one encoding, so equal bytes mean equal elements. Only a
+//! list may pad an integer to a longer one.
 //!
 //! | First byte | Element |
 //! |---|---|
 //! | `00`-`5f` | Text of that many bytes |
 //! | `60`-`7f` | An integer of 5 bits |
-//! | `80`-`9f`, `a0`-`bf`, `c0`-`df` | One of 13, 29 or 45 bits, in 2, 4 or 6 bytes, high bits first |
+//! | `80`-`9f`, `a0`-`bf`, `c0`-`cf` | One of 13, 29 or 44 bits, in 2, 4 or 6 bytes, high bits first |
 //! | `e0` | Any integer without a shorter form, in 8 more bytes |
 //! | `e1` | A UUID, in 16 more |
 //! | `e2` | Any longer text, after 8 bytes of length |
-//! | `e3`, `e4`-`e7` | A negative integer, as its complement of 24 bits in 4 bytes, or of 10 bits in 2 |
+//! | `e4`-`e7`, `e3`, `d0`-`df` | A negative integer, as its complement of 10, 24 or 44 bits, in 2, 4 or 6 bytes |
 //! | `e8`-`ef` | Text whose length has 11 bits, in 2 bytes, high bits first |
 //! | `f0`-`ff` | None. A hash uses these for its shared names. |
 
@@ -23,6 +24,7 @@ use crate::table::Hash;
 use crate::text::{UUID_TEXT, Uuid, parse_integer};
 
 const SHORT_TEXT: usize = 0x60;
+const ID_TAG: u32 = 0xa000_0000;
 const WIDE_INTEGER: u8 = 0xe0;
 const UUID: u8 = 0xe1;
 const LONG_TEXT: u8 = 0xe2;
@@ -129,13 +131,16 @@ impl<'a> Element<'a> {
         match self {
             Self::Integer(integer) => match integer {
                 0..0x20 => put(&[0x60 | integer as u8]),
-                0x20..0x2000 => put(&(0x8000 | integer as u16).to_be_bytes()),
-                0x2000..0x2000_0000 => put(&(0xa000_0000 | integer as u32).to_be_bytes()),
-                0x2000_0000..0x2000_0000_0000 => {
+                0x20..0x2000 => put(&short_form(integer)),
+                0x2000..0x2000_0000 => put(&id_form(integer)),
+                0x2000_0000..0x1000_0000_0000 => {
                     put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..])
                 }
                 -0x400..0 => put(&(0xe400 | !integer as u16).to_be_bytes()),
                 -0x100_0000..-0x400 => put(&(0xe300_0000 | !integer as u32).to_be_bytes()),
+                -0x1000_0000_0000..-0x100_0000 => {
+                    put(&(0xd000_0000_0000 | !integer).to_be_bytes()[2..])
+                }
                 _ => {
                     put(&[WIDE_INTEGER]);
                     put(&integer.to_le_bytes());
@@ -189,6 +194,16 @@ impl<'a> Element<'a> {
         out
     }
 
+    /// Its form in two or four bytes, which may be more than it needs, if it is such an integer.
+    #[inline]
+    pub(super) fn padded(self, width: usize) -> Option<Encoded> {
+        match (self, width) {
+            (Self::Integer(integer @ 0..0x2000), 2) => Some(short_form(integer)[..].into()),
+            (Self::Integer(integer @ 0..0x2000_0000), 4) => Some(id_form(integer)[..].into()),
+            _ => None,
+        }
+    }
+
     /// Reads the element that `bytes` start with, and moves past it.
     #[inline(always)]
     pub(super) fn take(bytes: &mut &'a [u8]) -> Self {
@@ -208,10 +223,8 @@ impl<'a> Element<'a> {
             ),
             0xc0..0xe0 => {
                 let [_, a, b, c, d, e] = array(own);
-                (
-                    Self::Integer(low << 40 | i64::from_be_bytes([0, 0, 0, a, b, c, d, e])),
-                    6,
-                )
+                let bits = i64::from_be_bytes([0, 0, first & 0xf, a, b, c, d, e]);
+                (Self::Integer(if first < 0xd0 { bits } else { !bits }), 6)
             }
             WIDE_INTEGER => (Self::Integer(i64::from_le_bytes(array(&own[1..]))), 9),
             UUID => (Self::Uuid(Uuid(array(&own[1..]))), 17),
@@ -296,12 +309,29 @@ pub(super) fn encoded_len(bytes: &[u8]) -> usize {
     }
 }
 
+/// That of an integer of 13 bits.
+#[inline(always)]
+fn short_form(integer: i64) -> [u8; 2] {
+    (0x8000 | integer as u16).to_be_bytes()
+}
+
+/// That of one of 29 bits.
+#[inline(always)]
+fn id_form(integer: i64) -> [u8; 4] {
+    (ID_TAG | integer as u32).to_be_bytes()
+}
+
+/// The bytes that an element of four has more than it needs.
+#[inline(always)]
+pub(super) fn padding_of(cell: [u8; 4]) -> u32 {
+    let id = u32::from_be_bytes(cell) ^ ID_TAG;
+    2 * u32::from(id < 0x2000) + u32::from(id < 0x20)
+}
+
 /// Elements of four bytes each as numbers, if all are integers of 29 bits.
 #[inline(always)]
 pub(super) fn ids_in(cells: &[[u8; 4]]) -> Option<impl ExactSizeIterator<Item = u32>> {
-    let ids = cells
-        .iter()
-        .map(|&cell| u32::from_be_bytes(cell) ^ 0xa000_0000);
+    let ids = cells.iter().map(|&cell| u32::from_be_bytes(cell) ^ ID_TAG);
     let all_bits = ids.clone().fold(0, |all, id| all | id);
     (all_bits < 0x2000_0000).then_some(ids)
 }
@@ -339,5 +369,6 @@ mod tests {
             assert!(rest.is_empty());
         }
         assert_eq!(Element::Integer(-1000).encode().len(), 2);
+        assert_eq!(Element::Integer(i32::MIN.into()).encode().len(), 6);
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! The header has the count, the elements' width, and the size of a gap before the first element,
 //! which lets the front change without moving the rest. While all elements are equally wide, as ids
-//! mostly are, they are an array. Otherwise the width is zero, and each element is followed by its
-//! length, so that they can be read from the back too.
+//! mostly are, or can be padded to that, they are an array. Otherwise the width is zero, and each element
+//! is followed by its length, so that they can be read from the back too.
 
 use std::ops::Range;
 
+use super::widths::common_width;
 use crate::memory::SharedBytes;
 use crate::types::element::{Element, Encoded, array, encoded_len, ids_in, starts_with};
 
@@ -49,13 +50,26 @@ fn push_trailer(out: &mut impl Extend<u8>, len: usize) {
     out.extend([len.min(LONG.into()) as u8]);
 }
 
-fn with_trailers(body: &[u8], width: usize) -> Vec<u8> {
+/// The elements of an array at a greater width, or with their lengths if that is zero.
+fn with_width(body: &[u8], old: usize, new: usize) -> Vec<u8> {
     let mut out = Vec::with_capacity(2 * body.len());
-    for element in body.chunks(width) {
-        out.extend_from_slice(element);
-        push_trailer(&mut out, width);
+    for mut cell in body.chunks(old) {
+        push_cell(&mut out, Element::take(&mut cell), new);
     }
     out
+}
+
+#[inline]
+fn push_cell(out: &mut Vec<u8>, element: Element, width: usize) {
+    if let Some(padded) = element.padded(width) {
+        return out.extend_from_slice(&padded);
+    }
+    let start = out.len();
+    element.append_to(out);
+    let len = out.len() - start;
+    if width == 0 {
+        push_trailer(out, len);
+    }
 }
 
 /// Makes chunks from the front to the back.
@@ -87,24 +101,34 @@ impl ChunkBuilder {
     pub fn push(&mut self, element: Element) {
         let start = self.body.len();
         element.append_to(&mut self.body);
-        let width = self.body.len() - start;
-        if width != self.width {
-            self.end_unlike_element(start, width);
+        if self.body.len() - start != self.width {
+            self.end_unlike_element(start, element);
         }
         self.len += 1;
     }
 
-    fn end_unlike_element(&mut self, start: usize, width: usize) {
-        if self.len == 0 && width < LONG.into() {
+    /// The element has been appended at `start`.
+    #[inline]
+    fn end_unlike_element(&mut self, start: usize, element: Element) {
+        let own = self.body.len() - start;
+        if self.len == 0 && own < LONG.into() {
+            self.width = own;
+        } else if self.width == 0 {
+            push_trailer(&mut self.body, own);
+        } else {
+            self.fit_to_array(start, element);
+        }
+    }
+
+    fn fit_to_array(&mut self, start: usize, element: Element) {
+        let (earlier, encoded) = self.body.split_at(start);
+        let width = common_width(earlier, self.width, self.len, encoded).unwrap_or(0);
+        self.body.truncate(start);
+        if width != self.width {
+            self.body = with_width(&self.body, self.width, width);
             self.width = width;
-            return;
         }
-        if self.width > 0 {
-            let earlier = with_trailers(&self.body[..start], self.width);
-            self.body.splice(..start, earlier);
-            self.width = 0;
-        }
-        push_trailer(&mut self.body, width);
+        push_cell(&mut self.body, element, width);
     }
 
     /// Takes out a chunk of all elements but the last.
@@ -209,6 +233,8 @@ impl<'a> Chunk<'a> {
     /// Passes the elements up to and with the next that equals an encoded one. Returns whether there was one.
     #[inline]
     pub fn skip_past(&mut self, encoded: &[u8], is_backwards: bool) -> bool {
+        let padded = Element::take(&mut &*encoded).padded(self.width);
+        let encoded = padded.as_deref().unwrap_or(encoded);
         let mut rest = *self;
         let mut is_found = false;
         while rest.len > 0 && !is_found {
@@ -278,16 +304,23 @@ fn write_header(bytes: &mut SharedBytes, len: usize, width: usize, gap: usize) {
     ]);
 }
 
-#[cold]
-fn add_trailers(bytes: &mut SharedBytes) {
+/// Makes an array ready for an element of another width at `index`, or that element for the array.
+#[inline(never)]
+fn fit_together(bytes: &mut SharedBytes, index: usize, element: &mut Encoded) {
     let chunk = Chunk::new(bytes);
-    let body = with_trailers(chunk.body, chunk.width);
-    *bytes = Chunk {
-        len: chunk.len,
-        width: 0,
-        body: &body,
+    let width = common_width(chunk.body, chunk.width, index, element).unwrap_or(0);
+    if let Some(padded) = Element::take(&mut &element[..]).padded(width) {
+        *element = padded;
     }
-    .to_bytes();
+    if width != chunk.width {
+        let body = &with_width(chunk.body, chunk.width, width);
+        *bytes = Chunk {
+            width,
+            body,
+            ..chunk
+        }
+        .to_bytes();
+    }
 }
 
 /// A chunk of one long element, which is copied only once.
@@ -335,7 +368,7 @@ pub fn insert(bytes: &mut SharedBytes, index: usize, mut element: Encoded) {
         );
     }
     if ![0, element.len()].contains(&Chunk::new(bytes).width) {
-        add_trailers(bytes);
+        fit_together(bytes, index, &mut element);
     }
     let chunk = Chunk::new(bytes);
     let Chunk { len, width, .. } = chunk;

@@ -6,5 +6,6 @@ mod forms;
 mod rdb;
 #[cfg(test)]
 mod tests;
+mod widths;
 
 pub use forms::{List, ListRef, Side};

@@ -98,6 +98,45 @@ fn elements_at_the_edges_of_each_length_are_read_from_both_ends() {
 }
 
 #[test]
+fn integers_of_unlike_sizes_are_found_and_take_no_more_than_with_lengths() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    // One in so many is from the first range, and the average may take so many bytes.
+    for (one_in, ranges, most_bytes) in [
+        (3, [0..32, 32..100], 2),
+        (10, [0..100, 8192..9000], 4),
+        (500, [8192..9000, 32..100], 3),
+        (2, [-5..5, 0..10_000], 3),
+    ] {
+        let mut list = List::default();
+        let mut model = Vec::new();
+        for _ in 0..1500 {
+            let range = ranges[usize::from(rng.u32(..one_in) > 0)].clone();
+            let element = Element::Integer(rng.i64(range));
+            let index = [0, model.len(), rng.usize(..=model.len())][rng.usize(..3)];
+            list.insert(index, element, packing);
+            model.insert(index, element);
+        }
+        for list in [list, List::from_elements(model.iter().copied(), packing)] {
+            assert!(list.view().iter().eq(model.iter().copied()));
+            for &element in &model[..50] {
+                let expected = (0..model.len()).filter(|&index| model[index] == element);
+                assert!(
+                    list.view()
+                        .positions(element, Side::Left, usize::MAX)
+                        .eq(expected)
+                );
+            }
+            let List::Packed(bytes) = list else {
+                panic!("it is short enough to be packed");
+            };
+            let without_gap = chunk::Chunk::new(&bytes).to_bytes().len();
+            assert!(without_gap < 1510 * most_bytes, "{ranges:?}: {without_gap}");
+        }
+    }
+}
+
+#[test]
 fn a_list_of_a_few_chunks_takes_little_more_than_its_elements() {
     for (len, count) in [(12, 700), (1000, 64)] {
         for side in [Side::Left, Side::Right] {
