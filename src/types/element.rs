@@ -130,21 +130,18 @@ impl<'a> Element<'a> {
     pub(super) fn encode_with(self, mut put: impl FnMut(&[u8])) {
         match self {
             Self::Integer(integer) => match integer {
-                0..0x20 => put(&[0x60 | integer as u8]),
-                0x20..0x2000 => put(&short_form(integer)),
+                // Ids come first, since the compiler takes each later case for rarer.
                 0x2000..0x2000_0000 => put(&id_form(integer)),
-                0x2000_0000..0x1000_0000_0000 => {
-                    put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..])
-                }
-                -0x400..0 => put(&(0xe400 | !integer as u16).to_be_bytes()),
-                -0x100_0000..-0x400 => put(&(0xe300_0000 | !integer as u32).to_be_bytes()),
-                -0x1000_0000_0000..-0x100_0000 => {
-                    put(&(0xd000_0000_0000 | !integer).to_be_bytes()[2..])
-                }
-                _ => {
+                ..-0x1000_0000_0000 | 0x1000_0000_0000.. => {
                     put(&[WIDE_INTEGER]);
                     put(&integer.to_le_bytes());
                 }
+                0..0x20 => put(&[0x60 | integer as u8]),
+                0x20..0x2000 => put(&short_form(integer)),
+                0x2000_0000.. => put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..]),
+                -0x400..0 => put(&(0xe400 | !integer as u16).to_be_bytes()),
+                -0x100_0000..-0x400 => put(&(0xe300_0000 | !integer as u32).to_be_bytes()),
+                ..-0x100_0000 => put(&(0xd000_0000_0000 | !integer).to_be_bytes()[2..]),
             },
             Self::Uuid(uuid) => {
                 put(&[UUID]);
@@ -195,11 +192,15 @@ impl<'a> Element<'a> {
     }
 
     /// Its form in two or four bytes, which may be more than it needs, if it is such an integer.
+    /// Zeros follow the shorter form.
     #[inline]
-    pub(super) fn padded(self, width: usize) -> Option<Encoded> {
+    pub(super) fn padded(self, width: usize) -> Option<[u8; 4]> {
         match (self, width) {
-            (Self::Integer(integer @ 0..0x2000), 2) => Some(short_form(integer)[..].into()),
-            (Self::Integer(integer @ 0..0x2000_0000), 4) => Some(id_form(integer)[..].into()),
+            (Self::Integer(integer @ 0..0x2000), 2) => {
+                let [high, low] = short_form(integer);
+                Some([high, low, 0, 0])
+            }
+            (Self::Integer(integer @ 0..0x2000_0000), 4) => Some(id_form(integer)),
             _ => None,
         }
     }

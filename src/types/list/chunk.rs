@@ -62,7 +62,8 @@ fn with_width(body: &[u8], old: usize, new: usize) -> Vec<u8> {
 #[inline]
 fn push_cell(out: &mut Vec<u8>, element: Element, width: usize) {
     if let Some(padded) = element.padded(width) {
-        return out.extend_from_slice(&padded);
+        out.extend(padded);
+        return out.truncate(out.len() - padded.len() + width);
     }
     let start = out.len();
     element.append_to(out);
@@ -158,10 +159,16 @@ impl<'a> Chunk<'a> {
         }
     }
 
+    /// Those of its elements.
+    #[inline]
+    pub fn bytes(self) -> usize {
+        self.body.len()
+    }
+
     /// About the bytes of a Redis listpack with these elements.
     #[inline]
     pub fn listpack_bytes(self) -> usize {
-        7 + self.body.len() + if self.width > 0 { self.len } else { 0 }
+        7 + self.bytes() + if self.width > 0 { self.len } else { 0 }
     }
 
     #[inline(always)]
@@ -234,7 +241,9 @@ impl<'a> Chunk<'a> {
     #[inline]
     pub fn skip_past(&mut self, encoded: &[u8], is_backwards: bool) -> bool {
         let padded = Element::take(&mut &*encoded).padded(self.width);
-        let encoded = padded.as_deref().unwrap_or(encoded);
+        let encoded = padded
+            .as_ref()
+            .map_or(encoded, |padded| &padded[..self.width]);
         let mut rest = *self;
         let mut is_found = false;
         while rest.len > 0 && !is_found {
@@ -310,7 +319,7 @@ fn fit_together(bytes: &mut SharedBytes, index: usize, element: &mut Encoded) {
     let chunk = Chunk::new(bytes);
     let width = common_width(chunk.body, chunk.width, index, element).unwrap_or(0);
     if let Some(padded) = Element::take(&mut &element[..]).padded(width) {
-        *element = padded;
+        *element = padded[..width].into();
     }
     if width != chunk.width {
         let body = &with_width(chunk.body, chunk.width, width);

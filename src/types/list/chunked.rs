@@ -37,14 +37,14 @@ pub struct Chunked {
 }
 
 fn has_room(bytes: &[u8], element: &Encoded) -> bool {
-    Chunk::new(bytes).listpack_bytes() + element.len() <= chunk_bytes(element.len())
+    Chunk::new(bytes).bytes() + element.len() <= chunk_bytes(element.len())
 }
 
 impl Chunked {
     /// A full packed list is a few bytes too long for one of the allocator's sizes, so its end is cut off.
     pub fn of_packed(list: Chunk) -> Self {
         let mut start = list;
-        while start.len() > 1 && start.listpack_bytes() > LONG_CHUNK {
+        while start.len() > 1 && start.bytes() > LONG_CHUNK {
             start.next_back();
         }
         let mut chunked = Self::default();

@@ -67,7 +67,11 @@ impl ListBuilder {
         self.last.push(element);
         let chunk = self.last.chunk();
         let (most_elements, most_bytes) = self.limits;
-        if chunk.len() > most_elements || chunk.listpack_bytes() > most_bytes {
+        let bytes = match self.earlier {
+            None => chunk.listpack_bytes(),
+            Some(_) => chunk.bytes(),
+        };
+        if chunk.len() > most_elements || bytes > most_bytes {
             self.start_chunk();
         }
     }

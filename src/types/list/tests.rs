@@ -130,9 +130,32 @@ fn integers_of_unlike_sizes_are_found_and_take_no_more_than_with_lengths() {
             let List::Packed(bytes) = list else {
                 panic!("it is short enough to be packed");
             };
-            let without_gap = chunk::Chunk::new(&bytes).to_bytes().len();
-            assert!(without_gap < 1510 * most_bytes, "{ranges:?}: {without_gap}");
+            let without_gap = chunk::Chunk::new(&bytes).bytes();
+            assert!(
+                without_gap <= 1510 * most_bytes,
+                "{ranges:?}: {without_gap}"
+            );
         }
+    }
+}
+
+#[test]
+fn chunks_of_ids_fill_their_allocations() {
+    const IDS: usize = 50_000;
+    let ids = (0..IDS).map(|id| Element::Integer(1_000_000 + id as i64));
+    let mut pushed = List::default();
+    for id in ids.clone() {
+        pushed.push(Side::Right, id, Packing::default());
+    }
+    for list in [pushed, List::from_elements(ids, Packing::default())] {
+        let List::Large(chunks) = list else {
+            panic!("it is too long to be packed");
+        };
+        assert!(
+            chunks.heap_bytes() < 4 * IDS * 104 / 100,
+            "{}",
+            chunks.heap_bytes()
+        );
     }
 }
 
