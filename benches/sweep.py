@@ -307,6 +307,7 @@ def bitmaps(b: Bench) -> Iterator[Row]:
                 yield b.single(name, 1, "BITOP", operator, "out", *days, check=("GET", "out"))
             yield whole_day(b, f"SET of a day, {shape}", "SET", "out", days["a"])
             yield whole_day(b, f"GET of a day, {shape}", "GET", "a")
+            yield whole_day(b, f"DUMP of a day, {shape}", "DUMP", "a")
 
             def visit() -> bytes:
                 return encode("SETBIT", "a", b.user(), 1) + encode("GETBIT", "b", b.user())
@@ -425,6 +426,7 @@ def memory(b: Bench) -> Iterator[Row]:
         "SADD s:<n> tag:<small>": 300_000,
         "HSET post:<n> field:<day> <line>": 200_000,
         "RPUSH l:<thousand> <line>": 200_000,
+        "RPUSH feed:<thousand> (100 x <n>)": 20_000,
         "SET s:<user> <page>": 100_000,
         "ZADD z:<n> <time> <line>": 200_000,
         "SADD s:<n> <line>": 200_000,

@@ -189,6 +189,7 @@ impl Db {
         workspace: &mut SharedBytes,
         edit: impl FnOnce(&mut T) -> Result<usize, E>,
     ) -> Result<(Changes, Option<Value>), E> {
+        // A value that has no place of its own, and the record that it may have come from.
         let mut loose = None;
         let mut inline = None;
         let value = match place {
