@@ -51,7 +51,8 @@ impl Skiplist {
 
     #[inline(never)]
     fn move_finger(&mut self, entry: &Entry) {
-        let path = self.descend(|node, score, _| entry.follows(score, || self.first_member(node)));
+        let path =
+            self.descend(|node, score, _| entry.follows(score, || self.block(node).member(0)));
         self.finger = match path.node() {
             HEAD => self.way_to(self.links[HEAD as usize].next).nodes,
             _ => path.nodes,
