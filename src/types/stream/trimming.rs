@@ -48,13 +48,9 @@ impl Log {
         }
     }
 
-    /// No later entry would be released.
-    fn last_removable(&self, references: References) -> StreamId {
-        let read_by_all = match references {
-            References::Respect => self.groups.values().map(|group| group.last_id).min(),
-            References::Keep | References::Delete => None,
-        };
-        read_by_all.unwrap_or(StreamId::MAX)
+    /// Whether no entry after this id would be released.
+    fn keeps_all_after(&self, id: StreamId, references: References) -> bool {
+        references == References::Respect && self.groups.values().any(|group| group.last_id <= id)
     }
 
     /// Returns how many entries it removed, and an id that is the last of them or just follows it.
@@ -62,10 +58,7 @@ impl Log {
         let before = self.entries.len();
         let mut reached = StreamId::MIN;
         let mut next = Some(StreamId::MIN);
-        let last_removable = self.last_removable(trim.references);
-        while let Some((base, node)) = next.and_then(|next| self.entries.nodes.from(&next).next())
-            && *base <= last_removable
-        {
+        while let Some((base, node)) = next.and_then(|next| self.entries.nodes.from(&next).next()) {
             let base = *base;
             let len = self.entries.len();
             let is_surplus = |left: usize, id: StreamId| match trim.threshold {
@@ -80,7 +73,8 @@ impl Log {
             {
                 break;
             }
-            next = if is_all_surplus { base.next() } else { None };
+            let goes_on = is_all_surplus && !self.keeps_all_after(node.last, trim.references);
+            next = if goes_on { base.next() } else { None };
             if removes_nodes && is_all_surplus {
                 reached = node.last;
                 self.entries.remove_node(base);
