@@ -18,19 +18,20 @@ pub fn compress_sparse(input: &[u8], places: impl Iterator<Item = usize>, out: &
         let Some(&first) = input[start..end].first() else {
             continue;
         };
+        let len = end - start;
         let [earlier, known] = longest[usize::from(first)].map(usize::from);
-        let mut copied = (end - start).min(known).min(LONGEST_COPY);
+        let mut copied = len.min(known).min(LONGEST_COPY);
         if copied >= SHORTEST_COPY {
             push_copy(start - earlier, copied, out);
         } else {
-            copied = (end - start).min(2);
+            copied = len.min(2);
             push_literals(&input[start..], copied, out);
         }
-        if end - start > copied {
-            push_zeros(end - start - copied, out);
+        if len > copied {
+            push_zeros(len - copied, out);
         }
-        if end - start > known {
-            longest[usize::from(first)] = [start as u16, (end - start) as u16];
+        if len > known {
+            longest[usize::from(first)] = [start as u16, len as u16];
         }
         start = end;
     }
@@ -54,14 +55,12 @@ mod tests {
     fn another_implementation_decodes_pages_of_any_density() {
         let rng = &mut fastrand::Rng::with_seed(1);
         for round in 0..500 {
-            let mut input = vec![
-                0;
-                if round % 2 == 0 {
-                    WINDOW
-                } else {
-                    rng.usize(1..WINDOW)
-                }
-            ];
+            let len = if round % 2 == 0 {
+                WINDOW
+            } else {
+                rng.usize(1..WINDOW)
+            };
+            let mut input = vec![0; len];
             let count = rng.usize(..WINDOW) >> rng.u8(..14);
             let mut places: Vec<_> = (0..count).map(|_| rng.usize(..input.len())).collect();
             places.sort_unstable();
