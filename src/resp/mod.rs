@@ -8,7 +8,7 @@ mod request;
 mod short;
 
 pub use args::{Args, OwnedArgs, Words};
-pub use output::{Source, WORTH_LENDING};
+pub use output::{LONGEST_WRITE, Source, WORTH_LENDING};
 pub use reply::{Doubles, Protocol, Reply, encode_command};
 pub use request::{BatchWords, Limits, ProtocolError, Requests};
 pub use short::{BATCH, Repeats};

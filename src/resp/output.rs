@@ -16,6 +16,8 @@ pub const WORTH_LENDING: usize = 16 * 1024;
 const BACKED_UP: usize = 16 << 20;
 const VERY_SHORT: usize = 256;
 const PIECES_PER_WRITE: usize = 128;
+/// Linux takes about half as long again for each byte of a longer write.
+pub const LONGEST_WRITE: usize = 1 << 20;
 
 /// A string that does not change.
 pub trait Source: Send {
@@ -110,10 +112,11 @@ impl Reply {
         }
     }
 
-    /// All that is left to send, if that is in one piece.
+    /// All that is left to send, if that is in one piece and fits one write.
     #[inline]
     pub fn only_piece(&self) -> Option<&[u8]> {
-        self.parts.is_empty().then(|| &self.buffer[self.sent..])
+        let is_whole = self.parts.is_empty() && self.len() <= LONGEST_WRITE;
+        is_whole.then(|| &self.buffer[self.sent..])
     }
 
     /// The next bytes to send. There are none only when everything has been sent.
@@ -126,13 +129,17 @@ impl Reply {
         }
         let mut pieces = ArrayVec::new();
         let mut sent = self.sent;
+        let mut room = LONGEST_WRITE;
         for part in &self.parts {
             let bytes = &part.bytes[std::mem::take(&mut sent)..];
             let mut left = bytes.len() + part.rest.len();
             let stored = stored_pieces(&*part.source, part.rest.clone());
-            let room = pieces.remaining_capacity();
-            for piece in std::iter::once(bytes).chain(stored).take(room) {
-                pieces.push(IoSlice::new(piece));
+            for piece in std::iter::once(bytes).chain(stored) {
+                let piece = &piece[..piece.len().min(room)];
+                if room == 0 || pieces.try_push(IoSlice::new(piece)).is_err() {
+                    return pieces;
+                }
+                room -= piece.len();
                 left -= piece.len();
             }
             if left > 0 {
@@ -140,7 +147,8 @@ impl Reply {
             }
         }
         if !pieces.is_full() {
-            pieces.push(IoSlice::new(&self.buffer[sent..]));
+            let rest = &self.buffer[sent..];
+            pieces.push(IoSlice::new(&rest[..rest.len().min(room)]));
         }
         pieces
     }
@@ -162,7 +170,12 @@ impl Reply {
             self.sent = 0;
         }
         self.sent += count;
-        if self.sent >= self.buffer.len() / 2 {
+    }
+
+    /// Call after the last of some writes, so that what they have sent makes room for later replies.
+    #[inline]
+    pub fn drop_sent(&mut self) {
+        if self.parts.is_empty() && self.sent >= self.buffer.len() / 2 {
             self.buffer.drain(..std::mem::take(&mut self.sent));
         }
     }
@@ -249,6 +262,23 @@ mod tests {
     }
 
     #[test]
+    fn no_write_is_longer_than_the_limit() {
+        let text = Bytes::from(vec![7; LONGEST_WRITE * 3 / 2]);
+        let mut reply = Reply::default();
+        reply.raw(&text);
+        assert!(reply.only_piece().is_none());
+        reply.raw_shared(text.clone());
+        reply.raw(&text);
+        let mut writes = Vec::new();
+        while reply.len() > 0 {
+            let count = reply.next_pieces().iter().map(|piece| piece.len()).sum();
+            reply.consume(count);
+            writes.push(count * 2 / LONGEST_WRITE);
+        }
+        assert_eq!(writes, [2, 2, 2, 2, 1]);
+    }
+
+    #[test]
     fn streamed_strings_keep_their_place_however_the_socket_takes_them() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut text = vec![0; 3 * CHUNK];
@@ -267,6 +297,9 @@ mod tests {
             let count = rng.usize(1..=2 * offered.len()).min(offered.len());
             received.extend_from_slice(&offered[..count]);
             reply.consume(count);
+            if rng.bool() {
+                reply.drop_sent();
+            }
         };
         for round in 0..200 {
             let gaps = [0.0, 0.1, 1.0][round % 3];

@@ -16,11 +16,15 @@ use crate::journal::Mark;
 use crate::metrics::Total;
 use crate::node::Node;
 use crate::replication::feed;
+use crate::resp::LONGEST_WRITE;
 use crate::threads::let_ready_tasks_run;
 use crate::transport::Stream;
 
 /// Behind this much unsent output, requests wait for the client to read.
 const BACKED_UP: usize = 64 << 20;
+/// So much new output is sent before more requests run. It is then still in the cache, and the client reads
+/// it meanwhile. With the reply that goes past this, it mostly fits one write.
+const WORTH_SENDING: usize = LONGEST_WRITE / 4 * 3;
 const SHORT_OUTPUT: usize = 16 * 1024;
 const UNAUTHENTICATED_BUFFER: usize = 1 << 20;
 
@@ -49,6 +53,7 @@ enum Sequel {
 enum Stop {
     NoInput,
     BackedUp,
+    EnoughToSend,
     TurnIsOver,
     Interrupted(Box<Interruption>),
 }
@@ -163,6 +168,10 @@ impl Connection {
                     Interruption::Close
                 }
                 Stop::Interrupted(interruption) => *interruption,
+                Stop::EnoughToSend => {
+                    self.wire.send().await;
+                    continue;
+                }
                 Stop::TurnIsOver => {
                     self.wire.take_turns().await;
                     continue;
@@ -201,6 +210,7 @@ impl Connection {
             buffers::borrow_output(buffer);
             self.session.note_flushed();
         }
+        let earlier_output = self.wire.output.len();
         loop {
             if self.wire.has_had_its_turn() {
                 return Ok(Stop::TurnIsOver);
@@ -219,10 +229,17 @@ impl Connection {
                     .map_or(BACKED_UP, |limit| limit.min(BACKED_UP)),
                 hard => hard,
             };
+            // Replies to writes would first wait for the log, and a limit counts all of a batch's, as in Redis.
+            let enough = match self.session.mark() == self.secured && most_output == BACKED_UP {
+                true => BACKED_UP.min(earlier_output + WORTH_SENDING),
+                false => most_output,
+            };
             if output.len() > most_output {
                 return Ok(Stop::BackedUp);
+            } else if output.len() > enough {
+                return Ok(Stop::EnoughToSend);
             }
-            let interruption = match self.session.run(input, output, most_output) {
+            let interruption = match self.session.run(input, output, enough) {
                 Ok(true) => self.session.take_interruption(),
                 Ok(false) => return Ok(Stop::NoInput),
                 Err(error) => {

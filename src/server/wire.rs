@@ -84,10 +84,15 @@ impl Wire {
         }
     }
 
-    /// Sends what the socket takes now, and then lets other connections run. One of them may be on
-    /// a thread that waits for this core, which the kernel would leave waiting for milliseconds.
-    pub async fn take_turns(&mut self) {
+    /// Sends what the socket takes now.
+    pub async fn send(&mut self) {
         std::future::poll_fn(|context| Poll::Ready(self.write(context))).await;
+    }
+
+    /// The same, and then lets other connections run. One of them may be on a thread that waits for
+    /// this core, which the kernel would leave waiting for milliseconds.
+    pub async fn take_turns(&mut self) {
+        self.send().await;
         std::thread::yield_now();
         tokio::task::yield_now().await;
         self.begin_turn();
@@ -151,6 +156,7 @@ impl Wire {
             has_sent = true;
             self.needs_flush = true;
         }
+        self.output.drop_sent();
         if self.needs_flush && Pin::new(&mut self.stream).poll_flush(context)?.is_ready() {
             has_sent = true;
             self.needs_flush = false;

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tallybit::unstable::encode_command;
 
-use crate::harness::{Server, crowd, likes};
+use crate::harness::{Server, assert_has, crowd, likes, wait_until};
 
 fn encoded(lines: &[String]) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -141,4 +141,42 @@ fn one_thread_serves_its_clients_in_the_order_of_their_requests() {
         client.read();
     }
     assert_eq!(observer.words("LRANGE arrivals 0 -1"), names);
+}
+
+#[test]
+fn long_replies_go_out_before_the_rest_of_their_pipeline_runs() {
+    let (server, mut other) = Server::started("--busy-reply-threshold 10");
+    let long = "x".repeat(1 << 20);
+    other.call_words(&[b"SET", b"long", long.as_bytes()]);
+    let mut client = server.client();
+    client.send("PING\r\nGET long\r\nEVAL \"while true do end\" 0");
+    assert_eq!(client.read(), "+PONG");
+    wait_until(|| other.call("SCRIPT KILL") == "+OK");
+    assert!(client.read().contains(&long));
+    assert_has(client.read(), "Script killed by user");
+}
+
+#[test]
+fn megabytes_of_replies_keep_their_order_among_logged_writes() {
+    let (mut server, mut client) = Server::started("--appendonly yes --appendfsync always");
+    let page = "p".repeat(3000);
+    client.load((0..500).map(|_| format!("RPUSH pages {page}")));
+    client.call_words(&[b"SET", b"post", page.repeat(100).as_bytes()]);
+    let rng = &mut Rng::with_seed(1);
+    let reads = ["LINDEX pages 7", "GET post", "LRANGE pages 0 -1"];
+    let answers = reads.map(|read| client.call(read));
+    let drawn: Vec<_> = (0..100).map(|_| rng.usize(..=reads.len())).collect();
+    let line = |&at: &usize| reads.get(at).unwrap_or(&"INCR views").to_string();
+    let lines: Vec<_> = drawn.iter().map(line).collect();
+    client.write(encoded(&lines)).unwrap();
+    let mut views = 0;
+    for at in drawn {
+        let expected = answers.get(at).cloned().unwrap_or_else(|| {
+            views += 1;
+            format!(":{views}")
+        });
+        assert!(client.read() == expected, "after {views} views");
+    }
+    server.kill();
+    assert_eq!(server.start().number("INCRBY views 0"), views);
 }
