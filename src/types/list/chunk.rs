@@ -101,7 +101,14 @@ impl ChunkBuilder {
     #[inline(always)]
     pub fn push(&mut self, element: Element) {
         let start = self.body.len();
-        element.append_to(&mut self.body);
+        // It is a toss-up which of some small integers need padding.
+        if self.width == 2
+            && let Some([high, low, ..]) = element.padded(2)
+        {
+            self.body.extend([high, low]);
+        } else {
+            element.append_to(&mut self.body);
+        }
         if self.body.len() - start != self.width {
             self.end_unlike_element(start, element);
         }
