@@ -228,11 +228,16 @@ fn paint_closed_runs(
     bytes: &mut [u8],
     apply: impl Fn(u64, u64) -> u64,
 ) {
-    // Where few runs fit a wide window, it is hard to guess which do.
-    if seem_longer(runs, SHORT_RUN) && !seem_longer(runs, MIDDLING_RUN) {
+    if !seem_longer(runs, SHORT_RUN) {
+        paint_in_turns::<NARROW, 2>(runs, origin, bytes, narrow_ramp, apply)
+    } else if !seem_longer(runs, MIDDLING_RUN) {
         paint_in_turns::<WIDE, 4>(runs, origin, bytes, wide_ramp, apply)
     } else {
-        paint_in_turns::<NARROW, 2>(runs, origin, bytes, narrow_ramp, apply)
+        // Where few runs fit a wide window, it is hard to guess which do.
+        for &[start, end] in runs {
+            let run = usize::from(start) - origin..usize::from(end) - origin;
+            paint_long_run(run, bytes, &apply);
+        }
     }
 }
 
