@@ -163,6 +163,16 @@ impl OffsetBuffer {
         );
     }
 
+    /// Keeps one of each word that occurs an odd number of times in a sorted list.
+    pub fn keep_odd(&mut self) {
+        let two_apart = self.iter().zip(self.get(2..).unwrap_or_default());
+        if two_apart.fold(false, |any, (word, later)| any | (word == later)) {
+            self.keep_by_count(|count| count % 2 == 1);
+        } else {
+            self.drop_repeats(false);
+        }
+    }
+
     /// Keeps one of each word in a sorted list that `keep` accepts, by how often it occurs.
     #[inline]
     pub fn keep_by_count(&mut self, keep: impl Fn(usize) -> bool) {

@@ -77,6 +77,15 @@ fn gathering_sorting_and_dropping_repeats_agree_with_their_scalar_twins() {
         expected.sort_unstable();
         assert_eq!(*buffer, expected);
 
+        let mut odd = OffsetBuffer::default();
+        odd.filter(&buffer, |_| true);
+        odd.keep_odd();
+        let runs = expected.chunk_by(|a, b| a == b);
+        assert!(
+            odd.iter()
+                .eq(runs.filter(|run| run.len() % 2 == 1).map(|run| &run[0]))
+        );
+
         let keep_one = rng.bool();
         buffer.len =
             dispatch!(level, simd => sorting::drop_repeats(simd, &mut buffer.room, len, keep_one));

@@ -356,7 +356,7 @@ impl Combiner {
             self.list.drop_repeats(true);
         } else {
             self.sort_words(pages);
-            self.list.keep_by_count(|votes| votes % 2 == 1);
+            self.list.keep_odd();
         }
         Shape::Offsets(&self.list).into()
     }
