@@ -116,7 +116,7 @@ impl Combiner {
         }
         let mut is_expanded = false;
         for (count, other) in counts.iter_mut().zip(others) {
-            *count += match (as_source(page), as_source(other)) {
+            *count += match (as_source(&page), as_source(&other)) {
                 (Some(page), Some(other)) => kernels::count_common([page, other]),
                 (None, Some(other)) if few.is_none() => {
                     if !std::mem::replace(&mut is_expanded, true) {

@@ -6,7 +6,7 @@ use super::bits;
 use super::compact::BOUNDS;
 use super::kernels::{self, Fold, SOURCES_PER_PASS, Source};
 use super::marking::{self, Marks};
-use super::masked::{self, Masked};
+use super::masked::{self, Masked, Start};
 use super::page::{PageRef, Shape};
 use super::painting;
 use crate::memory::{Frame, FrameBytes};
@@ -38,7 +38,7 @@ pub enum Fate {
 }
 
 #[inline]
-pub fn as_source(page: PageRef<'_>) -> Option<Source<'_>> {
+pub fn as_source<'a>(page: &PageRef<'a>) -> Option<Source<'a>> {
     match page.shape {
         Shape::Dense { frame, .. } => Some((&frame.0, page.inverted)),
         Shape::Bytes(bytes) => Some((bytes.first_chunk()?, page.inverted)),
@@ -54,6 +54,39 @@ pub fn as_masked<'a>(page: &PageRef<'a>) -> Option<(Masked<'a>, bool)> {
     }
 }
 
+/// Pages by the way in which they are folded.
+#[derive(Default)]
+struct Kinds<'p> {
+    dense: SmallVec<[Source<'p>; 32]>,
+    /// The plain ones, and then the inverted ones.
+    masked: [SmallVec<[Masked<'p>; 32]>; 2],
+    painted: SmallVec<[PageRef<'p>; 32]>,
+}
+
+impl<'p> Kinds<'p> {
+    #[inline(always)]
+    fn push(&mut self, page: &PageRef<'p>) {
+        if let Some(source) = as_source(page) {
+            self.dense.push(source);
+        } else if let Some((masked, inverted)) = as_masked(page) {
+            self.masked[usize::from(inverted)].push(masked);
+        } else {
+            self.painted.push(*page);
+        }
+    }
+
+    /// The one masked page beside some dense ones, and whether it is inverted.
+    #[inline]
+    fn lone_masked(&self) -> Option<(Masked<'p>, bool)> {
+        match self.masked.each_ref().map(|pages| &pages[..]) {
+            _ if self.dense.is_empty() || !self.painted.is_empty() => None,
+            [&[only], []] => Some((only, false)),
+            [[], &[only]] => Some((only, true)),
+            _ => None,
+        }
+    }
+}
+
 impl Folder {
     /// The page that `write` leaves in a frame, all of which it overwrites.
     pub fn fill(&mut self, write: impl FnOnce(&mut FrameBytes)) -> PageRef<'_> {
@@ -63,21 +96,19 @@ impl Folder {
     }
 
     pub fn fold(&mut self, operator: Fold, pages: &[PageRef]) -> PageRef<'_> {
-        let mut dense = SmallVec::<[_; 32]>::new();
-        dense.extend(pages.iter().copied().filter_map(as_source));
-        if let (Fold::And, &[a, b]) = (operator, &dense[..])
+        let mut kinds = Kinds::default();
+        pages.iter().for_each(|page| kinds.push(page));
+        let dense = &kinds.dense[..];
+        if let (Fold::And, &[a, b]) = (operator, dense)
             && self.is_worth_packing(pages)
         {
             let masked = Masked::pack_common([a, b], &mut self.packed);
             self.was_sparse = BOUNDS.is_sparse(masked.marked());
             return Shape::Masked(masked).into();
         }
-        let lone_masked = pages
-            .iter()
-            .find_map(as_masked)
-            .filter(|_| !dense.is_empty() && dense.len() + 1 == pages.len());
+        let lone_masked = kinds.lone_masked();
         if let (Fold::And, Some((masked, false))) = (operator, lone_masked) {
-            return self.keep_within(masked, &dense);
+            return self.keep_within(masked, dense);
         }
         // If the latest result stayed dense and was kept, this one is likely to be.
         let streams = self.fate == Fate::StoredPastCache
@@ -91,15 +122,15 @@ impl Folder {
             } else {
                 kernels::fold
             };
-            let marked = fold(operator, &dense, bytes) as u32;
+            let marked = fold(operator, dense, bytes) as u32;
             self.was_sparse = BOUNDS.is_sparse(marked as usize);
             return Shape::Dense { frame, marked }.into();
         }
-        let marked = match (lone_masked, &dense[..]) {
+        let marked = match (lone_masked, dense) {
             (Some((masked, inverted)), &[only]) => {
                 masked.fold_with(inverted, operator, only, bytes)
             }
-            _ => fold_mixed(operator, pages, &dense, &mut self.marks, bytes),
+            _ => fold_mixed(operator, &mut kinds, &mut self.marks, bytes),
         } as u32;
         Shape::Dense { frame, marked }.into()
     }
@@ -126,47 +157,37 @@ impl Folder {
     }
 }
 
-/// Folds pages of any shapes, `dense` among them, and counts the set bits of the result.
+/// Folds pages of any shapes, and counts the set bits of the result.
 fn fold_mixed(
     operator: Fold,
-    pages: &[PageRef],
-    dense: &[Source],
+    kinds: &mut Kinds,
     marks: &mut Option<Marks>,
     frame: &mut FrameBytes,
 ) -> usize {
-    let is_painted = |page: &PageRef| as_source(*page).is_none() && as_masked(page).is_none();
-    let mut painted = SmallVec::<[_; 32]>::new();
-    painted.extend(pages.iter().copied().filter(is_painted));
+    let Kinds {
+        dense,
+        masked: [plain, inverted],
+        painted,
+    } = kinds;
     let has_runs = |page: &PageRef| matches!(page.shape, Shape::Edges(_));
+    let mut start = Start::Frame;
     if !dense.is_empty() {
         kernels::fold(operator, dense, frame);
     } else if let Some(first) = painted.iter().position(has_runs) {
         // Expanding runs costs less than painting them on other bits.
         painted.swap_remove(first).read(0, &mut frame.0);
-    } else if matches!(operator, Fold::And) {
-        frame.0.fill(u8::MAX);
+    } else if painted.is_empty() {
+        start = Start::Bytes(operator.neutral_byte());
     } else {
-        frame.0.fill(0);
+        frame.0.fill(operator.neutral_byte());
     }
     if !painted.is_empty() {
-        paint_all(operator, &painted, marks, frame);
+        paint_all(operator, painted, marks, frame);
     }
-    let ones = fold_masked(operator, pages, frame);
-    ones.unwrap_or_else(|| kernels::count(&frame.0) as usize)
-}
-
-/// Folds in those of the pages that are masked. If there are any, it counts the set bits.
-fn fold_masked(operator: Fold, pages: &[PageRef], frame: &mut FrameBytes) -> Option<usize> {
-    let mut plain = SmallVec::<[_; 32]>::new();
-    let mut inverted = SmallVec::<[_; 32]>::new();
-    for page in pages.iter().filter_map(as_masked) {
-        match page {
-            (masked, false) => plain.push(masked),
-            (masked, true) => inverted.push(masked),
-        }
-    }
-    let ones = masked::fold(operator, &plain, false, frame);
-    masked::fold(operator, &inverted, true, frame).or(ones)
+    let ones = masked::fold(operator, plain, false, &mut start, frame);
+    masked::fold(operator, inverted, true, &mut start, frame)
+        .or(ones)
+        .unwrap_or_else(|| kernels::count(&frame.0) as usize)
 }
 
 /// Folds in pages that are neither dense nor masked.
@@ -178,11 +199,11 @@ fn paint_all<'p>(
 ) {
     let is_and = matches!(operator, Fold::And);
     let listed = |page: &PageRef<'p>| page.inverted_if(is_and).as_offsets();
-    let mut lists = SmallVec::<[_; 32]>::new();
-    lists.extend(pages.iter().filter_map(listed));
+    let lists = pages.iter().filter_map(listed);
     let is_marked = !matches!(operator, Fold::Xor)
-        && lists.iter().map(|list| list.len()).sum::<usize>() >= Marks::least_offsets();
+        && lists.clone().map(<[u16]>::len).sum::<usize>() >= Marks::least_offsets();
     if is_marked {
+        let mut lists: SmallVec<[_; 32]> = lists.collect();
         let marks = marks.get_or_insert_default();
         if is_and {
             marks.unite(&mut lists, frame, |bits, mask| bits & !mask);

@@ -25,6 +25,15 @@ pub enum Fold {
 }
 
 impl Fold {
+    /// The one that leaves any other as it is.
+    #[inline(always)]
+    pub fn neutral_byte(self) -> u8 {
+        match self {
+            Self::And => u8::MAX,
+            Self::Or | Self::Xor => 0,
+        }
+    }
+
     /// Whether a result with so many set bits stays as it is.
     #[inline(always)]
     pub fn is_settled(self, ones: usize) -> bool {

@@ -4,9 +4,9 @@ use bytemuck::cast_slice_mut;
 use fearless_simd::{mask8x64, prelude::*, u8x32, u8x64, u64x8};
 
 use super::{Counts, LineMask, Masked, SUMMARY_BYTES, Summary};
-use crate::memory::FRAME_BYTES;
+use crate::memory::{FRAME_BYTES, prefetch};
 use crate::types::offsets::{MOST_LANES, list_bits};
-use crate::types::string::kernels::{LANES, Source, stream_source};
+use crate::types::string::kernels::{LANES, READ_AHEAD_WORDS, Source, stream_source};
 
 pub const LINE: usize = 64;
 pub const LINES: usize = FRAME_BYTES / LINE;
@@ -275,16 +275,32 @@ pub fn read<S: Simd>(simd: S, page: Masked, start: usize, passed: usize, out: &m
     }
 }
 
+/// What a fold goes on from.
+#[derive(Clone, Copy, Default)]
+pub enum Start {
+    /// The bits that its frame has.
+    #[default]
+    Frame,
+    /// A page of this byte, which spares filling the frame first.
+    Bytes(u8),
+}
+
 /// Folds the lines that some pages have at each place into `out`, and counts its set bits.
 #[inline(always)]
 pub fn fold<S: Simd, const N: usize>(
     simd: S,
     pages: [Masked; N],
     masks: &mut [LineMasks; N],
+    start: Start,
     out: &mut [u8; FRAME_BYTES],
     apply: impl Fn(u8x64<S>, u8x64<S>) -> u8x64<S>,
 ) -> usize {
     let out = out.as_chunks_mut::<LINE>().0;
+    let [kept, added] = match start {
+        Start::Frame => [u8::MAX, 0],
+        Start::Bytes(byte) => [0, byte],
+    }
+    .map(|byte| u8x64::splat(simd, byte));
     let mut ones = u64x8::splat(simd, 0);
     expand(
         simd,
@@ -292,7 +308,8 @@ pub fn fold<S: Simd, const N: usize>(
         masks,
         #[inline(always)]
         |number, lines| {
-            let mut result = u8x64::from_slice(simd, &out[number]);
+            prefetch(out.as_ptr().wrapping_add(number + READ_AHEAD_WORDS / LANES));
+            let mut result = u8x64::from_slice(simd, &out[number]) & kept | added;
             for line in lines {
                 result = apply(result, line);
             }

@@ -9,6 +9,7 @@
 
 mod cell;
 mod editing;
+mod folding;
 mod intersection;
 mod lines;
 mod pairs;
@@ -24,6 +25,8 @@ use fearless_simd::{dispatch, prelude::*};
 
 use self::cell::Cell;
 pub use self::editing::{MOST_WRITTEN, toggle, write};
+pub use self::folding::fold;
+pub use self::lines::Start;
 use self::lines::{LINE, LINES, LineMasks, STRIPE};
 pub use self::pairs::Pairing;
 use super::bits;
@@ -392,7 +395,7 @@ impl<'a> Masked<'a> {
     fn read_lines(self, start: usize, out: &mut [u8]) {
         if let Some(whole) = out.as_mut_array() {
             let masks = &mut [LineMasks::BLANK];
-            return dispatch!(*SIMD, simd => _ = lines::fold(simd, [self], masks, whole, |_, line| line));
+            return dispatch!(*SIMD, simd => _ = lines::fold(simd, [self], masks, Start::Frame, whole, |_, line| line));
         }
         let Counts { bytes, masks, .. } = self.counts();
         let likely = |at: usize| bytes * at / FRAME_BYTES;
@@ -427,48 +430,4 @@ impl<'a> Masked<'a> {
             out[at - start] = byte;
         }
     }
-}
-
-/// Folds pages into a frame, or their negations if `inverted`. If there are any, it counts the set bits.
-pub fn fold(
-    operator: Fold,
-    pages: &[Masked],
-    inverted: bool,
-    frame: &mut FrameBytes,
-) -> Option<usize> {
-    /// The places in so many pages still fit the registers.
-    const PER_PASS: usize = 3;
-    let (passes, rest) = pages.as_chunks::<PER_PASS>();
-    let (pair, rest) = rest.as_chunks::<2>();
-    let counts = [
-        fold_passes(operator, passes, inverted, frame),
-        fold_passes(operator, pair, inverted, frame),
-        fold_passes::<1>(operator, rest.as_chunks().0, inverted, frame),
-    ];
-    counts.into_iter().flatten().last()
-}
-
-fn fold_passes<const N: usize>(
-    operator: Fold,
-    passes: &[[Masked; N]],
-    inverted: bool,
-    frame: &mut FrameBytes,
-) -> Option<usize> {
-    if passes.is_empty() {
-        return None;
-    }
-    let mut ones = 0;
-    let masks = &mut [LineMasks::BLANK; N];
-    let out = &mut frame.0;
-    dispatch!(*SIMD, simd => for &pages in passes {
-        ones = match (operator, inverted) {
-            (Fold::And, false) => lines::fold(simd, pages, masks, out, |a, b| a & b),
-            (Fold::And, true) => lines::fold(simd, pages, masks, out, |a, b| a & !b),
-            (Fold::Or, false) => lines::fold(simd, pages, masks, out, |a, b| a | b),
-            (Fold::Or, true) => lines::fold(simd, pages, masks, out, |a, b| a | !b),
-            (Fold::Xor, false) => lines::fold(simd, pages, masks, out, |a, b| a ^ b),
-            (Fold::Xor, true) => lines::fold(simd, pages, masks, out, |a, b| a ^ !b),
-        };
-    });
-    Some(ones)
 }

@@ -63,7 +63,7 @@ fn packing_expanding_and_listing_agree_with_their_scalar_twins() {
         let mut expanded = FrameBytes::ONES;
         let out = &mut expanded.0;
         let masks = &mut [LineMasks::BLANK];
-        let ones = dispatch!(level, simd => lines::fold(simd, [masked], masks, out, |old, line| old & line));
+        let ones = dispatch!(level, simd => lines::fold(simd, [masked], masks, Start::Frame, out, |old, line| old & line));
         assert_eq!((&expanded, ones), (&page, marked));
 
         let [places, offsets] = &mut [(); 2].map(|()| vec![7; marked + MOST_LANES]);
@@ -129,8 +129,11 @@ fn combining_two_pages_agrees_with_its_scalar_twin() {
         let mut frame = draw(rng);
         let expected = combined(&combined(&a, &b, |a, b| a ^ b), &frame, |a, b| a ^ b);
         let masks = &mut [LineMasks::BLANK; 2];
-        dispatch!(level, simd => lines::fold(simd, pages, masks, &mut frame.0, |a, b| a ^ b));
+        dispatch!(level, simd => lines::fold(simd, pages, masks, Start::Frame, &mut frame.0, |a, b| a ^ b));
         assert_eq!(frame, expected);
+        let start = Start::Bytes(u8::MAX);
+        dispatch!(level, simd => lines::fold(simd, pages, masks, start, &mut frame.0, |a, b| a & b));
+        assert_eq!(frame, common);
     }
 }
 
