@@ -40,12 +40,16 @@ pub const ROWS: &[Row] = rows! {
         FIELDS numfields field value [field value ...]" "Sets fields, with an expiry time.";
 };
 
+const HEXPIRE: Event = Event::hash("hexpire");
+
 /// What Redis answers for a field.
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
 const REFUSED: i64 = 0;
 const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
+
+type Names<'a> = SmallVec<[&'a [u8]; 8]>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {
@@ -73,10 +77,10 @@ impl Action {
     ) -> Outcome {
         let event = match self {
             Self::Delete => HDEL,
-            Self::ExpireAt(_) => Event::hash("hexpire"),
+            Self::ExpireAt(_) => HEXPIRE,
             Self::Persist => Event::hash("hpersist"),
         };
-        let mut changed = SmallVec::<[_; 8]>::new();
+        let mut changed = Names::new();
         edit(call.keys, key, event, |hash| {
             hash.view().prefetch_all(names.clone());
             for name in names {
@@ -217,26 +221,33 @@ fn hsetex(call: &mut Call) -> Outcome {
         must_exist,
     } = Options::parse(call, true)?;
     let packing = call.keys.settings.packing;
+    let names = fields.pairs().map(|(name, _)| name);
+    let action = match ttl {
+        Some(Ttl::Until(deadline)) => Some(Action::until(call, deadline)),
+        _ => None,
+    };
     let mut kept = Vec::new();
     let changes = edit(call.keys, key, HSET, |hash| {
+        hash.view().prefetch_all(names.clone());
         if must_exist.is_some_and(|wanted| {
-            fields
-                .pairs()
-                .any(|(name, _)| hash.view().get(name).is_some() != wanted)
+            names
+                .clone()
+                .any(|name| hash.view().get(name).is_some() != wanted)
         }) {
             return Ok(0);
         }
-        let mut stored = Vec::with_capacity(fields.len() / 2);
-        for (name, value) in fields.pairs() {
-            let deadline = if ttl == Some(Ttl::Keep) {
-                hash.view().get(name).and_then(|old| old.deadline)
-            } else {
-                None
-            };
-            kept.extend(deadline.map(|deadline| (name, deadline)));
-            stored.push(field(name, value, deadline));
+        if ttl == Some(Ttl::Keep) {
+            let deadline_of = |name| hash.view().get(name)?.deadline;
+            kept.extend(names.clone().map(deadline_of));
         }
-        hash.set_all(stored.into_iter(), packing);
+        let stored = fields.pairs().enumerate().map(|(index, (name, value))| {
+            let deadline = match action {
+                Some(Action::ExpireAt(deadline)) => Some(deadline),
+                _ => kept.get(index).copied().flatten(),
+            };
+            field(name, value, deadline)
+        });
+        hash.set_all(stored, packing);
         Ok(fields.len() / 2)
     })?;
     call.reply.integer(changes > 0);
@@ -252,16 +263,19 @@ fn hsetex(call: &mut Call) -> Outcome {
                 .collect::<Vec<_>>(),
         );
     }
-    for (name, deadline) in kept {
-        Action::ExpireAt(deadline).journal(call, key, &[name]);
+    for (name, deadline) in names.clone().zip(kept) {
+        if let Some(deadline) = deadline {
+            Action::ExpireAt(deadline).journal(call, key, &[name]);
+        }
     }
-    if let Some(Ttl::Until(deadline)) = ttl {
-        Action::until(call, deadline).apply(
-            call,
-            key,
-            fields.pairs().map(|(name, _)| name),
-            |_, _| true,
-        )?;
+    match action {
+        // The fields have their deadline already, but Redis announces and counts that apart.
+        Some(action @ Action::ExpireAt(_)) => {
+            edit(call.keys, key, HEXPIRE, |_| Ok(changes))?;
+            action.journal(call, key, &names.collect::<Names>());
+            Ok(())
+        }
+        Some(action) => action.apply(call, key, names, |_, _| true),
+        None => Ok(()),
     }
-    Ok(())
 }
