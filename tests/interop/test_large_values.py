@@ -213,3 +213,28 @@ def test_prices_keep_their_exact_scores(servers, size, cents):
     for _ in range(100):
         assert_same(servers, "ZINCRBY", "z", rng.choice([1, 0.1, -0.25]), rng.randrange(size))
     assert_same(servers, "ZRANGE", "z", 0, -1, "WITHSCORES")
+
+
+@pytest.mark.parametrize("universe", [70, 600])
+def test_long_hashes_with_deadlines_change_alike(servers, universe):
+    rng = random.Random(1)
+    for _ in range(3000):
+        names = [member(rng.randrange(universe), ["id", "text", "uuid"]) for _ in range(rng.randint(1, 8))]
+        pairs = [word for name in names for word in (name, rng.randrange(1000))]
+        fields = ("FIELDS", len(names))
+        time = rng.choice([1, *range(2**42, 2**42 + 9)])
+        commands = [
+            ("HSET", "k", *pairs),
+            ("HSETEX", "k", *rng.choice([(), ("FXX",), ("FNX",)]), "PXAT", time, *fields, *pairs),
+            ("HSETEX", "k", "KEEPTTL", *fields, *pairs),
+            ("HPEXPIREAT", "k", time, *fields, *names),
+            ("HPERSIST", "k", *fields, *names),
+            ("HGETDEL", "k", *fields, *names),
+        ]
+        assert_same(servers, *rng.choice(commands))
+        assert_same(servers, "HPEXPIRETIME", "k", *fields, *names)
+    assert contents(servers[0]) == contents(servers[1])
+    with connect(servers[0], protocol=2) as client:
+        names = set(client.hkeys("k"))
+        assert set(client.hrandfield("k", -50 * len(names))) == names
+        assert {name for _ in range(5 * len(names)) for name in client.hrandfield("k", 5)} == names

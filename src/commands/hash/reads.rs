@@ -137,7 +137,7 @@ fn hrandfield(call: &mut Call) -> Outcome {
     call.keys.compute(draw.nanoseconds(), || {
         let fields = draw.take(
             hash.len(),
-            matches!(hash, HashRef::Packed(_)),
+            hash.walks(),
             hash.iter(),
             || hash.random(),
             |field| {

@@ -307,9 +307,14 @@ impl<'a> HashRef<'a> {
     /// Any field, each as likely as the next.
     pub fn random(self) -> Option<Field<'a>> {
         match self {
-            Self::Packed(bytes) => Fields::new(bytes).nth(fastrand::choice(0..self.len())?),
+            Self::Packed(bytes) => Fields::new(bytes).at(fastrand::choice(0..self.len())?),
             Self::Large(table) => table.random().map(field_of),
         }
+    }
+
+    /// Whether [`Self::random`] goes through all the fields before the one that it draws.
+    pub fn walks(self) -> bool {
+        matches!(self, Self::Packed(bytes) if !Fields::new(bytes).has_landmarks())
     }
 
     /// Visits about `count` fields from `cursor` on, and returns the next cursor if any remain.

@@ -162,6 +162,10 @@ fn a_long_hash_finds_its_names_among_values_that_look_like_them() {
                 found.map(|field| field.value.to_vec()),
                 expected.map(|field| field.1.clone())
             );
+            if let (Hash::Packed(bytes), Some(at)) = (&hash, rng.choice(0..model.len())) {
+                let field = packed::Fields::new(bytes).at(at).unwrap();
+                assert_eq!(field.name.to_vec(), model[at].0);
+            }
             if step % 500 == 0 {
                 let fields: Vec<_> = hash.view().iter().collect();
                 let mut built = Hash::default();
@@ -178,6 +182,50 @@ fn a_long_hash_finds_its_names_among_values_that_look_like_them() {
             }
         }
         assert!(matches!(hash, Hash::Packed(_)) && contents(&hash) == model);
+    }
+}
+
+#[test]
+fn a_hash_with_deadlines_finds_every_name_at_every_length() {
+    let rng = &mut Rng::with_seed(1);
+    // Some of so many names have the same tag.
+    let mut names: Vec<_> = (0..1500).map(|number| format!("n{number}")).collect();
+    let packing = Packing {
+        hash_entries: names.len(),
+        ..Packing::default()
+    };
+    let mut hash = Hash::default();
+    let check = |hash: &Hash, names: &[String], len: usize| {
+        let step = if len < 100 || len == names.len() {
+            1
+        } else {
+            97
+        };
+        for (index, name) in names.iter().enumerate().take(len + 20).step_by(step) {
+            let value = hash.view().get(name.as_bytes()).map(|field| field.value);
+            assert_eq!(value, (index < len).then(|| Element::new(name.as_bytes())));
+        }
+    };
+    for (index, name) in names.iter().enumerate() {
+        let name = Element::new(name.as_bytes());
+        let field = Field {
+            name,
+            value: name,
+            deadline: Some(7),
+        };
+        assert!(hash.set(field, packing));
+        check(&hash, &names, index + 1);
+    }
+    assert!(matches!(hash, Hash::Packed(_)));
+    rng.shuffle(&mut names);
+    for (index, name) in names.iter().enumerate().rev() {
+        if index % 7 == 0 {
+            hash.set_deadline_if(name.as_bytes(), Some(1), |_| true);
+            assert_eq!(hash.remove_expired(2, usize::MAX), [name.as_bytes()]);
+        } else {
+            assert!(hash.remove(name.as_bytes()));
+        }
+        check(&hash, &names, index);
     }
 }
 

@@ -1,8 +1,11 @@
 //! Making and changing a small hash.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::landmarks::{self, Landmark};
+use super::tags::{self, Tag};
 use super::{
     DEADLINE, Extent, FLAGS, Field, Fields, HAD_LONG_VALUE, HAS_DEADLINES, HEADER, NO_DEADLINE,
     body_start, deadline_at, has_room, measure, read_deadline, soonest,
@@ -17,16 +20,34 @@ fn encode_deadline(deadline: Option<i64>) -> [u8; DEADLINE] {
     deadline.unwrap_or(NO_DEADLINE).to_le_bytes()
 }
 
-/// Adds the next landmark to a hash whose fields stop at `end`.
+/// Adds the next landmark to a hash whose landmarks lie there.
 #[cold]
-fn add_landmark(bytes: &mut SharedBytes, end: usize, has_deadlines: bool) {
-    let fields = &bytes[body_start(has_deadlines)..end];
-    let latest = bytes[end..].last_chunk().copied();
-    let mut offset = latest.map_or(0, landmarks::offset_of);
+fn add_landmark(bytes: &mut SharedBytes, earlier: Range<usize>, has_deadlines: bool) {
+    let fields = &bytes[body_start(has_deadlines)..earlier.start];
+    let mut offset = landmarks::end_of(bytes[earlier.clone()].as_chunks().0);
     for _ in 0..landmarks::SPACING {
         offset += measure(&fields[offset..], has_deadlines).1;
     }
-    bytes.extend_from_slice(&landmarks::at(offset));
+    bytes.splice(earlier.end..earlier.end, &landmarks::at(offset));
+}
+
+#[cold]
+fn tags_of(fields: Fields) -> Vec<Tag> {
+    fields.map(|field| tags::of(field.name)).collect()
+}
+
+/// How many fields of a hash with landmarks come before this one.
+fn index_of(fields: Fields, extent: Extent) -> usize {
+    let sections = fields.sections();
+    let offset = extent.start - body_start(fields.has_deadlines);
+    let passed = landmarks::passed(sections.landmarks, offset);
+    let mut start = landmarks::end_of(&sections.landmarks[..passed]);
+    let mut index = passed * landmarks::SPACING;
+    while start < offset {
+        start += measure(&sections.fields[start..], fields.has_deadlines).1;
+        index += 1;
+    }
+    index
 }
 
 /// Moves the landmarks that lay past the start of an edited field. `moved` is shown all the fields as they
@@ -39,7 +60,8 @@ fn move_landmarks(bytes: &mut SharedBytes, edited: Extent, moved: impl Fn(&[u8],
     if landmarks::bytes_for(len) == 0 {
         return;
     }
-    let body = &mut bytes.make_mut()[body_start(has_deadlines)..];
+    let end = bytes.len() - tags::bytes_for(len, has_deadlines);
+    let body = &mut bytes.make_mut()[body_start(has_deadlines)..end];
     let (fields, marks) = body.split_at_mut(body.len() - landmarks::bytes_for(len));
     for landmark in marks.as_chunks_mut().0 {
         let offset = landmarks::offset_of(*landmark);
@@ -175,9 +197,14 @@ impl Builder {
         self.len += 1;
     }
 
-    pub fn finish(mut self) -> SharedBytes {
+    pub fn finish(self) -> SharedBytes {
+        self.finish_with(&[])
+    }
+
+    fn finish_with(mut self, tags: &[Tag]) -> SharedBytes {
         let landmarks = &self.landmarks.as_flattened()[..landmarks::bytes_for(self.len)];
         self.bytes.extend_from_slice(landmarks);
+        self.bytes.extend_from_slice(tags.as_flattened());
         let mut bytes = SharedBytes::from(&self.bytes[..]);
         set_len(&mut bytes, self.len);
         bytes
@@ -201,13 +228,23 @@ pub fn push(bytes: &mut SharedBytes, field: Field) {
         field.name.encode_into(&mut encoded);
     }
     encode_rest(field, has_deadlines, &mut encoded);
-    let end = bytes.len() - landmarks::bytes_for(len);
+    let (marked, tagged) = (
+        landmarks::bytes_for(len),
+        tags::bytes_for(len, has_deadlines),
+    );
+    let end = bytes.len() - tagged - marked;
     bytes.splice(end..end, &encoded);
     let end = end + encoded.len();
-    while bytes.len() - end < landmarks::bytes_for(len + 1) {
-        add_landmark(bytes, end, has_deadlines);
+    for marked in (marked..landmarks::bytes_for(len + 1)).step_by(size_of::<Landmark>()) {
+        add_landmark(bytes, end..end + marked, has_deadlines);
     }
     set_len(bytes, len + 1);
+    if tagged > 0 {
+        bytes.extend_from_slice(&tags::of(field.name));
+    } else if tags::bytes_for(len + 1, has_deadlines) > 0 {
+        let tags = tags_of(Fields::new(bytes));
+        bytes.extend_from_slice(tags.as_flattened());
+    }
     note_deadline(bytes, None, field.deadline);
 }
 
@@ -216,8 +253,16 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
         len, has_deadlines, ..
     } = Fields::new(bytes);
     let old = deadline_at(bytes, extent.end);
+    let tags_start = bytes.len() - tags::bytes_for(len, has_deadlines);
+    let spare_landmarks = landmarks::bytes_for(len) - landmarks::bytes_for(len - 1);
+    if tags::bytes_for(len - 1, has_deadlines) > 0 {
+        let tag = tags_start + index_of(Fields::new(bytes), extent) * size_of::<Tag>();
+        bytes.splice(tag..tag + size_of::<Tag>(), &[]);
+        bytes.splice(tags_start - spare_landmarks..tags_start, &[]);
+    } else {
+        bytes.truncate(tags_start - spare_landmarks);
+    }
     bytes.splice(extent.start..extent.end, &[]);
-    bytes.truncate(bytes.len() - landmarks::bytes_for(len) + landmarks::bytes_for(len - 1));
     set_len(bytes, len - 1);
     // A later field has moved, and the one after it has taken its index.
     move_landmarks(bytes, extent, |fields, offset| {
@@ -237,7 +282,9 @@ pub fn remove_due(bytes: &mut SharedBytes, now: i64) -> Vec<Vec<u8>> {
     }
     let mut kept = Builder::with_deadlines(fields.had_long_value, bytes.len());
     let mut soonest = i64::MAX;
-    for field in fields.encoded() {
+    let tags = fields.sections().tags;
+    let mut kept_tags = Vec::with_capacity(tags.len());
+    for (index, field) in fields.encoded().enumerate() {
         match read_deadline(&field[field.len() - DEADLINE..]) {
             Some(deadline) if deadline < now => {
                 let only = Fields {
@@ -251,24 +298,33 @@ pub fn remove_due(bytes: &mut SharedBytes, now: i64) -> Vec<Vec<u8>> {
                 soonest = soonest.min(deadline.unwrap_or(i64::MAX));
                 kept.begin_field(true);
                 kept.bytes.extend_from_slice(field);
+                if let Some(&tag) = tags.get(index) {
+                    kept_tags.push(tag);
+                }
             }
         }
     }
     let soonest = encode_deadline((soonest < i64::MAX).then_some(soonest));
     kept.bytes[HEADER..][..DEADLINE].copy_from_slice(&soonest);
-    *bytes = kept.finish();
+    if tags::bytes_for(kept.len, true) == 0 {
+        kept_tags.clear();
+    }
+    *bytes = kept.finish_with(&kept_tags);
     names
 }
 
 /// A hash that has no room for deadlines, with such room.
 #[cold]
 pub fn with_deadlines(fields: Fields) -> SharedBytes {
-    let len = body_start(true) + fields.body.len() + fields.len * DEADLINE;
+    let len = body_start(true) + fields.body.len() + fields.len * (DEADLINE + size_of::<Tag>());
     let mut builder = Builder::with_deadlines(fields.had_long_value, len);
     for field in fields.encoded() {
         builder.begin_field(true);
         builder.bytes.extend_from_slice(field);
         builder.bytes.extend_from_slice(&encode_deadline(None));
     }
-    builder.finish()
+    match tags::bytes_for(fields.len, true) {
+        0 => builder.finish(),
+        _ => builder.finish_with(&tags_of(fields)),
+    }
 }

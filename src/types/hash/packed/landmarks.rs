@@ -38,12 +38,23 @@ pub fn bytes_for(fields: usize) -> usize {
     }
 }
 
+/// The offset of the last of these, or that of the first field.
+#[inline(always)]
+pub fn end_of(landmarks: &[Landmark]) -> usize {
+    landmarks.last().copied().map_or(0, offset_of)
+}
+
+/// How many are not past `offset`.
+#[inline(always)]
+pub fn passed(landmarks: &[Landmark], offset: usize) -> usize {
+    landmarks.partition_point(|&landmark| offset_of(landmark) <= offset)
+}
+
 /// The fields between two landmarks that have the byte at `offset`. The last field ends at `end`.
 #[inline]
 pub fn stretch_around(landmarks: &[Landmark], offset: usize, end: usize) -> Range<usize> {
-    let passed = landmarks.partition_point(|&landmark| offset_of(landmark) <= offset);
-    let (before, after) = landmarks.split_at(passed);
-    before.last().copied().map_or(0, offset_of)..after.first().copied().map_or(end, offset_of)
+    let (before, after) = landmarks.split_at(passed(landmarks, offset));
+    end_of(before)..after.first().copied().map_or(end, offset_of)
 }
 
 /// Where `name`, which is not empty, first occurs. Names mostly differ in their lengths or their ends, so

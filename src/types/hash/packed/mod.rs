@@ -1,15 +1,19 @@
 //! A small hash: a count, flags, and each field's name and value. Once any field has had a deadline,
 //! the flags are followed by the soonest, and each value by its own, in eight bytes. A name is an
-//! element, or the code of a shared one. A long hash ends with its landmarks.
+//! element, or the code of a shared one. A long hash ends with its landmarks, and then its tags if it has
+//! deadlines.
 
 mod edit;
 mod landmarks;
+mod tags;
 
 use std::ops::Range;
 
 pub use self::edit::{
     Builder, note_long_value, push, remove, remove_due, replace, set_deadline, with_deadlines,
 };
+use self::landmarks::Landmark;
+use self::tags::Tag;
 use super::names;
 use crate::config::{LARGEST_LISTPACK, Packing};
 use crate::table::Key;
@@ -69,6 +73,13 @@ impl Extent {
     }
 }
 
+/// What follows the header.
+struct Sections<'a> {
+    fields: &'a [u8],
+    landmarks: &'a [Landmark],
+    tags: &'a [Tag],
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Fields<'a> {
     len: usize,
@@ -93,13 +104,28 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
+    fn sections(self) -> Sections<'a> {
+        let tag_bytes = tags::bytes_for(self.len, self.has_deadlines);
+        let (rest, tags) = self.body.split_at(self.body.len() - tag_bytes);
+        let (fields, landmarks) = rest.split_at(rest.len() - landmarks::bytes_for(self.len));
+        Sections {
+            fields,
+            landmarks: landmarks.as_chunks().0,
+            tags: tags.as_chunks().0,
+        }
+    }
+
+    #[inline(always)]
     pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
+        if tags::bytes_for(self.len, self.has_deadlines) > 0 {
+            return self.find_tagged(name);
+        }
         let code = match name {
             Element::Text(text) => names::code_of(Key::new(text)),
             _ => None,
         };
         // A hash from before the name was shared has its text.
-        if landmarks::bytes_for(self.len) > 0 {
+        if self.has_landmarks() {
             return self.search(name, code);
         } else if let (Element::Text(text), Some(code)) = (name, code) {
             return self.find_by(0..self.body.len(), |field| {
@@ -110,13 +136,27 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(never)]
+    fn find_tagged(self, name: Element) -> Option<(Field<'a>, Extent)> {
+        let (tags, tag) = (self.sections().tags, tags::of(name));
+        let mut index = 0;
+        loop {
+            index += tags::position(&tags[index..], tag)?;
+            let found = self.field_at(self.offset_of(index))?;
+            if found.0.name == name {
+                return Some(found);
+            }
+            index += 1;
+        }
+    }
+
+    #[inline(never)]
     fn find_unshared(self, name: Element) -> Option<(Field<'a>, Extent)> {
         let name = name.encode();
         let name = &name[..];
         self.find_by(0..self.body.len(), |field| starts_with(field, name))
     }
 
-    /// The same in a hash with landmarks.
+    /// The same in a hash with landmarks but no tags.
     #[inline(never)]
     fn search(self, name: Element, code: Option<names::Code>) -> Option<(Field<'a>, Extent)> {
         code.and_then(|code| self.search_for(&code))
@@ -124,12 +164,13 @@ impl<'a> Fields<'a> {
     }
 
     fn search_for(self, name: &[u8]) -> Option<(Field<'a>, Extent)> {
-        let end = self.body.len() - landmarks::bytes_for(self.len);
-        let (fields, marks) = self.body.split_at(end);
+        let Sections {
+            fields, landmarks, ..
+        } = self.sections();
         let mut from = 0;
         loop {
             let seen = from + landmarks::find_bytes(&fields[from..], name)?;
-            let stretch = landmarks::stretch_around(marks.as_chunks().0, seen, end);
+            let stretch = landmarks::stretch_around(landmarks, seen, fields.len());
             from = stretch.end;
             if let Some(found) = self.find_by(stretch, |field| starts_with(field, name)) {
                 return Some(found);
@@ -151,22 +192,51 @@ impl<'a> Fields<'a> {
         stretch: Range<usize>,
         is_it: impl Fn(&[u8]) -> bool,
     ) -> Option<(Field<'a>, Extent)> {
-        let end = body_start(self.has_deadlines) + stretch.end;
+        let end = stretch.end;
         let mut rest = &self.body[stretch];
         while !rest.is_empty() {
-            let (name_len, len) = measure(rest, self.has_deadlines);
             if is_it(rest) {
-                let start = end - rest.len();
-                let extent = Extent {
-                    start,
-                    value_start: start + name_len,
-                    end: start + len,
-                };
-                return Some((Self { body: rest, ..self }.next()?, extent));
+                return self.field_at(end - rest.len());
             }
-            rest = &rest[len..];
+            rest = &rest[measure(rest, self.has_deadlines).1..];
         }
         None
+    }
+
+    /// Whether any field is reached in a few steps.
+    #[inline(always)]
+    pub fn has_landmarks(self) -> bool {
+        landmarks::bytes_for(self.len) > 0
+    }
+
+    /// The field with this index, which is below the length.
+    pub fn at(self, index: usize) -> Option<Field<'a>> {
+        Some(self.field_at(self.offset_of(index))?.0)
+    }
+
+    #[inline(always)]
+    fn offset_of(self, index: usize) -> usize {
+        let marks = self.sections().landmarks;
+        let passed = marks.len().min(index / landmarks::SPACING);
+        let mut offset = landmarks::end_of(&marks[..passed]);
+        for _ in passed * landmarks::SPACING..index {
+            offset += measure(&self.body[offset..], self.has_deadlines).1;
+        }
+        offset
+    }
+
+    /// The field that starts so far into the body.
+    #[inline(always)]
+    fn field_at(self, offset: usize) -> Option<(Field<'a>, Extent)> {
+        let body = &self.body[offset..];
+        let (name_len, len) = measure(body, self.has_deadlines);
+        let start = body_start(self.has_deadlines) + offset;
+        let extent = Extent {
+            start,
+            value_start: start + name_len,
+            end: start + len,
+        };
+        Some((Self { body, ..self }.next()?, extent))
     }
 }
 
