@@ -183,13 +183,12 @@ impl Chunk {
 
     /// That of the values as they are stored, if they are of several pages.
     #[inline(always)]
-    fn spread(&self) -> Spread {
+    pub(super) fn spread(&self) -> Spread {
         let least = match (self.page << PAGE_BITS, &self.values) {
             (least, Values::Narrow(_)) => (least as u32).into(),
             (least, _) => least,
         };
-        let pages = (self.last_page - self.page + 1).cast_signed();
-        Spread::new(least, pages as f32 * (1 << PAGE_BITS) as f32, self.len)
+        Spread::new(least, self.last_page - self.page + 1, self.len)
     }
 
     /// The index that a value which it can hold has, or would have. In a bitmap that is not counted.
@@ -343,6 +342,16 @@ impl Chunk {
             Values::Narrow(lows) => list(&lows[first..], |&low| high | u64::from(low), end, out),
             Values::Wide(values) => list(&values[first..], |&value| value, end, out),
             _ => unreachable!("the chunk has one page"),
+        }
+    }
+
+    /// Appends all its values.
+    pub fn list(&self, out: &mut Vec<u64>) {
+        let whole = |offset: u16| self.page << PAGE_BITS | u64::from(offset);
+        match &self.values {
+            Values::Offsets(offsets) => out.extend(offsets.iter().copied().map(whole)),
+            Values::Bits(words) => out.extend(set_bits(words).map(whole)),
+            _ => self.list_thin(0, u64::MAX, out),
         }
     }
 

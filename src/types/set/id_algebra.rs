@@ -10,7 +10,7 @@ use super::thin;
 use crate::types::offsets::OffsetBuffer;
 
 /// Looking one value up costs about as much as passing this many in a page.
-const LOOKUP_COST: usize = 16;
+const LOOKUP_COST: usize = 48;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operator {
@@ -172,9 +172,10 @@ pub fn combine(operator: Operator, a: &Ids, b: &Ids) -> Ids {
     if operator != Operator::Union && a.len() * LOOKUP_COST < b.len() {
         let mut values = Vec::new();
         for chunk in a.chunks() {
-            values.extend(chunk.values_from(0));
+            values.clear();
+            chunk.list(&mut values);
             b.sift(&mut values, operator == Operator::Intersection);
-            values.drain(..).for_each(|value| result.push(value));
+            result.push_pages(&values);
         }
         return result.finish();
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::chunk::{Chunk, MOST_LOOSE, page_of};
+use super::lookups::Lookups;
 use crate::memory::{LOOKUPS, SharedVec, estimate_bytes};
 
 pub const GROUP_CHUNKS: usize = 128;
@@ -157,28 +158,21 @@ impl Ids {
             .map(|(group, index)| &self.groups[group].chunks[index])
     }
 
-    /// Keeps the values that it has, or those that it lacks. Each is fetched some turns before it is
-    /// looked up.
+    /// Keeps the values that it has, or those that it lacks.
     pub fn sift(&self, values: &mut Vec<u64>, is_in: bool) {
-        let mut chunks = [None::<&Chunk>; LOOKUPS];
         let mut kept = 0;
-        for turn in 0..values.len() + LOOKUPS {
-            if let Some(near) = turn.checked_sub(LOOKUPS / 2)
-                && let (Some(chunk), Some(&value)) = (chunks[near % LOOKUPS], values.get(near))
-            {
-                chunk.want(value, false).prefetch();
-            }
-            let chunk = &mut chunks[turn % LOOKUPS];
-            if let Some(due) = turn.checked_sub(LOOKUPS) {
-                let value = values[due];
-                values[kept] = value;
-                kept += usize::from(chunk.is_some_and(|chunk| chunk.contains(value)) == is_in);
-            }
-            if let Some(&value) = values.get(turn) {
-                *chunk = self.chunk_for(value);
-                if let Some(chunk) = chunk {
-                    chunk.prefetch(value);
+        let mut lookups = Lookups::default();
+        for start in (0..values.len()).step_by(Lookups::MOST) {
+            let end = values.len().min(start + Lookups::MOST);
+            for (number, &value) in values[start..end].iter().enumerate() {
+                if let Some(chunk) = self.chunk_for(value) {
+                    lookups.begin(number, chunk, value);
                 }
+            }
+            let found = lookups.finish();
+            for at in start..end {
+                values[kept] = values[at];
+                kept += usize::from((found >> (at - start) & 1 == 1) == is_in);
             }
         }
         values.truncate(kept);
@@ -203,7 +197,8 @@ impl Ids {
             let after = usize::from(page_of(value) > chunk.page);
             group.chunks.insert(index + after, Chunk::new(&[value]));
         } else {
-            let mut values: Vec<_> = chunk.values_from(0).collect();
+            let mut values = Vec::with_capacity(chunk.len + 1);
+            chunk.list(&mut values);
             values.insert(values.partition_point(|&other| other < value), value);
             let (first, second) = chunks_of(&values);
             *chunk = first;

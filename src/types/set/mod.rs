@@ -6,6 +6,7 @@ mod chunk;
 mod forms;
 mod id_algebra;
 mod ids;
+mod lookups;
 mod members;
 mod packed;
 mod popping;

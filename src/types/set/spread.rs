@@ -5,36 +5,39 @@
 
 use std::ops::Range;
 
+use super::chunk::PAGE_BITS;
 use crate::types::window;
 
 /// A corrected guess is seldom further than half of this from the right place.
-const WINDOW: usize = 32;
+pub const WINDOW: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Spread {
     least: u64,
     len: usize,
-    /// The values for each number in their range.
-    density: f32,
+    /// The values for each number in their range, as a fraction of 64 bits.
+    density: i64,
 }
 
 impl Spread {
-    /// That of `len` values in about the `span` numbers from `least` on.
+    /// That of `len` values, which are under 32,768, in so many pages from `least` on.
     #[inline(always)]
-    pub fn new(least: u64, span: f32, len: usize) -> Self {
-        let density = len as i32 as f32 / span;
+    pub fn new(least: u64, pages: u64, len: usize) -> Self {
+        let density = ((len as u64) << (u64::BITS - PAGE_BITS)) / pages;
         Self {
             least,
             len,
-            density,
+            density: density.cast_signed(),
         }
     }
 
     /// Where `value` is likely to be, if `known` is at the place `at`.
     #[inline(always)]
     fn place_beside(self, known: u64, at: usize, value: u64) -> usize {
-        let steps = value.wrapping_sub(known).cast_signed() as f32 * self.density;
-        at.saturating_add_signed(steps as isize).min(self.len - 1)
+        let distance = i128::from(value.wrapping_sub(known).cast_signed());
+        let steps = (distance * i128::from(self.density)) >> u64::BITS;
+        let place = (at as i64 + steps as i64).max(0);
+        (place as usize).min(self.len - 1)
     }
 
     #[inline(always)]
@@ -69,8 +72,8 @@ mod tests {
             let mut values: Vec<u64> = (0..=2 * round).map(|_| draw()).collect();
             values.sort_unstable();
             values.dedup();
-            let span = (values[values.len() - 1] - values[0]) as f32 + 1.0;
-            let spread = Spread::new(values[0], span, values.len());
+            let pages = ((values[values.len() - 1] - values[0]) >> PAGE_BITS) + 1;
+            let spread = Spread::new(values[0], pages, values.len());
             let near = values.iter().flat_map(|value| [*value, value ^ 1]);
             for value in near.chain([0, u64::MAX]) {
                 assert_eq!(spread.search(&values, value), values.binary_search(&value));
@@ -83,7 +86,7 @@ mod tests {
         let rng = &mut fastrand::Rng::with_seed(1);
         let mut values: Vec<u32> = (0..500).map(|_| rng.u32(..)).collect();
         values.sort_unstable();
-        let spread = Spread::new(0, u32::MAX as f32, values.len());
+        let spread = Spread::new(0, 1 << (u32::BITS - PAGE_BITS), values.len());
         let is_inside = |&at: &usize| spread.window(&values, values[at]).contains(&at);
         assert!((0..values.len()).filter(is_inside).count() >= 495);
     }

@@ -286,3 +286,26 @@ fn an_insertion_makes_the_bytes_that_adding_does() {
     }
     assert!(insertions > 1000, "{insertions}");
 }
+
+#[test]
+fn a_few_ids_are_looked_up_in_chunks_of_every_form() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    for spread in [1 << 17, 1 << 21, 1 << 30, 1 << 40, i64::MAX] {
+        let ids: Vec<_> = (0..60_000).map(|_| rng.i64(-spread..spread)).collect();
+        let set_of = |ids: &[i64]| {
+            let mut set = Set::default();
+            for &id in ids {
+                set.add(Element::Integer(id), packing);
+            }
+            (contents(&set), set)
+        };
+        let (all, many) = set_of(&ids[300..]);
+        for len in [400, 600] {
+            let (some, few) = set_of(&ids[..len]);
+            let sets = [few.view(), many.view()];
+            assert!(contents(&intersection(&sets, packing).into_set(packing)) == &some & &all);
+            assert!(contents(&difference(&sets, packing).into_set(packing)) == &some - &all);
+        }
+    }
+}
