@@ -16,7 +16,7 @@ pub const WORTH_LENDING: usize = 16 * 1024;
 const BACKED_UP: usize = 16 << 20;
 const VERY_SHORT: usize = 256;
 const PIECES_PER_WRITE: usize = 128;
-/// Linux takes about half as long again for each byte of a longer write.
+/// Over loopback, Linux takes about half as long again for each byte of a longer write.
 pub const LONGEST_WRITE: usize = 1 << 20;
 
 /// A string that does not change.
