@@ -128,14 +128,20 @@ impl ScratchBuilder {
         let len = batch.len();
         let hashes = self.index.fetch(batch);
         for (number, &hash) in (first..).zip(&hashes[..len]) {
-            let mut line = self.index.home(hash);
-            while usize::from(self.used[line]) == LANES {
-                line = (line + 1) % self.used.len();
-            }
-            let lane = usize::from(self.used[line]);
-            self.used[line] += 1;
-            self.index.fill(Vacancy { line, lane }, hash, number);
+            self.push(number, hash);
         }
+    }
+
+    /// Adds one, to an index that is small enough to be in the cache.
+    #[inline(always)]
+    pub fn push(&mut self, number: usize, hash: Hash) {
+        let mut line = self.index.home(hash);
+        while usize::from(self.used[line]) == LANES {
+            line = (line + 1) % self.used.len();
+        }
+        let lane = usize::from(self.used[line]);
+        self.used[line] += 1;
+        self.index.fill(Vacancy { line, lane }, hash, number);
     }
 
     pub fn finish(self) -> ScratchIndex {

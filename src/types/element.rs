@@ -21,7 +21,7 @@ use tinyvec::TinyVec;
 
 use crate::codec::{Output, packed};
 use crate::table::Hash;
-use crate::text::{UUID_TEXT, Uuid, parse_integer};
+use crate::text::{UUID_TEXT, Uuid, are_same, parse_integer};
 
 const SHORT_TEXT: usize = 0x60;
 const ID_TAG: u32 = 0xa000_0000;
@@ -83,6 +83,15 @@ impl<'a> Element<'a> {
             Self::Integer(integer) => Hash::of_integer(integer.cast_unsigned()),
             Self::Uuid(uuid) => Hash::of_bytes(&uuid.0),
             Self::Text(text) => Hash::of_bytes(text),
+        }
+    }
+
+    /// As `==`, which would make a call for text.
+    #[inline(always)]
+    pub(super) fn is(self, other: Element) -> bool {
+        match (self, other) {
+            (Self::Text(own), Element::Text(other)) => are_same(own, other),
+            _ => self == other,
         }
     }
 

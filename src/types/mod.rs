@@ -5,6 +5,7 @@
 
 mod element;
 mod offsets;
+mod starts;
 mod value;
 mod value_type;
 mod window;

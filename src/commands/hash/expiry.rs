@@ -177,13 +177,12 @@ fn httl(call: &mut Call, unit: Unit) -> Outcome {
     };
     read(call.keys, key, |hash| {
         let names = names?;
-        hash.prefetch_all(names);
         call.reply.array(names.len());
-        for name in names {
-            call.reply.integer(hash.get(name).map_or(NO_FIELD, |field| {
+        hash.get_all(names, |field| {
+            call.reply.integer(field.map_or(NO_FIELD, |field| {
                 field.deadline.map_or(NO_DEADLINE, in_unit)
-            }));
-        }
+            }))
+        });
         Ok(())
     })?
 }

@@ -49,11 +49,10 @@ fn hget(call: &mut Call) -> Outcome {
 fn hmget(call: &mut Call) -> Outcome {
     let key = call.key()?;
     read(call.keys, key, |hash| {
-        hash.prefetch_all(call.args);
         call.reply.array(call.args.len());
-        for name in call.args {
-            write_optional(call.reply, hash.get(name).map(|field| field.value));
-        }
+        hash.get_all(call.args, |field| {
+            write_optional(call.reply, field.map(|field| field.value))
+        });
     })?;
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::commands::elements::{
 };
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
-use crate::types::set::{Set, SetRef};
+use crate::types::set::{Finder, Set, SetRef};
 use crate::types::{Element, Elements, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
@@ -92,10 +92,7 @@ fn srem(call: &mut Call) -> Outcome {
         .keys
         .edit(key, SREM, |set: &mut Set| -> Outcome<usize> {
             set.view().prefetch_all(call.args);
-            Ok(call
-                .args
-                .filter(|member| set.remove(Element::new(member)))
-                .count())
+            Ok(set.remove_all(call.args.map(Element::new)))
         })?;
     call.reply.integer(removed);
     Ok(())
@@ -123,9 +120,11 @@ fn smismember(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let set = call.keys.get::<Set>(key)?.unwrap_or_default();
     set.prefetch_all(call.args);
+    let mut finder = Finder::new(set);
+    finder.prepare_for(call.args.len());
     call.reply.array(call.args.len());
     for member in call.args {
-        call.reply.integer(set.contains(Element::new(member)));
+        call.reply.integer(finder.contains(Element::new(member)));
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use super::packed::{self, Extent, Field, Fields};
 use crate::config::Packing;
 use crate::memory::{SharedBytes, WORTH_OVERLAPPING, fetch_in_batches};
 use crate::table::{Dict, Key, NewPayload, Payload, Probe, Seen, Stored};
+use crate::types::starts::{Starts, last_first};
 use crate::types::{Element, Form, View};
 
 /// With so many fields for a new hash, looking for each among the earlier ones costs more than hashing it.
@@ -131,8 +132,48 @@ impl Hash {
                 *self = hash.finish();
                 added
             }
+            Self::Packed(bytes)
+                if let Some(starts) = Fields::new(bytes).starts_for(fields.len()) =>
+            {
+                let before = self.view().len();
+                self.set_through(starts, fields, packing);
+                self.view().len() - before
+            }
             _ => fields.filter(|&field| self.set(field, packing)).count(),
         }
+    }
+
+    /// Uses `starts` for as long as the hash keeps its layout.
+    #[inline(never)]
+    fn set_through<'f>(
+        &mut self,
+        mut starts: Starts,
+        mut fields: impl Iterator<Item = Field<'f>>,
+        packing: Packing,
+    ) {
+        while let Self::Packed(bytes) = self
+            && let Some(field) = fields.next()
+        {
+            let old = Fields::new(bytes);
+            let (end, had_deadlines) = (old.end(), old.has_deadlines);
+            let found = old
+                .find_through(&starts, field.name)
+                .map(|(_, extent)| extent);
+            self.store(field, found.ok(), packing);
+            let new = match self {
+                Self::Packed(bytes) if Fields::new(bytes).has_deadlines == had_deadlines => {
+                    Fields::new(bytes)
+                }
+                _ => break,
+            };
+            match found {
+                Ok(extent) => {
+                    starts.shift(new.offset_for(extent), new.end() as isize - end as isize)
+                }
+                Err(vacancy) => starts.add(vacancy, field.name.hash(), end),
+            }
+        }
+        fields.for_each(|field| _ = self.set(field, packing));
     }
 
     /// Gives a field the value that `decide` makes of its old one. It keeps its deadline.
@@ -231,6 +272,24 @@ impl Hash {
         true
     }
 
+    /// Removes a command's fields, and counts those that it had.
+    #[inline]
+    pub fn remove_all<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n [u8]>) -> usize {
+        if let Self::Packed(bytes) = self
+            && let fields = Fields::new(bytes)
+            && let Some(starts) = fields.starts_for(names.len())
+        {
+            let found =
+                names.filter_map(|name| fields.find_through(&starts, Element::new(name)).ok());
+            let extents = last_first(found.map(|(_, extent)| extent), Extent::start);
+            for &extent in &extents {
+                packed::remove(bytes, extent);
+            }
+            return extents.len();
+        }
+        names.filter(|name| self.remove(name)).count()
+    }
+
     pub fn remove(&mut self, name: &[u8]) -> bool {
         match self {
             Self::Large(table) => {
@@ -284,6 +343,24 @@ impl<'a> HashRef<'a> {
                 .get(Key::new(name))
                 .map(|(_, stored)| field_of(stored)),
         }
+    }
+
+    /// Shows `visit` what [`Self::get`] gives for each of a command's names.
+    #[inline]
+    pub fn get_all<'n>(
+        self,
+        names: impl ExactSizeIterator<Item = &'n [u8]> + Clone,
+        mut visit: impl FnMut(Option<Field<'a>>),
+    ) {
+        if let Self::Packed(bytes) = self
+            && let fields = Fields::new(bytes)
+            && let Some(starts) = fields.starts_for(names.len())
+        {
+            let found = names.map(|name| fields.find_through(&starts, Element::new(name)));
+            return found.for_each(|found| visit(found.ok().map(|(field, _)| field)));
+        }
+        self.prefetch_all(names.clone());
+        names.for_each(|name| visit(self.get(name)));
     }
 
     /// As iterating does, but in a tighter loop.

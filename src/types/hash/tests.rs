@@ -127,6 +127,59 @@ fn many_fields_at_once_make_the_same_hash_as_one_after_another() {
 }
 
 #[test]
+fn commands_of_many_fields_agree_with_one_field_after_another() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    for _ in 0..200 {
+        let (universe, longest) = (1 << rng.u8(3..11), 1 << rng.u8(2..8));
+        let [mut at_once, mut singly] = [Hash::default(), Hash::default()];
+        for round in 0..30 {
+            let texts: Vec<_> = (0..rng.usize(..40))
+                .map(|_| {
+                    [
+                        format!("{:x}", rng.u32(..universe)),
+                        "7".repeat(rng.usize(..longest)),
+                    ]
+                })
+                .collect();
+            let names = texts.iter().map(|[name, _]| name.as_bytes());
+            let value = |field: Option<Field>| field.map(|field| field.value.to_vec());
+            let mut values = Vec::new();
+            at_once
+                .view()
+                .get_all(names.clone(), |field| values.push(value(field)));
+            assert!(
+                names
+                    .clone()
+                    .map(|name| value(singly.view().get(name)))
+                    .eq(values)
+            );
+            if rng.u8(..3) == 0 {
+                let removed = at_once.remove_all(names.clone());
+                assert_eq!(removed, names.filter(|name| singly.remove(name)).count());
+            } else {
+                let fields = texts.iter().map(|[name, value]| Field {
+                    name: Element::new(name.as_bytes()),
+                    value: Element::new(value.as_bytes()),
+                    deadline: (round > 20 && value.len() == 3).then_some(round),
+                });
+                let added = at_once.set_all(fields.clone(), packing);
+                assert_eq!(
+                    added,
+                    fields.filter(|&field| singly.set(field, packing)).count()
+                );
+            }
+            let [mut found, mut expected] = [&at_once, &singly].map(contents);
+            if matches!(singly, Hash::Large(_)) {
+                found.sort();
+                expected.sort();
+            }
+            assert!(found == expected);
+        }
+    }
+}
+
+#[test]
 fn a_long_hash_finds_its_names_among_values_that_look_like_them() {
     let rng = &mut Rng::with_seed(1);
     let packing = Packing::default();

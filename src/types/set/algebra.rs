@@ -3,6 +3,7 @@
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
+use super::finder::Finder;
 use super::forms::{Set, SetRef, gather};
 use super::id_algebra::{Operator, combine, union_of};
 use super::ids::Ids;
@@ -102,8 +103,9 @@ fn sift_batches<'a>(
     mut wanted: usize,
     mut take: impl FnMut(&[Element<'a>]) -> usize,
 ) {
+    let mut sets: SmallVec<[Finder; 2]> = sets.iter().copied().map(Finder::new).collect();
     let mut flush = |batch: &mut ArrayVec<Element<'a>, LOOKUPS>| {
-        for set in sets {
+        for set in &mut sets {
             if batch.is_empty() {
                 break;
             }

@@ -7,6 +7,7 @@ use super::members::{Members, id_of};
 use super::packed::{self, MOST_LISTED, Packed};
 use crate::config::Packing;
 use crate::memory::{WORTH_OVERLAPPING, Wanted};
+use crate::types::starts::{Starts, last_first};
 use crate::types::{Element, Form, Insertion, View};
 
 pub type Set = Form<Members>;
@@ -114,9 +115,20 @@ impl Set {
         {
             return packed::add_integer(bytes, integer);
         }
-        if set.find(member).is_some() {
-            return false;
+        let is_new = set.find(member).is_none();
+        if is_new {
+            self.add_to_packed(member, packing);
         }
+        is_new
+    }
+
+    /// Adds a new member, which is not one more integer among a few others.
+    #[inline]
+    fn add_to_packed(&mut self, member: Element, packing: Packing) {
+        let Self::Packed(bytes) = self else {
+            unreachable!("the set is packed");
+        };
+        let set = Packed::new(bytes);
         let fits = |member| can_list(set.len() + 1, member, packing);
         if set.is_integers() {
             let members = set.chain([member]);
@@ -133,7 +145,6 @@ impl Set {
         } else {
             *self = Self::large(gather(set.chain([member])));
         }
-        true
     }
 
     /// What adding a member does to these bytes, if they are a set of integers that only has to move up.
@@ -152,7 +163,7 @@ impl Set {
     #[inline]
     pub fn add_all<'m>(
         &mut self,
-        members: impl ExactSizeIterator<Item = Element<'m>> + Clone,
+        mut members: impl ExactSizeIterator<Item = Element<'m>> + Clone,
         packing: Packing,
     ) -> usize {
         if members.len() > packing.set_integers.min(packing.set_entries) {
@@ -164,7 +175,41 @@ impl Set {
                 *self = Self::Packed(packed::listed(std::iter::empty()));
             }
         }
-        members.filter(|&member| self.add(member, packing)).count()
+        let mut added = 0;
+        while let Some(member) = members.next() {
+            added += usize::from(self.add(member, packing));
+            let left = members.len();
+            // On average, the others will meet half of themselves.
+            if left > 0
+                && self.view().is_listed()
+                && Starts::pays(self.view().len() + left / 2, left)
+            {
+                added += self.add_while_listed(&mut members, packing);
+            }
+        }
+        added
+    }
+
+    /// Adds members to a listed set until it is large, and counts the new ones.
+    #[inline(never)]
+    fn add_while_listed<'m>(
+        &mut self,
+        members: &mut impl ExactSizeIterator<Item = Element<'m>>,
+        packing: Packing,
+    ) -> usize {
+        let before = self.view().len();
+        let mut starts = None;
+        while let Self::Packed(bytes) = self
+            && let Some(member) = members.next()
+        {
+            let set = Packed::new(bytes);
+            let starts = starts.get_or_insert_with(|| set.starts(1 + members.len()));
+            if let Err(vacancy) = set.find_through(starts, member) {
+                starts.add(vacancy, member.hash(), set.end());
+                self.add_to_packed(member, packing);
+            }
+        }
+        self.view().len() - before
     }
 
     /// As in Redis, more members than a packed set can have make it large at once, even if they repeat.
@@ -200,6 +245,24 @@ impl Set {
         large.trim();
         *self = Self::large(large);
         self.view().len() - before
+    }
+
+    /// Removes a command's members, and counts those that it had.
+    #[inline]
+    pub fn remove_all<'m>(&mut self, members: impl ExactSizeIterator<Item = Element<'m>>) -> usize {
+        let pays = Starts::pays(self.view().len(), members.len()) && self.view().is_listed();
+        let (Self::Packed(bytes), true) = (&mut *self, pays) else {
+            return members.filter(|&member| self.remove(member)).count();
+        };
+        let set = Packed::new(bytes);
+        let starts = set.starts(0);
+        let found = members.filter_map(|member| set.find_through(&starts, member).ok());
+        let extents = last_first(found, |extent| extent.start);
+        let count = extents.len();
+        for extent in extents {
+            packed::remove(bytes, extent);
+        }
+        count
     }
 
     pub fn remove(&mut self, member: Element) -> bool {

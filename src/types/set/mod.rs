@@ -3,6 +3,7 @@
 mod algebra;
 mod builder;
 mod chunk;
+mod finder;
 mod forms;
 mod id_algebra;
 mod ids;
@@ -17,4 +18,5 @@ mod tests;
 mod thin;
 
 pub use algebra::{Combined, count_intersection, difference, intersection, soon_shares, union};
+pub use finder::Finder;
 pub use forms::{Set, SetRef};

@@ -4,8 +4,10 @@
 use std::ops::Range;
 
 use crate::memory::SharedBytes;
+use crate::table::Vacancy;
 use crate::types::Insertion;
 use crate::types::element::{Element, array, encoded_len, starts_with};
+use crate::types::starts::Starts;
 
 /// The first byte of a listed set that Redis would have made a hash table.
 const OUTGROWN: u8 = 1;
@@ -141,6 +143,32 @@ impl<'a> Packed<'a> {
             rest = &rest[encoded_len(rest)..];
         }
         None
+    }
+
+    /// Those of a listed set, with room for `more` members.
+    pub fn starts(self, more: usize) -> Starts {
+        let mut rest = self.body;
+        let members = (0..self.len).map(|_| {
+            let offset = self.body.len() - rest.len();
+            (Element::take(&mut rest).hash(), offset)
+        });
+        Starts::new(self.len + more, members)
+    }
+
+    /// As [`Self::find`].
+    #[inline(always)]
+    pub fn find_through(self, starts: &Starts, member: Element) -> Result<Range<usize>, Vacancy> {
+        starts.search(member.hash(), |offset| {
+            let mut rest = &self.body[offset..];
+            let is_it = Element::take(&mut rest).is(member);
+            is_it.then(|| LISTED_HEADER + offset..LISTED_HEADER + self.end() - rest.len())
+        })
+    }
+
+    /// Where a listed set's next member will start.
+    #[inline(always)]
+    pub fn end(self) -> usize {
+        self.body.len()
     }
 
     /// A bit for each of up to 64 members that it has.

@@ -309,3 +309,42 @@ fn a_few_ids_are_looked_up_in_chunks_of_every_form() {
         }
     }
 }
+
+#[test]
+fn commands_of_many_members_agree_with_one_member_after_another() {
+    let rng = &mut Rng::with_seed(1);
+    let packing = Packing::default();
+    for flavour in (0..7).cycle().take(200) {
+        let [mut at_once, mut singly] = [Set::default(), Set::default()];
+        let mut texts = Vec::new();
+        for _ in 0..20 {
+            texts.retain(|_| rng.u8(..3) == 0);
+            texts.extend((0..rng.usize(..30)).map(|_| random_member(rng, flavour)));
+            let members = texts.iter().map(|text| Element::new(text));
+            let mut finder = Finder::new(at_once.view());
+            finder.prepare_for(members.len());
+            for member in members.clone() {
+                assert_eq!(finder.contains(member), singly.view().contains(member));
+            }
+            if rng.u8(..3) == 0 {
+                let removed = at_once.remove_all(members.clone());
+                assert_eq!(
+                    removed,
+                    members.filter(|&member| singly.remove(member)).count()
+                );
+            } else {
+                let added = at_once.add_all(members.clone(), packing);
+                assert_eq!(
+                    added,
+                    members
+                        .filter(|&member| singly.add(member, packing))
+                        .count()
+                );
+            }
+            assert!(contents(&at_once) == contents(&singly));
+            if singly.view().is_listed() {
+                assert!(at_once.view().iter().eq(singly.view().iter()));
+            }
+        }
+    }
+}

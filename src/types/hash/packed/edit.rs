@@ -39,7 +39,7 @@ fn tags_of(fields: Fields) -> Vec<Tag> {
 /// How many fields of a hash with landmarks come before this one.
 fn index_of(fields: Fields, extent: Extent) -> usize {
     let sections = fields.sections();
-    let offset = extent.start - body_start(fields.has_deadlines);
+    let offset = fields.offset_for(extent);
     let passed = landmarks::passed(sections.landmarks, offset);
     let mut start = landmarks::end_of(&sections.landmarks[..passed]);
     let mut index = passed * landmarks::SPACING;

@@ -16,8 +16,9 @@ use self::landmarks::Landmark;
 use self::tags::Tag;
 use super::names;
 use crate::config::{LARGEST_LISTPACK, Packing};
-use crate::table::Key;
+use crate::table::{Key, Vacancy};
 use crate::types::element::{Element, array, encoded_len, starts_with, starts_with_short_text};
+use crate::types::starts::Starts;
 
 const HEADER: usize = 3;
 const FLAGS: usize = 2;
@@ -66,6 +67,11 @@ pub struct Extent {
 }
 
 impl Extent {
+    #[inline(always)]
+    pub(super) fn start(&self) -> usize {
+        self.start
+    }
+
     /// Its value and its deadline.
     #[inline(always)]
     pub(super) fn rest(self) -> Range<usize> {
@@ -142,7 +148,7 @@ impl<'a> Fields<'a> {
         loop {
             index += tags::position(&tags[index..], tag)?;
             let found = self.field_at(self.offset_of(index))?;
-            if found.0.name == name {
+            if found.0.name.is(name) {
                 return Some(found);
             }
             index += 1;
@@ -201,6 +207,48 @@ impl<'a> Fields<'a> {
             rest = &rest[measure(rest, self.has_deadlines).1..];
         }
         None
+    }
+
+    /// Those of the fields, if so many lookups would take longer without them. Each may add a field.
+    #[inline]
+    pub fn starts_for(self, lookups: usize) -> Option<Starts> {
+        /// A search with landmarks costs about as much as indexing so many fields.
+        const SEARCH_COST: usize = 8;
+        let is_tagged = tags::bytes_for(self.len, self.has_deadlines) > 0;
+        if !Starts::pays(self.len, lookups) || is_tagged || lookups * SEARCH_COST < self.len {
+            return None;
+        }
+        let mut rest = self;
+        let names = std::iter::from_fn(|| {
+            let offset = self.body.len() - rest.body.len();
+            Some((rest.next()?.name.hash(), offset))
+        });
+        Some(Starts::new(self.len + lookups, names))
+    }
+
+    /// As [`Self::find`].
+    #[inline(always)]
+    pub fn find_through(
+        self,
+        starts: &Starts,
+        name: Element,
+    ) -> Result<(Field<'a>, Extent), Vacancy> {
+        starts.search(name.hash(), |offset| {
+            self.field_at(offset)
+                .filter(|(field, _)| field.name.is(name))
+        })
+    }
+
+    /// How far into the body the next field will start.
+    #[inline(always)]
+    pub fn end(self) -> usize {
+        self.sections().fields.len()
+    }
+
+    /// How far into the body one starts.
+    #[inline(always)]
+    pub fn offset_for(self, extent: Extent) -> usize {
+        extent.start - body_start(self.has_deadlines)
     }
 
     /// Whether any field is reached in a few steps.
