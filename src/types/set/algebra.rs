@@ -234,6 +234,9 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
             ids + count_common(smallest.others(), &sets[1..], limit - ids)
         }
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
+            if soon_shares(&sets, limit, sets[0].len() / SAMPLED) {
+                return limit;
+            }
             sift_integers(Packed::new(bytes), &sets[1..], true)
                 .len()
                 .min(limit)
