@@ -88,6 +88,7 @@ def strings(b: Bench) -> Iterator[Row]:
     ]
     yield from rows(b, {"SET s:<n> value-<n>": 100_000}, templates)
     yield from rows(b, {"SET big:<small> <large>": 300}, ["GET big:<small>", "SET big:<small> <large>"], 2, 2)
+    yield from rows(b, {"SET article:<small> " + "<page>" * 20: 300}, ["GET article:<small>"], 200, 2)
 
 
 def sorted_sets(b: Bench) -> Iterator[Row]:
@@ -160,7 +161,9 @@ def collections(b: Bench) -> Iterator[Row]:
         "SINTER group:<day> group:<day>",
         "SINTERCARD 2 words words LIMIT 10",
         "SINTERCARD 2 words terms LIMIT 10",
+        "SMISMEMBER tags:<k> (20 x tag:<small>)",
         "SINTER friends:<k> friends:<k>",
+        "SINTERCARD 2 friends:<k> friends:<k> LIMIT 1",
         "SDIFF (5 x friends:<k>)",
         "SUNIONSTORE both friends:<k> friends:<k>",
         "SRANDMEMBER words",
@@ -171,6 +174,8 @@ def collections(b: Bench) -> Iterator[Row]:
         "HGET timed:<k> field:<small>",
         "HGET form:<small> field:<k>",
         "HTTL lease:<small> FIELDS 1 field:<k>",
+        "HMGET lease:<small> (20 x field:<k>)",
+        "HSETEX lease:<small> EX 1000 FIELDS 20 (20 x field:<k> <n>)",
         "HGETALL h:<k>",
         "HRANDFIELD h:<k> -10",
         "HSCAN h:<k> 0",
@@ -226,6 +231,7 @@ def uncached(b: Bench) -> Iterator[Row]:
     setup = {
         "SADD followers (100 x <snowflake>)": 20_000,
         "SADD fans:<day> (100 x <snowflake>)": 1400,
+        "SADD friends (100 x <snowflake>)": 7,
         "HSETEX leases EX 1000 FIELDS 100 (100 x field:<million> <n>)": 10_000,
         "ZADD queue:<thousand> (100 x <fraction> job:<million>)": 10_000,
         "GEOADD places (100 x <degrees> <degrees> place:<million>)": 5000,
@@ -238,6 +244,7 @@ def uncached(b: Bench) -> Iterator[Row]:
         "ZPOPMIN queue:<thousand>",
         "GEOHASH places place:<million>",
         "SINTERCARD 2 fans:0 fans:1",
+        "SINTERCARD 2 friends followers",
     ]
     yield from rows(b, setup, templates, 16)
 
