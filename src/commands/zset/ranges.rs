@@ -260,8 +260,15 @@ fn zrangestore(call: &mut Call) -> Outcome {
         .unwrap_or_default();
     let ranks = query.ranks(set.view());
     let packing = call.keys.settings.packing;
+    // Only with ranks does Redis know the length beforehand, and so start with the large form.
+    let starts_large =
+        matches!(query.bounds, Bounds::Positions(..)) && ranks.len() > packing.zset_entries;
     let result = call.keys.compute(ranks.len() * NANOSECONDS_TO_BUILD, || {
-        SortedSet::from_sorted_iter(set.view().range(ranks, End::Min), packing)
+        if starts_large {
+            SortedSet::from_sorted_iter(set.view().range(ranks, End::Min), packing)
+        } else {
+            SortedSet::from_range_in_turn(set.view(), ranks, query.from, packing)
+        }
     })?;
     call.reply.integer(result.view().len());
     call.keys

@@ -1,5 +1,6 @@
 //! A sorted set in either of its forms.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use foldhash::{HashSet, HashSetExt};
@@ -30,6 +31,18 @@ fn packs(len: usize, member: Member, packing: Packing) -> bool {
         && (is_short || member.text_len() <= packing.zset_value)
 }
 
+fn is_negative_zero(entry: Entry) -> bool {
+    entry.score == 0.0 && entry.score.is_sign_negative()
+}
+
+/// Redis's packed form stores `-0` as `0`.
+fn without_negative_zero(entry: Entry) -> Entry {
+    Entry {
+        score: entry.score + 0.0,
+        ..entry
+    }
+}
+
 /// A set that Redis would not pack stays one block while it can, since a skiplist takes nearly a kilobyte.
 fn fits_one_block(len: usize, text_len: impl FnOnce() -> usize, packing: Packing) -> bool {
     len <= packing.zset_entries.min(LONGEST_PACKED) && text_len() <= BLOCK_TEXT
@@ -45,13 +58,9 @@ impl SortedSet {
     /// becomes 0 on its way into a listpack.
     pub fn from_sorted<'a>(entries: &[impl AsEntry<'a>], packing: Packing) -> Self {
         let each = || entries.iter().map(|entry| entry.entry());
-        let is_negative_zero = |entry: Entry| entry.score == 0.0 && entry.score.is_sign_negative();
         match Self::from_sorted_exactly(entries, packing) {
             set if set.view().is_listpack() && each().any(is_negative_zero) => {
-                let unsigned = each().map(|entry| Entry {
-                    score: entry.score + 0.0,
-                    ..entry
-                });
+                let unsigned = each().map(without_negative_zero);
                 Self::Packed(block_edit::build(&unsigned.collect::<Vec<_>>()))
             }
             set => set,
@@ -68,6 +77,30 @@ impl SortedSet {
         } else {
             Self::from_sorted(&entries.collect::<Vec<_>>(), packing)
         }
+    }
+
+    /// A copy of a range, as if its entries were added one by one from that end. A `-0` then loses its
+    /// sign if it comes before the copy outgrows the packed form.
+    pub fn from_range_in_turn(
+        source: SortedSetRef,
+        ranks: Range<usize>,
+        from: End,
+        packing: Packing,
+    ) -> Self {
+        let packed_ranks = LazyCell::new(|| {
+            let lengths = source.range(ranks.clone(), from).zip(1..);
+            let packed = lengths.take_while(|&(entry, len)| packs(len, entry.member, packing));
+            from.ranks(0..packed.count(), ranks.clone())
+        });
+        let ranked = source.range(ranks.clone(), End::Min).zip(ranks.clone());
+        let entries = ranked.map(|(entry, rank)| {
+            if is_negative_zero(entry) && packed_ranks.contains(&rank) {
+                without_negative_zero(entry)
+            } else {
+                entry
+            }
+        });
+        Self::from_sorted_iter(entries, packing)
     }
 
     pub(super) fn from_sorted_exactly<'a>(entries: &[impl AsEntry<'a>], packing: Packing) -> Self {
