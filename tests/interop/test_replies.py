@@ -31,6 +31,16 @@ def without_padding_events(batch, events):
     return [event for event in events if not (may_fail and b":setbit" in event)]
 
 
+def delete_streams_with_an_empty_node(batch, servers):
+    """As the manual says, only Redis keeps a node that trimming has emptied, and later trims then differ."""
+    for key in {command[1] for command in batch if command[0] == "XTRIM" and "MINID" in command}:
+        replies = [server.client.call("XINFO", "STREAM", key) for server in servers]
+        ours, theirs = (re.findall(rb"radix-tree-keys\r\n:(\d+)", reply) for reply in replies)
+        if ours and int(ours[0]) + 1 == int(theirs[0]):
+            for server in servers:
+                server.client.call("DEL", key)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_commands_get_the_same_replies_and_events(start, seed):
     flags = ("--notify-keyspace-events", "EAnoc", "--stream-node-max-entries", 5)
@@ -45,6 +55,7 @@ def test_random_commands_get_the_same_replies_and_events(start, seed):
         for command in batch:
             ours, theirs = (server.client.call(*command) for server in servers)
             assert comparable(command, ours) == comparable(command, theirs), (str(command)[:300], str(batch)[:600])
+        delete_streams_with_an_empty_node(batch, servers)
         ours, theirs = (list(iter(lambda c=c: c.read(), PONG)) for c in map(pinged, listeners))
         assert without_padding_events(batch, ours) == without_padding_events(batch, theirs), str(batch)[:600]
     assert contents(servers[0]) == contents(servers[1])
