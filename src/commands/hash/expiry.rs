@@ -227,17 +227,19 @@ fn hsetex(call: &mut Call) -> Outcome {
     };
     let mut kept = Vec::new();
     let changes = edit(call.keys, key, HSET, |hash| {
-        hash.view().prefetch_all(names.clone());
-        if must_exist.is_some_and(|wanted| {
-            names
-                .clone()
-                .any(|name| hash.view().get(name).is_some() != wanted)
-        }) {
-            return Ok(0);
+        let mut is_refused = false;
+        if must_exist.is_some() || ttl == Some(Ttl::Keep) {
+            hash.view().get_all(names.clone(), |field| {
+                is_refused |= must_exist.is_some_and(|wanted| field.is_some() != wanted);
+                if ttl == Some(Ttl::Keep) {
+                    kept.push(field.and_then(|field| field.deadline));
+                }
+            });
+        } else {
+            hash.view().prefetch_all(names.clone());
         }
-        if ttl == Some(Ttl::Keep) {
-            let deadline_of = |name| hash.view().get(name)?.deadline;
-            kept.extend(names.clone().map(deadline_of));
+        if is_refused {
+            return Ok(0);
         }
         let stored = fields.pairs().enumerate().map(|(index, (name, value))| {
             let deadline = match action {
