@@ -241,7 +241,7 @@ pub fn push(bytes: &mut SharedBytes, field: Field) {
     set_len(bytes, len + 1);
     if tagged > 0 {
         bytes.extend_from_slice(&tags::of(field.name));
-    } else if tags::bytes_for(len + 1, has_deadlines) > 0 {
+    } else if tags::are_kept(len + 1, has_deadlines) {
         let tags = tags_of(Fields::new(bytes));
         bytes.extend_from_slice(tags.as_flattened());
     }
@@ -255,7 +255,7 @@ pub fn remove(bytes: &mut SharedBytes, extent: Extent) {
     let old = deadline_at(bytes, extent.end);
     let tags_start = bytes.len() - tags::bytes_for(len, has_deadlines);
     let spare_landmarks = landmarks::bytes_for(len) - landmarks::bytes_for(len - 1);
-    if tags::bytes_for(len - 1, has_deadlines) > 0 {
+    if tags::are_kept(len - 1, has_deadlines) {
         let tag = tags_start + index_of(Fields::new(bytes), extent) * size_of::<Tag>();
         bytes.splice(tag..tag + size_of::<Tag>(), &[]);
         bytes.splice(tags_start - spare_landmarks..tags_start, &[]);
@@ -306,7 +306,7 @@ pub fn remove_due(bytes: &mut SharedBytes, now: i64) -> Vec<Vec<u8>> {
     }
     let soonest = encode_deadline((soonest < i64::MAX).then_some(soonest));
     kept.bytes[HEADER..][..DEADLINE].copy_from_slice(&soonest);
-    if tags::bytes_for(kept.len, true) == 0 {
+    if !tags::are_kept(kept.len, true) {
         kept_tags.clear();
     }
     *bytes = kept.finish_with(&kept_tags);
@@ -323,8 +323,9 @@ pub fn with_deadlines(fields: Fields) -> SharedBytes {
         builder.bytes.extend_from_slice(field);
         builder.bytes.extend_from_slice(&encode_deadline(None));
     }
-    match tags::bytes_for(fields.len, true) {
-        0 => builder.finish(),
-        _ => builder.finish_with(&tags_of(fields)),
+    if tags::are_kept(fields.len, true) {
+        builder.finish_with(&tags_of(fields))
+    } else {
+        builder.finish()
     }
 }

@@ -123,7 +123,7 @@ impl<'a> Fields<'a> {
 
     #[inline(always)]
     pub fn find(self, name: Element) -> Option<(Field<'a>, Extent)> {
-        if tags::bytes_for(self.len, self.has_deadlines) > 0 {
+        if tags::are_kept(self.len, self.has_deadlines) {
             return self.find_tagged(name);
         }
         let code = match name {
@@ -214,7 +214,7 @@ impl<'a> Fields<'a> {
     pub fn starts_for(self, lookups: usize) -> Option<Starts> {
         /// A search with landmarks costs about as much as indexing so many fields.
         const SEARCH_COST: usize = 8;
-        let is_tagged = tags::bytes_for(self.len, self.has_deadlines) > 0;
+        let is_tagged = tags::are_kept(self.len, self.has_deadlines);
         if !Starts::pays(self.len, lookups) || is_tagged || lookups * SEARCH_COST < self.len {
             return None;
         }

@@ -17,10 +17,16 @@ pub fn of(name: Element) -> Tag {
     ((name.hash().0 >> 48) as u16).to_ne_bytes()
 }
 
+/// Whether a hash of so many fields has them.
+#[inline(always)]
+pub fn are_kept(fields: usize, has_deadlines: bool) -> bool {
+    has_deadlines && landmarks::bytes_for(fields) > 0
+}
+
 /// The room that those of so many fields take.
 #[inline(always)]
 pub fn bytes_for(fields: usize, has_deadlines: bool) -> usize {
-    if has_deadlines && landmarks::bytes_for(fields) > 0 {
+    if are_kept(fields, has_deadlines) {
         fields * size_of::<Tag>()
     } else {
         0
