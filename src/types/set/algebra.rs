@@ -215,11 +215,12 @@ pub fn intersection<'a>(sets: &[SetRef<'a>], packing: Packing) -> Combined<'a> {
 
 /// Whether looking up `lookups` members shows that the intersection has at least `least`.
 pub fn soon_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
-    if least > lookups {
-        return false;
-    }
-    let sets = by_size(sets);
-    count_common(sets[0].scattered().take(lookups), &sets[1..], least) == least
+    sample_shares(&by_size(sets), least, lookups)
+}
+
+/// The same for sets that are in order of size.
+fn sample_shares(sets: &[SetRef], least: usize, lookups: usize) -> bool {
+    least <= lookups && count_common(sets[0].scattered().take(lookups), &sets[1..], least) == least
 }
 
 /// The size of the intersection, or `limit` if that is less.
@@ -228,13 +229,15 @@ pub fn count_intersection(sets: &[SetRef], limit: usize) -> usize {
     const SAMPLED: usize = 8;
     let sets = by_size(sets);
     match sets[0] {
-        SetRef::Large(smallest) if soon_shares(&sets, limit, smallest.ids.len() / SAMPLED) => limit,
+        SetRef::Large(smallest) if sample_shares(&sets, limit, smallest.ids.len() / SAMPLED) => {
+            limit
+        }
         SetRef::Large(smallest) => {
             let ids = common_ids(smallest, &sets[1..]).len().min(limit);
             ids + count_common(smallest.others(), &sets[1..], limit - ids)
         }
         SetRef::Packed(bytes) if Packed::new(bytes).is_integers() => {
-            if soon_shares(&sets, limit, sets[0].len() / SAMPLED) {
+            if sample_shares(&sets, limit, sets[0].len() / SAMPLED) {
                 return limit;
             }
             sift_integers(Packed::new(bytes), &sets[1..], true)

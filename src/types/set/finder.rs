@@ -47,11 +47,9 @@ impl<'a> Finder<'a> {
     #[inline]
     pub fn find_all(&mut self, members: &[Element]) -> u64 {
         self.prepare_for(members.len());
-        if self.indexed.is_none() {
-            return self.set.find_all(members);
+        match &self.indexed {
+            Some((set, starts)) => set.find_all_through(starts, members),
+            None => self.set.find_all(members),
         }
-        members.iter().rfold(0, |found, &member| {
-            found << 1 | u64::from(self.contains(member))
-        })
     }
 }

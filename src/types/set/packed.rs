@@ -173,13 +173,16 @@ impl<'a> Packed<'a> {
 
     /// A bit for each of up to 64 members that it has.
     pub fn find_all(self, members: &[Element]) -> u64 {
-        members.iter().rfold(0, |found, &member| {
-            let is_found = match member {
-                Element::Integer(integer) if self.is_integers() => self.search(integer).is_ok(),
-                _ => self.find(member).is_some(),
-            };
-            found << 1 | u64::from(is_found)
+        bit_for_each(members, |member| match member {
+            Element::Integer(integer) if self.is_integers() => self.search(integer).is_ok(),
+            _ => self.find(member).is_some(),
         })
+    }
+
+    /// As [`Self::find_all`].
+    #[inline]
+    pub fn find_all_through(self, starts: &Starts, members: &[Element]) -> u64 {
+        bit_for_each(members, |member| self.find_through(starts, member).is_ok())
     }
 
     /// Keeps those of another such set's [`Self::ids`] that it has too, or those that it lacks.
@@ -209,6 +212,14 @@ impl<'a> Packed<'a> {
             self.nth(index)
         }
     }
+}
+
+/// The first member's is the lowest.
+#[inline(always)]
+fn bit_for_each(members: &[Element], is_found: impl Fn(Element) -> bool) -> u64 {
+    members
+        .iter()
+        .rfold(0, |bits, &member| bits << 1 | u64::from(is_found(member)))
 }
 
 impl<'a> Iterator for Packed<'a> {
