@@ -29,6 +29,13 @@ impl Group {
         }
     }
 
+    /// Where every page has a chunk, as with ids that are counted up, finding one takes no search.
+    #[inline(always)]
+    fn guess(&self, page: u64) -> Option<usize> {
+        let index = page.wrapping_sub(self.page) as usize;
+        (self.chunks.get(index)?.page == page).then_some(index)
+    }
+
     /// Merges a chunk into the one before it, if both exist and have few values.
     fn merge_thin(&mut self, index: usize) {
         let Some([.., before, chunk]) = self.chunks.get(..=index) else {
@@ -126,30 +133,35 @@ impl Ids {
         numbers.end < end
     }
 
+    #[inline(always)]
+    fn group_for(&self, page: u64) -> usize {
+        self.groups
+            .partition_point(|group| group.page <= page)
+            .saturating_sub(1)
+    }
+
     /// The group and the chunk in which a value belongs, unless the set is empty.
     #[inline(always)]
     pub fn locate(&self, value: u64) -> Option<(usize, usize)> {
         let page = page_of(value);
-        let group = self
-            .groups
-            .partition_point(|group| group.page <= page)
-            .saturating_sub(1);
-        let Group {
-            page: first,
-            chunks,
-            ..
-        } = self.groups.get(group)?;
-        // Where every page has a chunk, as with ids that are counted up, no search is needed.
-        let guess = page.wrapping_sub(*first) as usize;
-        if chunks.get(guess).is_some_and(|chunk| chunk.page == page) {
-            return Some((group, guess));
+        let number = self.group_for(page);
+        let group = self.groups.get(number)?;
+        if let Some(index) = group.guess(page) {
+            return Some((number, index));
         }
-        Some((
-            group,
-            chunks
-                .partition_point(|chunk| chunk.page <= page)
-                .saturating_sub(1),
-        ))
+        let after = group.chunks.partition_point(|chunk| chunk.page <= page);
+        Some((number, after.saturating_sub(1)))
+    }
+
+    /// The chunks among which a value belongs, in a set that is not empty.
+    #[inline(always)]
+    fn candidates_for(&self, value: u64) -> &[Chunk] {
+        let page = page_of(value);
+        let group = &self.groups[self.group_for(page)];
+        match group.guess(page) {
+            Some(index) => &group.chunks[index..=index],
+            None => &group.chunks,
+        }
     }
 
     #[inline(always)]
@@ -160,16 +172,14 @@ impl Ids {
 
     /// Keeps the values that it has, or those that it lacks.
     pub fn sift(&self, values: &mut Vec<u64>, is_in: bool) {
+        if self.len == 0 {
+            return values.retain(|_| !is_in);
+        }
         let mut kept = 0;
         let mut lookups = Lookups::default();
         for start in (0..values.len()).step_by(Lookups::MOST) {
             let end = values.len().min(start + Lookups::MOST);
-            for (number, &value) in values[start..end].iter().enumerate() {
-                if let Some(chunk) = self.chunk_for(value) {
-                    lookups.begin(number, chunk, value);
-                }
-            }
-            let found = lookups.finish();
+            let found = lookups.find(&values[start..end], |value| self.candidates_for(value));
             for at in start..end {
                 values[kept] = values[at];
                 kept += usize::from((found >> (at - start) & 1 == 1) == is_in);

@@ -1,10 +1,11 @@
 //! Looking for many integers at once. All take each step before any takes the next, so their cache misses overlap.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::chunk::{Chunk, Values};
+use super::chunk::{Chunk, Values, page_of};
 use super::spread::{Spread, WINDOW};
 use crate::memory::{SharedVec, Wanted};
 use crate::types::window;
@@ -59,6 +60,14 @@ impl<'a, T: Copy + Ord + Into<u64>> Searches<'a, T> {
     }
 }
 
+/// One step of a binary search for a value's chunk.
+#[inline(always)]
+fn half_for(chunks: &[Chunk], value: u64) -> &[Chunk] {
+    let half = chunks.len() / 2;
+    let is_later = chunks[half].page <= page_of(value);
+    select_unpredictable(is_later, &chunks[half..], &chunks[..chunks.len() - half])
+}
+
 #[derive(Default)]
 pub struct Lookups<'a> {
     narrow: Searches<'a, u32>,
@@ -69,9 +78,34 @@ pub struct Lookups<'a> {
 impl<'a> Lookups<'a> {
     pub const MOST: usize = 32;
 
-    /// `number` tells it from the others, and is below [`Self::MOST`].
+    /// A bit for each of up to [`Self::MOST`] values that is found. `candidates` gives the chunks, at least
+    /// one, among which a value belongs.
     #[inline(always)]
-    pub fn begin(&mut self, number: usize, chunk: &'a Chunk, value: u64) {
+    pub fn find(&mut self, values: &[u64], candidates: impl Fn(u64) -> &'a [Chunk]) -> u64 {
+        let mut searches: ArrayVec<_, { Lookups::MOST }> = values
+            .iter()
+            .map(|&value| (value, candidates(value)))
+            .collect();
+        let mut longest = searches
+            .iter()
+            .map(|(_, chunks)| chunks.len())
+            .max()
+            .unwrap_or(0);
+        while longest > 1 {
+            for (value, chunks) in &mut searches {
+                *chunks = half_for(chunks, *value);
+            }
+            longest = longest.div_ceil(2);
+        }
+        for (number, &(value, chunks)) in searches.iter().enumerate() {
+            self.begin(number, &chunks[0], value);
+        }
+        self.finish()
+    }
+
+    /// `number` tells it from the others.
+    #[inline(always)]
+    fn begin(&mut self, number: usize, chunk: &'a Chunk, value: u64) {
         match &chunk.values {
             _ if !chunk.can_hold(value) => {}
             Values::Narrow(lows) => self
@@ -87,7 +121,7 @@ impl<'a> Lookups<'a> {
 
     /// A bit for each number whose value was found. Others can then begin.
     #[inline(always)]
-    pub fn finish(&mut self) -> u64 {
+    fn finish(&mut self) -> u64 {
         let mut found = self.narrow.finish() | self.wide.finish();
         for &(number, chunk, value) in &self.in_one_page {
             found |= u64::from(chunk.contains(value)) << number;
