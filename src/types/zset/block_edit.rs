@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::block::{Block, HEADER, Layout, OUTGROWN, SHORT_TEXT_WIDTH, UUID_WIDTH, hundredths};
 use super::entry::{AsEntry, Entry, Member, MemberText};
 use crate::memory::SharedBytes;
+use crate::table::Hash;
 
 /// Whole numbers up to here are exact as doubles, and so are the distances between them.
 const LARGEST_WHOLE: f64 = (1u64 << 52) as f64;
@@ -136,7 +137,14 @@ impl Layout {
 
     /// `text_end` is where the member's text ends, if the block has text.
     #[inline(always)]
-    fn write_slot(self, bytes: &mut [u8], index: usize, member: Member, text_end: usize) {
+    fn write_slot(
+        self,
+        bytes: &mut [u8],
+        index: usize,
+        member: Member,
+        hash: Option<Hash>,
+        text_end: usize,
+    ) {
         let at = self.slot_at(index);
         match member {
             Member::Id(id) if !self.has_text => write(bytes, at, self.slot_width, id),
@@ -147,7 +155,7 @@ impl Layout {
                 bytes,
                 at,
                 self.slot_width,
-                (text_end as u64) << 8 | member.hash().0 & 0xff,
+                (text_end as u64) << 8 | u64::from(member.tag(hash)),
             ),
         }
     }
@@ -171,7 +179,7 @@ pub fn build<'a>(entries: &[impl AsEntry<'a>]) -> SharedBytes {
             bytes[layout.text_at() + text_end..][..text.len()].copy_from_slice(text);
             text_end += text.len();
         }
-        layout.write_slot(bytes, index, member, text_end);
+        layout.write_slot(bytes, index, member, None, text_end);
     }
     let column = &mut bytes[layout.score_at(0)..];
     let scores = entries.iter().map(|entry| entry.entry().score);
@@ -210,8 +218,9 @@ pub fn part(block: Block, range: Range<usize>) -> SharedBytes {
     bytes
 }
 
+/// `hash` is the member's, if the caller has it.
 #[inline]
-pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry, hash: Option<Hash>) {
     let layout = Block::new(buffer).layout;
     // With their widths known, the layouts of likes take half the steps.
     let of_likes = |score_width| Layout {
@@ -221,21 +230,27 @@ pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry) {
         ..layout
     };
     match (layout.slot_width, layout.score_width) {
-        (4, 1) => insert_as(buffer, of_likes(1), index, entry),
-        (4, 2) => insert_as(buffer, of_likes(2), index, entry),
-        (4, 4) => insert_as(buffer, of_likes(4), index, entry),
-        _ => insert_in_any(buffer, index, entry),
+        (4, 1) => insert_as(buffer, of_likes(1), index, entry, None),
+        (4, 2) => insert_as(buffer, of_likes(2), index, entry, None),
+        (4, 4) => insert_as(buffer, of_likes(4), index, entry, None),
+        _ => insert_in_any(buffer, index, entry, hash),
     }
 }
 
 #[inline(never)]
-fn insert_in_any(buffer: &mut SharedBytes, index: usize, entry: Entry) {
-    insert_as(buffer, Block::new(buffer).layout, index, entry);
+fn insert_in_any(buffer: &mut SharedBytes, index: usize, entry: Entry, hash: Option<Hash>) {
+    insert_as(buffer, Block::new(buffer).layout, index, entry, hash);
 }
 
 /// `old` is the block's layout.
 #[inline(always)]
-fn insert_as(buffer: &mut SharedBytes, old: Layout, index: usize, entry: Entry) {
+fn insert_as(
+    buffer: &mut SharedBytes,
+    old: Layout,
+    index: usize,
+    entry: Entry,
+    hash: Option<Hash>,
+) {
     let block = Block::new(buffer);
     let digits = &mut MemberText::default();
     let text = if old.has_text {
@@ -275,7 +290,7 @@ fn insert_as(buffer: &mut SharedBytes, old: Layout, index: usize, entry: Entry) 
         old.slot_at(index) + slot_width,
     );
     bytes[..2].copy_from_slice(&new.len.to_le_bytes());
-    new.write_slot(bytes, index, entry.member, text_start + text.len());
+    new.write_slot(bytes, index, entry.member, hash, text_start + text.len());
     write(bytes, new.score_at(index), new.score_width, score);
 }
 

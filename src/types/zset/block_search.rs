@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::block::{Block, UUID_WIDTH};
 use super::entry::{Cut, Entry, Member, MemberText};
 use crate::memory::{find_triple, find_word};
-use crate::table::HashTest;
+use crate::table::{Hash, HashTest};
 use crate::text::Uuid;
 
 /// The first cell that `matches`. Whole strides are tested without branches, which vectorises.
@@ -27,20 +27,21 @@ fn search<const WIDTH: usize>(
 }
 
 impl<'a> Block<'a> {
+    /// `hash` is the member's, if the caller has it.
     #[inline(always)]
-    pub fn find(&self, member: Member) -> Option<usize> {
+    pub fn find(&self, member: Member, hash: Option<Hash>) -> Option<usize> {
         match (member, self.layout.slot_width) {
             (Member::Id(id), 4) => {
                 find_word(self.slots().as_chunks().0, u32::MAX, id.try_into().ok()?)
             }
-            _ => Block::new(self.bytes).find_wide(member),
+            _ => Block::new(self.bytes).find_wide(member, hash),
         }
     }
 
     #[inline(never)]
-    fn find_wide(self, member: Member) -> Option<usize> {
+    fn find_wide(self, member: Member, hash: Option<Hash>) -> Option<usize> {
         match (member, self.layout.slot_width) {
-            _ if self.layout.has_text => self.find_text(member),
+            _ if self.layout.has_text => self.find_text(member, member.tag(hash)),
             (Member::Id(id), 8) => search(self.slots(), |cell| u64::from_le_bytes(cell) == id),
             (Member::Uuid(uuid), UUID_WIDTH) => self
                 .slots()
@@ -69,11 +70,10 @@ impl<'a> Block<'a> {
         std::iter::from_fn(move || find_from(next).inspect(|at| next = at + 1))
     }
 
-    fn find_text(&self, member: Member) -> Option<usize> {
+    fn find_text(&self, member: Member, tag: u8) -> Option<usize> {
         let buffer = &mut MemberText::default();
         let text = member.text(buffer);
-        self.tagged(member.hash().0 as u8)
-            .find(|&index| self.text(index) == text)
+        self.tagged(tag).find(|&index| self.text(index) == text)
     }
 
     /// Visits the first `count` entries whose member's hash passes the test.

@@ -44,6 +44,12 @@ impl<'a> Member<'a> {
         }
     }
 
+    /// The byte that a block keeps beside its text. Passing its hash spares reading a long one again.
+    #[inline(always)]
+    pub(super) fn tag(self, hash: Option<Hash>) -> u8 {
+        hash.unwrap_or_else(|| self.hash()).0 as u8
+    }
+
     #[inline]
     pub fn text<'b>(self, buffer: &'b mut MemberText) -> &'b [u8]
     where

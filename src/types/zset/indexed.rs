@@ -40,8 +40,8 @@ struct Place<'a> {
 
 impl<'a> Place<'a> {
     #[inline(always)]
-    fn within(node: u32, block: Block<'a>, member: Member) -> Option<Self> {
-        let index = block.find(member)?;
+    fn within(node: u32, block: Block<'a>, member: Member, hash: Option<Hash>) -> Option<Self> {
+        let index = block.find(member, hash)?;
         Some(Self { node, block, index })
     }
 
@@ -117,29 +117,33 @@ impl Indexed {
         self.index.find(
             hash,
             #[inline(always)]
-            |node| Place::within(node, self.list.block(node), member),
+            |node| Place::within(node, self.list.block(node), member, Some(hash)),
         )
     }
 
-    /// Looks in the node of the hint first, which takes neither the hash nor the table.
+    /// Looks in the node of the hint first, which takes no table, and for an id no hash.
     #[inline(always)]
-    fn find_sought(&self, Sought { member, hint }: Sought) -> Option<Place<'_>> {
+    fn find_sought(
+        &self,
+        Sought { member, hint }: Sought,
+        hash: Option<Hash>,
+    ) -> Option<Place<'_>> {
         if let Ok(node @ 1..) = u32::try_from(hint)
-            && let Some(place) = Place::within(node, self.list.block_if_any(node), member)
+            && let Some(place) = Place::within(node, self.list.block_if_any(node), member, hash)
         {
             return Some(place);
         }
-        self.find(member.hash(), member)
+        self.find(hash.unwrap_or_else(|| member.hash()), member)
     }
 
     #[inline]
     pub fn score(&self, sought: Sought) -> Option<f64> {
-        self.find_sought(sought).map(Place::score)
+        self.find_sought(sought, None).map(Place::score)
     }
 
     #[inline]
     pub fn rank(&self, sought: Sought) -> Option<(usize, f64)> {
-        let place = self.find_sought(sought)?;
+        let place = self.find_sought(sought, None)?;
         Some((self.list.rank_of(place.node) + place.index, place.score()))
     }
 
@@ -157,7 +161,7 @@ impl Indexed {
     pub fn upsert(&mut self, sought: Sought, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
         let member = sought.member;
         let hash = member.hash();
-        let found = self.find_sought(sought);
+        let found = self.find_sought(sought, Some(hash));
         let Some(score) = decide(found.map(Place::score)) else {
             return;
         };
@@ -179,13 +183,12 @@ impl Indexed {
     fn insert(&mut self, hash: Hash, entry: Entry, path: &Path, indexed_at: Option<u32>) {
         let mut node = path.node();
         let mut index = 0;
-        if self.list.len() == 0 {
-            node = self.list.insert_after(path, block_edit::build(&[entry]));
-            self.index.allow_nodes(self.list.arena_len());
+        if self.list.len() == 0 || self.needs_own_node(node, entry) {
+            node = self.add_node(node, entry);
         } else {
             self.list.edit(path, |block| {
                 index = Block::new(block).count_before(&entry);
-                block_edit::insert(block, index, entry);
+                block_edit::insert(block, index, entry, Some(hash));
             });
         }
         match indexed_at {
@@ -197,6 +200,27 @@ impl Indexed {
         if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
             self.split(&self.list.seek_node(node), index);
         }
+    }
+
+    /// Whether a long member comes after all of a node's, and would only be split from them again.
+    #[inline(always)]
+    fn needs_own_node(&self, node: u32, entry: Entry) -> bool {
+        match entry.member {
+            Member::Text(text) if text.len() > BLOCK_TEXT / 2 => {
+                let block = self.list.block(node);
+                block.text_len() + text.len() > BLOCK_TEXT
+                    && block.count_before(&entry) == block.len()
+            }
+            _ => false,
+        }
+    }
+
+    #[cold]
+    fn add_node(&mut self, after: u32, entry: Entry) -> u32 {
+        let path = self.list.seek_node(after);
+        let node = self.list.insert_after(&path, block_edit::build(&[entry]));
+        self.index.allow_nodes(self.list.arena_len());
+        node
     }
 
     /// Splits a block after an insertion at `inserted`. At either end of the set the split is

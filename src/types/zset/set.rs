@@ -159,7 +159,7 @@ impl SortedSet {
         };
         let member = member.into().member;
         let block = Block::new(bytes);
-        let found = block.find(member);
+        let found = block.find(member, None);
         let Some(score) = decide(found.map(|index| block.score(index))) else {
             return;
         };
@@ -178,7 +178,7 @@ impl SortedSet {
             member,
         };
         let index = Block::new(bytes).count_before(&entry);
-        block_edit::insert(bytes, index, entry);
+        block_edit::insert(bytes, index, entry, None);
         if is_outgrown {
             block_edit::mark_outgrown(bytes);
         }
@@ -204,7 +204,7 @@ impl SortedSet {
                 is_removed
             }
             Self::Packed(bytes) => {
-                let Some(index) = Block::new(bytes).find(member) else {
+                let Some(index) = Block::new(bytes).find(member, None) else {
                     return false;
                 };
                 remove_packed(bytes, index..index + 1);
@@ -262,7 +262,7 @@ impl<'a> SortedSetRef<'a> {
         match self {
             Self::Packed(bytes) => {
                 let block = Block::new(bytes);
-                let index = block.find(member.into().member)?;
+                let index = block.find(member.into().member, None)?;
                 Some((index, block.score(index)))
             }
             Self::Large(set) => set.rank(member.into()),
