@@ -1,5 +1,7 @@
 //! What happens around every handler: the journal, `MONITOR`, `SLOWLOG` and the statistics.
 
+use std::fmt::Display;
+
 use super::call::{Call, Handler, canonical};
 use super::client_state::{ClientState, Nesting};
 use super::error::{CommandError, Outcome};
@@ -146,20 +148,15 @@ fn fail(client: &ClientState, command: &Command, error: &CommandError, reply: &m
 }
 
 #[cold]
-pub fn write_error(reply: &mut Reply, client: &ClientState, error: impl ToString) {
-    let text = error.to_string();
-    client.node.stats.note_error(&text);
-    reply.error(&text);
+pub fn write_error(reply: &mut Reply, client: &ClientState, error: impl Display) {
+    client.node.stats.note_error(reply.written_error(error));
 }
 
 /// Accounts for a command that has been blocked, by its answer.
 pub fn count_unblocked(client: &ClientState, blocking: &Blocking, answer: &[u8]) {
     let command = blocking.command;
     if let Some(error) = answer.strip_prefix(b"-") {
-        client
-            .node
-            .stats
-            .note_error(&String::from_utf8_lossy(error));
+        client.node.stats.note_error(error);
         if error.starts_with(b"NOPERM ") {
             return client.stats.count(command.id, Count::Rejected, 1);
         }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use arrayvec::ArrayString;
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
@@ -12,7 +13,10 @@ use super::durations::{Durations, RANGES, range_of};
 
 /// Scripts can make up error codes without end. Redis stops at the same number.
 const MAX_ERROR_CODES: usize = 128;
+const LONGEST_ERROR_CODE: usize = 32;
 const RATE_SAMPLES: usize = 16;
+
+type ErrorCode = ArrayString<LONGEST_ERROR_CODE>;
 
 #[derive(Default)]
 struct Counter(AtomicU64);
@@ -112,7 +116,7 @@ pub struct Stats {
     /// The number of rows in the command table.
     commands: usize,
     threads: ThreadLocal<Box<ThreadStats>>,
-    errors: Mutex<BTreeMap<String, u64>>,
+    errors: Mutex<BTreeMap<ErrorCode, u64>>,
     unsupported: Mutex<BTreeMap<String, u64>>,
     samples: Mutex<VecDeque<(Instant, Sample)>>,
     peak_memory: AtomicU64,
@@ -189,24 +193,24 @@ impl Stats {
             .sum()
     }
 
-    pub fn note_error(&self, text: &str) {
+    pub fn note_error(&self, text: &[u8]) {
         self.own().add(Total::Errors, 1);
-        let code = text
-            .split_once(' ')
-            .map(|(code, _)| code)
-            .filter(|code| code.len() <= 32)
-            .unwrap_or("ERR");
-        let code = code.replace(
-            |letter: char| !letter.is_ascii_graphic() || "#:,=".contains(letter),
-            "_",
-        );
+        let end = text
+            .iter()
+            .take(LONGEST_ERROR_CODE + 1)
+            .position(|&byte| byte == b' ');
+        let mut code = ErrorCode::new();
+        for &byte in end.map_or(&b"ERR"[..], |end| &text[..end]) {
+            let is_plain = byte.is_ascii_graphic() && !matches!(byte, b'#' | b':' | b',' | b'=');
+            code.push(if is_plain { byte.into() } else { '_' });
+        }
         let mut errors = self.errors.lock();
         if errors.len() < MAX_ERROR_CODES || errors.contains_key(&code) {
             *errors.entry(code).or_default() += 1;
         }
     }
 
-    pub fn errors(&self) -> BTreeMap<String, u64> {
+    pub fn errors(&self) -> BTreeMap<ErrorCode, u64> {
         self.errors.lock().clone()
     }
 

@@ -171,16 +171,24 @@ impl Reply {
         self.one_line(b'-', text);
     }
 
+    /// The same, and returns its text.
+    pub fn written_error(&mut self, text: impl Display) -> &[u8] {
+        let start = self.buffer.len() + 1;
+        self.error(text);
+        &self.buffer[start..self.buffer.len() - 2]
+    }
+
     /// Line breaks become spaces, so that a user's text cannot start a reply of its own.
     fn one_line(&mut self, kind: u8, text: impl Display) {
         self.buffer.push(kind);
         let start = self.buffer.len();
         write!(self.buffer, "{text}").expect("a vector takes any write");
-        for byte in self.buffer[start..]
-            .iter_mut()
-            .filter(|byte| matches!(byte, b'\r' | b'\n'))
-        {
-            *byte = b' ';
+        for byte in &mut self.buffer[start..] {
+            *byte = if matches!(byte, b'\r' | b'\n') {
+                b' '
+            } else {
+                *byte
+            };
         }
         self.raw(b"\r\n");
     }

@@ -243,8 +243,7 @@ impl Connection {
                 Ok(true) => self.session.take_interruption(),
                 Ok(false) => return Ok(Stop::NoInput),
                 Err(error) => {
-                    self.node.stats.note_error(&error.to_string());
-                    output.error(error);
+                    self.node.stats.note_error(output.written_error(error));
                     Some(Box::new(Interruption::Close))
                 }
             };

@@ -226,7 +226,7 @@ impl Connection {
             .await?;
         let mut answer = self.answer_for(signal, |reply| waiting.answer(node, reply));
         if let Some(error) = answer.flatten().strip_prefix(b"-") {
-            node.stats.note_error(&String::from_utf8_lossy(error));
+            node.stats.note_error(error);
         }
         self.send_answer(answer.flatten());
         Ok(())
