@@ -193,7 +193,7 @@ pub fn build<'a>(entries: &[impl AsEntry<'a>]) -> SharedBytes {
     block
 }
 
-/// An insertion may lose the mark.
+/// An insertion or a new score may lose the mark.
 pub fn mark_outgrown(block: &mut SharedBytes) {
     block.make_mut()[2] |= OUTGROWN;
 }
@@ -280,7 +280,7 @@ fn insert_as(
     if old.has_text {
         bytes.copy_within(text_at..used, text_at + cells + text.len());
         bytes[text_at + cells..][..text.len()].copy_from_slice(text);
-        shift_ends(bytes, old, index, text.len() as u64);
+        shift_ends(bytes, old, index..old.len.into(), text.len() as u64);
     }
     if old.score_at(index) < text_at {
         bytes.copy_within(old.score_at(index)..text_at, old.score_at(index) + cells);
@@ -316,7 +316,8 @@ pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
     let scores = layout.score_at(range.start)..layout.score_at(range.end);
     let bytes = buffer.make_mut();
     if !text.is_empty() {
-        shift_ends(bytes, layout, range.end, (text.len() as u64).wrapping_neg());
+        let later = range.end..layout.len.into();
+        shift_ends(bytes, layout, later, (text.len() as u64).wrapping_neg());
     }
     let mut kept = slots.start;
     for part in [
@@ -333,9 +334,53 @@ pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
     buffer.truncate(kept);
 }
 
-/// Moves the text ends in the slots from `first` on by `distance`, which wraps to move them back.
-fn shift_ends(bytes: &mut [u8], layout: Layout, first: usize, distance: u64) {
-    let slots = &mut bytes[layout.slot_at(first)..layout.slot_at(layout.len.into())];
+/// Gives the member at `index` the score of its new `entry`. Only what lies between its two places moves.
+pub fn rescore(buffer: &mut SharedBytes, index: usize, entry: Entry) {
+    let block = Block::new(buffer);
+    let layout = block.layout;
+    let before = block.count_before(&entry);
+    let place = before - usize::from(index < before);
+    let Some(score) = layout.encode_score(entry.score) else {
+        remove(buffer, index..index + 1);
+        return insert_with_new_layout(buffer, place, entry);
+    };
+    if place > index {
+        swap_neighbours(buffer, index..index + 1, place + 1);
+    } else if place < index {
+        swap_neighbours(buffer, place..index, index + 1);
+    }
+    write(
+        buffer.make_mut(),
+        layout.score_at(place),
+        layout.score_width,
+        score,
+    );
+}
+
+/// Exchanges some entries with those that follow them up to `end`.
+#[inline]
+fn swap_neighbours(buffer: &mut SharedBytes, first: Range<usize>, end: usize) {
+    let block = Block::new(buffer);
+    let layout = block.layout;
+    let bounds = [first.start, first.end, end];
+    let text = bounds.map(|index| layout.text_at() + block.text_before(index));
+    let bytes = buffer.make_mut();
+    let swap = |bytes: &mut [u8], [start, middle, end]: [usize; 3]| {
+        bytes[start..end].rotate_left(middle - start)
+    };
+    if layout.has_text {
+        let [first_len, second_len] = [text[1] - text[0], text[2] - text[1]].map(|len| len as u64);
+        shift_ends(bytes, layout, first.end..end, first_len.wrapping_neg());
+        shift_ends(bytes, layout, first, second_len);
+        swap(bytes, text);
+    }
+    swap(bytes, bounds.map(|index| layout.slot_at(index)));
+    swap(bytes, bounds.map(|index| layout.score_at(index)));
+}
+
+/// Moves the text ends in some slots by `distance`, which wraps to move them back.
+fn shift_ends(bytes: &mut [u8], layout: Layout, slots: Range<usize>, distance: u64) {
+    let slots = &mut bytes[layout.slot_at(slots.start)..layout.slot_at(slots.end)];
     if layout.slot_width == SHORT_TEXT_WIDTH {
         for [_, end @ ..] in slots.as_chunks_mut::<3>().0 {
             *end = u16::from_le_bytes(*end)

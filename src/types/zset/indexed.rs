@@ -167,6 +167,13 @@ impl Indexed {
         };
         let old = found.map(|place| (place.node, place.index));
         let entry = Entry { score, member };
+        if let Some((node, index)) = old
+            && self.list.encloses(node, score)
+        {
+            return self
+                .list
+                .reorder(node, |block| block_edit::rescore(block, index, entry));
+        }
         // The destination is found first, so that fetching it overlaps with leaving the old place.
         let mut path = self.list.seek_to_insert(&entry);
         if let Some((node, index)) = old {

@@ -166,7 +166,7 @@ impl SortedSet {
         let mut is_outgrown = block.is_outgrown();
         let len = block.len() + 1;
         match found {
-            Some(index) => block_edit::remove(bytes, index..index + 1),
+            Some(_) => {}
             None if !is_outgrown && packs(len, member, packing) => {}
             None if fits_one_block(len, || block.text_len() + member.text_len(), packing) => {
                 is_outgrown = true
@@ -177,8 +177,13 @@ impl SortedSet {
             score: if is_outgrown { score } else { score + 0.0 },
             member,
         };
-        let index = Block::new(bytes).count_before(&entry);
-        block_edit::insert(bytes, index, entry, None);
+        match found {
+            Some(index) => block_edit::rescore(bytes, index, entry),
+            None => {
+                let index = block.count_before(&entry);
+                block_edit::insert(bytes, index, entry, None);
+            }
+        }
         if is_outgrown {
             block_edit::mark_outgrown(bytes);
         }

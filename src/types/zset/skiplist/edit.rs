@@ -10,7 +10,21 @@ impl Skiplist {
     /// Changes a node's block, which must keep its place in the order and at least one entry.
     #[inline]
     pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut SharedBytes)) {
-        let node = &mut self.nodes[path.node()];
+        let growth = self.edit_node(path.node(), edit);
+        self.add_to_spans(path, 0..self.levels, growth);
+    }
+
+    /// The same for an edit that keeps the block's length, and so needs no path.
+    #[inline]
+    pub fn reorder(&mut self, node: u32, edit: impl FnOnce(&mut SharedBytes)) {
+        let growth = self.edit_node(node, edit);
+        debug_assert_eq!(growth, 0);
+    }
+
+    /// Returns how many more entries the node has, which wraps for fewer.
+    #[inline(always)]
+    fn edit_node(&mut self, number: u32, edit: impl FnOnce(&mut SharedBytes)) -> usize {
+        let node = &mut self.nodes[number];
         let block = Block::new(&node.block);
         let (len_before, score_before) = (block.len(), block.score(0));
         edit(&mut node.block);
@@ -19,9 +33,9 @@ impl Skiplist {
         let score = block.score(0);
         let growth = block.len().wrapping_sub(len_before);
         if score != score_before {
-            self.announce_score(path.node(), score);
+            self.announce_score(number, score);
         }
-        self.add_to_spans(path, 0..self.levels, growth);
+        growth
     }
 
     /// Gives a node's new first score to the links that lead to it.

@@ -33,14 +33,19 @@ impl Skiplist {
         })
     }
 
+    /// Whether an entry with this score belongs in a node, whatever its member.
+    #[inline(always)]
+    pub fn encloses(&self, node: u32, score: f64) -> bool {
+        let link = self.links[node as usize];
+        node != HEAD
+            && (link.next == HEAD || score < link.next_score)
+            && self.block(node).score(0) < score
+    }
+
     /// As [`Self::seek`], but the path has no ranks.
     #[inline]
     pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
-        let link = self.links[self.finger[0] as usize];
-        let is_inside = self.finger[0] != HEAD
-            && (link.next == HEAD || entry.score < link.next_score)
-            && self.block(self.finger[0]).score(0) < entry.score;
-        if !is_inside {
+        if !self.encloses(self.finger[0], entry.score) {
             self.move_finger(entry);
         }
         Path {
