@@ -59,8 +59,7 @@ pub fn empty() -> Str {
 }
 
 fn header(counter: StrRef) -> Result<Header, HllError> {
-    let mut header = [0; HEADER];
-    counter.read(0, &mut header);
+    let header: Header = counter.read_array(0);
     let fits = match header[ENCODING_AT] {
         DENSE => counter.len() == DENSE_LEN,
         SPARSE => counter.len() >= HEADER,
@@ -112,9 +111,7 @@ pub fn add<'a>(
     for (index, rank) in observations {
         let at = HEADER + index * 6 / 8;
         let shift = index * 6 % 8;
-        let mut pair = [0; 2];
-        counter.view().read(at, &mut pair);
-        let word = u16::from_le_bytes(pair);
+        let word = u16::from_le_bytes(counter.view().read_array(at));
         if (word >> shift & 63) < u16::from(rank) {
             let word = word & !(63 << shift) | u16::from(rank) << shift;
             counter.write(at, &word.to_le_bytes()[..2.min(DENSE_LEN - at)]);

@@ -129,6 +129,19 @@ impl<'a> StrRef<'a> {
         }
     }
 
+    /// The same for a few bytes, which a flat string gives without a call.
+    #[inline(always)]
+    pub fn read_array<const N: usize>(self, start: usize) -> [u8; N] {
+        if let Self::Packed(bytes) = self
+            && let Some(&array) = bytes.get(start..).and_then(<[u8]>::first_chunk)
+        {
+            return array;
+        }
+        let mut array = [0; N];
+        self.read(start, &mut array);
+        array
+    }
+
     /// Appends a range inside the string. Unlike reading into new room, that writes most bytes once.
     pub fn append(self, range: Range<usize>, out: &mut Vec<u8>) {
         match self {
