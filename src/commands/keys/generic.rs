@@ -58,7 +58,9 @@ pub fn arrive(
 ) {
     let kind = value.view().kind();
     let old_kind = keys.peek(key).map(|item| item.value().kind());
-    keys.delete_with(key, Event::SILENT);
+    if old_kind.is_some() {
+        keys.delete_with(key, Event::SILENT);
+    }
     keys.put(key, value, Ttl::from(deadline), Event::SILENT);
     announce(keys);
     if let Some(old_kind) = old_kind {
