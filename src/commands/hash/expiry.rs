@@ -83,16 +83,20 @@ impl Action {
         let mut changed = Names::new();
         edit(call.keys, key, event, |hash| {
             hash.view().prefetch_all(names.clone());
-            for name in names {
-                let mut choose = |field: Option<Field>| choose(call.reply, field);
-                let is_changed = match self {
-                    Self::Delete => choose(hash.view().get(name)) && hash.remove(name),
-                    Self::ExpireAt(deadline) => hash.set_deadline_if(name, Some(deadline), choose),
-                    Self::Persist => hash.set_deadline_if(name, None, choose),
-                };
+            let mut choose = |name, field: Option<Field>| {
+                let is_changed = choose(call.reply, field) && field.is_some();
                 if is_changed {
                     changed.push(name);
                 }
+                is_changed
+            };
+            let deadline = match self {
+                Self::Delete => return Ok(hash.remove_all(names, choose)),
+                Self::ExpireAt(deadline) => Some(deadline),
+                Self::Persist => None,
+            };
+            for name in names {
+                hash.set_deadline_if(name, deadline, |field| choose(name, field));
             }
             Ok(changed.len())
         })?;

@@ -84,7 +84,7 @@ fn hdel(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let removed = edit(call.keys, key, HDEL, |hash| {
         hash.view().prefetch_all(call.args);
-        Ok(hash.remove_all(call.args))
+        Ok(hash.remove_all(call.args, |_, _| true))
     })?;
     call.reply.integer(removed);
     Ok(())

@@ -272,34 +272,58 @@ impl Hash {
         true
     }
 
-    /// Removes a command's fields, and counts those that it had.
+    /// Shows `choose` each of a command's fields in turn, and removes those that it chooses. Counts those
+    /// that it had.
     #[inline]
-    pub fn remove_all<'n>(&mut self, names: impl ExactSizeIterator<Item = &'n [u8]>) -> usize {
+    pub fn remove_all<'n>(
+        &mut self,
+        names: impl ExactSizeIterator<Item = &'n [u8]>,
+        mut choose: impl FnMut(&'n [u8], Option<Field>) -> bool,
+    ) -> usize {
         if let Self::Packed(bytes) = self
             && let fields = Fields::new(bytes)
             && let Some(starts) = fields.starts_for(names.len())
         {
-            let found =
-                names.filter_map(|name| fields.find_through(&starts, Element::new(name)).ok());
-            let extents = last_first(found.map(|(_, extent)| extent), Extent::start);
+            // A command may name a field twice.
+            let mut is_taken = vec![false; bytes.len()];
+            let chosen = names.filter_map(|name| {
+                let found = fields.find_through(&starts, Element::new(name)).ok();
+                let (field, extent) = found
+                    .filter(|(_, extent)| !is_taken[extent.start()])
+                    .unzip();
+                let is_chosen = choose(name, field);
+                let extent = extent.filter(|_| is_chosen)?;
+                is_taken[extent.start()] = true;
+                Some(extent)
+            });
+            let extents = last_first(chosen, Extent::start);
             for &extent in &extents {
                 packed::remove(bytes, extent);
             }
             return extents.len();
         }
-        names.filter(|name| self.remove(name)).count()
+        names
+            .filter(|name| self.remove_if(name, |field| choose(name, field)))
+            .count()
     }
 
     pub fn remove(&mut self, name: &[u8]) -> bool {
+        self.remove_if(name, |_| true)
+    }
+
+    #[inline]
+    fn remove_if(&mut self, name: &[u8], choose: impl FnOnce(Option<Field>) -> bool) -> bool {
         match self {
             Self::Large(table) => {
-                let Some(place) = table.find(Key::new(name)) else {
+                let (place, stored) = table.get(Key::new(name)).unzip();
+                let (true, Some(place)) = (choose(stored.map(field_of)), place) else {
                     return false;
                 };
                 Arc::make_mut(table).remove(place);
             }
             Self::Packed(bytes) => {
-                let Some((_, extent)) = Fields::new(bytes).find(Element::new(name)) else {
+                let (field, extent) = Fields::new(bytes).find(Element::new(name)).unzip();
+                let (true, Some(extent)) = (choose(field), extent) else {
                     return false;
                 };
                 packed::remove(bytes, extent);

@@ -155,8 +155,18 @@ fn commands_of_many_fields_agree_with_one_field_after_another() {
                     .eq(values)
             );
             if rng.u8(..3) == 0 {
-                let removed = at_once.remove_all(names.clone());
-                assert_eq!(removed, names.filter(|name| singly.remove(name)).count());
+                let len = singly.view().len();
+                let mut unseen = names.clone();
+                let removed = at_once.remove_all(names, |name, field| {
+                    assert_eq!(unseen.next(), Some(name));
+                    assert_eq!(value(field), value(singly.view().get(name)));
+                    let is_chosen = rng.u8(..5) > 0;
+                    if is_chosen {
+                        singly.remove(name);
+                    }
+                    is_chosen
+                });
+                assert_eq!((removed, unseen.len()), (len - singly.view().len(), 0));
             } else {
                 let fields = texts.iter().map(|[name, value]| Field {
                     name: Element::new(name.as_bytes()),
