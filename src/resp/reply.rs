@@ -63,10 +63,17 @@ fn short_bulk_header(out: &mut Vec<u8>, len: u8) {
 
 #[inline]
 fn bulk(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.reserve(bytes.len() + 16);
+    /// Room for a few more words, which would otherwise move a long one.
+    const SLACK: usize = 128;
     match bytes.len() {
-        len @ ..100 => short_bulk_header(out, len as u8),
-        len => long_header(out, b'$', len),
+        len @ ..100 => {
+            out.reserve(len + 16);
+            short_bulk_header(out, len as u8);
+        }
+        len => {
+            out.reserve(len + SLACK);
+            long_header(out, b'$', len);
+        }
     }
     out.extend_from_slice(bytes);
     out.extend_from_slice(b"\r\n");

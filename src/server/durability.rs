@@ -13,6 +13,8 @@ use crate::threads::{let_ready_tasks_run, serves_alone};
 
 /// Among several threads, a client that has waited for other writers in vain does not wait for its next few writes.
 const WRITES_ALONE: u8 = 8;
+/// So many bytes are written at once, while they are in the cache. Sharing the call would save less.
+const WORTH_WRITING: u64 = 128 * 1024;
 /// For so long after it has served a reader, a thread expects more, and keeps them from waiting for the disk.
 const READERS_NANOSECONDS: u64 = 100_000_000;
 
@@ -47,7 +49,7 @@ impl Connection {
         if is_safe() {
             return Ok(());
         }
-        if !needs_sync {
+        if !needs_sync && mark.log.saturating_sub(log.written()) < WORTH_WRITING {
             self.let_other_writers_join().await;
         }
         while !is_safe() {
