@@ -1,6 +1,8 @@
 //! Showing commands to `MONITOR`, `SLOWLOG`, `LATENCY`, `HOTKEYS` and key tracking. None of them
 //! sees a password.
 
+use std::io::Write;
+
 use super::client_state::{ClientState, Nesting};
 use super::spec::{Command, Flags};
 use crate::clients::PeerKind;
@@ -10,8 +12,11 @@ use crate::metrics::{Cost, QUICK, SlowCommand, Slowlog};
 use crate::node::Condition;
 use crate::resp::Args;
 use crate::system::unix_time;
-use crate::text::quoted;
+use crate::text::push_quoted;
 use crate::tracking::Mode;
+
+/// In bytes: room for most of what `MONITOR` shows of a command.
+const USUAL_LINE: usize = 256;
 
 fn redacted<'a>(command: &Command, request: Args<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> {
     (0..request.len()).map(move |at| {
@@ -122,18 +127,19 @@ pub fn after(
 fn tell_monitors(client: &ClientState, command: &Command, request: Args, db: usize) {
     let time = unix_time();
     let socket = &client.handle.socket;
-    let source = match socket.peer_kind {
-        _ if client.nesting == Nesting::Script => "lua".into(),
-        PeerKind::Unix => format!("unix:{}", socket.address.trim_end_matches(":0")),
-        _ => socket.address.clone(),
+    let (scheme, source) = match socket.peer_kind {
+        _ if client.nesting == Nesting::Script => ("", "lua"),
+        PeerKind::Unix => ("unix:", socket.address.trim_end_matches(":0")),
+        _ => ("", &*socket.address),
     };
-    let words: Vec<_> = redacted(command, request).map(quoted).collect();
-    let line = format!(
-        "+{}.{:06} [{db} {source}] {}\r\n",
-        time.as_secs(),
-        time.subsec_micros(),
-        words.join(" ")
-    );
+    let (seconds, micros) = (time.as_secs(), time.subsec_micros());
+    let mut line = Vec::with_capacity(USUAL_LINE);
+    _ = write!(line, "+{seconds}.{micros:06} [{db} {scheme}{source}]");
+    for word in redacted(command, request) {
+        line.push(b' ');
+        push_quoted(&mut line, word);
+    }
+    line.extend_from_slice(b"\r\n");
     client
         .node
         .channels

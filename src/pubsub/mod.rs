@@ -127,8 +127,8 @@ impl Channels {
         deliveries
     }
 
-    pub fn tell_monitors(&self, line: &str, limit: usize) {
-        let line = Bytes::copy_from_slice(line.as_bytes());
+    pub fn tell_monitors(&self, line: &[u8], limit: usize) {
+        let line = Bytes::copy_from_slice(line);
         self.monitors.read().deliver(&line, limit);
     }
 }

@@ -19,7 +19,7 @@ pub use integer::{POWERS_OF_TEN, ShortDecimal, eight_digits, parse_digits, parse
 pub use long_double::LongDouble;
 pub use same::are_same;
 pub use slot::{SLOTS, slot_of};
-pub use words::{for_log, hide_user_data, quoted, split_words};
+pub use words::{for_log, hide_user_data, push_quoted, quoted, split_words};
 
 pub use uuid::{UUID_TEXT, Uuid};
 pub use varint::{push_varint, take_varint};

@@ -65,17 +65,27 @@ fn unescape(letter: u8) -> u8 {
 
 /// `bytes` as one double-quoted word of printable ASCII, safe in a log or config file.
 pub fn quoted(bytes: &[u8]) -> String {
-    let mut text = String::from('"');
-    for &byte in bytes {
-        match byte {
-            0x07 => text.push_str("\\a"),
-            0x08 => text.push_str("\\b"),
-            b'\'' => text.push('\''),
-            _ => text.extend(byte.escape_ascii().map(char::from)),
+    let mut text = Vec::with_capacity(bytes.len() + 2);
+    push_quoted(&mut text, bytes);
+    String::from_utf8(text).expect("it is ASCII")
+}
+
+/// The same at the end of a line.
+pub fn push_quoted(line: &mut Vec<u8>, bytes: &[u8]) {
+    let needs_escape = |byte: &u8| !matches!(byte, b' '..=b'~') || matches!(byte, b'"' | b'\\');
+    line.push(b'"');
+    let mut rest = bytes;
+    while let Some(at) = rest.iter().position(needs_escape) {
+        line.extend_from_slice(&rest[..at]);
+        match rest[at] {
+            0x07 => line.extend_from_slice(b"\\a"),
+            0x08 => line.extend_from_slice(b"\\b"),
+            byte => line.extend(byte.escape_ascii()),
         }
+        rest = &rest[at + 1..];
     }
-    text.push('"');
-    text
+    line.extend_from_slice(rest);
+    line.push(b'"');
 }
 
 static HIDES_USER_DATA: AtomicBool = AtomicBool::new(false);
