@@ -9,7 +9,7 @@ use arrayvec::ArrayVec;
 use super::registers::{self, REGISTERS};
 use super::sparse_runs::{self, Corrupt, Run, visit_runs};
 use super::{Str, StrRef};
-use crate::memory::SharedBytes;
+use crate::memory::{LOOKUPS, SharedBytes, prefetch};
 
 const INDEX_BITS: u32 = REGISTERS.ilog2();
 /// The hash bits left for counting zeros.
@@ -108,18 +108,36 @@ pub fn add<'a>(
             *counter = Str::from(&bytes[..]);
         }
     }
-    for (index, rank) in observations {
-        let at = HEADER + index * 6 / 8;
-        let shift = index * 6 % 8;
-        let word = u16::from_le_bytes(counter.view().read_array(at));
-        if (word >> shift & 63) < u16::from(rank) {
-            let word = word & !(63 << shift) | u16::from(rank) << shift;
-            counter.write(at, &word.to_le_bytes()[..2.min(DENSE_LEN - at)]);
-            counter.write(HEADER - 1, &[header[HEADER - 1] | STALE]);
-            changed = true;
-        }
+    if raise_dense(counter, observations) {
+        counter.write(HEADER - 1, &[header[HEADER - 1] | STALE]);
+        changed = true;
     }
     Ok(changed)
+}
+
+/// Says whether any register was lower. They are fetched in batches, so that their cache misses overlap.
+fn raise_dense(counter: &mut Str, mut observations: impl Iterator<Item = (usize, u8)>) -> bool {
+    let place = |index: usize| (HEADER + index * 6 / 8, index * 6 % 8);
+    let mut changed = false;
+    loop {
+        let batch: ArrayVec<_, LOOKUPS> = observations.by_ref().take(LOOKUPS).collect();
+        if batch.is_empty() {
+            return changed;
+        }
+        for &(index, _) in &batch {
+            let (at, _) = place(index);
+            prefetch(counter.view().stored_from(at).as_ptr());
+        }
+        for (index, rank) in batch {
+            let (at, shift) = place(index);
+            let word = u16::from_le_bytes(counter.view().read_array(at));
+            if (word >> shift & 63) < u16::from(rank) {
+                let word = word & !(63 << shift) | u16::from(rank) << shift;
+                counter.write(at, &word.to_le_bytes()[..2.min(DENSE_LEN - at)]);
+                changed = true;
+            }
+        }
+    }
 }
 
 /// The union of any number of counters.
