@@ -105,6 +105,12 @@ impl<'a> Bounds<'a> {
                 )
             }
             Self::Scores(cuts) => set.ranks_between(cuts),
+            Self::Names(
+                [
+                    LexCut::Before(low) | LexCut::After(low),
+                    LexCut::Before(high) | LexCut::After(high),
+                ],
+            ) if low > high => 0..0,
             Self::Names(cuts) => set.ranks_between(cuts),
         }
     }

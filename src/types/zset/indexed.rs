@@ -148,7 +148,22 @@ impl Indexed {
     }
 
     pub fn count_before(&self, cut: &impl Cut) -> usize {
-        let path = self.list.seek(cut);
+        self.count_at(&self.list.seek(cut), cut)
+    }
+
+    /// The ranks between two cuts, of which there are none if those cross. A short range takes only one search.
+    pub fn ranks_between<C: Cut>(&self, [low, high]: &[C; 2]) -> Range<usize> {
+        let path = self.list.seek(low);
+        let start = self.count_at(&path, low);
+        if self.list.is_next_before(path.node(), high) {
+            return start..self.count_before(high);
+        }
+        start..path.rank() + self.list.block(path.node()).count_before(high)
+    }
+
+    /// The entries before a cut that lies in the path's node.
+    #[inline]
+    fn count_at(&self, path: &Path, cut: &impl Cut) -> usize {
         let block = self.list.block(path.node());
         // A search among the members would wait for one line of their text after another.
         if cut.score().is_none() && self.list.len() >= LONG_LIST && block.text_len() <= BLOCK_TEXT {

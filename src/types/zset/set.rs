@@ -290,9 +290,12 @@ impl<'a> SortedSetRef<'a> {
     }
 
     /// The ranks between two cuts, which is empty if they cross.
-    pub fn ranks_between<C: Cut>(self, [low, high]: &[C; 2]) -> Range<usize> {
-        let start = self.count_before(low);
-        start..self.count_before(high).max(start)
+    pub fn ranks_between<C: Cut>(self, cuts @ [low, high]: &[C; 2]) -> Range<usize> {
+        let Range { start, end } = match self {
+            Self::Packed(_) => self.count_before(low)..self.count_before(high),
+            Self::Large(set) => set.ranks_between(cuts),
+        };
+        start..end.max(start)
     }
 
     pub fn iter(self) -> Entries<'a> {

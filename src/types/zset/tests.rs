@@ -93,6 +93,18 @@ fn check(rng: &mut Rng, set: &SortedSet, model: &Model) {
             expected
         );
     }
+    for _ in 0..model.len().min(50) {
+        let low = rng.usize(..model.len());
+        let high = (low + rng.usize(..200))
+            .saturating_sub(50)
+            .min(model.len() - 1);
+        let after = |rank: usize| Entry {
+            score: model[rank].0,
+            member: Member::new(&model[rank].1),
+        };
+        let ranks = set.ranks_between(&[after(low), after(high)]);
+        assert_eq!(ranks, low + 1..high.max(low) + 1);
+    }
     let mut scanned = Vec::new();
     let mut cursor = Some(0);
     while let Some(from) = cursor {

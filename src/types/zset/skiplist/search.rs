@@ -33,6 +33,13 @@ impl Skiplist {
         })
     }
 
+    /// Whether the node after this one starts before the cut.
+    #[inline]
+    pub fn is_next_before(&self, node: u32, cut: &impl Cut) -> bool {
+        let link = self.links[node as usize];
+        link.next != HEAD && cut.follows(link.next_score, || self.first_member(link.next))
+    }
+
     /// Whether an entry with this score belongs in a node, whatever its member.
     #[inline(always)]
     pub fn encloses(&self, node: u32, score: f64) -> bool {
