@@ -11,6 +11,11 @@ use crate::types::{Typed, WrongType};
 const HEAVY: usize = 500_000;
 const LONG: usize = 50_000_000;
 
+#[inline]
+pub fn is_heavy(nanoseconds: usize) -> bool {
+    nanoseconds >= HEAVY
+}
+
 impl LockedKeys<'_> {
     /// Does work of about `nanoseconds` on values that were cloned out. If that is long, other
     /// clients go on meanwhile: a reader is then done with the keyspace, and a writer holds just
@@ -24,7 +29,7 @@ impl LockedKeys<'_> {
         nanoseconds: usize,
         work: impl FnOnce() -> R,
     ) -> Result<R, Obstacle> {
-        if nanoseconds < HEAVY {
+        if !is_heavy(nanoseconds) {
             return Ok(work());
         }
         let mut permit = self.pending.permit.take();
@@ -51,7 +56,7 @@ impl LockedKeys<'_> {
         glance: impl FnOnce() -> Option<R>,
         work: impl FnOnce() -> R,
     ) -> Result<R, Obstacle> {
-        if nanoseconds >= HEAVY
+        if is_heavy(nanoseconds)
             && let Some(result) = glance()
         {
             return Ok(result);
@@ -65,10 +70,10 @@ impl LockedKeys<'_> {
         nanoseconds: usize,
         work: impl FnOnce(&mut Self) -> R,
     ) -> R {
-        if nanoseconds < HEAVY {
-            work(self)
-        } else {
+        if is_heavy(nanoseconds) {
             block_in_place(|| work(self))
+        } else {
+            work(self)
         }
     }
 
@@ -81,7 +86,7 @@ impl LockedKeys<'_> {
         nanoseconds: usize,
         edit: impl FnOnce(&mut T) -> Result<usize, E>,
     ) -> Result<usize, E> {
-        if nanoseconds < HEAVY {
+        if !is_heavy(nanoseconds) {
             return self.edit(key, event, edit);
         }
         let mut changed = self.get_cloned::<T>(key)?.unwrap_or_default();

@@ -37,6 +37,7 @@ use thread_local::ThreadLocal;
 
 pub use crate::table::Key;
 pub use blocking::{Blocked, Waiter};
+pub use compute::is_heavy;
 pub use context::{ClientSettings, Expired, KeyContext, PendingEffects};
 pub use db::Item;
 pub use defragment::DefragmentCursor;

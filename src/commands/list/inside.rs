@@ -6,6 +6,7 @@ use crate::commands::elements::{
     MANY_ELEMENTS, NANOSECONDS_PER_ELEMENT, write_element, write_optional,
 };
 use crate::commands::prelude::*;
+use crate::keyspace::is_heavy;
 use crate::types::Element;
 use crate::types::list::{List, ListRef, Side};
 
@@ -150,11 +151,16 @@ fn lpos(call: &mut Call) -> Outcome {
 
 /// About how long finding an element takes. A worker's job lies near one end, however long the list is.
 fn nanoseconds_to_find(list: ListRef, element: Element, from: Side) -> usize {
-    let mut near = list.positions(element, from, MANY_ELEMENTS);
-    if list.len() > MANY_ELEMENTS && near.next().is_some() {
+    let nanoseconds = list.len() * NANOSECONDS_TO_COMPARE;
+    let is_near = || {
+        list.positions(element, from, MANY_ELEMENTS)
+            .next()
+            .is_some()
+    };
+    if is_heavy(nanoseconds) && is_near() {
         0
     } else {
-        list.len() * NANOSECONDS_TO_COMPARE
+        nanoseconds
     }
 }
 

@@ -251,6 +251,11 @@ impl<'a> Chunk<'a> {
         let encoded = padded
             .as_ref()
             .map_or(encoded, |padded| &padded[..self.width]);
+        let width = if self.width > 0 {
+            encoded.len()
+        } else {
+            with_trailer(encoded.len())
+        };
         let mut rest = *self;
         let mut is_found = false;
         while rest.len > 0 && !is_found {
@@ -260,7 +265,8 @@ impl<'a> Chunk<'a> {
                 rest.body.split_off(..rest.first_width())
             };
             rest.len -= 1;
-            is_found = starts_with(own.unwrap_or_default(), encoded);
+            // One of another length is told apart without reading more of it.
+            is_found = own.is_some_and(|own| own.len() == width && starts_with(own, encoded));
         }
         *self = rest;
         is_found
