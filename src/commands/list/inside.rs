@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::commands::elements::{
-    MANY_ELEMENTS, NANOSECONDS_PER_ELEMENT, write_element, write_optional,
+    GLANCE, MANY_ELEMENTS, NANOSECONDS_PER_ELEMENT, write_element, write_optional,
 };
 use crate::commands::prelude::*;
 use crate::keyspace::is_heavy;
@@ -149,13 +149,12 @@ fn lpos(call: &mut Call) -> Outcome {
     Ok(())
 }
 
-/// About how long finding an element takes. A worker's job lies near one end, however long the list is.
-fn nanoseconds_to_find(list: ListRef, element: Element, from: Side) -> usize {
+/// About how long finding an element `times` times takes. A worker's job lies near one end, however long the list is.
+fn nanoseconds_to_find(list: ListRef, element: Element, from: Side, times: usize) -> usize {
     let nanoseconds = list.len() * NANOSECONDS_TO_COMPARE;
     let is_near = || {
-        list.positions(element, from, MANY_ELEMENTS)
-            .next()
-            .is_some()
+        let near = list.positions(element, from, MANY_ELEMENTS);
+        times <= GLANCE && near.take(times).count() == times
     };
     if is_heavy(nanoseconds) && is_near() {
         0
@@ -194,7 +193,7 @@ fn linsert(call: &mut Call) -> Outcome {
     let packing = call.keys.settings.packing;
     let list = call.keys.get::<List>(key)?.unwrap_or_default();
     let len = list.len();
-    let nanoseconds = nanoseconds_to_find(list, pivot, Side::Left);
+    let nanoseconds = nanoseconds_to_find(list, pivot, Side::Left, 1);
     let inserted = call.keys.edit_heavy(
         key,
         Event::list("linsert"),
@@ -227,11 +226,7 @@ fn lrem(call: &mut Call) -> Outcome {
     };
     let packing = call.keys.settings.packing;
     let list = call.keys.get::<List>(key)?.unwrap_or_default();
-    let nanoseconds = if limit == 1 {
-        nanoseconds_to_find(list, element, from)
-    } else {
-        list.len() * NANOSECONDS_TO_COMPARE
-    };
+    let nanoseconds = nanoseconds_to_find(list, element, from, limit);
     let removed = call.keys.edit_heavy(
         key,
         Event::list("lrem"),
