@@ -100,3 +100,10 @@ impl Draw {
         Ok(drawn)
     }
 }
+
+/// Whether a difference takes its first key from itself, which leaves nothing.
+pub fn repeats_first(mut names: Args) -> bool {
+    names
+        .next()
+        .is_some_and(|first| names.any(|name| name == first))
+}

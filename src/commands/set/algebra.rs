@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::commands::elements::{GLANCE, NANOSECONDS_PER_ELEMENT, write_element};
+use crate::commands::elements::{GLANCE, NANOSECONDS_PER_ELEMENT, repeats_first, write_element};
 use crate::commands::prelude::*;
 use crate::config::Packing;
 use crate::types::set::{
@@ -67,16 +67,19 @@ impl Operator {
     }
 }
 
-fn fetch(call: &mut Call, names: Args) -> Outcome<SmallVec<[Set; 8]>> {
+fn fetch(call: &mut Call, operator: Operator, names: Args) -> Outcome<SmallVec<[Set; 8]>> {
     let mut sets = SmallVec::with_capacity(names.len());
     for name in names {
         sets.push(call.keys.get_cloned(Key::new(name))?.unwrap_or_default());
+    }
+    if matches!(operator, Operator::Difference) && repeats_first(names) {
+        sets[0] = Set::default();
     }
     Ok(sets)
 }
 
 fn list(call: &mut Call, operator: Operator) -> Outcome {
-    let sets = fetch(call, call.args)?;
+    let sets = fetch(call, operator, call.args)?;
     let packing = call.keys.settings.packing;
     let nanoseconds =
         operator.nanoseconds(&sets) + operator.most_members(&sets) * NANOSECONDS_PER_ELEMENT;
@@ -89,7 +92,7 @@ fn list(call: &mut Call, operator: Operator) -> Outcome {
 
 fn store(call: &mut Call, operator: Operator) -> Outcome {
     let destination = call.key()?;
-    let sets = fetch(call, call.args)?;
+    let sets = fetch(call, operator, call.args)?;
     let packing = call.keys.settings.packing;
     let result = call.keys.compute(operator.nanoseconds(&sets), || {
         operator.apply(&sets, packing).into_set(packing)
@@ -108,7 +111,7 @@ fn sintercard(call: &mut Call) -> Outcome {
     }
     call.end()?;
     let limit = if limit == 0 { usize::MAX } else { limit };
-    let sets = fetch(call, names)?;
+    let sets = fetch(call, Operator::Intersection, names)?;
     let views: SmallVec<[_; 8]> = sets.iter().map(Set::view).collect();
     let count = call.keys.compute_search(
         Operator::Intersection.nanoseconds(&sets),

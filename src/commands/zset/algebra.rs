@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::replies::write_entries;
-use crate::commands::elements::GLANCE;
+use crate::commands::elements::{GLANCE, repeats_first};
 use crate::commands::prelude::*;
 use crate::config::Packing;
 use crate::dispatch::call::rebuild;
@@ -87,9 +87,13 @@ impl Operation {
             limit: usize::MAX,
             from: End::Max,
         };
-        for name in call.args.by_ref().take(count as usize) {
+        let names = call.args.first(count as usize);
+        for name in call.args.by_ref().take(names.len()) {
             let value = call.keys.lookup(Key::new(name)).map(Item::to_value);
             operation.inputs.push((Source::new(value)?, 1.0));
+        }
+        if operator == Operator::Difference && repeats_first(names) {
+            operation.inputs[0].0 = Source::new(None)?;
         }
         let has_scores = operator != Operator::Difference && purpose != Use::Count;
         while let Some(keyword) = call.keyword() {
