@@ -1,9 +1,9 @@
 //! Taking over the pending entries of another consumer.
 
 use super::access::GroupName;
+use super::delivery::MOST_DELIVERIES;
 use super::ids::{parse_id, parse_start, write_entries, write_id, write_ids};
 use super::pending::is_idle;
-use super::reading::MOST_DELIVERIES;
 use crate::commands::prelude::*;
 use crate::dispatch::client_state::Origin;
 use crate::keyspace::LockedKeys;

@@ -3,6 +3,7 @@
 mod access;
 mod adding;
 mod claiming;
+mod delivery;
 mod entries;
 mod groups;
 mod ids;

@@ -1,8 +1,8 @@
 //! The entries that a group has delivered, and that wait to be acknowledged.
 
 use super::access::GroupName;
+use super::delivery::MOST_DELIVERIES;
 use super::ids::{parse_ids, parse_interval, write_id};
-use super::reading::MOST_DELIVERIES;
 use crate::commands::prelude::*;
 use crate::types::stream::{self, Pending};
 

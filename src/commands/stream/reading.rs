@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::access::{GroupName, find_log};
+use super::access::find_log;
+use super::delivery::{Member, Word, start_stream};
 use super::entries::NANOSECONDS_PER_ENTRY;
-use super::ids::{parse_id, write_entries, write_entry_in, write_id};
+use super::ids::{parse_id, write_entries};
 use crate::commands::blocking::block;
 use crate::commands::deadline::timeout_in_milliseconds;
 use crate::commands::prelude::*;
 use crate::keyspace::{Blocked, LockedKeys};
 use crate::text::parse_integer;
-use crate::types::stream::{self, Entries, Entry, Stream, StreamId};
+use crate::types::stream::{self, Entries, Stream, StreamId};
 
 pub const ROWS: &[Row] = rows! {
     "xread" -4 [READONLY BLOCKING] [found(stream_keys, rights!(RO ACCESS))] |call| read(call, false),
@@ -23,8 +24,6 @@ pub const ROWS: &[Row] = rows! {
 };
 
 const IN_XREADGROUP: &str = " in XREADGROUP with GROUP option";
-/// Redis counts deliveries in a signed number.
-pub const MOST_DELIVERIES: u64 = i64::MAX.cast_unsigned();
 
 fn stream_keys(request: Args) -> Range<usize> {
     let mut at = 1;
@@ -39,156 +38,11 @@ fn stream_keys(request: Args) -> Range<usize> {
     0..0
 }
 
-/// Kept for as long as the client may wait.
-type Word = SmallVec<[u8; 32]>;
-
-struct Member {
-    group: Word,
-    consumer: Word,
-    acknowledges: bool,
-    /// It also takes over entries that have been pending for this long.
-    least_idle: Option<i64>,
-}
-
 struct Read {
     /// Each key, and the id to read after. A member has none where it wants what is new.
     streams: SmallVec<[(Word, Option<StreamId>); 1]>,
     count: usize,
     member: Option<Member>,
-}
-
-impl Member {
-    fn group<'a>(&'a self, key: Key<'a>) -> GroupName<'a> {
-        GroupName {
-            key,
-            name: &self.group,
-        }
-    }
-
-    /// The pending entries that it may take over.
-    fn claimable<'a>(
-        &self,
-        entries: &'a Entries,
-        group: &'a stream::Group,
-        now: i64,
-    ) -> impl Iterator<Item = Entry<'a>> + use<'a> {
-        let idle = self
-            .least_idle
-            .into_iter()
-            .flat_map(move |least| group.idle_since(now - least));
-        idle.filter_map(|id| entries.get(id))
-    }
-
-    /// Writes the entries that it takes, unless there are none.
-    fn take_new(
-        &self,
-        keys: &mut LockedKeys,
-        key: Key,
-        count: usize,
-        reply: &mut Reply,
-    ) -> Outcome<bool> {
-        let now = keys.now();
-        let name = self.group(key);
-        let mut claims = Vec::new();
-        let mut has_advanced = false;
-        let taken = name.edit(keys, Event::SILENT, |entries, group| {
-            let old: Vec<_> = self.claimable(entries, group, now).take(count).collect();
-            let new: Vec<_> = entries
-                .after(group.last_id)
-                .take(count - old.len())
-                .collect();
-            let total = old.len() + new.len();
-            if total == 0 {
-                return 0;
-            }
-            start_stream(reply, key);
-            reply.array(total);
-            for entry in old {
-                let pending = group.pending().get(&entry.id).expect("it is idle");
-                write_entry_in(reply, 4, entry);
-                reply.integer((now - pending.delivered_at).max(0));
-                reply.integer(pending.deliveries);
-                claims.push((
-                    entry.id,
-                    MOST_DELIVERIES.min(pending.deliveries.saturating_add(1)),
-                ));
-            }
-            for entry in new {
-                write_entry_in(reply, if self.least_idle.is_some() { 4 } else { 2 }, entry);
-                if self.least_idle.is_some() {
-                    reply.integer(0);
-                    reply.integer(0);
-                }
-                group.advance(entries, entry.id);
-                has_advanced = true;
-                if self.acknowledges {
-                    claims.push((entry.id, 1));
-                }
-            }
-            for &(id, deliveries) in &claims {
-                group.assign(id, Some(&self.consumer), now, deliveries);
-            }
-            if !claims.is_empty() {
-                group.set_active(&self.consumer, Some(now));
-            }
-            1
-        })?;
-        name.journal_claims(keys, &self.consumer, now, &claims);
-        if has_advanced {
-            name.journal_position(keys)?;
-        }
-        Ok(taken > 0)
-    }
-
-    /// Writes the consumer's own pending entries after an id, which counts as delivering them again.
-    fn list_pending(
-        &self,
-        keys: &mut LockedKeys,
-        key: Key,
-        after: StreamId,
-        count: usize,
-        reply: &mut Reply,
-    ) -> Outcome {
-        let now = keys.now();
-        let mut claims = Vec::new();
-        self.group(key)
-            .edit(keys, Event::SILENT, |entries, group| {
-                let own = group
-                    .consumers()
-                    .get(&self.consumer[..])
-                    .expect("it has been seen")
-                    .pending();
-                let ids: Vec<_> = own
-                    .from(&after)
-                    .map(|&(id, ())| id)
-                    .filter(|&id| id > after)
-                    .take(count)
-                    .collect();
-                start_stream(reply, key);
-                reply.array(ids.len());
-                for id in ids {
-                    let Some(entry) = entries.get(id) else {
-                        reply.array(2);
-                        write_id(reply, id);
-                        reply.null_array();
-                        continue;
-                    };
-                    write_entry_in(reply, 2, entry);
-                    let before = group
-                        .pending()
-                        .get(&id)
-                        .map_or(0, |pending| pending.deliveries);
-                    let deliveries = MOST_DELIVERIES.min(before.saturating_add(1));
-                    group.assign(id, Some(&self.consumer), now, deliveries);
-                    claims.push((id, deliveries));
-                }
-                claims.len()
-            })?;
-        keys.uncount_changes(key, claims.len());
-        self.group(key)
-            .journal_claims(keys, &self.consumer, now, &claims);
-        Ok(())
-    }
 }
 
 fn start_streams(reply: &mut Reply, count: usize) {
@@ -199,14 +53,32 @@ fn start_streams(reply: &mut Reply, count: usize) {
     }
 }
 
-fn start_stream(reply: &mut Reply, key: Key) {
-    if !reply.is_resp3() {
-        reply.array(2);
-    }
-    reply.bulk(key.name);
-}
-
 impl Read {
+    /// At most how many entries it will take from one stream, as far as that matters for its cost.
+    fn backlog(
+        &self,
+        entries: &Entries,
+        group: Option<&stream::Group>,
+        after: Option<StreamId>,
+    ) -> usize {
+        const FEW: usize = 100;
+        const MANY: usize = 4000;
+        let most = self.count.min(MANY);
+        match (group, &self.member, after) {
+            _ if most <= FEW => most,
+            (Some(group), Some(member), Some(_)) => {
+                let consumer = group.consumers().get(&member.consumer[..]);
+                consumer.map_or(0, |consumer| consumer.pending().len().min(most))
+            }
+            _ => match after.or(group.map(|group| group.last_id)) {
+                Some(after) if after < entries.last_id => {
+                    entries.most_in(after..=StreamId::MAX, most)
+                }
+                _ => 0,
+            },
+        }
+    }
+
     /// Answers for those streams that `may_use` accepts, unless none has anything.
     fn run(
         &self,
@@ -422,23 +294,13 @@ fn read(call: &mut Call, in_group: bool) -> Outcome {
     let mut most = 0;
     for (key, word) in keys.map(Key::new).zip(call.args.after(keys.len())) {
         let log = find_log(call.keys, key)?;
-        let mut unread_after = None;
+        let mut group = None;
         if let Some(member) = &read.member {
-            let group = log.and_then(|log| log.groups.get(&member.group[..]));
-            unread_after = Some(
-                group
-                    .ok_or_else(|| member.group(key).missing(IN_XREADGROUP))?
-                    .last_id,
-            );
+            let found = log.and_then(|log| log.groups.get(&member.group[..]));
+            group = Some(found.ok_or_else(|| member.group(key).missing(IN_XREADGROUP))?);
         }
         let after = parse_position(word, log.map(|log| &log.entries), in_group)?;
-        most += log.map_or(0, |log| {
-            backlog(
-                &log.entries,
-                after.or(unread_after).unwrap_or_default(),
-                count,
-            )
-        });
+        most += log.map_or(0, |log| read.backlog(&log.entries, group, after));
         read.streams.push((key.name.into(), after));
     }
     call.is_journalled = true;
@@ -453,14 +315,4 @@ fn read(call: &mut Call, in_group: bool) -> Outcome {
         _ => call.reply.null_array(),
     }
     Ok(())
-}
-
-/// At most how many entries a read will take, counted only as far as it matters for its cost.
-fn backlog(entries: &Entries, after: StreamId, count: usize) -> usize {
-    const MANY: usize = 4000;
-    if count < MANY {
-        count.min(entries.len())
-    } else {
-        entries.after(after).take(MANY).count()
-    }
 }

@@ -153,11 +153,10 @@ fn xtrim(call: &mut Call) -> Outcome {
         ensure(options.accept(call, &keyword)?, CommandError::Syntax)?;
     }
     let trim = options.finish(call, true)?.ok_or(CommandError::Syntax)?;
-    let len = find_log(call.keys, key)?.map_or(0, |log| log.entries.len());
-    let most = match trim.threshold {
-        Threshold::Length(kept) => len.saturating_sub(kept),
-        Threshold::LeastId(_) => len,
-    };
+    let most = find_log(call.keys, key)?.map_or(0, |log| match trim.threshold {
+        Threshold::Length(kept) => log.entries.len().saturating_sub(kept),
+        Threshold::LeastId(least) => log.entries.most_in(StreamId::MIN..=least, trim.limit),
+    });
     let mut trimmed = Trimmed::default();
     call.keys
         .compute_with_keys(most.min(trim.limit) * NANOSECONDS_PER_ENTRY, |keys| {

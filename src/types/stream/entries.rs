@@ -114,8 +114,7 @@ impl Entries {
         let (start, end) = ids.into_inner();
         self.nodes
             .down_from(&end)
-            .flat_map(|(base, node)| Vec::from_iter(node.entries(*base)).into_iter().rev())
-            .skip_while(move |entry| entry.id > end)
+            .flat_map(move |(base, node)| node.entries_down_from(*base, end))
             .take_while(move |entry| entry.id >= start)
     }
 
@@ -132,7 +131,19 @@ impl Entries {
 
     pub fn last(&self) -> Option<Entry<'_>> {
         let (base, node) = self.nodes.last()?;
-        node.entries(*base).last()
+        node.entries_down_from(*base, StreamId::MAX).next()
+    }
+
+    /// At most how many entries lie in a range, going by whole nodes. It counts no further than `limit`.
+    pub fn most_in(&self, ids: RangeInclusive<StreamId>, limit: usize) -> usize {
+        let mut count = 0;
+        for (base, node) in self.nodes.from(&self.base_of(*ids.start())) {
+            if base > ids.end() || count >= limit {
+                break;
+            }
+            count += node.live as usize;
+        }
+        count.min(limit)
     }
 
     pub fn delete(&mut self, id: StreamId) -> bool {

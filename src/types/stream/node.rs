@@ -68,6 +68,8 @@ pub struct Node {
     bytes: SharedBytes,
     /// The id of the entry that was added last, even if that is deleted.
     pub last: StreamId,
+    /// Where that one's tag lies.
+    last_position: usize,
     pub live: u32,
     pub deleted: u32,
     /// What Redis's listpack would take. Nodes end where Redis's do, since trimming with `~` shows that.
@@ -97,6 +99,7 @@ pub struct NodeBuilder {
     bytes: Vec<u8>,
     /// The first and the last.
     ids: Option<(StreamId, StreamId)>,
+    last_position: usize,
     live: u32,
 }
 
@@ -152,6 +155,7 @@ impl NodeBuilder {
         let len = self.append(count, elements)?;
         self.fill_in(position, tag(len, has_same_names));
         self.ids = Some((base, id));
+        self.last_position = position;
         self.live += 1;
         Some(())
     }
@@ -162,6 +166,7 @@ impl NodeBuilder {
         let node = Node {
             bytes: self.bytes[..].into(),
             last,
+            last_position: self.last_position,
             live: self.live,
             deleted: 0,
             listpack_bytes,
@@ -184,6 +189,7 @@ impl Node {
         push_varint(&mut bytes, encoded.len() as u64);
         bytes.extend_from_slice(&encoded);
         Self {
+            last_position: bytes.len(),
             bytes,
             last: StreamId::MIN,
             live: 0,
@@ -230,6 +236,7 @@ impl Node {
         }
         let mut head = arrayvec::ArrayVec::<u8, 30>::new();
         push_head(&mut head, base, id, tag(body_len as u64, has_same_names));
+        self.last_position = self.bytes.len();
         self.bytes.reserve(head.len() + body_len);
         self.bytes.extend_from_slice(&head);
         stored().for_each(|element| {
@@ -246,7 +253,34 @@ impl Node {
     /// Those that are not deleted.
     #[inline(always)]
     pub fn entries(&self, base: StreamId) -> impl Iterator<Item = Entry<'_>> {
-        let (names, mut rest) = self.split();
+        self.entries_in(base, self.split().1)
+    }
+
+    /// The same from the last that is not after `end`. Any but the very last are found from the start.
+    pub fn entries_down_from(
+        &self,
+        base: StreamId,
+        end: StreamId,
+    ) -> impl Iterator<Item = Entry<'_>> {
+        let list_earlier = move || {
+            let is_wanted = |entry: &Entry| entry.id <= end && entry.id < self.last;
+            let mut earlier = Vec::with_capacity(self.live as usize);
+            earlier.extend(self.entries(base).take_while(is_wanted));
+            earlier.into_iter().rev()
+        };
+        self.entries_in(base, &self.bytes[self.last_position..])
+            .filter(move |entry| entry.id <= end)
+            .chain(std::iter::once_with(list_earlier).flatten())
+    }
+
+    /// Those in an end of the buffer.
+    #[inline(always)]
+    fn entries_in<'a>(
+        &'a self,
+        base: StreamId,
+        mut rest: &'a [u8],
+    ) -> impl Iterator<Item = Entry<'a>> {
+        let (names, _) = self.split();
         std::iter::from_fn(
             #[inline(always)]
             move || {
