@@ -61,7 +61,7 @@ def value_of(client, key):
                 ]
                 for group in client.xinfo_groups(key)
             }
-            return client.xrange(key), client.xinfo_stream(key)["last-generated-id"], groups
+            return client.xrange(key), client.xrevrange(key), client.xinfo_stream(key)["last-generated-id"], groups
     fields = client.hgetall(key)
     # Redis before 7.4 has no deadlines for fields.
     has_deadlines = not client.info("server")["redis_version"].startswith("6.")

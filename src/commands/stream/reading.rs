@@ -66,9 +66,11 @@ impl Read {
         let most = self.count.min(MANY);
         match (group, &self.member, after) {
             _ if most <= FEW => most,
-            (Some(group), Some(member), Some(_)) => {
+            (Some(group), Some(member), Some(after)) => {
                 let consumer = group.consumers().get(&member.consumer[..]);
-                consumer.map_or(0, |consumer| consumer.pending().len().min(most))
+                consumer.map_or(0, |consumer| {
+                    consumer.pending().from(&after).take(most).count()
+                })
             }
             _ => match after.or(group.map(|group| group.last_id)) {
                 Some(after) if after < entries.last_id => {

@@ -126,7 +126,8 @@ impl Entries {
     }
 
     pub fn get(&self, id: StreamId) -> Option<Entry<'_>> {
-        self.range(id..=id).next()
+        let (base, node) = self.nodes.down_from(&id).next()?;
+        node.get(*base, id)
     }
 
     pub fn last(&self) -> Option<Entry<'_>> {

@@ -273,6 +273,19 @@ impl Node {
             .chain(std::iter::once_with(list_earlier).flatten())
     }
 
+    pub fn get(&self, base: StreamId, id: StreamId) -> Option<Entry<'_>> {
+        let rest = if id < self.last {
+            self.prefetch();
+            self.split().1
+        } else {
+            &self.bytes[self.last_position..]
+        };
+        let mut entries = self.entries_in(base, rest);
+        entries
+            .find(|entry| entry.id >= id)
+            .filter(|entry| entry.id == id)
+    }
+
     /// Those in an end of the buffer.
     #[inline(always)]
     fn entries_in<'a>(
