@@ -3,7 +3,7 @@
 use super::arguments::truncate;
 use super::budget::{Budget, MAX_DEPTH};
 use super::context::Lua;
-use super::lua::{Kind, LuaError, LuaResult};
+use super::lua::{Kind, LuaError, LuaResult, Word};
 use crate::resp::{Protocol, Reply};
 use crate::text::{parse_double, parse_integer};
 
@@ -135,17 +135,26 @@ impl ReplyWriter<'_> {
             }
             lua.pop(1);
         }
-        let mut len = 0;
-        while lua.get_index(table, len + 1) != Kind::Nil {
-            lua.pop(1);
-            len += 1;
-        }
+        let len = lua.len_to_nil(table);
         self.reply.array(len as usize);
-        for index in 1..=len {
+        let mut indexes = 1..=len;
+        while let Some(index) = lua.take_words(table, &mut indexes, |word| self.write_word(word))? {
             lua.get_index(table, index);
             self.write(lua, depth)?;
         }
         Ok(())
+    }
+
+    /// Writes a string or a number, which most values of a sequence are. Returns whether it is one.
+    #[inline]
+    fn write_word(&mut self, word: Word) -> LuaResult<bool> {
+        let written = self.reply.len();
+        match word {
+            Word::Text(text) => self.reply.bulk(text),
+            Word::Number(number) => self.reply.integer(truncate(number)),
+            Word::Other => return Ok(false),
+        }
+        self.budget.spend(written).map(|()| true)
     }
 
     fn write_pairs(&mut self, lua: &mut Lua, with_values: bool, depth: usize) -> LuaResult<()> {

@@ -1,5 +1,7 @@
 //! The values on one Lua stack.
 
+use std::ops::RangeInclusive;
+
 use super::*;
 
 impl<'a, H: Host> Lua<'a, H> {
@@ -165,7 +167,13 @@ impl<'a, H: Host> Lua<'a, H> {
     /// Every value on the stack, from the bottom.
     #[inline(always)]
     pub fn words(&self) -> impl Iterator<Item = Word<'_>> {
-        (1..self.top() + 1).map(|slot| match ffi!(self.lua_type(slot)) {
+        (1..self.top() + 1).map(|slot| self.word(slot))
+    }
+
+    /// The value in a slot that exists.
+    #[inline(always)]
+    fn word(&self, slot: c_int) -> Word<'_> {
+        match ffi!(self.lua_type(slot)) {
             ffi::LUA_TSTRING => {
                 let mut len = 0;
                 let start = ffi!(self.lua_tolstring(slot, &raw mut len));
@@ -174,7 +182,7 @@ impl<'a, H: Host> Lua<'a, H> {
             }
             ffi::LUA_TNUMBER => Word::Number(ffi!(self.lua_tonumber(slot))),
             _ => Word::Other,
-        })
+        }
     }
 
     /// What tells one table from another.
@@ -352,6 +360,41 @@ impl<'a, H: Host> Lua<'a, H> {
 
     pub fn len(&self, table: i32) -> usize {
         ffi!(self.lua_objlen(self.table(table)))
+    }
+
+    /// How many values come before a table's first nil.
+    pub fn len_to_nil(&mut self, table: i32) -> i32 {
+        let table = self.table(table);
+        self.make_room();
+        let is_present = |&index: &i32| {
+            ffi!(self.lua_rawgeti_(table, index));
+            let kind = ffi!(self.lua_type(-1));
+            ffi!(self.lua_settop(-2));
+            kind != ffi::LUA_TNIL
+        };
+        (1..i32::MAX).take_while(is_present).count() as i32
+    }
+
+    /// Offers `take` a table's values at some positive indexes, and returns the first of those that it refuses.
+    #[inline]
+    pub fn take_words(
+        &mut self,
+        table: i32,
+        indexes: &mut RangeInclusive<i32>,
+        mut take: impl FnMut(Word) -> LuaResult<bool>,
+    ) -> LuaResult<Option<i32>> {
+        assert!(*indexes.start() > 0);
+        let table = self.table(table);
+        self.make_room();
+        for index in indexes {
+            ffi!(self.lua_rawgeti_(table, index));
+            let outcome = take(self.word(-1));
+            ffi!(self.lua_settop(-2));
+            if !outcome? {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
     }
 
     /// Shows `visit` each key and value of a table, on top of the stack. It may change neither the
