@@ -71,6 +71,20 @@ fn move_landmarks(bytes: &mut SharedBytes, edited: Extent, moved: impl Fn(&[u8],
     }
 }
 
+/// The soonest deadline, where none is before `least`. Fields mostly get theirs together, so that one is often
+/// found early.
+fn soonest_from(fields: Fields, least: i64) -> Option<i64> {
+    let mut soonest = None;
+    for field in fields.encoded() {
+        match read_deadline(&field[field.len() - DEADLINE..]) {
+            Some(deadline) if deadline == least => return Some(least),
+            Some(deadline) => soonest = Some(deadline.min(soonest.unwrap_or(i64::MAX))),
+            None => {}
+        }
+    }
+    soonest
+}
+
 /// Keeps the soonest deadline true, after a field's has changed.
 #[inline(always)]
 fn note_deadline(bytes: &mut SharedBytes, old: Option<i64>, new: Option<i64>) {
@@ -79,9 +93,8 @@ fn note_deadline(bytes: &mut SharedBytes, old: Option<i64>, new: Option<i64>) {
     }
     let before = soonest(bytes);
     let mut soonest = before.into_iter().chain(new).min();
-    // Fields mostly get their deadlines together, so another with the old one is soon found.
-    if soonest == old && !Fields::new(bytes).any(|field| field.deadline == old) {
-        soonest = Fields::new(bytes).filter_map(|field| field.deadline).min();
+    if soonest == old {
+        soonest = old.and_then(|old| soonest_from(Fields::new(bytes), old));
     }
     bytes.make_mut()[HEADER..][..DEADLINE].copy_from_slice(&encode_deadline(soonest));
 }
