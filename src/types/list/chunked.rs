@@ -214,6 +214,11 @@ impl Chunked {
         }
     }
 
+    /// A lone chunk is also a packed list.
+    pub fn only_chunk(&self) -> Option<SharedBytes> {
+        (self.chunks() == 1).then(|| self.links[0].bytes.clone())
+    }
+
     /// Its bytes, as a Redis listpack would have them, if it has only a few chunks.
     pub fn short_bytes(&self) -> Option<usize> {
         (self.chunks() <= 10).then(|| {

@@ -160,7 +160,10 @@ impl List {
                         .short_bytes()
                         .is_some_and(|bytes| packs(2 * list.len(), 2 * bytes, packing))
                 {
-                    *self = Self::from_elements(self.view().iter(), packing);
+                    *self = match list.only_chunk() {
+                        Some(bytes) => Self::Packed(bytes),
+                        None => Self::from_elements(self.view().iter(), packing),
+                    };
                 }
             }
         }
