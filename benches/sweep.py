@@ -110,6 +110,8 @@ def sorted_sets(b: Bench) -> Iterator[Row]:
         "ZRANGE text <fraction> +inf BYSCORE LIMIT 0 10 WITHSCORES",
         "ZRANGE tied [name:<n> + BYLEX LIMIT 0 10",
         "ZCOUNT text <fraction> +inf",
+        "ZLEXCOUNT tied [name:<n> [name:<n>",
+        "ZINCRBY week:<day> 1 user:<thousand>",
         "ZRANGE z:<k> 0 -1 WITHSCORES",
         "ZUNIONSTORE out:<k> 2 z:<k> z:<k>",
         "ZADD queue <time> job:<n>; ZPOPMIN queue",
@@ -176,6 +178,7 @@ def collections(b: Bench) -> Iterator[Row]:
         "HTTL lease:<small> FIELDS 1 field:<k>",
         "HMGET lease:<small> (20 x field:<k>)",
         "HSETEX lease:<small> EX 1000 FIELDS 20 (20 x field:<k> <n>)",
+        "HGETDEL timed:<k> FIELDS 30 (30 x field:<n>)",
         "HGETALL h:<k>",
         "HRANDFIELD h:<k> -10",
         "HSCAN h:<k> 0",
@@ -232,6 +235,7 @@ def uncached(b: Bench) -> Iterator[Row]:
         "SADD followers (100 x <snowflake>)": 20_000,
         "SADD fans:<day> (100 x <snowflake>)": 1400,
         "SADD friends (100 x <snowflake>)": 7,
+        "PFADD visitors:<thousand> (100 x <user>)": 30_000,
         "HSETEX leases EX 1000 FIELDS 100 (100 x field:<million> <n>)": 10_000,
         "ZADD queue:<thousand> (100 x <fraction> job:<million>)": 10_000,
         "GEOADD places (100 x <degrees> <degrees> place:<million>)": 5000,
@@ -243,10 +247,32 @@ def uncached(b: Bench) -> Iterator[Row]:
         "HEXPIRE leases 1000 FIELDS 1 field:<million>",
         "ZPOPMIN queue:<thousand>",
         "GEOHASH places place:<million>",
+        "PFADD visitors:<thousand> (20 x <user>)",
         "SINTERCARD 2 fans:0 fans:1",
         "SINTERCARD 2 friends followers",
     ]
     yield from rows(b, setup, templates, 16)
+
+
+def backlogs(b: Bench) -> Iterator[Row]:
+    """Queues of jobs, and commands that touch only an end of a long one."""
+    setup = {
+        "ZADD delayed <time> <page>": 20_000,
+        "RPUSH taken <page>": 1000,
+        "RPUSH waiting (100 x job:<million>)": 2000,
+        "XADD events * user <n> action like": 200_000,
+        "XGROUP CREATE events workers $": 1,
+    }
+    templates = [
+        "ZADD delayed <time> <page><page><page><page><page>; ZPOPMIN delayed",
+        "LREM taken -1 <page>",
+        "LPUSH waiting again again; LREM waiting 2 again",
+        "XREVRANGE events + - COUNT 1",
+        "XTRIM events MINID <time>",
+        "XREADGROUP GROUP workers one STREAMS events 0",
+        "XADD events * user <n> action like; XREADGROUP GROUP workers two NOACK STREAMS events >",
+    ]
+    yield from rows(b, setup, templates, 8)
 
 
 def counters(b: Bench) -> Iterator[Row]:
@@ -446,7 +472,7 @@ def memory(b: Bench) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    commands = strings, sorted_sets, collections, long_commands, uncached, counters
+    commands = strings, sorted_sets, collections, long_commands, uncached, backlogs, counters
     bits = short_bitmaps, bitmaps, unlike_bitmaps, cohorts
     others = settings, messages, crowds, connections, scripts, memory
     main(__doc__, *commands, *bits, *others, peers=("Redis", "Valkey"), pinned=True)
