@@ -121,8 +121,9 @@ fn a_script_that_keeps_to_its_keys_holds_up_no_other() {
     let mut slow = server.client();
     slow.send("EVAL \"redis.call('ping') while true do end\" 0");
     while !monitor.read().contains("ping") {}
-    other
-        .expect("EVAL \"return redis.call('incr', KEYS[1])\" 1 n => :1\nDBSIZE => :1\nSCRIPT KILL");
+    other.expect("EVAL \"return redis.call('incr', KEYS[1])\" 1 n => :1\nDBSIZE => :1");
+    // A script can be killed only once it has run for a few milliseconds.
+    wait_until(|| other.call("SCRIPT KILL") == "+OK");
     assert_has(slow.read(), "Script killed");
 }
 
