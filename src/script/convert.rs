@@ -80,11 +80,13 @@ pub struct ReplyWriter<'a> {
 impl ReplyWriter<'_> {
     /// Pops a value, and writes it.
     pub fn write(&mut self, lua: &mut Lua, depth: usize) -> LuaResult<()> {
+        if self.write_word(lua.word_at(-1))? {
+            lua.pop(1);
+            return Ok(());
+        }
         self.budget.spend(self.reply.len())?;
         let top = lua.top();
         match lua.kind(top) {
-            Kind::String => self.reply.optional_bulk(lua.text(top)),
-            Kind::Number => self.reply.integer(lua.number(top).map_or(0, truncate)),
             Kind::Boolean if lua.host().run.protocol.get() == Protocol::Resp3 => {
                 self.reply.boolean(lua.is_true(top))
             }
@@ -145,7 +147,7 @@ impl ReplyWriter<'_> {
         Ok(())
     }
 
-    /// Writes a string or a number, which most values of a sequence are. Returns whether it is one.
+    /// Writes a string or a number, and returns whether it is one.
     #[inline]
     fn write_word(&mut self, word: Word) -> LuaResult<bool> {
         let written = self.reply.len();

@@ -170,6 +170,11 @@ impl<'a, H: Host> Lua<'a, H> {
         (1..self.top() + 1).map(|slot| self.word(slot))
     }
 
+    #[inline]
+    pub fn word_at(&self, index: i32) -> Word<'_> {
+        self.word(self.slot(index))
+    }
+
     /// The value in a slot that exists.
     #[inline(always)]
     fn word(&self, slot: c_int) -> Word<'_> {
