@@ -173,10 +173,10 @@ impl SortedSet {
             }
             None => return self.unpack_and_add(Entry { score, member }),
         }
-        let entry = Entry {
-            score: if is_outgrown { score } else { score + 0.0 },
-            member,
-        };
+        let mut entry = Entry { score, member };
+        if !is_outgrown {
+            entry = without_negative_zero(entry);
+        }
         match found {
             Some(index) => block_edit::rescore(bytes, index, entry),
             None => {
