@@ -70,11 +70,12 @@ pub fn find_bytes(bytes: &[u8], name: &[u8]) -> Option<usize> {
     dispatch!(*SIMD, simd => {
         for line in (0..starts).step_by(LINE) {
             let line = line.min(last_line);
-            let mut likely = u64::MAX;
+            // Without AVX-512, the compiler would join masks one lane at a time.
+            let mut differences = u8x64::splat(simd, 0);
             for at in tested {
-                let shifted = u8x64::from_slice(simd, &bytes[line + at..][..LINE]);
-                likely &= shifted.simd_eq(name[at]).to_bitmask();
+                differences |= u8x64::from_slice(simd, &bytes[line + at..][..LINE]) ^ name[at];
             }
+            let likely = differences.simd_eq(0).to_bitmask();
             if let Some(start) = each_of(likely).map(|lane| line + lane).find(is_at) {
                 return Some(start);
             }
