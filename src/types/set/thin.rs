@@ -40,17 +40,17 @@ fn sift_blocks<S: Simd>(
     while at < len {
         let block: [u64; LANES] = *values[at..].first_chunk().expect("it is padded");
         let vector = u64x8::from_slice(simd, &block);
-        let mut found = 0;
+        let mut found = u64x8::splat(simd, 0);
         loop {
             for &value in &others[other] {
-                found |= vector.simd_eq(value).to_bitmask();
+                found = vector.simd_eq(value).select(found + 1, found);
             }
             if block[LANES - 1] <= others[other][LANES - 1] || other + 1 == others.len() {
                 break;
             }
             other += 1;
         }
-        let keeps = (found ^ flip) & !(u64::MAX << LANES.min(len - at));
+        let keeps = (found.simd_ne(0).to_bitmask() ^ flip) & !(u64::MAX << LANES.min(len - at));
         for (lane, value) in block.into_iter().enumerate() {
             values[kept] = value;
             kept += (keeps >> lane & 1) as usize;
