@@ -10,7 +10,6 @@ mod windows;
 
 use fearless_simd::dispatch;
 
-use self::extraction::Bitmap;
 pub use self::extraction::list_bits;
 pub use self::runs::RunUnion;
 pub use self::vector::MOST_LANES;
@@ -39,12 +38,15 @@ impl OffsetBuffer {
     }
 
     /// Takes the offsets of a bitmap's set bits, or of its clear ones. There are at most `most`.
-    pub fn extract(&mut self, bitmap: &Bitmap, inverted: bool, most: usize) {
+    #[inline]
+    pub fn extract(&mut self, bitmap: &[u8; 1 << 13], inverted: bool, most: usize) {
+        self.extract_part(0, bitmap, inverted, most);
+    }
+
+    /// The same for some of its bytes, from byte `start` on.
+    pub fn extract_part(&mut self, start: usize, bytes: &[u8], inverted: bool, most: usize) {
         let blank = if inverted { u8::MAX } else { 0 };
-        self.fill(
-            most + extraction::SPARE_ROOM,
-            |out| dispatch!(*SIMD, simd => extraction::extract(simd, bitmap, blank, most, out)),
-        );
+        dispatch!(*SIMD, simd => extraction::extract(simd, start, bytes, blank, most, self));
     }
 
     /// Keeps those of `offsets` that `keep` accepts, without a branch for each.

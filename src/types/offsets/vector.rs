@@ -77,7 +77,7 @@ pub fn swap_lanes<S: Simd, const FLIP: usize>(simd: S, vector: S::u16s) -> S::u1
 
 /// Brings the lanes that have a bit in `keep` to the front.
 #[inline(always)]
-pub fn compress_eight<S: Simd>(vector: u16x8<S>, keep: u8) -> u16x8<S> {
+fn compress_eight<S: Simd>(vector: u16x8<S>, keep: u8) -> u16x8<S> {
     let selectors = u16x8::from_slice(vector.simd, &COMPRESSIONS[usize::from(keep)]);
     vector.swizzle_dyn(selectors.to_bytes())
 }

@@ -11,11 +11,14 @@ use crate::system::{SIMD, has_wide_vectors};
 pub fn paint_offsets(page: &mut [u8; FRAME_BYTES], offsets: &[u16], apply: impl Fn(u8, u8) -> u8) {
     /// A shift wraps by itself, and with this pattern it may as well do so at 32 as at 8.
     const HIGH_BITS: u32 = 0x8080_8080;
+    let (eights, rest) = offsets.as_chunks::<8>();
     dispatch!(*SIMD, _simd => {
-        for &offset in offsets {
+        let mut paint = |&offset: &u16| {
             let byte = &mut page[usize::from(offset / 8)];
             *byte = apply(*byte, HIGH_BITS.wrapping_shr(offset.into()) as u8);
-        }
+        };
+        eights.iter().for_each(|eight| eight.iter().for_each(&mut paint));
+        rest.iter().for_each(paint);
     });
 }
 

@@ -9,74 +9,89 @@ mod wide;
 use fearless_simd::{prelude::*, u8x64};
 
 pub use self::wide::list_bits;
+use super::OffsetBuffer;
 use super::vector::MOST_LANES;
 use crate::memory::each_of;
 
-pub type Bitmap = [u8; 1 << 13];
-
-/// The room that a kernel needs after the last offset.
-pub const SPARE_ROOM: usize = narrow::ROOM_FOR_BATCH;
-
 const LINE: usize = 64;
-/// In bytes: how much is searched at a time.
-const STRIDE: usize = u32::BITS as usize * LINE;
-/// With this few, a third of the lines are blank, which repays a look at each.
-const FEW_BITS: usize = 140;
+/// In lines: how much is searched at a time.
+const STRIDE: usize = u32::BITS as usize;
+/// With this few bits for each stride, a third of the lines are blank, which repays a look at each.
+const FEW_BITS: usize = 35;
 
-/// Lists the set bits of some lines of a bitmap, which come in rising order.
-trait Gatherer {
-    /// Takes the line that starts at byte `at`.
-    fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize);
-
-    /// Returns the count of offsets.
-    fn finish<S: Simd>(&mut self, simd: S) -> usize;
+/// Whole lines of a bitmap, from its byte `start` on.
+#[derive(Clone, Copy)]
+struct Lines<'a> {
+    bytes: &'a [[u8; LINE]],
+    start: usize,
+    /// A byte in which no bit is listed.
+    blank: u8,
+    /// The most bits that are listed.
+    most: usize,
 }
 
-/// Writes the offsets of the bits that differ from those of `blank`, and counts them. There are at
-/// most `most`, and `out` has [`SPARE_ROOM`] after those.
+impl Lines<'_> {
+    /// Shows `visit` the bits to list in each line, and where that starts. It may leave out blank ones.
+    #[inline(always)]
+    fn visit<S: Simd>(self, simd: S, mut visit: impl FnMut(u8x64<S>, usize)) {
+        let has_few = self.most * STRIDE <= FEW_BITS * self.bytes.len();
+        let mut start = self.start;
+        for stride in self.bytes.chunks(STRIDE) {
+            let mut wanted = u32::MAX >> (STRIDE - stride.len());
+            if has_few {
+                for (number, line) in stride.iter().enumerate() {
+                    let is_used = u8x64::from_slice(simd, line).simd_ne(self.blank);
+                    wanted ^= u32::from(is_used.to_bitmask() == 0) << number;
+                }
+            }
+            for number in each_of(wanted.into()) {
+                let line = u8x64::from_slice(simd, &stride[number]) ^ self.blank;
+                visit(line, start + number * LINE);
+            }
+            start += STRIDE * LINE;
+        }
+    }
+}
+
+/// Lists the bits that differ from those of `blank` in a bitmap's bytes from `start` on. There are at
+/// most `most`.
 #[inline(always)]
 pub fn extract<S: Simd>(
     simd: S,
-    bitmap: &Bitmap,
+    start: usize,
+    bytes: &[u8],
     blank: u8,
     most: usize,
-    out: &mut [u16],
-) -> usize {
-    let has_few = most <= FEW_BITS;
+    list: &mut OffsetBuffer,
+) {
+    let (whole, rest) = bytes.as_chunks();
+    let lines = Lines {
+        bytes: whole,
+        start,
+        blank,
+        most,
+    };
     if S::u16s::LEN == MOST_LANES {
-        gather(simd, bitmap, blank, has_few, &mut wide::UsedBytes::new(out))
+        list.fill(
+            wide::room_for(lines),
+            #[inline(always)]
+            |out| wide::extract(simd, lines, out),
+        );
     } else {
-        gather(
-            simd,
-            bitmap,
-            blank,
-            has_few,
-            &mut narrow::UsedCells::new(out),
-        )
+        list.fill(
+            narrow::room_for(lines),
+            #[inline(always)]
+            |out| narrow::extract(simd, lines, out),
+        );
     }
-}
-
-#[inline(always)]
-fn gather<S: Simd>(
-    simd: S,
-    bitmap: &Bitmap,
-    blank: u8,
-    skips_blank_lines: bool,
-    gatherer: &mut impl Gatherer,
-) -> usize {
-    for stride in (0..bitmap.len()).step_by(STRIDE) {
-        let mut lines = u32::MAX;
-        if skips_blank_lines {
-            for (number, line) in bitmap[stride..][..STRIDE].chunks_exact(LINE).enumerate() {
-                let is_blank = u8x64::from_slice(simd, line).simd_ne(blank).to_bitmask() == 0;
-                lines ^= u32::from(is_blank) << number;
-            }
-        }
-        for at in each_of(lines.into()).map(|number| stride + number * LINE) {
-            gatherer.push(u8x64::from_slice(simd, &bitmap[at..][..LINE]) ^ blank, at);
-        }
+    // The bytes after the last line, eight at a time.
+    let mut padded = [blank; LINE];
+    padded[..rest.len()].copy_from_slice(rest);
+    let words = &padded.as_chunks().0[..rest.len().div_ceil(8)];
+    for (at, word) in (start + whole.len() * LINE..).step_by(8).zip(words) {
+        let bits = u64::from_be_bytes(word.map(|byte| byte ^ blank)).reverse_bits();
+        each_of(bits).for_each(|place| list.push((8 * at + place) as u16));
     }
-    gatherer.finish(simd)
 }
 
 #[cfg(test)]
@@ -86,31 +101,50 @@ mod tests {
     use super::*;
     use crate::system::simd_levels;
 
+    const BYTES: usize = 1 << 13;
+
     /// Either kernel is right with any vectors, so every processor tests both.
     #[test]
     fn both_kernels_agree_with_their_scalar_twin() {
         let mut rng = fastrand::Rng::with_seed(1);
+        let densities = [1, 2, 10, 30, 500, 2000, 100_000].repeat(4);
         for level in simd_levels() {
-            for (one_in, blank) in [1, 2, 10, 30, 500, 2000, 100_000]
-                .into_iter()
-                .flat_map(|one_in| [(one_in, 0), (one_in, u8::MAX)])
-            {
-                let offsets: Vec<u16> = (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
-                let mut bitmap: Bitmap = [blank; _];
+            for (turn, &one_in) in densities.iter().enumerate() {
+                let blank = if turn % 2 == 0 { 0 } else { u8::MAX };
+                let mut bitmap = [blank; BYTES];
+                let mut offsets: Vec<u16> =
+                    (0..=u16::MAX).filter(|_| rng.u32(..one_in) == 0).collect();
                 for &offset in &offsets {
                     bitmap[usize::from(offset / 8)] ^= 0x80 >> (offset % 8);
                 }
-                let has_few = offsets.len() <= FEW_BITS;
-                let mut lists = [(); 3].map(|()| vec![0; offsets.len() + SPARE_ROOM]);
-                let [chosen, by_bytes, by_cells] = &mut lists;
-                let lens = dispatch!(level, simd => [
-                    extract(simd, &bitmap, blank, offsets.len(), chosen),
-                    gather(simd, &bitmap, blank, has_few, &mut wide::UsedBytes::new(by_bytes)),
-                    gather(simd, &bitmap, blank, has_few, &mut narrow::UsedCells::new(by_cells)),
-                ]);
-                for (list, len) in lists.iter().zip(lens) {
-                    assert_eq!(list[..len], offsets);
-                }
+                let is_whole = turn < densities.len() / 2;
+                let start = if is_whole { 0 } else { rng.usize(..BYTES) };
+                let end = if is_whole {
+                    BYTES
+                } else {
+                    rng.usize(start..=BYTES)
+                };
+                offsets.retain(|offset| (start..end).contains(&usize::from(offset / 8)));
+
+                let (bytes, most) = (&bitmap[start..end], offsets.len());
+                let lines = Lines {
+                    bytes: bytes.as_chunks().0,
+                    start,
+                    blank,
+                    most,
+                };
+                let mut chosen = OffsetBuffer::default();
+                let mut by_bytes = vec![0; wide::room_for(lines)];
+                let mut by_cells = vec![0; narrow::room_for(lines)];
+                let lens = dispatch!(level, simd => {
+                    extract(simd, start, bytes, blank, most, &mut chosen);
+                    [wide::extract(simd, lines, &mut by_bytes), narrow::extract(simd, lines, &mut by_cells)]
+                });
+                assert_eq!(*chosen, offsets);
+                let lines_end = start + LINE * lines.bytes.len();
+                offsets.retain(|offset| usize::from(offset / 8) < lines_end);
+                assert_eq!(by_bytes[..lens[0]], offsets);
+                assert_eq!(by_cells[..lens[1]], offsets);
             }
         }
     }

@@ -1,175 +1,147 @@
-//! Gathering by tables, for vectors that have no instruction to compress their lanes. A *cell* is two
-//! bytes, so that there are half as many steps as bytes would take.
+//! Listing with vectors that have no instruction to compress their lanes. A *cell* is four bytes. Tables
+//! gather those in use, and their bits are then found eight cells at a time.
 
-use fearless_simd::{prelude::*, u8x32, u8x64, u16x8, u16x16, u16x32, u32x8};
+use bytemuck::cast_slice_mut;
+use fearless_simd::{f32x8, i32x8, prelude::*, u8x32, u16x8, u16x16, u32x8};
 
-use super::super::vector::{bit_positions, compress_eight};
-use super::{Gatherer, LINE};
+use super::super::vector::bit_positions;
+use super::{LINE, Lines};
 
-/// About so many cells in use are listed together.
-const GATHERED: usize = 512;
+type Cell = [u8; 4];
+
+const CELL_BITS: usize = 8 * size_of::<Cell>();
+const LINE_CELLS: usize = LINE / size_of::<Cell>();
 /// Cells in a vector.
-const BATCH: usize = 16;
+const BATCH: usize = 8;
+const BATCH_BITS: usize = BATCH * CELL_BITS;
 /// A batch is listed all at once if no cell has more bits than these.
 const USUAL_BITS: usize = 4;
-/// Counts are taken modulo 8 there, which shows the compiler that this much is enough.
-pub const ROOM_FOR_BATCH: usize = 8 * BATCH;
 
 /// For each byte, where its set bits are: counted from the low bit, and from the high bit.
 static FROM_LOW_BIT: [[u16; 8]; 256] = bit_positions(false);
 static FROM_HIGH_BIT: [[u16; 8]; 256] = bit_positions(true);
 
-pub struct UsedCells<'a> {
-    /// Those in use that have not been listed yet, and the number of each.
-    cells: [u16; GATHERED + LINE],
-    numbers: [u16; GATHERED + LINE],
-    found: usize,
-    out: &'a mut [u16],
-    len: usize,
-}
-
-impl<'a> UsedCells<'a> {
-    #[inline(always)]
-    pub fn new(out: &'a mut [u16]) -> Self {
-        Self {
-            cells: [0; _],
-            numbers: [0; _],
-            found: 0,
-            out,
-            len: 0,
-        }
-    }
-
-    #[inline(always)]
-    fn list<S: Simd>(&mut self, simd: S) {
-        let found = std::mem::take(&mut self.found);
-        self.cells[found..][..BATCH].fill(0);
-        let batches = self.cells.as_chunks().0.iter();
-        let batches = batches.zip(self.numbers.as_chunks().0);
-        for (cells, numbers) in batches.take(found.div_ceil(BATCH)) {
-            let out = &mut self.out[self.len..];
-            self.len += match list_usual_cells(simd, cells, numbers, out) {
-                Some(len) => len,
-                None => list_any_cells(simd, cells, numbers, out),
-            };
-        }
-    }
-}
-
-impl Gatherer for UsedCells<'_> {
-    #[inline(always)]
-    fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize) {
-        if self.found > GATHERED {
-            self.list(line.simd);
-        }
-        let line: u16x32<S> = line.bitcast();
-        let mut first = u16x8::splat(line.simd, (at / 2) as u16);
-        let cells = &mut self.cells[self.found..][..LINE / 2];
-        let numbers = &mut self.numbers[self.found..][..LINE / 2];
-        let mut count = 0;
-        for eight in line.as_slice().chunks_exact(8) {
-            let eight = u16x8::from_slice(line.simd, eight);
-            let used = eight.simd_ne(0).to_bitmask() as u8;
-            compress_eight(eight, used).store_slice(&mut cells[count..][..8]);
-            let lanes = u16x8::from_slice(line.simd, &FROM_LOW_BIT[usize::from(used)]);
-            (first + lanes).store_slice(&mut numbers[count..][..8]);
-            first += 8;
-            count += used.count_ones() as usize;
-        }
-        self.found += count;
-    }
-
-    #[inline(always)]
-    fn finish<S: Simd>(&mut self, simd: S) -> usize {
-        self.list(simd);
-        self.len
-    }
-}
-
-/// Every index is below 16.
+/// The most cells in use, and room for those of a line more.
 #[inline(always)]
-fn look_up<S: Simd>(table: [u8; 16], indices: u8x32<S>) -> u16x16<S> {
-    let table = u8x32::from_fn(indices.simd, |lane| table[lane % 16]);
-    table.swizzle_dyn_within_blocks(indices).bitcast()
+fn room_for_cells(lines: Lines) -> usize {
+    lines.most.min(lines.bytes.len() * LINE_CELLS) + LINE_CELLS
 }
 
-/// The cells with each bit at its offset from the low end.
+/// The words that it needs. The cells and their first offsets wait behind the list.
 #[inline(always)]
-fn in_order<S: Simd>(cells: u16x16<S>) -> u16x16<S> {
-    const REVERSED: [u8; 16] = [0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15];
-    let bytes = cells.to_bytes();
-    look_up(REVERSED, bytes & 15) << 4 | look_up(REVERSED, bytes >> 4)
+pub fn room_for(lines: Lines) -> usize {
+    lines.most + BATCH_BITS + room_for_cells(lines) * (1 + size_of::<Cell>() / 2)
 }
 
-/// The place of each lane's only set bit.
 #[inline(always)]
-fn place_of<S: Simd>(bit: u16x16<S>) -> u16x16<S> {
-    /// A de Bruijn sequence: each shift of it starts with another four bits.
-    const SEQUENCE: u16 = 0x09af;
-    let places = const {
-        let mut places = [0; 16];
-        let mut place = 0;
-        while place < 16 {
-            places[(SEQUENCE << place >> 12) as usize] = place;
-            place += 1;
-        }
-        places
-    };
-    look_up(places, ((bit * SEQUENCE) >> 12).to_bytes())
+pub fn extract<S: Simd>(simd: S, lines: Lines, out: &mut [u16]) -> usize {
+    let (out, scratch) = out.split_at_mut(lines.most + BATCH_BITS);
+    let (starts, cells) = scratch.split_at_mut(room_for_cells(lines));
+    let cells: &mut [Cell] = &mut cast_slice_mut::<_, u8>(cells).as_chunks_mut().0[..starts.len()];
+    let used = gather_cells(simd, lines, cells, starts);
+    cells[used..][..BATCH].fill([0; _]);
+    let batches = cells
+        .as_chunks()
+        .0
+        .iter()
+        .zip(starts.as_chunks::<BATCH>().0);
+    let mut len = 0;
+    for (cells, starts) in batches.take(used.div_ceil(BATCH)) {
+        let starts = u16x8::from_slice(simd, starts);
+        let out = &mut out[len..][..BATCH_BITS];
+        len += match list_usual_cells(cells, starts, out) {
+            Some(len) => len,
+            None => list_any_cells(cells, starts, out),
+        };
+    }
+    len
+}
+
+/// Writes the cells that are not blank and the first offset of each, and counts them.
+#[inline(always)]
+fn gather_cells<S: Simd>(simd: S, lines: Lines, cells: &mut [Cell], starts: &mut [u16]) -> usize {
+    let mut len = 0;
+    lines.visit(
+        simd,
+        #[inline(always)]
+        |line, at| {
+            let mut first = u16x8::splat(simd, 8 * at as u16);
+            let cells = &mut cells[len..len + LINE_CELLS];
+            let starts = &mut starts[len..len + LINE_CELLS];
+            let mut count = 0;
+            let (low, high) = line.split();
+            for batch in [low, high] {
+                let batch: u32x8<S> = batch.bitcast();
+                let is_used = batch.simd_ne(0);
+                let used = is_used.to_bitmask() as u8;
+                batch
+                    .compress(is_used)
+                    .to_bytes()
+                    .store_slice(cells[count..][..BATCH].as_flattened_mut());
+                let lanes = u16x8::from_slice(simd, &FROM_LOW_BIT[usize::from(used)]);
+                (first + lanes * CELL_BITS as u16).store_slice(&mut starts[count..][..BATCH]);
+                first += BATCH_BITS as u16;
+                count += used.count_ones() as usize;
+            }
+            len += count;
+        },
+    );
+    len
+}
+
+/// The places of two bits, one from each lane of `a` and one of `b`. As a float, a bit has its place in
+/// its exponent.
+#[inline(always)]
+fn places_of<S: Simd>(a: u32x8<S>, b: u32x8<S>) -> u16x16<S> {
+    const EXPONENT_SHIFT: u32 = f32::MANTISSA_DIGITS - 1;
+    const BIAS: u16 = f32::MAX_EXP as u16 - 1;
+    let a: u32x8<S> = a.bitcast::<i32x8<S>>().to_float::<f32x8<S>>().bitcast();
+    let b: u32x8<S> = b.bitcast::<i32x8<S>>().to_float::<f32x8<S>>().bitcast();
+    let exponents: u16x16<S> = (a >> EXPONENT_SHIFT | b >> (EXPONENT_SHIFT - 16)).bitcast();
+    (exponents & 0xff) - BIAS
 }
 
 /// Writes the cells' offsets and counts them, unless one has more than the usual bits.
 #[inline(always)]
 fn list_usual_cells<S: Simd>(
-    simd: S,
-    cells: &[u16; BATCH],
-    numbers: &[u16; BATCH],
+    cells: &[Cell; BATCH],
+    starts: u16x8<S>,
     out: &mut [u16],
 ) -> Option<usize> {
-    let mut left = in_order(u16x16::from_slice(simd, &cells.map(u16::from_le)));
-    // Each cell's first offset, each one's second, and so on.
-    let mut offsets = [u16x16::from_slice(simd, numbers) << 4; USUAL_BITS];
-    for offset in &mut offsets {
+    let bytes: u8x32<S> = u8x32::from_slice(starts.simd, cells.as_flattened());
+    let mut left: u32x8<S> = bytes.reverse_bits().bitcast();
+    // Each cell's first bit, each one's second, and so on.
+    let mut bits = [left; USUAL_BITS];
+    for bit in &mut bits {
         let later = left & (left - 1);
-        *offset += place_of(left ^ later);
+        *bit = left ^ later;
         left = later;
     }
     if left.simd_ne(0).any_true() {
         return None;
     }
-    let out = &mut out[..ROOM_FOR_BATCH];
+    let (low, high) = starts.interleave(starts);
+    let starts = low.combine(high);
+    let earlier: u32x8<S> = (starts + places_of(bits[0], bits[1])).bitcast();
+    let later: u32x8<S> = (starts + places_of(bits[2], bits[3])).bitcast();
+    let (low, high) = earlier.interleave(later);
+    let offsets: [[u16; USUAL_BITS]; BATCH] = bytemuck::cast([low, high].map(<[u32; 8]>::from));
     let mut len = 0;
-    for (cell, offsets) in cells.iter().zip(transpose(offsets)) {
+    for (cell, offsets) in cells.iter().zip(offsets) {
         out[len..][..USUAL_BITS].copy_from_slice(&offsets);
-        len += cell.count_ones() as usize % 8;
+        len += u32::from_ne_bytes(*cell).count_ones() as usize;
     }
     Some(len)
 }
 
-#[inline(always)]
-fn transpose<S: Simd>([a, b, c, d]: [u16x16<S>; 4]) -> [[u16; 4]; BATCH] {
-    let (low_ab, high_ab) = a.interleave(b);
-    let (low_cd, high_cd) = c.interleave(d);
-    let [low_ab, high_ab, low_cd, high_cd]: [u32x8<S>; 4] =
-        [low_ab, high_ab, low_cd, high_cd].map(|pairs| pairs.bitcast());
-    let (first, second) = low_ab.interleave(low_cd);
-    let (third, fourth) = high_ab.interleave(high_cd);
-    bytemuck::cast([first, second, third, fourth].map(<[u32; 8]>::from))
-}
-
 /// The same for any cells, a byte at a time.
 #[inline(always)]
-fn list_any_cells<S: Simd>(
-    simd: S,
-    cells: &[u16; BATCH],
-    numbers: &[u16; BATCH],
-    out: &mut [u16],
-) -> usize {
+fn list_any_cells<S: Simd>(cells: &[Cell; BATCH], starts: u16x8<S>, out: &mut [u16]) -> usize {
     let mut len = 0;
-    for (cell, number) in cells.iter().zip(numbers) {
-        let mut first = u16x8::splat(simd, *number) << 4;
-        for byte in cell.to_ne_bytes() {
-            let places = u16x8::from_slice(simd, &FROM_HIGH_BIT[usize::from(byte)]);
+    for (cell, &start) in cells.iter().zip(starts.as_slice()) {
+        let mut first = u16x8::splat(starts.simd, start);
+        for &byte in cell {
+            let places = u16x8::from_slice(starts.simd, &FROM_HIGH_BIT[usize::from(byte)]);
             (first + places).store_slice(&mut out[len..][..8]);
             first += 8;
             len += byte.count_ones() as usize;

@@ -6,12 +6,30 @@
 use fearless_simd::{mask8x64, prelude::*, u8x64, u16x32};
 
 use super::super::vector::{MOST_LANES, lane_selector};
-use super::{Gatherer, LINE};
+use super::{LINE, Lines};
 
 /// About so many bytes in use are listed together.
 const GATHERED: usize = 256;
 
-pub struct UsedBytes<'a> {
+/// The words that it needs.
+#[inline(always)]
+pub fn room_for(lines: Lines) -> usize {
+    lines.most + 2 * MOST_LANES
+}
+
+#[inline(always)]
+pub fn extract<S: Simd>(simd: S, lines: Lines, out: &mut [u16]) -> usize {
+    let mut used = UsedBytes::new(out);
+    lines.visit(
+        simd,
+        #[inline(always)]
+        |line, at| used.push(line, at),
+    );
+    used.list(simd);
+    used.len
+}
+
+struct UsedBytes<'a> {
     /// Those in use that have not been listed yet, and the place of each.
     bytes: [u8; GATHERED + 2 * LINE],
     places: [u16; GATHERED + 2 * LINE],
@@ -22,7 +40,7 @@ pub struct UsedBytes<'a> {
 
 impl<'a> UsedBytes<'a> {
     #[inline(always)]
-    pub fn new(out: &'a mut [u16]) -> Self {
+    fn new(out: &'a mut [u16]) -> Self {
         Self {
             bytes: [0; _],
             places: [0; _],
@@ -43,9 +61,8 @@ impl<'a> UsedBytes<'a> {
         let words = words.map(|&word| u64::from_le_bytes(word));
         self.len += list_bits(simd, words, &self.places, &mut self.out[self.len..]);
     }
-}
 
-impl Gatherer for UsedBytes<'_> {
+    /// Takes the line that starts at byte `at`. They come in rising order.
     #[inline(always)]
     fn push<S: Simd>(&mut self, line: u8x64<S>, at: usize) {
         if self.found > GATHERED {
@@ -63,12 +80,6 @@ impl Gatherer for UsedBytes<'_> {
             (high + at as u16).store_slice(&mut places[MOST_LANES..]);
         }
         self.found += count;
-    }
-
-    #[inline(always)]
-    fn finish<S: Simd>(&mut self, simd: S) -> usize {
-        self.list(simd);
-        self.len
     }
 }
 
