@@ -7,11 +7,11 @@ use arrayvec::ArrayVec;
 use super::bits;
 use super::kernels;
 use super::listed::indices;
-use crate::memory::{FRAME_BYTES, FrameBytes};
+use crate::memory::FRAME_BYTES;
 use crate::types::offsets::OffsetBuffer;
 
 const PAGE_BITS: usize = 8 * FRAME_BYTES;
-/// From this many edges on, vectors go through a whole page sooner than a loop finds each.
+/// From this many edges on, vectors go through the bytes sooner than a loop finds each.
 const WORTH_EXTRACTING: usize = 56;
 
 /// No page keeps a list of more.
@@ -85,21 +85,14 @@ pub fn try_list_part(
             edges.try_push((first + edge) as u16).ok()
         })?;
     } else {
-        let mut page = FrameBytes::ZEROS;
-        page.0[start..][..bytes.len()].copy_from_slice(bytes);
-        let mut marks = kernels::edges(&page.0);
-        if follows_set_bit {
-            marks.0[start] ^= bits::mask(0);
-        }
-        if let Some(next) = marks.0.get_mut(start + bytes.len()) {
-            *next = 0;
-        }
-        let count = kernels::count(&marks.0) as usize;
+        let mut marks = vec![0; bytes.len()];
+        kernels::mark_edges(bytes, follows_set_bit, &mut marks);
+        let count = kernels::count(&marks) as usize;
         if count > edges.capacity() {
             return None;
         }
         let mut list = OffsetBuffer::default();
-        list.extract(&marks.0, false, count);
+        list.extract_part(start, &marks, false, count);
         edges.try_extend_from_slice(&list).ok()?;
     }
     let ends_set = follows_set_bit != (edges.len() % 2 == 1);

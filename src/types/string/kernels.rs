@@ -78,6 +78,11 @@ pub(super) fn edges_in(before: [u8; 8], word: [u8; 8]) -> u64 {
     word ^ (word >> 1 | u64::from_be_bytes(before) << 63)
 }
 
+#[inline(always)]
+fn edges_in_byte(before: u8, byte: u8) -> u8 {
+    byte ^ (byte >> 1 | before << 7)
+}
+
 /// The bits that differ from the bit before them. Counting may stop once it has passed `limit`.
 pub fn count_edges(bytes: &[u8], limit: usize) -> usize {
     /// Lines between looks at the limit.
@@ -86,7 +91,7 @@ pub fn count_edges(bytes: &[u8], limit: usize) -> usize {
     let mut before = lines.last().map_or(0, |line| line[63]);
     let mut edges = 0;
     for &byte in rest {
-        edges += (byte ^ (byte >> 1 | before << 7)).count_ones() as usize;
+        edges += edges_in_byte(before, byte).count_ones() as usize;
         before = byte;
     }
     let Some((first, later)) = lines.split_first() else {
@@ -120,16 +125,22 @@ fn count_line_edges<S: Simd>(simd: S, before: &[u8; 64], line: &[u8; 64]) -> u64
 
 /// A frame with a set bit for each bit that differs from the one before it.
 pub fn edges(bytes: &[u8; FRAME_BYTES]) -> FrameBytes {
-    let words = bytes.as_chunks::<8>().0;
     let mut result = FrameBytes::ZEROS;
-    let out = result.0.as_chunks_mut::<8>().0;
-    out[0] = edges_in([0; 8], words[0]).to_be_bytes();
+    mark_edges(bytes, false, &mut result.0);
+    result
+}
+
+/// The same for any bytes, in as many others.
+pub fn mark_edges(bytes: &[u8], follows_set_bit: bool, marks: &mut [u8]) {
+    let ([first, later @ ..], [first_mark, later_marks @ ..]) = (bytes, marks) else {
+        return;
+    };
+    *first_mark = edges_in_byte(follows_set_bit.into(), *first);
     dispatch!(*SIMD, _simd => {
-        for (out, (&before, &word)) in out[1..].iter_mut().zip(words.iter().zip(&words[1..])) {
-            *out = edges_in(before, word).to_be_bytes();
+        for (mark, (&before, &byte)) in later_marks.iter_mut().zip(bytes.iter().zip(later)) {
+            *mark = edges_in_byte(before, byte);
         }
     });
-    result
 }
 
 /// The bits that are set in both.

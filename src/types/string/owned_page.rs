@@ -10,6 +10,7 @@ use super::masked::{self, Masked};
 use super::page::{PAGE_BITS, PAGE_BYTES, PageRef, Shape};
 use super::{Words, bits, edges, kernels};
 use crate::memory::{Frame, prefetch_all};
+use crate::types::offsets::OffsetBuffer;
 
 /// A list is looked at again whenever it has grown by this much.
 const REVIEW_STEP: usize = 16;
@@ -17,10 +18,8 @@ const REVIEW_STEP: usize = 16;
 const MASKED_REVIEW_STEP: usize = 128;
 /// A dense page stays so for at least this many changed bits, which keeps it from flapping.
 const LEAST_SLACK: u16 = 128;
-/// A write that would add more offsets to a list rebuilds its page.
-const MOST_SPLICED: usize = 512;
-/// So does one that is likely to replace more, since vectors list a whole page in that time.
-const WORTH_REBUILDING: usize = 128;
+/// The bits of so many bytes are listed one by one, which takes no allocation.
+const SHORT_WRITE: usize = 64;
 
 /// What a list of 16-bit words is.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,24 +84,27 @@ impl ListKind {
 
     /// Overwrites some bytes of a page, unless that would take longer than rebuilding it.
     fn try_splice(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
-        let likely_words = words.len() * bytes.len() / PAGE_BYTES;
         match self.layout {
-            Layout::Offsets if likely_words > WORTH_REBUILDING => None,
             Layout::Offsets => self.try_splice_offsets(words, start, bytes),
             Layout::Edges => self.try_splice_edges(words, start, bytes),
             Layout::Masked => self.try_splice_masked(words, start, bytes),
         }
     }
 
-    fn try_splice_masked(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+    fn count_marks(self, bytes: &[u8]) -> usize {
         let ones = kernels::count(bytes) as usize;
-        let (marked, blank) = match self.inverted {
-            true => (8 * bytes.len() - ones, u8::MAX),
-            false => (ones, 0),
-        };
-        if marked > masked::MOST_WRITTEN {
+        if self.inverted {
+            8 * bytes.len() - ones
+        } else {
+            ones
+        }
+    }
+
+    fn try_splice_masked(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
+        if self.count_marks(bytes) > masked::MOST_WRITTEN {
             return None;
         }
+        let blank = if self.inverted { u8::MAX } else { 0 };
         let mut edited = self.edit_masked(words, 0..words.len(), |words, range| {
             masked::write(words, range, start, bytes, blank)
         });
@@ -112,14 +114,24 @@ impl ListKind {
     }
 
     fn try_splice_offsets(self, words: &mut Words, start: usize, bytes: &[u8]) -> Option<Edited> {
-        let mut offsets = ArrayVec::<u16, MOST_SPLICED>::new();
-        for offset in bits::offsets(bytes, !self.inverted, 0) {
-            offsets.try_push((start * 8 + offset) as u16).ok()?;
-        }
+        let mut few = ArrayVec::<u16, { 8 * SHORT_WRITE }>::new();
+        let mut many = OffsetBuffer::default();
+        let offsets: &[u16] = if bytes.len() <= SHORT_WRITE {
+            let places = bits::offsets(bytes, !self.inverted, 0);
+            few.extend(places.map(|place| (start * 8 + place) as u16));
+            &few
+        } else {
+            let marks = self.count_marks(bytes);
+            if marks > BOUNDS.most_offsets {
+                return None;
+            }
+            many.extract_part(start, bytes, self.inverted, marks);
+            &many
+        };
         let before = words.len();
         words.splice(
             indices(words, start * 8..(start + bytes.len()) * 8),
-            &offsets,
+            offsets,
         );
         words.trim();
         let change = words.len() as i32 - before as i32;
