@@ -11,8 +11,10 @@ pub const LOOKUPS_OF_A_FOLD: usize = 56;
 const MASKED_LOOKUPS_OF_A_FOLD: usize = 6;
 /// Up to this many offsets, looking each up in a masked page costs less than expanding that.
 const FEW_LOOKUPS: usize = 48;
-/// Narrow vectors pass this many edges in the time of one search.
-const NARROW_EDGES_OF_A_LOOKUP: usize = 8;
+/// Narrow vectors pass this many words of a list in the time of one search.
+const NARROW_WORDS_OF_A_LOOKUP: usize = 8;
+/// And this many in the time that it takes to prepare a frame and count its bits.
+const NARROW_WORDS_OF_A_FRAME: usize = 800;
 /// Up to this many bits of a masked page are listed, to be looked up in others.
 pub const WORTH_LISTING: usize = 900;
 
@@ -20,8 +22,8 @@ pub const WORTH_LISTING: usize = 900;
 #[inline]
 fn is_searched(shape: Shape, offsets: usize) -> bool {
     match shape {
-        Shape::Edges(edges) if !has_wide_vectors() => {
-            offsets * NARROW_EDGES_OF_A_LOOKUP < edges.len()
+        Shape::Offsets(list) | Shape::Edges(list) if !has_wide_vectors() => {
+            offsets * NARROW_WORDS_OF_A_LOOKUP < list.len()
         }
         Shape::Offsets(list) | Shape::Edges(list) => listed::is_searched(list, offsets),
         Shape::Masked(_) => offsets <= FEW_LOOKUPS,
@@ -65,6 +67,12 @@ impl Survival {
     #[inline]
     pub fn is_worth_folding(&self, offsets: usize, next: PageRef, pages: usize) -> bool {
         let many = match next.shape {
+            // Few are lost to each such page, and all of them would be passed over again for the next.
+            Shape::Offsets(gaps) if next.inverted && !has_wide_vectors() => {
+                let passed = (offsets + gaps.len()) * pages;
+                // Painting or looking up an offset takes a third longer than passing it.
+                return passed > (offsets + gaps.len() * pages) * 4 / 3 + NARROW_WORDS_OF_A_FRAME;
+            }
             Shape::Offsets(_) | Shape::Edges(_) => return false,
             Shape::Masked(_) => MASKED_LOOKUPS_OF_A_FOLD,
             _ => LOOKUPS_OF_A_FOLD,
