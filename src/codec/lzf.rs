@@ -11,6 +11,7 @@ use std::mem::replace;
 use std::ops::Range;
 
 use super::{RdbError, Result};
+use crate::memory::{LANES, Lanes, matching_lanes};
 
 pub(super) const WINDOW: usize = 1 << 13;
 const LONGEST_LITERAL: usize = 32;
@@ -19,6 +20,8 @@ const LONGEST_CODE: usize = 1 + LONGEST_LITERAL;
 const SHORT_COPY: usize = 16;
 /// A copy of three bytes would save next to nothing, and take time.
 const SHORTEST_COPY: usize = 4;
+/// So many bytes of a match are compared at a time.
+const STRIDE: usize = 2 * LANES;
 const TABLE_BITS: u32 = 12;
 /// Decoded bytes are handed on in pieces of this size, a whole number of pages.
 const PIECE: usize = 1 << 16;
@@ -75,15 +78,34 @@ impl Table {
 }
 
 #[inline(always)]
-fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+fn chunk_at<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..)?.first_chunk().copied()
+}
+
+/// How many of the first bytes are the same. It has no branch, whose way would be a guess.
+#[inline(always)]
+fn common_start(a: [u8; STRIDE], b: [u8; STRIDE]) -> usize {
+    let differences: [u8; STRIDE] = std::array::from_fn(|at| a[at] ^ b[at]);
+    let [low, high]: [Lanes; 2] = bytemuck::cast(differences);
+    let same = matching_lanes(&low, u8::MAX, 0) | matching_lanes(&high, u8::MAX, 0) << LANES;
+    same.trailing_ones() as usize
 }
 
 /// How many bytes at `at` repeat those at `earlier`, as far as one copy goes.
 #[inline(always)]
 fn repeated_len(input: &[u8], earlier: usize, at: usize) -> usize {
     let mut len = 0;
-    while let Some((old, new)) = word_at(input, earlier + len).zip(word_at(input, at + len)) {
+    while len + STRIDE <= LONGEST_COPY
+        && let Some((old, new)) = chunk_at(input, earlier + len).zip(chunk_at(input, at + len))
+    {
+        let same = common_start(old, new);
+        if same < STRIDE {
+            return len + same;
+        }
+        len += STRIDE;
+    }
+    while let Some((old, new)) = chunk_at(input, earlier + len).zip(chunk_at(input, at + len)) {
+        let [old, new] = [old, new].map(u64::from_le_bytes);
         if old != new {
             return len + (old ^ new).trailing_zeros() as usize / 8;
         }
@@ -316,6 +338,21 @@ mod tests {
                 )
                 .unwrap();
             assert!(output == input);
+        }
+    }
+
+    #[test]
+    fn measuring_a_match_agrees_with_its_scalar_twin() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let one_in = 2 << rng.u8(..10);
+            let input =
+                Vec::from_iter((0..rng.usize(2..700)).map(|_| u8::from(rng.u32(..one_in) == 0)));
+            let at = rng.usize(1..input.len());
+            let earlier = rng.usize(..at);
+            let pairs = input[at..].iter().zip(&input[earlier..]).take(LONGEST_COPY);
+            let expected = pairs.take_while(|(new, old)| new == old).count();
+            assert_eq!(repeated_len(&input, earlier, at), expected);
         }
     }
 
