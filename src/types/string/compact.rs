@@ -179,12 +179,7 @@ pub fn with_bytes<R>(shape: Shape, look: impl FnOnce(&[u8; PAGE_BYTES]) -> R) ->
 pub fn count_edges(shape: Shape, limit: usize) -> usize {
     match shape {
         Shape::Edges(edges) => edges.len(),
-        Shape::Offsets([]) => 0,
-        Shape::Offsets(offsets) => {
-            let pairs = offsets.iter().zip(&offsets[1..]);
-            let gaps: u16 = pairs.map(|(a, b)| u16::from(b - a != 1)).sum();
-            2 * (usize::from(gaps) + 1) - usize::from(offsets.last() == Some(&u16::MAX))
-        }
+        Shape::Offsets(offsets) => count_edges_of_offsets(offsets, limit),
         Shape::Masked(masked) => match masked.least_edges(limit) {
             least if least > limit => least,
             _ => with_bytes(shape, |bytes| kernels::count_edges(bytes, limit)),
@@ -196,6 +191,22 @@ pub fn count_edges(shape: Shape, limit: usize) -> usize {
             kernels::count_edges(bytes, limit) + usize::from(ends_a_run)
         }
     }
+}
+
+fn count_edges_of_offsets(offsets: &[u16], limit: usize) -> usize {
+    /// Offsets between looks at the limit.
+    const STRIDE: usize = 128;
+    let [_, later @ ..] = offsets else { return 0 };
+    let mut edges = 2 - usize::from(offsets.last() == Some(&u16::MAX));
+    for (offsets, later) in offsets.chunks(STRIDE).zip(later.chunks(STRIDE)) {
+        let pairs = offsets.iter().zip(later);
+        let gaps: u16 = pairs.map(|(a, b)| u16::from(b - a != 1)).sum();
+        edges += 2 * usize::from(gaps);
+        if edges > limit {
+            break;
+        }
+    }
+    edges
 }
 
 /// The edges of the marked runs, which are listed in `spare` unless they are stored.
