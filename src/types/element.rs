@@ -180,6 +180,10 @@ impl<'a> Element<'a> {
 
     #[inline(always)]
     pub(super) fn append_to(self, out: &mut Vec<u8>) {
+        // The compiler copies all other pieces in one call, as if it did not know their lengths.
+        if let Self::Integer(id @ 0x2000..0x2000_0000) = self {
+            return out.extend(id_form(id));
+        }
         self.encode_with(
             #[inline(always)]
             |piece| out.extend_from_slice(piece),
