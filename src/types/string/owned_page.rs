@@ -129,16 +129,15 @@ impl ListKind {
             &many
         };
         let before = words.len();
-        words.splice(
-            indices(words, start * 8..(start + bytes.len()) * 8),
-            offsets,
-        );
+        let old = indices(words, start * 8..(start + bytes.len()) * 8);
+        let is_much = old.len().max(offsets.len()) >= REVIEW_STEP;
+        words.splice(old, offsets);
         words.trim();
         let change = words.len() as i32 - before as i32;
         Some(Edited {
             len: words.len(),
             change: if self.inverted { -change } else { change },
-            needs_review: offsets.len() >= REVIEW_STEP || self.needs_review(before, words.len()),
+            needs_review: is_much || self.needs_review(before, words.len()),
         })
     }
 

@@ -261,6 +261,23 @@ fn size_depends_on_the_bits_and_not_on_how_they_came() {
 }
 
 #[test]
+fn a_write_that_clears_the_scattered_bits_of_a_list_leaves_its_run_as_one() {
+    let mut model = vec![0; 10 * PAGE_BYTES];
+    model[..16].fill(u8::MAX);
+    model[1000..1200].fill(1);
+    let mut string = Str::from(&model[..]);
+    assert!(matches!(
+        string.view().page(0).shape,
+        page::Shape::Offsets(_)
+    ));
+    string.write(1000, &[0; 200]);
+    assert!(matches!(
+        string.view().page(0).shape,
+        page::Shape::Edges([0, 128])
+    ));
+}
+
+#[test]
 fn a_short_bitmap_that_fills_up_becomes_flat_again() {
     let mut string = Str::default();
     string.grow(12_500);
