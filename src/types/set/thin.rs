@@ -40,6 +40,7 @@ fn sift_blocks<S: Simd>(
     while at < len {
         let block: [u64; LANES] = *values[at..].first_chunk().expect("it is padded");
         let vector = u64x8::from_slice(simd, &block);
+        // Counts, since the compiler joins masks slowly without AVX-512.
         let mut found = u64x8::splat(simd, 0);
         loop {
             for &value in &others[other] {

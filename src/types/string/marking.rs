@@ -11,6 +11,7 @@ use crate::system::{SIMD, has_wide_vectors};
 pub fn paint_offsets(page: &mut [u8; FRAME_BYTES], offsets: &[u16], apply: impl Fn(u8, u8) -> u8) {
     /// A shift wraps by itself, and with this pattern it may as well do so at 32 as at 8.
     const HIGH_BITS: u32 = 0x8080_8080;
+    // The compiler does not unroll this loop by itself.
     let (eights, rest) = offsets.as_chunks::<8>();
     dispatch!(*SIMD, _simd => {
         let mut paint = |&offset: &u16| {
