@@ -84,11 +84,18 @@ pub fn extract<S: Simd>(
             |out| narrow::extract(simd, lines, out),
         );
     }
-    // The bytes after the last line, eight at a time.
+    if !rest.is_empty() {
+        push_part_of_line(start + whole.len() * LINE, rest, blank, list);
+    }
+}
+
+/// Adds the bits of fewer bytes than a line has, eight at a time.
+#[inline(always)]
+fn push_part_of_line(start: usize, bytes: &[u8], blank: u8, list: &mut OffsetBuffer) {
     let mut padded = [blank; LINE];
-    padded[..rest.len()].copy_from_slice(rest);
-    let words = &padded.as_chunks().0[..rest.len().div_ceil(8)];
-    for (at, word) in (start + whole.len() * LINE..).step_by(8).zip(words) {
+    padded[..bytes.len()].copy_from_slice(bytes);
+    let words = &padded.as_chunks().0[..bytes.len().div_ceil(8)];
+    for (at, word) in (start..).step_by(8).zip(words) {
         let bits = u64::from_be_bytes(word.map(|byte| byte ^ blank)).reverse_bits();
         each_of(bits).for_each(|place| list.push((8 * at + place) as u16));
     }
