@@ -90,10 +90,10 @@ pub fn try_each_edge(
     follows_set_bit: bool,
     mut visit: impl FnMut(usize) -> Option<()>,
 ) -> Option<()> {
-    let mut before = u64::from(follows_set_bit).to_be_bytes();
+    let mut before = u64::from(follows_set_bit);
     for number in 0..bytes.len().div_ceil(8) {
-        let bits = word(bytes, number).to_be_bytes();
-        let edges = kernels::edges_in(before, bits);
+        let bits = word(bytes, number);
+        let edges = bits ^ (bits >> 1 | before << 63);
         before = bits;
         if edges != 0 {
             each_of(edges.reverse_bits())

@@ -71,13 +71,7 @@ pub fn copy_and_count(bytes: &[u8; FRAME_BYTES], out: &mut FrameBytes) -> usize 
     })
 }
 
-/// The bits of a word that differ from the bit before them.
-#[inline(always)]
-pub(super) fn edges_in(before: [u8; 8], word: [u8; 8]) -> u64 {
-    let word = u64::from_be_bytes(word);
-    word ^ (word >> 1 | u64::from_be_bytes(before) << 63)
-}
-
+/// The bits of a byte that differ from the bit before them.
 #[inline(always)]
 fn edges_in_byte(before: u8, byte: u8) -> u8 {
     byte ^ (byte >> 1 | before << 7)
