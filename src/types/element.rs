@@ -24,6 +24,9 @@ use crate::table::Hash;
 use crate::text::{UUID_TEXT, Uuid, are_same, parse_integer};
 
 const SHORT_TEXT: usize = 0x60;
+/// The positive integers whose shortest form has four bytes.
+const FIRST_ID: i64 = 0x2000;
+const END_OF_IDS: i64 = 0x2000_0000;
 const ID_TAG: u32 = 0xa000_0000;
 const WIDE_INTEGER: u8 = 0xe0;
 const UUID: u8 = 0xe1;
@@ -140,14 +143,14 @@ impl<'a> Element<'a> {
         match self {
             Self::Integer(integer) => match integer {
                 // Ids come first, since the compiler takes each later case for rarer.
-                0x2000..0x2000_0000 => put(&id_form(integer)),
+                FIRST_ID..END_OF_IDS => put(&id_form(integer)),
                 ..-0x1000_0000_0000 | 0x1000_0000_0000.. => {
                     put(&[WIDE_INTEGER]);
                     put(&integer.to_le_bytes());
                 }
                 0..0x20 => put(&[0x60 | integer as u8]),
-                0x20..0x2000 => put(&short_form(integer)),
-                0x2000_0000.. => put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..]),
+                0x20..FIRST_ID => put(&short_form(integer)),
+                END_OF_IDS.. => put(&(0xc000_0000_0000 | integer).to_be_bytes()[2..]),
                 -0x400..0 => put(&(0xe400 | !integer as u16).to_be_bytes()),
                 -0x100_0000..-0x400 => put(&(0xe300_0000 | !integer as u32).to_be_bytes()),
                 ..-0x100_0000 => put(&(0xd000_0000_0000 | !integer).to_be_bytes()[2..]),
@@ -181,7 +184,7 @@ impl<'a> Element<'a> {
     #[inline(always)]
     pub(super) fn append_to(self, out: &mut Vec<u8>) {
         // The compiler copies all other pieces in one call, as if it did not know their lengths.
-        if let Self::Integer(id @ 0x2000..0x2000_0000) = self {
+        if let Self::Integer(id @ FIRST_ID..END_OF_IDS) = self {
             return out.extend(id_form(id));
         }
         self.encode_with(
@@ -209,11 +212,11 @@ impl<'a> Element<'a> {
     #[inline]
     pub(super) fn padded(self, width: usize) -> Option<[u8; 4]> {
         match (self, width) {
-            (Self::Integer(integer @ 0..0x2000), 2) => {
+            (Self::Integer(integer @ 0..FIRST_ID), 2) => {
                 let [high, low] = short_form(integer);
                 Some([high, low, 0, 0])
             }
-            (Self::Integer(integer @ 0..0x2000_0000), 4) => Some(id_form(integer)),
+            (Self::Integer(integer @ 0..END_OF_IDS), 4) => Some(id_form(integer)),
             _ => None,
         }
     }
