@@ -1,8 +1,10 @@
 //! What nearly every file of commands uses.
 
-pub use crate::dispatch::approach::{Approach, one_by_one};
+pub use crate::config::Config;
+pub use crate::dispatch::approach::{Approach, QUICK_TO_COPY, one_by_one};
 pub use crate::dispatch::args::{Keyword, double, integer};
 pub use crate::dispatch::call::Call;
+pub use crate::dispatch::edits::Edit;
 pub use crate::dispatch::error::{CommandError, Failure, Outcome, echo, ensure};
 pub use crate::dispatch::key_spec::*;
 pub use crate::dispatch::spec::{Categories, Command, Flags, Group};

@@ -1,22 +1,95 @@
-//! What a row gives the lookahead, so that it can fetch from inside a value.
+//! What a row gives the lookahead, so that it can fetch from inside a value, or even answer from it.
 
+use crate::config::Config;
 use crate::memory::Wanted;
-use crate::resp::Args;
-use crate::types::ValueRef;
+use crate::resp::{Args, Reply};
+use crate::types::{Typed, ValueRef, View};
+
+/// In commands: how far ahead of its turn a block of several lines is fetched.
+pub(super) const LEAD: usize = 4;
+/// A request that reads or writes a longer value is left to its handler, and so is timed by itself.
+pub const QUICK_TO_COPY: usize = 1024;
 
 /// Takes one step, counted from 0, towards what some requests will read inside their keys' values.
 /// Returns whether any of them has a further one.
 pub type Prefetch = fn(u8, &mut [Approach]) -> bool;
 
+/// Answers requests from their keys' values, up to one that it leaves to the handler. Returns how many are done.
+pub type Glance = fn(&[Approach], &Config, &mut Reply) -> usize;
+
 /// A request on its way into a value.
 pub struct Approach<'a> {
     pub request: Args<'a>,
-    pub value: ValueRef<'a>,
+    /// `None` if the key is missing.
+    pub value: Option<ValueRef<'a>>,
     /// The prefetch's own from step to step. The handler gets it as a hint.
-    pub state: &'a mut u64,
+    pub state: u64,
     /// What the last step leaves to be fetched shortly before the handler runs.
-    pub wanted: &'a mut Wanted,
+    pub wanted: Wanted,
     pub goes_on: bool,
+}
+
+impl<'a> Approach<'a> {
+    #[inline(always)]
+    pub(super) fn new(request: Args<'a>, value: Option<ValueRef<'a>>) -> Self {
+        Self {
+            request,
+            value,
+            state: 0,
+            wanted: Wanted::default(),
+            goes_on: true,
+        }
+    }
+
+    /// The value, if there is one of this type.
+    #[inline(always)]
+    pub fn get<T: Typed>(&self) -> Option<View<'a, T::Large>> {
+        T::of(self.value?).ok()
+    }
+
+    /// The same, where a missing key counts as an empty value.
+    #[inline(always)]
+    pub fn get_or_empty<T: Typed>(&self) -> Option<View<'a, T::Large>> {
+        self.value
+            .map_or(Some(View::default()), |value| T::of(value).ok())
+    }
+}
+
+/// Fetches for requests that are about to be answered in turn.
+#[inline(always)]
+pub(super) fn take_all_steps(prefetch: Prefetch, approaches: &mut [Approach]) {
+    let mut step = 0;
+    while prefetch(step, approaches) {
+        step += 1;
+    }
+    for approach in approaches.iter_mut() {
+        approach.wanted.prefetch_first_line();
+    }
+    for approach in approaches.iter().take(LEAD) {
+        approach.wanted.prefetch();
+    }
+}
+
+/// A [`Glance`] made of one for a single request, which returns `None` if it has written nothing.
+#[inline(always)]
+pub fn answer_each(
+    approaches: &[Approach],
+    config: &Config,
+    reply: &mut Reply,
+    answer: impl Fn(&Approach, &Config, &mut Reply) -> Option<()>,
+) -> usize {
+    /// The locks are given up once the replies have taken this many bytes.
+    const MOST_BYTES: usize = 32 * QUICK_TO_COPY;
+    let start = reply.buffered();
+    for (index, approach) in approaches.iter().enumerate() {
+        if let Some(later) = approaches.get(index + LEAD) {
+            later.wanted.prefetch();
+        }
+        if reply.buffered() - start > MOST_BYTES || answer(approach, config, reply).is_none() {
+            return index;
+        }
+    }
+    approaches.len()
 }
 
 /// A [`Prefetch`] made of one for a single request. Each of the first steps gets a loop of its own.

@@ -138,6 +138,27 @@ pub fn count_call(client: &ClientState, resolved: &Resolved, nanoseconds: u64) {
     }
 }
 
+/// Accounts for short requests of one row that have run together. Each gets an equal share of their time.
+#[inline(always)]
+pub fn count_stretch(client: &mut ClientState, requests: &[Resolved]) {
+    let Some(first) = requests.first() else {
+        return;
+    };
+    let clock = &client.node.clock;
+    let started = std::mem::replace(&mut client.tick, clock.ticks());
+    let nanoseconds = clock.nanoseconds(started, client.tick);
+    let calls = requests.len() as u64;
+    client.stats.count(first.command.id, Count::Calls, calls);
+    client
+        .stats
+        .count(first.command.id, Count::Nanoseconds, nanoseconds);
+    if nanoseconds >= calls * client.notable_nanoseconds {
+        for resolved in requests {
+            observe::note_duration(client, first.command, resolved.request, nanoseconds / calls);
+        }
+    }
+}
+
 #[cold]
 fn fail(client: &ClientState, command: &Command, error: &CommandError, reply: &mut Reply) {
     client.stats.count(command.id, Count::Failed, 1);

@@ -5,21 +5,20 @@ use std::ptr::fn_addr_eq;
 
 use arrayvec::ArrayVec;
 
-use super::approach::{Approach, Prefetch};
+use super::approach::{Approach, LEAD, Prefetch};
 use super::spec::{Flags, Resolved};
 use crate::keyspace::Keyspace;
+use crate::memory::LOOKUPS;
 use crate::resp::BATCH;
 use crate::table::Hash;
 use crate::types::Value;
 
 /// The bounds of the keys in flight at a time.
-const MOST_KEYS: usize = 16;
+const MOST_KEYS: usize = LOOKUPS;
 const FEWEST_KEYS: usize = 4;
 /// Of a command with many keys, only the first are fetched before its turn.
 const KEYS_PER_COMMAND: usize = 3;
-/// In commands: how far ahead of its handler a block of several lines is fetched.
-const LEAD: usize = 4;
-/// The same for its lock, which another core may well have taken since the keys were fetched.
+/// In commands: how far ahead of its turn a lock is fetched again, which another core may well have taken.
 const LOCK_LEAD: usize = 2;
 
 /// How many keys a client has in flight at a time. Their shards are locked meanwhile, so it takes
@@ -34,6 +33,11 @@ impl Default for Window {
 }
 
 impl Window {
+    #[inline]
+    pub fn keys(self) -> usize {
+        self.0
+    }
+
     /// Call after each batch.
     #[inline]
     pub fn adapt(&mut self, has_met_busy_lock: bool) {
@@ -72,6 +76,7 @@ impl Group<'_, '_> {
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
         keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |fetched| {
             let mut approaches = ArrayVec::<_, BATCH>::new();
+            let mut owners = ArrayVec::<_, BATCH>::new();
             // Neighbours with one prefetch take each step in one call.
             let mut stretches = ArrayVec::<(Prefetch, Range<usize>), BATCH>::new();
             for (key, resolved) in &mut self.targets {
@@ -93,19 +98,18 @@ impl Group<'_, '_> {
                     Some((last, stretch)) if fn_addr_eq(*last, prefetch) => stretch.end = at + 1,
                     _ => stretches.push((prefetch, at..at + 1)),
                 }
-                approaches.push(Approach {
-                    request: resolved.request,
-                    value: value.view(),
-                    state: &mut resolved.hint,
-                    wanted: &mut resolved.wanted,
-                    goes_on: true,
-                });
+                approaches.push(Approach::new(resolved.request, Some(value.view())));
+                owners.push(&mut **resolved);
             }
             let mut step = 0;
             while !stretches.is_empty() {
                 stretches
                     .retain(|(prefetch, stretch)| prefetch(step, &mut approaches[stretch.clone()]));
                 step += 1;
+            }
+            for (resolved, approach) in owners.iter_mut().zip(&approaches) {
+                resolved.hint = approach.state;
+                resolved.wanted = approach.wanted;
             }
         });
         self.keys.clear();

@@ -157,10 +157,7 @@ impl Session {
         let is_pipeline = known.len() >= WORTH_OVERLAPPING;
         let started = node.clock.ticks();
         self.client.tick = started;
-        if is_pipeline && trials::looks_ahead(node.clock.nanoseconds(0, started)) {
-            prefetch(&node.keyspace, db, self.window, known);
-            self.client.tick = node.clock.ticks();
-        }
+        let looks_ahead = is_pipeline && trials::looks_ahead(node.clock.nanoseconds(0, started));
         self.client.stats = node.stats.own();
         self.context.settings.now = unix_millis();
         let mut window = self.window;
@@ -171,7 +168,18 @@ impl Session {
             }
             _ => {
                 batch.output_limit = output_limit;
-                let done = batch.run(known, reply);
+                let mut done = 0;
+                if is_pipeline {
+                    done = batch.run_glances(known, window, looks_ahead, reply);
+                }
+                if done == 0 || reply.len() <= output_limit {
+                    let rest = &mut known[done..];
+                    if looks_ahead && rest.len() >= WORTH_OVERLAPPING {
+                        prefetch(&node.keyspace, db, window, rest);
+                        batch.client.tick = node.clock.ticks();
+                    }
+                    done += batch.run(rest, reply);
+                }
                 batch.client.count_lookups(&mut batch.keys);
                 window.adapt(batch.keys.has_met_busy_lock());
                 done

@@ -16,6 +16,12 @@ impl Resolved<'_> {
         let (start, end) = self.command.simple_words;
         (start..end).contains(&self.request.len())
     }
+
+    /// Whether it is simple, and has the same row as another.
+    #[inline(always)]
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self.command, other.command) && self.is_simple()
+    }
 }
 
 impl Batch<'_> {
@@ -35,6 +41,7 @@ impl Batch<'_> {
         let node = self.client.node;
         let keyspace = &*node.keyspace;
         let mut rest = requests;
+        let mut tries_streaks = true;
         while let [resolved, later @ ..] = rest {
             keep_ahead(keyspace, rest);
             self.client.handle.collect_mail(reply);
@@ -50,13 +57,24 @@ impl Batch<'_> {
             if self.keys.has_waited() {
                 self.client.tick = node.clock.ticks();
             }
-            let outcome = invoke(self.handlers, resolved, &mut self.keys, reply, self.client);
-            if let Err(delay) = self.conclude(outcome) {
-                self.delay(delay);
-                break;
+            let mut done = 0;
+            if let Some(streak) = resolved.command.streak
+                && tries_streaks
+                && later.first().is_some_and(|next| next.repeats_key)
+            {
+                done = self.run_streak(streak, rest, reply);
+                tries_streaks = done > 0;
             }
-            rest = later;
-            if !later.first().is_some_and(Resolved::is_simple) || !self.goes_on(later, reply) {
+            if done == 0 {
+                let outcome = invoke(self.handlers, resolved, &mut self.keys, reply, self.client);
+                if let Err(delay) = self.conclude(outcome) {
+                    self.delay(delay);
+                    break;
+                }
+                done = 1;
+            }
+            rest = &rest[done..];
+            if !rest.first().is_some_and(Resolved::is_simple) || !self.goes_on(rest, reply) {
                 break;
             }
         }

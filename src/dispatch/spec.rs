@@ -1,11 +1,12 @@
 //! A command as data. It drives dispatch, locking, admission, `COMMAND` and the manual.
 
-use super::approach::Prefetch;
+use super::approach::{Glance, Prefetch};
 use super::key_spec::Keys;
 pub use crate::acl::Categories;
-use crate::keyspace::Sighting;
+use crate::config::Config;
+use crate::keyspace::{LockedKeys, Sighting};
 use crate::memory::Wanted;
-use crate::resp::Args;
+use crate::resp::{Args, Reply};
 use crate::table::{Hash, Key};
 
 bitflags::bitflags! {
@@ -83,6 +84,10 @@ impl Flags {
 /// A request with this many arguments takes about a millisecond.
 pub(super) const MANY_WORDS: usize = 10_000;
 
+/// Runs requests of one row and one locked key, up to one that it leaves to the handler. Returns how many are
+/// done, and a bit for each that has changed something.
+pub type Streak = fn(&mut LockedKeys, &[Resolved], &Config, &mut Reply) -> (usize, u64);
+
 /// A row's place in the table.
 pub type CommandId = usize;
 
@@ -95,6 +100,8 @@ pub struct Command {
     pub flags: Flags,
     pub keys: &'static [Keys],
     pub prefetch: Option<Prefetch>,
+    pub glance: Option<Glance>,
+    pub streak: Option<Streak>,
     pub syntax: &'static str,
     pub summary: &'static str,
     /// The catalog fills in the rest.

@@ -93,11 +93,19 @@ impl CommandTable {
     }
 }
 
-/// Rows of the form `"name" arity [flags] [keys] handler, [prefetch function,] "syntax" "summary";`
+/// Rows of the form `"name" arity [flags] [keys] handler, [prefetch function,] [glance function,] [streak function,] "syntax" "summary";`
 macro_rules! rows {
     (@prefetch) => { None };
     (@prefetch $prefetch:expr) => { Some($prefetch) };
-    ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $syntax:literal $summary:literal;)+) => {
+    (@glance) => { None };
+    (@glance $answer:expr) => {
+        Some(|approaches, config, reply| $crate::dispatch::approach::answer_each(approaches, config, reply, $answer))
+    };
+    (@streak) => { None };
+    (@streak $edit:expr) => {
+        Some(|keys, requests, config, reply| $crate::dispatch::edits::edit_each(keys, requests, config, reply, $edit))
+    };
+    ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $(glance $glance:expr,)? $(streak $streak:expr,)? $syntax:literal $summary:literal;)+) => {
         &[$($crate::dispatch::table::Row {
             spec: $crate::dispatch::spec::Command {
                 name: $name,
@@ -105,6 +113,8 @@ macro_rules! rows {
                 flags: $crate::dispatch::spec::Flags::empty()$(.union($crate::dispatch::spec::Flags::$flag))*,
                 keys: &[$($keys),*],
                 prefetch: rows!(@prefetch $($prefetch)?),
+                glance: rows!(@glance $($glance)?),
+                streak: rows!(@streak $($streak)?),
                 syntax: $syntax,
                 summary: $summary,
                 id: 0,

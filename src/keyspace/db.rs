@@ -115,6 +115,14 @@ impl Db {
         Some((place, Item(stored)))
     }
 
+    /// Whether one of its keys has expired, or a part of that.
+    #[inline(always)]
+    pub fn is_due(&self, item: Item, now: i64) -> bool {
+        item.has_expired(now)
+            || (self.sums.with_expiring_parts > 0
+                && item.value().next_deadline().is_some_and(|time| time < now))
+    }
+
     #[inline(always)]
     fn add_share(&mut self, key: Key, share: Share) {
         self.sums.add(share);

@@ -9,7 +9,7 @@
 use std::hint::cold_path;
 
 use super::scope::shard_of;
-use super::{Key, LockedKeys, Obstacle, Sighting, UsagePolicy};
+use super::{Item, Key, LockedKeys, Obstacle, Sighting, UsagePolicy};
 use crate::memory::Access;
 use crate::table::{Hash, Place};
 
@@ -132,7 +132,6 @@ impl LockedKeys<'_> {
     /// Finds the key for the command to come, unless that look would change something.
     #[inline(never)]
     fn settle(&mut self, key: Key) -> bool {
-        let now = self.now();
         let found = match self.part(key) {
             Some(part) => self.locate(part, key).zip(Some(part)),
             None => None,
@@ -141,19 +140,39 @@ impl LockedKeys<'_> {
             self.locks.only_key = OnlyKey::Settled(None);
             return true;
         };
-        let is_current = match self.settings.usage_policy {
-            UsagePolicy::Used => item.usage() == UsagePolicy::at_time(now),
-            UsagePolicy::Changed => true,
-            UsagePolicy::Frequency { .. } => false,
-        };
-        let is_due = item.has_expired(now)
-            || (part.sums.with_expiring_parts > 0
-                && item.value().next_deadline().is_some_and(|time| time < now));
-        if is_due || !(is_current || self.settings.no_touch) {
+        if part.is_due(item, self.now()) || self.would_mark(item) {
             return false;
         }
         self.locks.only_key = OnlyKey::Settled(Some(place));
         true
+    }
+
+    /// Whether a read would change the key's usage.
+    #[inline(always)]
+    pub(super) fn would_mark(&self, item: Item) -> bool {
+        let is_current = match self.settings.usage_policy {
+            UsagePolicy::Used => item.usage() == UsagePolicy::at_time(self.now()),
+            UsagePolicy::Changed => true,
+            UsagePolicy::Frequency { .. } => false,
+        };
+        !is_current && !self.settings.no_touch
+    }
+
+    /// Notes reads that have shared the key's shard, while it has no locks. They go unnoted if the shard stays
+    /// busy for more than a moment.
+    #[inline(never)]
+    pub(super) fn mark_used(&mut self, key: Key, sighting: Sighting, reads: usize) {
+        let (policy, now) = (self.settings.usage_policy, self.now());
+        if self
+            .hold(key, &Some(sighting), Access::Exclusive, false)
+            .is_ok()
+            && let Some((place, item)) = self.part(key).and_then(|part| self.locate(part, key))
+        {
+            let usage =
+                (0..reads).fold(item.usage(), |usage, _| policy.after_use(usage, now, false));
+            self.db_mut(key).dict.try_set_usage(place, usage);
+        }
+        self.unlock();
     }
 }
 

@@ -13,6 +13,7 @@ mod defragment;
 mod event;
 mod eviction;
 mod expiry;
+mod glance;
 mod lines;
 mod lock_one;
 mod locked_keys;

@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::locks::Locks;
 use super::scope::shard_of;
-use super::{Keyspace, LockedKeys};
+use super::{Item, Keyspace, LockedKeys};
 use crate::memory::{Access, LOOKUPS, each_of, fetch_in_batches};
 use crate::table::{Hash, Place};
 use crate::types::Value;
@@ -47,9 +47,10 @@ impl Keyspace {
             locks.held.try_add(shard, Access::Shared);
         }
         let mut fetched = [None; N];
-        locks.prefetch::<N>(db, keys, growing, |index, place, value| {
+        locks.prefetch::<N>(db, keys.iter().copied(), growing, |index, place, item| {
             let writers = locks.held.earlier_writers(shard_of(keys[index]));
             let sighting = Sighting { place, db, writers };
+            let value = item.0.outside();
             fetched[index] = Some(Fetched { sighting, value });
         });
         visit(&fetched);
@@ -61,25 +62,26 @@ impl LockedKeys<'_> {
     pub fn prefetch(&self, keys: impl Iterator<Item = Hash>) {
         fetch_in_batches(keys, |keys| {
             let db = self.settings.db_index;
-            self.locks.prefetch::<LOOKUPS>(db, keys, 0, |_, _, _| {});
+            self.locks
+                .prefetch::<LOOKUPS>(db, keys.iter().copied(), 0, |_, _, _| {});
         });
     }
 }
 
 impl Locks<'_> {
     /// Fetches the keys whose shards it has, and the starts of their values. Shows `found` each one's
-    /// number, its place, and its value unless that lies beside it.
+    /// number, and what is probably its record.
     #[inline(always)]
-    fn prefetch<'s, const N: usize>(
+    pub(super) fn prefetch<'s, const N: usize>(
         &'s self,
         db: usize,
-        keys: &[Hash],
+        keys: impl Iterator<Item = Hash>,
         growing: u32,
-        mut found: impl FnMut(usize, Place, Option<&'s Value>),
+        mut found: impl FnMut(usize, Place, Item<'s>),
     ) {
         let held = &self.held;
         let mut probes = ArrayVec::<_, N>::new();
-        for (index, &key) in keys.iter().enumerate() {
+        for (index, key) in keys.enumerate() {
             if held.readable() >> shard_of(key) & 1 == 1
                 && let Some(part) = held.get(shard_of(key)).dbs.get(db)
                 && let Some(probe) = part.dict.probe(key)
@@ -93,9 +95,9 @@ impl Locks<'_> {
         }
         let mut values = ArrayVec::<_, N>::new();
         for (index, probe) in &probes {
-            if let Some((place, value)) = probe.prefetch_record(growing >> index & 1 == 1) {
-                values.extend(value);
-                found(*index, place, value);
+            if let Some((place, stored)) = probe.prefetch_record(growing >> index & 1 == 1) {
+                values.extend(stored.outside());
+                found(*index, place, Item(stored));
             }
         }
         values.iter().copied().for_each(Value::prefetch);

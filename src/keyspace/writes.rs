@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::db::{Changes, NewValue};
 use super::scope::shard_of;
-use super::{ChangedKey, Event, Expired, Key, LockedKeys};
+use super::{ChangedKey, Event, Expired, Key, LockedKeys, UsagePolicy};
 use crate::memory::drop_in_background;
 use crate::table::Place;
 use crate::types::{Insertion, Type, Typed, Value, WrongType};
@@ -90,6 +90,15 @@ impl LockedKeys<'_> {
         self.keyspace.journal.prefetch();
         self.pending.writes += 1;
         self.changed(key, changes, event);
+    }
+
+    /// Whether anything would notice if several writes to a key were one.
+    #[inline]
+    pub fn needs_each_write(&self, key: Key) -> bool {
+        self.shard(key).interests.contains_key(key.name)
+            || self.keyspace.lists_changes.load(Relaxed)
+            || !self.settings.event_classes.is_empty()
+            || matches!(self.settings.usage_policy, UsagePolicy::Frequency { .. })
     }
 
     /// Takes back changes that have just been counted, where Redis counts fewer towards a save.

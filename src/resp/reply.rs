@@ -130,6 +130,12 @@ impl Reply {
         self.protocol == Protocol::Resp3
     }
 
+    /// The bytes since the latest string that it has only been lent.
+    #[inline]
+    pub fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// Bytes that are already RESP.
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {

@@ -260,10 +260,10 @@ impl<T: Outside> Bucket<T> {
         }
     }
 
-    /// Fetches the first record with this hash's tag, and returns its slot, and its value if that is
-    /// outside. If an inline value `will_grow`, the next records have to move, and are fetched too.
+    /// Fetches the first record with this hash's tag, and returns it. If an inline value `will_grow`,
+    /// the next records have to move, and are fetched too.
     #[inline(always)]
-    pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<(Slot, Option<&T>)> {
+    pub fn prefetch_record(&self, hash: Hash, will_grow: bool) -> Option<(Slot, Stored<'_, T>)> {
         let Some(slot) = self.first_tagged(hash) else {
             self.prefetch_end();
             return None;
@@ -275,7 +275,7 @@ impl<T: Outside> Bucket<T> {
             stored.record
         };
         prefetch_first_lines(moved);
-        Some((slot, stored.overflow.map(Overflow::value)))
+        Some((slot, stored))
     }
 
     #[inline(always)]

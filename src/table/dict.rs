@@ -74,12 +74,12 @@ impl<'a, T: Outside> Probe<'a, T> {
         self.bucket.prefetch();
     }
 
-    /// Returns what is probably the record's place, and its value if that is outside.
+    /// Returns what is probably the record.
     #[inline(always)]
-    pub fn prefetch_record(&self, will_grow: bool) -> Option<(Place, Option<&'a T>)> {
-        let (slot, value) = self.bucket.prefetch_record(self.hash, will_grow)?;
+    pub fn prefetch_record(&self, will_grow: bool) -> Option<(Place, Stored<'a, T>)> {
+        let (slot, stored) = self.bucket.prefetch_record(self.hash, will_grow)?;
         let bucket = self.index;
-        Some((Place { bucket, slot }, value))
+        Some((Place { bucket, slot }, stored))
     }
 
     /// Whether it is worth looking for the key. No branch here depends on the answer.

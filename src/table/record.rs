@@ -227,6 +227,12 @@ impl<'a, T: Outside> Stored<'a, T> {
         }
     }
 
+    /// Its value, unless that is inline. This does not read the record.
+    #[inline(always)]
+    pub fn outside(self) -> Option<&'a T> {
+        self.overflow.map(Overflow::value)
+    }
+
     /// In milliseconds since the Unix epoch.
     #[inline(always)]
     pub fn deadline(self) -> Option<i64> {

@@ -17,7 +17,7 @@ pub use double::{DoubleText, parse_double, parse_leading_double, parse_range_dou
 pub use glob::{Pattern, PatternTooCostly};
 pub use integer::{POWERS_OF_TEN, ShortDecimal, eight_digits, parse_digits, parse_integer};
 pub use long_double::LongDouble;
-pub use same::are_same;
+pub use same::{are_same, is_keyword};
 pub use slot::{SLOTS, slot_of};
 pub use words::{for_log, hide_user_data, push_quoted, quoted, split_words};
 

@@ -15,6 +15,15 @@ pub fn are_same(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
+/// Whether a word is this keyword in any case. The keyword has only capital letters.
+#[inline(always)]
+pub fn is_keyword<const N: usize>(word: &[u8], keyword: &[u8; N]) -> bool {
+    const LOWER_CASE: u8 = 0x20;
+    debug_assert!(keyword.iter().all(u8::is_ascii_uppercase));
+    word.as_array()
+        .is_some_and(|word| word.map(|byte| byte & !LOWER_CASE) == *keyword)
+}
+
 #[inline(always)]
 fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
     (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
@@ -23,6 +32,20 @@ fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_keyword_matches_only_its_own_letters() {
+        for byte in 0..=u8::MAX {
+            for word in [
+                &[byte][..],
+                &[b'g', byte, b'T'],
+                &[b'G', b'e', byte],
+                &[b'G', b'E', b'T', byte],
+            ] {
+                assert_eq!(is_keyword(word, b"GET"), word.eq_ignore_ascii_case(b"GET"));
+            }
+        }
+    }
 
     #[test]
     fn every_byte_counts_at_every_length() {

@@ -21,6 +21,7 @@ mod protocol;
 mod replication;
 mod scripts;
 mod streams;
+mod stretches;
 mod threads;
 mod transactions;
 mod users;

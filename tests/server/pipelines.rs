@@ -5,7 +5,7 @@ use tallybit::unstable::encode_command;
 
 use crate::harness::{Server, assert_has, crowd, likes, wait_until};
 
-fn encoded(lines: &[String]) -> Vec<u8> {
+pub fn encoded(lines: &[String]) -> Vec<u8> {
     let mut bytes = Vec::new();
     for line in lines {
         encode_command(&mut bytes, line.split(' ').collect::<Vec<_>>());

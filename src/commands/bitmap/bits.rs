@@ -9,9 +9,9 @@ use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
-    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit_to_change,
+    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit_to_change, streak setbit_in_streak,
         "key offset value" "Sets or clears a bit, and returns the old one.";
-    "getbit" 3 [READONLY FAST] [READ] getbit, prefetch bit,
+    "getbit" 3 [READONLY FAST] [READ] getbit, prefetch bit, glance glance_at_bit,
         "key offset" "Returns a bit.";
     "bitcount" -2 [READONLY] [READ] bitcount, "key [start end [BYTE | BIT]]" "Counts the set bits.";
     "bitpos" -3 [READONLY] [READ] bitpos, prefetch search_start,
@@ -21,55 +21,81 @@ pub const ROWS: &[Row] = rows! {
 pub const SETBIT: Event = Event::string("setbit");
 pub const BAD_OFFSET: &str = "bit offset is not an integer or out of range";
 
-#[inline]
-pub fn checked_offset(call: &Call, offset: Option<u64>) -> Outcome<u64> {
+/// An offset that lies in a string of the `longest` length.
+#[inline(always)]
+pub fn checked_offset(offset: Option<u64>, longest: usize) -> Outcome<u64> {
     match offset {
-        Some(offset) if offset / 8 < call.longest_string() as u64 => Ok(offset),
+        Some(offset) if offset / 8 < longest as u64 => Ok(offset),
         _ => Err(BAD_OFFSET.into()),
     }
 }
 
-/// The next argument, which the row's prefetch may have read already.
+/// The same for an argument that the row's prefetch may have read already.
 #[inline(always)]
-fn hinted_offset(call: &mut Call) -> Outcome<u64> {
-    let word = call.word()?;
-    let offset = match call.hint {
+fn hinted_offset(word: &[u8], hint: u64, longest: usize) -> Outcome<u64> {
+    let offset = match hint {
         0 => parse_digits(word),
         offset => Some(offset),
     };
-    checked_offset(call, offset)
+    checked_offset(offset, longest)
+}
+
+#[inline(always)]
+fn parse_bit(word: &[u8]) -> Outcome<bool> {
+    match *word {
+        [digit @ (b'0' | b'1')] => Ok(digit == b'1'),
+        _ => Err("bit is not an integer or out of range".into()),
+    }
+}
+
+/// Replies with the old bit, and returns the number of changes.
+#[inline(always)]
+fn replace_bit(string: &mut Str, offset: u64, bit: bool, reply: &mut Reply) -> usize {
+    let grew = string.grow(offset as usize / 8 + 1);
+    let old = string.view().bit(offset);
+    if old != bit {
+        string.flip(offset);
+    }
+    reply.integer(old);
+    (grew || old != bit).into()
 }
 
 fn setbit(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let offset = hinted_offset(call)?;
-    let bit = match call.word()? {
-        b"0" => false,
-        b"1" => true,
-        _ => return Err("bit is not an integer or out of range".into()),
-    };
+    let offset = hinted_offset(call.word()?, call.hint, call.longest_string())?;
+    let bit = parse_bit(call.word()?)?;
     call.keys
         .edit(key, SETBIT, |string: &mut Str| -> Outcome<usize> {
-            let grew = string.grow(offset as usize / 8 + 1);
-            let old = string.view().bit(offset);
-            if old != bit {
-                string.flip(offset);
-            }
-            call.reply.integer(old);
-            Ok((grew || old != bit).into())
+            Ok(replace_bit(string, offset, bit, call.reply))
         })?;
     Ok(())
 }
 
+#[inline(always)]
+fn setbit_in_streak(string: &mut Str, edit: Edit) -> Option<usize> {
+    let longest = edit.config.proto_max_bulk_len.0;
+    let offset = hinted_offset(edit.args.get(0)?, edit.hint, longest).ok()?;
+    let bit = parse_bit(edit.args.get(1)?).ok()?;
+    Some(replace_bit(string, offset, bit, edit.reply))
+}
+
 fn getbit(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let offset = hinted_offset(call)?;
+    let offset = hinted_offset(call.word()?, call.hint, call.longest_string())?;
     call.reply.integer(
         call.keys
             .get::<Str>(key)?
             .is_some_and(|string| string.bit(offset)),
     );
     Ok(())
+}
+
+#[inline(always)]
+fn glance_at_bit(approach: &Approach, config: &Config, reply: &mut Reply) -> Option<()> {
+    let longest = config.proto_max_bulk_len.0;
+    let offset = hinted_offset(approach.request.get(2)?, approach.state, longest).ok()?;
+    reply.integer(approach.get_or_empty::<Str>()?.bit(offset));
+    Some(())
 }
 
 struct BitRange {

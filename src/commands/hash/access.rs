@@ -12,10 +12,12 @@ fn field(step: u8, approaches: &mut [Approach], position: impl Fn(Args) -> usize
     one_by_one(step, approaches, |step, approach| {
         if step == 0 {
             let name = approach.request.get(position(approach.request));
-            *approach.state = Key::new(name.unwrap_or_default()).hash.0;
+            approach.state = Key::new(name.unwrap_or_default()).hash.0;
         }
-        let name = table::Hash(*approach.state);
-        Hash::of(approach.value).is_ok_and(|hash| hash.prefetch(step, name))
+        let name = table::Hash(approach.state);
+        approach
+            .get::<Hash>()
+            .is_some_and(|hash| hash.prefetch(step, name))
     })
 }
 

@@ -6,10 +6,11 @@ use crate::commands::elements::{
 };
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
+use crate::types::Element;
 use crate::types::hash::{Field, Hash, HashRef};
 
 pub const ROWS: &[Row] = rows! {
-    "hget" 3 [READONLY FAST] [READ] hget, prefetch first_field,
+    "hget" 3 [READONLY FAST] [READ] hget, prefetch first_field, glance glance_at_field,
         "key field" "Returns a field's value.";
     "hmget" -3 [READONLY FAST] [READ] hmget, prefetch first_field,
         "key field [field ...]" "Returns several fields' values.";
@@ -44,6 +45,18 @@ fn hget(call: &mut Call) -> Outcome {
     Ok(read(call.keys, key, |hash| {
         write_optional(call.reply, hash.get(name).map(|field| field.value))
     })?)
+}
+
+#[inline(always)]
+fn glance_at_field(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    let field = approach
+        .get_or_empty::<Hash>()?
+        .get(approach.request.get(2)?);
+    match field.map(|field| field.value) {
+        Some(Element::Text(text)) if text.len() > QUICK_TO_COPY => return None,
+        value => write_optional(reply, value),
+    }
+    Some(())
 }
 
 fn hmget(call: &mut Call) -> Outcome {

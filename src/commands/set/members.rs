@@ -10,13 +10,13 @@ use crate::types::set::{Finder, Set, SetRef};
 use crate::types::{Element, Elements, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
-    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch member_to_change,
+    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch member_to_change, streak sadd_in_streak,
         "key member [member ...]" "Adds members.";
     "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch member_to_change,
         "key member [member ...]" "Removes members.";
     "scard" 2 [READONLY FAST] [PEEK] scard,
         "key" "Counts the members.";
-    "sismember" 3 [READONLY FAST] [PEEK] sismember, prefetch first_member,
+    "sismember" 3 [READONLY FAST] [PEEK] sismember, prefetch first_member, glance glance_at_member,
         "key member" "Says whether a set has a member.";
     "smismember" -3 [READONLY FAST] [READ] smismember, prefetch first_member,
         "key member [member ...]" "Says which of several members a set has.";
@@ -42,11 +42,11 @@ fn towards_member(step: u8, approaches: &mut [Approach], edits: bool) -> bool {
         approaches,
         #[inline(always)]
         |step, approach| {
-            let (Ok(set), Some(member)) = (Set::of(approach.value), approach.request.get(2)) else {
+            let (Some(set), Some(member)) = (approach.get::<Set>(), approach.request.get(2)) else {
                 return false;
             };
             let wanted = set.prefetch(step, Element::new(member), edits);
-            *approach.wanted = wanted.unwrap_or_default();
+            approach.wanted = wanted.unwrap_or_default();
             wanted.is_none()
         },
     )
@@ -86,6 +86,16 @@ fn sadd(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+#[inline(always)]
+fn sadd_in_streak(set: &mut Set, edit: Edit) -> Option<usize> {
+    if edit.args.len() > 1 || edit.args.bytes() > QUICK_TO_COPY {
+        return None;
+    }
+    let added = set.add_all(edit.args.map(Element::new), edit.packing);
+    edit.reply.integer(added);
+    Some(added)
+}
+
 fn srem(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let removed = call
@@ -114,6 +124,13 @@ fn sismember(call: &mut Call) -> Outcome {
             .is_some_and(|set| set.contains(member)),
     );
     Ok(())
+}
+
+#[inline(always)]
+fn glance_at_member(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    let member = Element::new(approach.request.get(2)?);
+    reply.integer(approach.get_or_empty::<Set>()?.contains(member));
+    Some(())
 }
 
 fn smismember(call: &mut Call) -> Outcome {

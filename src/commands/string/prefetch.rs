@@ -1,7 +1,7 @@
 //! Fetching the first bit that a command will read or change.
 
 use crate::commands::prelude::*;
-use crate::text::parse_digits;
+use crate::text::{is_keyword, parse_digits};
 use crate::types::string::{Field, Str};
 
 /// `offset` reads a request's offset, which is left as the hint. `edits` says whether it changes the bits there.
@@ -17,19 +17,19 @@ fn at_offset(
         approaches,
         #[inline(always)]
         |step, approach| {
-            let Ok(string) = Str::of(approach.value) else {
+            let Some(string) = approach.get::<Str>() else {
                 return false;
             };
             if step > 0 {
-                let wanted = string.want_bit(*approach.state, edits(approach.request), step == 1);
-                *approach.wanted = wanted.unwrap_or_default();
+                let wanted = string.want_bit(approach.state, edits(approach.request), step == 1);
+                approach.wanted = wanted.unwrap_or_default();
                 return wanted.is_none();
             }
             let Some(offset) = offset(approach.request) else {
                 return false;
             };
             string.prefetch_directory(offset);
-            *approach.state = offset;
+            approach.state = offset;
             true
         },
     )
@@ -75,7 +75,7 @@ pub fn first_field(step: u8, approaches: &mut [Approach]) -> bool {
     let edits = |request: Args| {
         request
             .get(2)
-            .is_some_and(|action| !action.eq_ignore_ascii_case(b"GET"))
+            .is_some_and(|action| !is_keyword(action, b"GET"))
     };
     at_offset(step, approaches, offset, edits)
 }

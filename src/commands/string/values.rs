@@ -11,7 +11,7 @@ use crate::keyspace::Ttl;
 use crate::types::string::{Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
-    "get" 2 [READONLY FAST] [READ] get, "key" "Returns a string.";
+    "get" 2 [READONLY FAST] [READ] get, glance glance_at_string, "key" "Returns a string.";
     "getdel" 2 [WRITE FAST] [TAKE] getdel, "key" "Returns a string and deletes it.";
     "getex" -2 [WRITE FAST] [EXCHANGE] getex,
         "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | PERSIST]"
@@ -217,6 +217,16 @@ fn notify_expiry(call: &mut Call, key: Key, ttl: Ttl) {
 fn get(call: &mut Call) -> Outcome {
     let key = call.key()?;
     reply_with(call, key).map(drop)
+}
+
+#[inline(always)]
+fn glance_at_string(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    match approach.value.map(Str::of) {
+        None => reply.null(),
+        Some(Ok(StrRef::Packed(bytes))) if bytes.len() <= QUICK_TO_COPY => reply.bulk(bytes),
+        _ => return None,
+    }
+    Some(())
 }
 
 fn getdel(call: &mut Call) -> Outcome {

@@ -2,246 +2,30 @@
 
 use foldhash::{HashSet, HashSetExt};
 
-use bitflags::{Flag, Flags as _};
-use smallvec::SmallVec;
-
-use super::prefetch::{added_member, first_member, first_path, last_path};
+use super::prefetch::{first_member, first_path};
 use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
-use crate::config::Packing;
-use crate::types::zset::{End, Entry, Member, MemberText, SortedSet, SortedSetRef};
+use crate::types::zset::{End, Member, MemberText, SortedSet, SortedSetRef, Sought};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member,
-        "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
-    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path,
-        "key increment member" "Adds to a member's score.";
     "zrem" -3 [WRITE FAST] [REMOVE] zrem, prefetch first_path,
         "key member [member ...]" "Removes members.";
     "zcard" 2 [READONLY FAST] [PEEK] zcard, "key" "Counts the members.";
-    "zscore" 3 [READONLY FAST] [READ] zscore, prefetch first_member,
+    "zscore" 3 [READONLY FAST] [READ] zscore, prefetch first_member, glance glance_at_score,
         "key member" "Returns a member's score.";
     "zmscore" -3 [READONLY FAST] [READ] zmscore, "key member [member ...]" "Returns several members' scores.";
     "zrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Min), prefetch first_path,
+        glance |approach, _, reply| glance_at_rank(approach, End::Min, reply),
         "key member [WITHSCORE]" "Returns a member's rank, from the lowest score.";
     "zrevrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Max), prefetch first_path,
+        glance |approach, _, reply| glance_at_rank(approach, End::Max, reply),
         "key member [WITHSCORE]" "Returns a member's rank, from the highest score.";
     "zrandmember" -2 [READONLY] [READ] zrandmember, "key [count [WITHSCORES]]" "Returns random members.";
     "zscan" -3 [READONLY] [READ] zscan,
         "key cursor [MATCH pattern] [COUNT count]" "Lists members and scores, a few at a time.";
 };
-
-const ZADD: Event = Event::zset("zadd");
-
-bitflags::bitflags! {
-    #[derive(Clone, Copy)]
-    struct AddFlags: u8 {
-        const NX = 1;
-        const XX = 2;
-        const GT = 4;
-        const LT = 8;
-        const CH = 16;
-        const INCR = 32;
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Changes {
-    added: usize,
-    updated: usize,
-}
-
-impl AddFlags {
-    #[inline]
-    fn named(word: &[u8]) -> Option<Self> {
-        if !word.first()?.is_ascii_alphabetic() {
-            return None;
-        }
-        let is_named = |flag: &&Flag<Self>| word.eq_ignore_ascii_case(flag.name().as_bytes());
-        Self::FLAGS.iter().find(is_named).map(|flag| *flag.value())
-    }
-
-    /// The member's new score, or `None` if the flags leave it alone.
-    #[inline]
-    fn decide(self, old: Option<f64>, given: f64) -> Option<f64> {
-        let Some(old) = old else {
-            return (!self.contains(Self::XX)).then_some(given);
-        };
-        let new = if self.contains(Self::INCR) {
-            old + given
-        } else {
-            given
-        };
-        let is_refused = self.contains(Self::NX)
-            || (self.contains(Self::GT) && new <= old)
-            || (self.contains(Self::LT) && new >= old);
-        (!is_refused).then_some(new)
-    }
-
-    /// `hint` is for every member.
-    #[inline(always)]
-    fn add_all<'a>(
-        self,
-        set: &mut SortedSet,
-        entries: impl Iterator<Item = Entry<'a>>,
-        hint: u64,
-        packing: Packing,
-    ) -> Changes {
-        let mut changes = Changes::default();
-        for Entry { score, member } in entries {
-            set.upsert(member.with_hint(hint), packing, |old| {
-                let new = self.decide(old, score).filter(|&new| old != Some(new))?;
-                if old.is_some() {
-                    changes.updated += 1;
-                } else {
-                    changes.added += 1;
-                }
-                Some(new)
-            });
-        }
-        changes
-    }
-
-    /// The same for an empty set and many entries, which are quicker to sort than to insert.
-    #[cold]
-    fn fill<'a>(
-        self,
-        set: &mut SortedSet,
-        entries: impl ExactSizeIterator<Item = Entry<'a>>,
-        packing: Packing,
-    ) -> Changes {
-        let repeats;
-        (*set, repeats) = SortedSet::from_unsorted(entries);
-        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), 0, packing);
-        Changes {
-            added: set.view().len(),
-            updated,
-        }
-    }
-}
-
-fn zadd(call: &mut Call) -> Outcome {
-    let key = call.key()?;
-    let mut flags = AddFlags::empty();
-    while let Some(flag) = call.args.get(0).and_then(AddFlags::named) {
-        flags |= flag;
-        call.args.next();
-    }
-    if call.args.is_empty() || !call.args.len().is_multiple_of(2) {
-        return Err(CommandError::Syntax.into());
-    }
-    if !flags.is_empty() {
-        ensure(
-            !flags.contains(AddFlags::NX | AddFlags::XX),
-            "XX and NX options at the same time are not compatible",
-        )?;
-        let exclusive = flags & (AddFlags::NX | AddFlags::GT | AddFlags::LT);
-        ensure(
-            exclusive.bits().count_ones() <= 1,
-            "GT, LT, and/or NX options at the same time are not compatible",
-        )?;
-    }
-    if flags.contains(AddFlags::INCR) {
-        ensure(
-            call.args.len() == 2,
-            "INCR option supports a single increment-element pair",
-        )?;
-        return increment(call, key, flags);
-    }
-    let Changes { added, updated } = match call.args.len() {
-        2 => add_one(call, key, flags)?,
-        _ => add_many(call, key, flags)?,
-    };
-    call.reply.integer(if flags.contains(AddFlags::CH) {
-        added + updated
-    } else {
-        added
-    });
-    Ok(())
-}
-
-#[inline(always)]
-fn add_one(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
-    let entry = Entry {
-        score: double(call.word()?)?,
-        member: Member::new(call.word()?),
-    };
-    let (hint, packing) = (call.hint, call.keys.settings.packing);
-    let mut changes = Changes::default();
-    call.keys
-        .edit(key, ZADD, |set: &mut SortedSet| -> Outcome<usize> {
-            set.expect(1, packing);
-            changes = flags.add_all(set, std::iter::once(entry), hint, packing);
-            Ok(changes.added + changes.updated)
-        })?;
-    Ok(changes)
-}
-
-#[inline(never)]
-fn add_many(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
-    let mut scores = SmallVec::<[f64; 4]>::new();
-    for (score, _) in call.args.pairs() {
-        scores.push(double(score)?);
-    }
-    let entries = scores.iter().zip(call.args.pairs());
-    let entries = entries.map(|(&score, (_, member))| Entry {
-        score,
-        member: Member::new(member),
-    });
-    let packing = call.keys.settings.packing;
-    let mut changes = Changes::default();
-    call.keys
-        .edit(key, ZADD, |set: &mut SortedSet| -> Outcome<usize> {
-            let is_long = entries.len() > packing.zset_entries;
-            if is_long && set.view().len() == 0 && !flags.contains(AddFlags::XX) {
-                changes = flags.fill(set, entries, packing);
-            } else {
-                set.expect(entries.len(), packing);
-                changes = flags.add_all(set, entries, 0, packing);
-            }
-            Ok(changes.added + changes.updated)
-        })?;
-    Ok(changes)
-}
-
-fn zincrby(call: &mut Call) -> Outcome {
-    let key = call.key()?;
-    // Redis reads ZINCRBY as ZADD, so a flag in place of the increment leaves half a pair.
-    ensure(
-        call.args.get(0).and_then(AddFlags::named).is_none(),
-        CommandError::Syntax,
-    )?;
-    increment(call, key, AddFlags::INCR)
-}
-
-#[inline]
-fn increment(call: &mut Call, key: Key, flags: AddFlags) -> Outcome {
-    let amount = double(call.word()?)?;
-    let member = Member::new(call.word()?).with_hint(call.hint);
-    let packing = call.keys.settings.packing;
-    let mut score = None;
-    call.keys.edit(
-        key,
-        Event::zset("zincr"),
-        |set: &mut SortedSet| -> Outcome<usize> {
-            let mut stored = None;
-            set.upsert(member, packing, |old| {
-                score = flags.decide(old, amount);
-                stored = score.filter(|&new| !new.is_nan() && old != Some(new));
-                stored
-            });
-            Ok(stored.is_some().into())
-        },
-    )?;
-    ensure(
-        !score.is_some_and(f64::is_nan),
-        "resulting score is not a number (NaN)",
-    )?;
-    call.reply.optional_double(score);
-    Ok(())
-}
 
 fn zrem(call: &mut Call) -> Outcome {
     let key = call.key()?;
@@ -281,6 +65,13 @@ fn zscore(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+#[inline(always)]
+fn glance_at_score(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    let member = Member::new(approach.request.get(2)?).with_hint(approach.state);
+    reply.optional_double(approach.get_or_empty::<SortedSet>()?.score(member));
+    Some(())
+}
+
 fn zmscore(call: &mut Call) -> Outcome {
     let key = call.key()?;
     let set = call.keys.get::<SortedSet>(key)?.unwrap_or_default();
@@ -292,6 +83,30 @@ fn zmscore(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+/// A member's rank from one end, and its score.
+#[inline(always)]
+fn rank_from(from: End, set: SortedSetRef, member: Sought) -> Option<(usize, f64)> {
+    let (rank, score) = set.rank(member)?;
+    match from {
+        End::Min => Some((rank, score)),
+        End::Max => Some((set.len() - 1 - rank, score)),
+    }
+}
+
+#[inline(always)]
+fn glance_at_rank(approach: &Approach, from: End, reply: &mut Reply) -> Option<()> {
+    let member = approach
+        .request
+        .get(2)
+        .filter(|_| approach.request.len() == 3)?;
+    let member = Member::new(member).with_hint(approach.state);
+    match rank_from(from, approach.get_or_empty::<SortedSet>()?, member) {
+        Some((rank, _)) => reply.integer(rank),
+        None => reply.null(),
+    }
+    Some(())
+}
+
 #[inline]
 fn rank(call: &mut Call, from: End) -> Outcome {
     let key = call.key()?;
@@ -299,17 +114,10 @@ fn rank(call: &mut Call, from: End) -> Outcome {
     ensure(call.args.len() <= 1, call.arity_error())?;
     let with_score = call.accept("WITHSCORE");
     call.end()?;
-    let found = call.keys.get::<SortedSet>(key)?.and_then(|set| {
-        let (rank, score) = set.rank(member)?;
-        Some((
-            if from == End::Min {
-                rank
-            } else {
-                set.len() - 1 - rank
-            },
-            score,
-        ))
-    });
+    let found = call
+        .keys
+        .get::<SortedSet>(key)?
+        .and_then(|set| rank_from(from, set, member));
     match (found, with_score) {
         (Some((rank, _)), false) => call.reply.integer(rank),
         (Some((rank, score)), true) => {

@@ -1,5 +1,6 @@
 //! Sorted sets.
 
+mod adding;
 mod algebra;
 mod members;
 mod pops;
@@ -14,5 +15,11 @@ pub use replies::write_member;
 
 pub const FAMILY: Family = Family {
     group: Group::new("Sorted sets", "sorted-set", Categories::SORTEDSET),
-    rows: &[members::ROWS, ranges::ROWS, algebra::ROWS, pops::ROWS],
+    rows: &[
+        adding::ROWS,
+        members::ROWS,
+        ranges::ROWS,
+        algebra::ROWS,
+        pops::ROWS,
+    ],
 };

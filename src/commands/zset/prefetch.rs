@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use crate::commands::prelude::*;
 use crate::resp::BATCH;
-use crate::text::parse_digits;
+use crate::text::parse_integer;
 use crate::types::zset::{Descent, End, EndProbe, Member, MemberProbe, RangeProbe, SortedSet};
 
 /// Finds the member that `position` says where to read. With `NEEDS_PATH`, the command also needs the
@@ -20,7 +20,7 @@ fn member<const NEEDS_PATH: bool>(
         approaches,
         #[inline(always)]
         |step, approach| {
-            let Ok(set) = SortedSet::of(approach.value) else {
+            let Some(set) = approach.get::<SortedSet>() else {
                 return false;
             };
             let request = approach.request;
@@ -28,10 +28,10 @@ fn member<const NEEDS_PATH: bool>(
                 0 => MemberProbe::new(Member::new(
                     request.get(position(request)).unwrap_or_default(),
                 )),
-                _ => MemberProbe(*approach.state),
+                _ => MemberProbe(approach.state),
             };
-            let goes_on = probe.step(step, set, approach.wanted);
-            *approach.state = probe.0;
+            let goes_on = probe.step(step, set, &mut approach.wanted);
+            approach.state = probe.0;
             if NEEDS_PATH && !goes_on {
                 probe.prefetch_path(set);
             }
@@ -72,10 +72,11 @@ pub fn added_member(step: u8, approaches: &mut [Approach]) -> bool {
 #[inline(never)]
 fn member_at(step: u8, approaches: &mut [Approach], end: End) -> bool {
     one_by_one(step, approaches, |step, approach| {
-        let mut probe = EndProbe(*approach.state);
-        let goes_on = SortedSet::of(approach.value)
-            .is_ok_and(|set| probe.step(step, set, end, approach.wanted));
-        *approach.state = probe.0;
+        let mut probe = EndProbe(approach.state);
+        let goes_on = approach
+            .get::<SortedSet>()
+            .is_some_and(|set| probe.step(step, set, end, &mut approach.wanted));
+        approach.state = probe.0;
         goes_on
     })
 }
@@ -95,21 +96,22 @@ fn find_ranges(approaches: &mut [Approach], from: End) -> bool {
     let mut descents = ArrayVec::<_, BATCH>::new();
     for approach in &mut *approaches {
         let start = || {
-            let set = SortedSet::of(approach.value).ok()?;
-            let number = |position| approach.request.get(position).and_then(parse_digits);
-            RangeProbe::start(set, number(2)? as usize..number(3)? as usize + 1, from)
+            let set = approach.get::<SortedSet>()?;
+            let number =
+                |position| usize::try_from(parse_integer(approach.request.get(position)?)?).ok();
+            RangeProbe::start(set, number(2)?..number(3)? + 1, from)
         };
         let started = start();
         approach.goes_on = started.is_some();
         if let Some((probe, descent)) = started {
-            *approach.state = probe.0;
+            approach.state = probe.0;
             descents.push(descent);
         }
     }
     Descent::finish_all(&mut descents);
     let started = approaches.iter_mut().filter(|approach| approach.goes_on);
     for (approach, descent) in started.zip(&descents) {
-        *approach.state = RangeProbe(*approach.state).arrived(descent).0;
+        approach.state = RangeProbe(approach.state).arrived(descent).0;
     }
     !descents.is_empty()
 }
@@ -119,7 +121,9 @@ fn ranks(step: u8, approaches: &mut [Approach], from: End) -> bool {
         return find_ranges(approaches, from);
     }
     one_by_one(step, approaches, |step, approach| {
-        SortedSet::of(approach.value).is_ok_and(|set| RangeProbe(*approach.state).step(step, set))
+        approach
+            .get::<SortedSet>()
+            .is_some_and(|set| RangeProbe(approach.state).step(step, set))
     })
 }
 

@@ -5,13 +5,17 @@ use std::ops::Range;
 use super::prefetch::{falling_ranks, lowest_member, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_range};
 use crate::commands::prelude::*;
-use crate::text::parse_range_double;
-use crate::types::zset::{Cut, End, Entry, LexCut, Member, ScoreCut, SortedSet, SortedSetRef};
+use crate::text::{is_keyword, parse_integer, parse_range_double};
+use crate::types::zset::{
+    Cut, End, Entry, LexCut, Member, RangeProbe, SHORT_RANGE, ScoreCut, SortedSet, SortedSetRef,
+};
 
 pub const ROWS: &[Row] = rows! {
     "zrange" -4 [READONLY] [READ] |call| list(call, None), prefetch rising_ranks,
+        glance |approach, _, reply| glance_at_page(approach, End::Min, reply),
         "key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]" "Lists members by rank, score or name.";
     "zrevrange" -4 [READONLY] [READ] |call| list(call, Some((By::Rank, End::Max))), prefetch falling_ranks,
+        glance |approach, _, reply| glance_at_page(approach, End::Max, reply),
         "key start stop [WITHSCORES]" "Lists members by rank, from the highest score.";
     "zrangebyscore" -4 [READONLY] [READ] |call| list(call, Some((By::Score, End::Min))),
         "key min max [WITHSCORES] [LIMIT offset count]" "Lists members by score, rising.";
@@ -184,6 +188,27 @@ fn list(call: &mut Call, fixed: Option<(By, End)>) -> Outcome {
     answer_range(call, query.key, query.from, query.with_scores, |set| {
         query.ranks(set)
     })
+}
+
+/// Takes a short range of ranks.
+#[inline(always)]
+fn glance_at_page(approach: &Approach, from: End, reply: &mut Reply) -> Option<()> {
+    let request = approach.request;
+    let with_scores = request.len() == 5 && is_keyword(request.get(4)?, b"WITHSCORES");
+    if request.len() != 4 && !with_scores {
+        return None;
+    }
+    let set = approach.get_or_empty::<SortedSet>()?;
+    let entries = match RangeProbe(approach.state).entries(set, from) {
+        Some(entries) => entries,
+        None => {
+            let position = |index| parse_integer(request.get(index)?);
+            let ranks = Bounds::Positions(position(2)?, position(3)?).ranks(set, from);
+            (ranks.len() <= SHORT_RANGE).then(|| set.range(ranks, from))?
+        }
+    };
+    write_range(reply, entries, with_scores);
+    Some(())
 }
 
 #[inline(always)]

@@ -100,12 +100,14 @@ impl Field {
     /// What the field would store for `value`, or `None` if the operation fails.
     #[inline]
     pub fn fit(self, value: i128, overflow: Overflow) -> Option<i64> {
-        let magnitude = 1i128 << (self.width - u32::from(self.signed));
-        let fitted = value.clamp(if self.signed { -magnitude } else { 0 }, magnitude - 1);
+        let clamped = || {
+            let magnitude = 1i128 << (self.width - u32::from(self.signed));
+            value.clamp(if self.signed { -magnitude } else { 0 }, magnitude - 1)
+        };
         match overflow {
             Overflow::Wrap => Some(self.wrap(value as u64)),
-            Overflow::Saturate => Some(fitted as i64),
-            Overflow::Fail => (fitted == value).then_some(fitted as i64),
+            Overflow::Saturate => Some(clamped() as i64),
+            Overflow::Fail => (clamped() == value).then_some(value as i64),
         }
     }
 }

@@ -28,9 +28,9 @@ pub use algebra::{
     Aggregate, Weighted, count_intersection, difference, intersection, top_of_intersection,
     top_of_union, union,
 };
-pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut};
+pub use entry::{Cut, Entry, LexCut, Member, MemberText, ScoreCut, Sought};
 pub use gathered::Gathered;
-pub use probe::{EndProbe, MemberProbe, RangeProbe};
+pub use probe::{EndProbe, MemberProbe, RangeProbe, SHORT_RANGE};
 pub use range::{End, Entries};
 pub use set::{SortedSet, SortedSetRef};
 pub use skiplist::Descent;

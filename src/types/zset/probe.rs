@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::entry::Member;
-use super::range::End;
+use super::range::{End, Entries};
 use super::set::SortedSetRef;
 use super::skiplist::Descent;
 use crate::memory::{WORTH_OVERLAPPING, Wanted, fetch_in_batches, prefetch_all};
@@ -12,7 +12,7 @@ use crate::table::Hash;
 use crate::types::View;
 
 /// A longer range spends little of its time on the way to its first block.
-const SHORT_RANGE: usize = 256;
+pub const SHORT_RANGE: usize = 256;
 /// What is fetched of a packed set. The processor follows a longer search by itself.
 const PACKED_BYTES: usize = 512;
 
@@ -161,6 +161,25 @@ impl RangeProbe {
         Self(u64::from(descent.node) | start << 32 | (self.0 + (start << 48)))
     }
 
+    /// The first node, and the range counted from the start of that.
+    #[inline(always)]
+    fn parts(self) -> (u32, Range<usize>) {
+        let [start, end] = [32, 48].map(|shift| usize::from((self.0 >> shift) as u16));
+        (self.0 as u32, start..end)
+    }
+
+    /// The range, if it has arrived, in a set that has not changed since.
+    #[inline]
+    pub fn entries(self, set: SortedSetRef<'_>, from: End) -> Option<Entries<'_>> {
+        let (node, range) = self.parts();
+        match set {
+            View::Large(set) if !range.is_empty() => {
+                Some(Entries::near(set.list(), node, range, from))
+            }
+            _ => None,
+        }
+    }
+
     /// Fetches the heads of the first two blocks, and then their entries. Returns whether there is
     /// a further step.
     #[inline]
@@ -171,8 +190,7 @@ impl RangeProbe {
             1 => list.prefetch_head(node),
             _ => list.block(node).prefetch_range(entries),
         };
-        let node = self.0 as u32;
-        let [start, end] = [32, 48].map(|shift| usize::from((self.0 >> shift) as u16));
+        let (node, Range { start, end }) = self.parts();
         let len = list.span(node);
         fetch(node, start..end.min(len));
         if end > len

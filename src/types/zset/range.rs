@@ -74,6 +74,24 @@ impl<'a> Entries<'a> {
         }
     }
 
+    /// A short range, which is counted from the start of this node.
+    #[inline]
+    pub(super) fn near(list: &'a Skiplist, mut node: u32, range: Range<usize>, from: End) -> Self {
+        let mut index = from.first(&range);
+        while let Some(rest) = index.checked_sub(list.span(node))
+            && let Some(next) = list.next(node)
+        {
+            (node, index) = (next, rest);
+        }
+        Self {
+            block: list.block(node),
+            index,
+            node: Some((list, node)),
+            left: range.len(),
+            from,
+        }
+    }
+
     /// Shows `visit` each block, and those of its entries that are meant.
     #[inline(always)]
     pub(super) fn for_each_block(mut self, mut visit: impl FnMut(&Block<'a>, Range<usize>)) {
