@@ -34,8 +34,8 @@ impl Batch<'_> {
             && self.turn.is_none()
     }
 
-    /// Runs the simple requests that come first, for as long as the way stays clear, and returns how many
-    /// are done. Any lock that it leaves is for the latest one's key.
+    /// Runs the simple requests that come first, for as long as the way stays clear or until a streak has ended,
+    /// and returns how many are done. Any lock that it leaves is for the latest one's key.
     #[inline(never)]
     pub(super) fn run_simple(&mut self, requests: &[Resolved], reply: &mut Reply) -> usize {
         let node = self.client.node;
@@ -57,24 +57,22 @@ impl Batch<'_> {
             if self.keys.has_waited() {
                 self.client.tick = node.clock.ticks();
             }
-            let mut done = 0;
             if let Some(streak) = resolved.command.streak
-                && tries_streaks
                 && later.first().is_some_and(|next| next.repeats_key)
+                && tries_streaks
             {
-                done = self.run_streak(streak, rest, reply);
-                tries_streaks = done > 0;
-            }
-            if done == 0 {
-                let outcome = invoke(self.handlers, resolved, &mut self.keys, reply, self.client);
-                if let Err(delay) = self.conclude(outcome) {
-                    self.delay(delay);
-                    break;
+                if let done @ 1.. = self.run_streak(streak, rest, reply) {
+                    return requests.len() - rest.len() + done;
                 }
-                done = 1;
+                tries_streaks = false;
             }
-            rest = &rest[done..];
-            if !rest.first().is_some_and(Resolved::is_simple) || !self.goes_on(rest, reply) {
+            let outcome = invoke(self.handlers, resolved, &mut self.keys, reply, self.client);
+            if let Err(delay) = self.conclude(outcome) {
+                self.delay(delay);
+                break;
+            }
+            rest = later;
+            if !later.first().is_some_and(Resolved::is_simple) || !self.goes_on(later, reply) {
                 break;
             }
         }

@@ -78,9 +78,11 @@ impl LockedKeys<'_> {
         let done = read(&found);
         let mut uses = [0; LOOKUPS];
         let mut misses = 0;
-        for &number in &found.numbers[..done] {
-            uses[usize::from(number)] += 1;
-            misses += usize::from(found.values[usize::from(number)].is_none());
+        if !unmarked.is_empty() || found.values.iter().any(Option::is_none) {
+            for &number in &found.numbers[..done] {
+                uses[usize::from(number)] += 1;
+                misses += usize::from(found.values[usize::from(number)].is_none());
+            }
         }
         drop(found);
         drop(locks);
@@ -106,7 +108,16 @@ impl Locks<'_> {
         let mut keys = ArrayVec::<Key, _>::new();
         // The number of each shard's latest key.
         let mut latest = [u8::MAX; LOCKS];
+        let mut previous: &[u8] = &[];
         for key in reads {
+            // The parser gives neighbours with one key the same bytes.
+            if let Some(&number) = numbers.last()
+                && std::ptr::eq(previous, key.name)
+            {
+                numbers.push(number);
+                continue;
+            }
+            previous = key.name;
             let shard = shard_of(key.hash);
             let known = keys.get(usize::from(latest[shard]));
             if !known.is_some_and(|known| known.hash == key.hash && known.is(key.name)) {

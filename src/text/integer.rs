@@ -105,7 +105,10 @@ impl ShortDecimal {
         let head = match number / HALF {
             0 => return Some(Self::of_eight(number)),
             // Unix times and most ids.
-            high @ 1..100 => (high / 10) << 48 | (high % 10) << 56,
+            high @ 1..100 => {
+                let high = high as u8;
+                u64::from(high / 10) << 48 | u64::from(high % 10) << 56
+            }
             high @ 100..HALF => split_eight(high),
             _ => return None,
         };

@@ -10,6 +10,8 @@ pub fn are_same(a: &[u8], b: &[u8]) -> bool {
         ends_match::<16>(a, b)
     } else if matches!(a.len(), 4..8) {
         ends_match::<4>(a, b)
+    } else if matches!(a.len(), 2..4) {
+        ends_match::<2>(a, b)
     } else {
         a == b
     }

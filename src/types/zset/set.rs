@@ -146,7 +146,7 @@ impl SortedSet {
     }
 
     /// Shows `decide` the member's score, and stores the one that it returns, if any.
-    #[inline]
+    #[inline(always)]
     pub fn upsert<'m>(
         &mut self,
         member: impl Into<Sought<'m>>,
