@@ -3,12 +3,13 @@
 use crate::config::Config;
 use crate::memory::Wanted;
 use crate::resp::{Args, Reply};
+use crate::text::is_keyword;
 use crate::types::{Typed, ValueRef, View};
 
 /// In commands: how far ahead of its turn a block of several lines is fetched.
 pub(super) const LEAD: usize = 4;
 /// A request that reads or writes a longer value is left to its handler, and so is timed by itself.
-pub const QUICK_TO_COPY: usize = 1024;
+pub const QUICK_TO_COPY: usize = 4096;
 
 /// Takes one step, counted from 0, towards what some requests will read inside their keys' values.
 /// Returns whether any of them has a further one.
@@ -38,6 +39,17 @@ impl<'a> Approach<'a> {
             state: 0,
             wanted: Wanted::default(),
             goes_on: true,
+        }
+    }
+
+    /// Whether this option follows the request's first `words`. `None` if anything else does.
+    #[inline(always)]
+    pub fn ends_with_option<const N: usize>(&self, words: usize, option: &[u8; N]) -> Option<bool> {
+        match self.request.get(words) {
+            None => Some(false),
+            Some(last) => {
+                (self.request.len() == words + 1 && is_keyword(last, option)).then_some(true)
+            }
         }
     }
 
@@ -79,7 +91,7 @@ pub fn answer_each(
     answer: impl Fn(&Approach, &Config, &mut Reply) -> Option<()>,
 ) -> usize {
     /// The locks are given up once the replies have taken this many bytes.
-    const MOST_BYTES: usize = 32 * QUICK_TO_COPY;
+    const MOST_BYTES: usize = 16 * QUICK_TO_COPY;
     let start = reply.buffered();
     for (index, approach) in approaches.iter().enumerate() {
         if let Some(later) = approaches.get(index + LEAD) {

@@ -51,6 +51,8 @@ pub struct ClientState {
     pub tick: u64,
     /// A command that takes less is only counted.
     pub notable_nanoseconds: u64,
+    /// For how many more batches its reads go straight to their handlers.
+    pub(super) glance_pause: u8,
     pub nesting: Nesting,
     /// The `EXEC` or the script that runs the current command, if that is nested.
     pub outer_command: &'static str,
@@ -125,6 +127,7 @@ impl ClientState {
             stats: node.stats.own(),
             tick: 0,
             notable_nanoseconds: 0,
+            glance_pause: 0,
             nesting: Nesting::None,
             is_out_of_memory: false,
             transaction: None,

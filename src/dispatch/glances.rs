@@ -15,6 +15,10 @@ use crate::memory::WORTH_OVERLAPPING;
 use crate::node::Condition;
 use crate::resp::{BATCH, Reply};
 
+/// A client whose request has been left to its handler is likely to send more such, and their keys would be
+/// looked for twice. So it goes without a glance for this many batches.
+const PAUSE: u8 = 8;
+
 impl Batch<'_> {
     /// Answers the first requests, if several have one row and that has a [`Glance`]. Returns how many are done.
     #[inline(always)]
@@ -31,6 +35,10 @@ impl Batch<'_> {
         let Some(glance) = first.command.glance.filter(|_| first.is_simple()) else {
             return 0;
         };
+        if self.client.glance_pause > 0 {
+            self.client.glance_pause -= 1;
+            return 0;
+        }
         // A slower read would keep the writers of the other keys waiting.
         let is_fast = first.command.is(Flags::FAST);
         let is_alike = |next: &&Resolved| next.is_like(first) && (is_fast || next.repeats_key);
@@ -80,7 +88,7 @@ impl Batch<'_> {
         looks_ahead: bool,
         reply: &mut Reply,
     ) -> (usize, bool) {
-        let client = &*self.client;
+        let client = &mut *self.client;
         client.handle.collect_mail(reply);
         let mut offered = 0;
         let keys = requests.iter().map_while(Resolved::only_key);
@@ -102,6 +110,9 @@ impl Batch<'_> {
             }
             glance(&approaches, &client.config, reply)
         });
+        if done < offered {
+            client.glance_pause = PAUSE;
+        }
         (done, done >= WORTH_OVERLAPPING && done == offered)
     }
 }

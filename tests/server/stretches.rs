@@ -6,18 +6,20 @@ use crate::harness::{Client, Server, likes, wait_until};
 use crate::pipelines::encoded;
 use crate::replication::{assert_catches_up, replica_of};
 
-const COMMANDS: [&str; 14] = [
+const COMMANDS: [&str; 16] = [
     "GETBIT day {offset}",
     "SETBIT day {offset} {bit}",
     "BITFIELD day {operation} {field} {offset} {number}",
     "GET text",
     "ZSCORE board {member}",
-    "ZRANK board {member}",
+    "ZCARD board",
+    "ZRANK board {member} WITHSCORE",
     "zrevrank board {member}",
     "ZRANGE board {range}",
     "ZREVRANGE board {range} WithScores",
     "ZADD board {flag}{score} {member}",
     "ZINCRBY board {score} {member}",
+    "SCARD fans",
     "SADD fans {member}",
     "SISMEMBER fans {member}",
     "HGET post {member}",
@@ -34,7 +36,10 @@ fn fill(client: &mut Client) {
             [
                 format!("SETBIT day{key} {} 1", id * 333),
                 format!("SADD fans{key} {id}"),
-                format!("HSET post{key} {id} {}", "v".repeat(1 + id % 1100)),
+                format!(
+                    "HSET post{key} {id} {}",
+                    "v".repeat(if id == 4 { 5000 } else { id % 90 + 1 })
+                ),
                 format!("APPEND text{key} {id}"),
             ]
         }));
@@ -53,7 +58,7 @@ fn draw_word(rng: &mut Rng, name: &str) -> String {
         "score" if number == 7 => pick(&["inf", "-inf", "1.5", "-0"]),
         "range" if number == 1 => pick(&["0 -1", "-3 -1", "5 2"]),
         "range" => format!("{number} {}", number + rng.usize(..300)),
-        "member" if number == 9 => "m".repeat(rng.usize(1..2000)),
+        "member" if number == 9 => "m".repeat(rng.usize(1..8000)),
         _ => number.to_string(),
     }
 }

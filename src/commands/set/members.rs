@@ -14,7 +14,7 @@ pub const ROWS: &[Row] = rows! {
         "key member [member ...]" "Adds members.";
     "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch member_to_change,
         "key member [member ...]" "Removes members.";
-    "scard" 2 [READONLY FAST] [PEEK] scard,
+    "scard" 2 [READONLY FAST] [PEEK] scard, glance glance_at_len,
         "key" "Counts the members.";
     "sismember" 3 [READONLY FAST] [PEEK] sismember, prefetch first_member, glance glance_at_member,
         "key member" "Says whether a set has a member.";
@@ -113,6 +113,12 @@ fn scard(call: &mut Call) -> Outcome {
     call.reply
         .integer(call.keys.get::<Set>(key)?.map_or(0, SetRef::len));
     Ok(())
+}
+
+#[inline(always)]
+fn glance_at_len(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    reply.integer(approach.get_or_empty::<Set>()?.len());
+    Some(())
 }
 
 fn sismember(call: &mut Call) -> Outcome {

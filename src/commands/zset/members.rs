@@ -12,7 +12,7 @@ use crate::types::zset::{End, Member, MemberText, SortedSet, SortedSetRef, Sough
 pub const ROWS: &[Row] = rows! {
     "zrem" -3 [WRITE FAST] [REMOVE] zrem, prefetch first_path,
         "key member [member ...]" "Removes members.";
-    "zcard" 2 [READONLY FAST] [PEEK] zcard, "key" "Counts the members.";
+    "zcard" 2 [READONLY FAST] [PEEK] zcard, glance glance_at_len, "key" "Counts the members.";
     "zscore" 3 [READONLY FAST] [READ] zscore, prefetch first_member, glance glance_at_score,
         "key member" "Returns a member's score.";
     "zmscore" -3 [READONLY FAST] [READ] zmscore, "key member [member ...]" "Returns several members' scores.";
@@ -52,6 +52,12 @@ fn zcard(call: &mut Call) -> Outcome {
             .map_or(0, SortedSetRef::len),
     );
     Ok(())
+}
+
+#[inline(always)]
+fn glance_at_len(approach: &Approach, _: &Config, reply: &mut Reply) -> Option<()> {
+    reply.integer(approach.get_or_empty::<SortedSet>()?.len());
+    Some(())
 }
 
 fn zscore(call: &mut Call) -> Outcome {
@@ -94,17 +100,17 @@ fn rank_from(from: End, set: SortedSetRef, member: Sought) -> Option<(usize, f64
 }
 
 #[inline(always)]
-fn glance_at_rank(approach: &Approach, from: End, reply: &mut Reply) -> Option<()> {
-    let member = approach
-        .request
-        .get(2)
-        .filter(|_| approach.request.len() == 3)?;
-    let member = Member::new(member).with_hint(approach.state);
-    match rank_from(from, approach.get_or_empty::<SortedSet>()?, member) {
-        Some((rank, _)) => reply.integer(rank),
-        None => reply.null(),
+fn write_rank(reply: &mut Reply, found: Option<(usize, f64)>, with_score: bool) {
+    match (found, with_score) {
+        (Some((rank, _)), false) => reply.integer(rank),
+        (Some((rank, score)), true) => {
+            reply.array(2);
+            reply.integer(rank);
+            reply.double(score);
+        }
+        (None, false) => reply.null(),
+        (None, true) => reply.null_array(),
     }
-    Some(())
 }
 
 #[inline]
@@ -114,21 +120,19 @@ fn rank(call: &mut Call, from: End) -> Outcome {
     ensure(call.args.len() <= 1, call.arity_error())?;
     let with_score = call.accept("WITHSCORE");
     call.end()?;
-    let found = call
-        .keys
-        .get::<SortedSet>(key)?
-        .and_then(|set| rank_from(from, set, member));
-    match (found, with_score) {
-        (Some((rank, _)), false) => call.reply.integer(rank),
-        (Some((rank, score)), true) => {
-            call.reply.array(2);
-            call.reply.integer(rank);
-            call.reply.double(score);
-        }
-        (None, false) => call.reply.null(),
-        (None, true) => call.reply.null_array(),
-    }
+    let set = call.keys.get::<SortedSet>(key)?;
+    let found = set.and_then(|set| rank_from(from, set, member));
+    write_rank(call.reply, found, with_score);
     Ok(())
+}
+
+#[inline(always)]
+fn glance_at_rank(approach: &Approach, from: End, reply: &mut Reply) -> Option<()> {
+    let with_score = approach.ends_with_option(3, b"WITHSCORE")?;
+    let member = Member::new(approach.request.get(2)?).with_hint(approach.state);
+    let found = rank_from(from, approach.get_or_empty::<SortedSet>()?, member);
+    write_rank(reply, found, with_score);
+    Some(())
 }
 
 fn zrandmember(call: &mut Call) -> Outcome {

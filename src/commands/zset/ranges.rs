@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::prefetch::{falling_ranks, lowest_member, rising_ranks};
 use super::replies::{NANOSECONDS_PER_ENTRY, write_range};
 use crate::commands::prelude::*;
-use crate::text::{is_keyword, parse_integer, parse_range_double};
+use crate::text::{parse_integer, parse_range_double};
 use crate::types::zset::{
     Cut, End, Entry, LexCut, Member, RangeProbe, SHORT_RANGE, ScoreCut, SortedSet, SortedSetRef,
 };
@@ -193,16 +193,12 @@ fn list(call: &mut Call, fixed: Option<(By, End)>) -> Outcome {
 /// Takes a short range of ranks.
 #[inline(always)]
 fn glance_at_page(approach: &Approach, from: End, reply: &mut Reply) -> Option<()> {
-    let request = approach.request;
-    let with_scores = request.len() == 5 && is_keyword(request.get(4)?, b"WITHSCORES");
-    if request.len() != 4 && !with_scores {
-        return None;
-    }
+    let with_scores = approach.ends_with_option(4, b"WITHSCORES")?;
     let set = approach.get_or_empty::<SortedSet>()?;
     let entries = match RangeProbe(approach.state).entries(set, from) {
         Some(entries) => entries,
         None => {
-            let position = |index| parse_integer(request.get(index)?);
+            let position = |index| parse_integer(approach.request.get(index)?);
             let ranks = Bounds::Positions(position(2)?, position(3)?).ranks(set, from);
             (ranks.len() <= SHORT_RANGE).then(|| set.range(ranks, from))?
         }
