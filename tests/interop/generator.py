@@ -6,6 +6,8 @@ import re
 FAR_FUTURE = 4_200_000_000
 JUNK = ["", "x", "-1", "0", "1.5", "nan", "inf", "(", "9223372036854775807", "-9223372036854775808", " 1", "+1", "01"]
 
+STRETCHES = re.compile(r"(GET|GETBIT|SETBIT|BITFIELD|HGET|SADD|SCARD|SISMEMBER|Z(ADD|INCRBY|CARD|SCORE|RANK|REVRANGE))\b")
+
 # In a template, a word in braces is drawn from `Generator.draw`, `[a b]` may be left out, `a|b` is a
 # choice, and `*` after a bracket repeats it.
 TEMPLATES = """
@@ -263,9 +265,9 @@ class Generator:
                 words.append(self.draw(word[1:-1]) if word[0] == "{" else self.rng.choice(word.split("|")))
         return words
 
-    def command(self):
+    def command(self, template=None):
         rng = self.rng
-        words = self.expand(rng.choice(TEMPLATES))
+        words = self.expand(template or rng.choice(TEMPLATES))
         # A mistake there could leave unequal scores, where an order by name means nothing.
         is_fragile = "lex" in words or "EXAT" in words or words[0] in FRAGILE
         if rng.random() < self.mistakes and len(words) > 2 and not is_fragile:
@@ -274,6 +276,13 @@ class Generator:
             junk = [word for word in JUNK if words[0] != "LSET" or len(word) < 19]
             words[at : at + rng.randrange(2)] = rng.choice([[], [rng.choice(junk)]])
         return words
+
+    def stretch(self):
+        """Commands of one name that may run together in a pipeline. Half of the time, they have one key."""
+        template = self.rng.choice([template for template in TEMPLATES if STRETCHES.match(template)])
+        commands = [self.command(template) for _ in range(self.rng.randrange(4, 50))]
+        shared = commands[0][: self.rng.choice([1, 2])]
+        return [shared + command[len(shared) :] for command in commands]
 
     def batch(self):
         """One command, or a transaction."""

@@ -61,6 +61,22 @@ def test_random_commands_get_the_same_replies_and_events(start, seed):
     assert contents(servers[0]) == contents(servers[1])
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_pipelined_stretches_get_the_same_replies(start, seed):
+    servers = [start(kind) for kind in ("tallybit", "redis")]
+    for server in servers:
+        server.client.call("HELLO", 2 + seed % 2)
+    generator = Generator(seed)
+    for _ in range(600):
+        pipeline = [*generator.stretch(), ["DEL", generator.draw("key")]]
+        for server in servers:
+            server.client.sock.sendall(b"".join(encode(*command) for command in pipeline))
+        for command in pipeline:
+            ours, theirs = (server.client.read() for server in servers)
+            assert comparable(command, ours) == comparable(command, theirs), str(command)[:300]
+    assert contents(servers[0]) == contents(servers[1])
+
+
 PONG = b"*2\r\n$4\r\npong\r\n$0\r\n\r\n"
 
 
