@@ -30,6 +30,8 @@ pub struct Batch<'a> {
     pub output_limit: usize,
     /// The clock's reading when the time was last read.
     pub time_read_at: u64,
+    /// Until one of them has left a request to its handler.
+    pub tries_streaks: bool,
 }
 
 impl Batch<'_> {

@@ -204,6 +204,7 @@ impl Session {
             keys: LockedKeys::new(&self.client.node.keyspace, &mut scope, &mut self.context),
             output_limit: usize::MAX,
             time_read_at: self.client.tick,
+            tries_streaks: true,
             client: &mut self.client,
             handlers: self.handlers,
             turn: &mut self.turn,

@@ -41,7 +41,6 @@ impl Batch<'_> {
         let node = self.client.node;
         let keyspace = &*node.keyspace;
         let mut rest = requests;
-        let mut tries_streaks = true;
         while let [resolved, later @ ..] = rest {
             keep_ahead(keyspace, rest);
             self.client.handle.collect_mail(reply);
@@ -58,13 +57,12 @@ impl Batch<'_> {
                 self.client.tick = node.clock.ticks();
             }
             if let Some(streak) = resolved.command.streak
-                && later.first().is_some_and(|next| next.repeats_key)
-                && tries_streaks
+                && self.tries_streaks
+                && later.first().is_some_and(|next| next.is_like(resolved))
+                && let done @ 1.. = self.run_streaks(streak, rest, reply)
             {
-                if let done @ 1.. = self.run_streak(streak, rest, reply) {
-                    return requests.len() - rest.len() + done;
-                }
-                tries_streaks = false;
+                self.keys.unlock();
+                return requests.len() - rest.len() + done;
             }
             let outcome = invoke(self.handlers, resolved, &mut self.keys, reply, self.client);
             if let Err(delay) = self.conclude(outcome) {

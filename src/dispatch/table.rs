@@ -95,15 +95,11 @@ impl CommandTable {
 
 /// Rows of the form `"name" arity [flags] [keys] handler, [prefetch function,] [glance function,] [streak function,] "syntax" "summary";`
 macro_rules! rows {
-    (@prefetch) => { None };
-    (@prefetch $prefetch:expr) => { Some($prefetch) };
+    (@optional) => { None };
+    (@optional $function:expr) => { Some($function) };
     (@glance) => { None };
     (@glance $answer:expr) => {
         Some(|approaches, config, reply| $crate::dispatch::approach::answer_each(approaches, config, reply, $answer))
-    };
-    (@streak) => { None };
-    (@streak $edit:expr) => {
-        Some(|keys, requests, config, reply| $crate::dispatch::edits::edit_each(keys, requests, config, reply, $edit))
     };
     ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $(glance $glance:expr,)? $(streak $streak:expr,)? $syntax:literal $summary:literal;)+) => {
         &[$($crate::dispatch::table::Row {
@@ -112,9 +108,9 @@ macro_rules! rows {
                 arity: $arity,
                 flags: $crate::dispatch::spec::Flags::empty()$(.union($crate::dispatch::spec::Flags::$flag))*,
                 keys: &[$($keys),*],
-                prefetch: rows!(@prefetch $($prefetch)?),
+                prefetch: rows!(@optional $($prefetch)?),
                 glance: rows!(@glance $($glance)?),
-                streak: rows!(@streak $($streak)?),
+                streak: rows!(@optional $($streak)?),
                 syntax: $syntax,
                 summary: $summary,
                 id: 0,

@@ -6,7 +6,7 @@ import re
 FAR_FUTURE = 4_200_000_000
 JUNK = ["", "x", "-1", "0", "1.5", "nan", "inf", "(", "9223372036854775807", "-9223372036854775808", " 1", "+1", "01"]
 
-STRETCHES = re.compile(r"(GET|GETBIT|SETBIT|BITFIELD|HGET|SADD|SCARD|SISMEMBER|Z(ADD|INCRBY|CARD|SCORE|RANK|REVRANGE))\b")
+STRETCHES = re.compile(r"(H?GET|[GS]ETBIT|BITFIELD|[SZ]ADD|[SZ]CARD|SISMEMBER|Z(INCRBY|SCORE|RANK|REVRANGE))\b")
 
 # In a template, a word in braces is drawn from `Generator.draw`, `[a b]` may be left out, `a|b` is a
 # choice, and `*` after a bracket repeats it.

@@ -9,7 +9,8 @@ use crate::text::parse_digits;
 use crate::types::string::{Str, StrRef};
 
 pub const ROWS: &[Row] = rows! {
-    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit_to_change, streak setbit_in_streak,
+    "setbit" 4 [WRITE DENYOOM] [EXCHANGE] setbit, prefetch bit_to_change,
+        streak |keys, requests, config, reply| edit_each(keys, requests, config, reply, setbit_in_streak),
         "key offset value" "Sets or clears a bit, and returns the old one.";
     "getbit" 3 [READONLY FAST] [READ] getbit, prefetch bit, glance glance_at_bit,
         "key offset" "Returns a bit.";

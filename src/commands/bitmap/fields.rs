@@ -10,7 +10,7 @@ use crate::types::string::{Field, Overflow, Str};
 
 pub const ROWS: &[Row] = rows! {
     "bitfield" -2 [WRITE DENYOOM] [variable(EXCHANGE.rights, rights_of_bitfield)] bitfield, prefetch first_field,
-        streak bitfield_in_streak,
+        streak |keys, requests, config, reply| edit_each(keys, requests, config, reply, bitfield_in_streak),
         "key [GET encoding offset | [OVERFLOW <WRAP | SAT | FAIL>] <SET encoding offset value | INCRBY encoding offset increment> ...]"
         "Reads, sets and increments integers of any width at any bit offset.";
     "bitfield_ro" -2 [READONLY FAST] [READ] bitfield, prefetch first_field,

@@ -6,11 +6,13 @@ use crate::commands::elements::{
 };
 use crate::commands::prelude::*;
 use crate::commands::scanning::scan_value;
+use crate::dispatch::spec::Resolved;
+use crate::keyspace::LockedKeys;
 use crate::types::set::{Finder, Set, SetRef};
-use crate::types::{Element, Elements, emit_in_batches};
+use crate::types::{Element, Elements, WrongType, emit_in_batches};
 
 pub const ROWS: &[Row] = rows! {
-    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch member_to_change, streak sadd_in_streak,
+    "sadd" -3 [WRITE DENYOOM FAST LENGTHENS] [INSERT] sadd, prefetch member_to_change, streak sadd_streak,
         "key member [member ...]" "Adds members.";
     "srem" -3 [WRITE FAST] [REMOVE] srem, prefetch member_to_change,
         "key member [member ...]" "Removes members.";
@@ -68,32 +70,50 @@ fn write_set(reply: &mut Reply, set: SetRef) {
     }
 }
 
-fn sadd(call: &mut Call) -> Outcome {
-    let key = call.key()?;
-    let packing = call.keys.settings.packing;
-    let mut members = call.args;
-    let only_member = members.next().filter(|_| members.is_empty());
-    let added = call.keys.insert_or_edit(
+/// Returns how many are new.
+#[inline(always)]
+fn add(keys: &mut LockedKeys, key: Key, members: Args) -> Result<usize, WrongType> {
+    let packing = keys.settings.packing;
+    let only_member = members.get(0).filter(|_| members.len() == 1);
+    keys.insert_or_edit(
         key,
         SADD,
         |bytes| Set::insertion(bytes, Element::new(only_member?), packing),
-        |set: &mut Set| -> Outcome<usize> {
-            set.view().prefetch_all(call.args);
-            Ok(set.add_all(call.args.map(Element::new), packing))
+        |set: &mut Set| {
+            set.view().prefetch_all(members);
+            Ok(set.add_all(members.map(Element::new), packing))
         },
-    )?;
-    call.reply.integer(added);
+    )
+}
+
+fn sadd(call: &mut Call) -> Outcome {
+    let key = call.key()?;
+    call.reply.integer(add(call.keys, key, call.args)?);
     Ok(())
 }
 
-#[inline(always)]
-fn sadd_in_streak(set: &mut Set, edit: Edit) -> Option<usize> {
-    if edit.args.len() > 1 || edit.args.bytes() > QUICK_TO_COPY {
-        return None;
+/// A lone member may go straight into its key's record.
+fn sadd_streak(
+    keys: &mut LockedKeys,
+    requests: &[Resolved],
+    config: &Config,
+    reply: &mut Reply,
+) -> (usize, u64) {
+    let is_quick = |members: Args| members.len() == 1 && members.bytes() <= QUICK_TO_COPY;
+    if let [only] = requests
+        && let (Some(key), members) = (only.only_key(), only.request.after(2))
+        && is_quick(members)
+        && let Ok(added) = add(keys, key, members)
+    {
+        reply.integer(added);
+        return (1, (added > 0).into());
     }
-    let added = set.add_all(edit.args.map(Element::new), edit.packing);
-    edit.reply.integer(added);
-    Some(added)
+    edit_each(keys, requests, config, reply, |set: &mut Set, edit| {
+        let members = is_quick(edit.args).then(|| edit.args.map(Element::new))?;
+        let added = set.add_all(members, edit.packing);
+        edit.reply.integer(added);
+        Some(added)
+    })
 }
 
 fn srem(call: &mut Call) -> Outcome {

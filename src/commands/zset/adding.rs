@@ -10,9 +10,11 @@ use crate::text::parse_double;
 use crate::types::zset::{Entry, Member, SortedSet, Sought};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member, streak zadd_in_streak,
+    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member,
+        streak |keys, requests, config, reply| edit_each(keys, requests, config, reply, zadd_in_streak),
         "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
-    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path, streak zincrby_in_streak,
+    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path,
+        streak |keys, requests, config, reply| edit_each(keys, requests, config, reply, zincrby_in_streak),
         "key increment member" "Adds to a member's score.";
 };
 
