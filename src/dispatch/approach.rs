@@ -1,8 +1,13 @@
 //! What a row gives the lookahead, so that it can fetch from inside a value, or even answer from it.
 
+use std::ops::Range;
+use std::ptr::fn_addr_eq;
+
+use arrayvec::ArrayVec;
+
 use crate::config::Config;
 use crate::memory::Wanted;
-use crate::resp::{Args, Reply};
+use crate::resp::{Args, BATCH, Reply};
 use crate::text::is_keyword;
 use crate::types::{Typed, ValueRef, View};
 
@@ -15,8 +20,9 @@ pub const QUICK_TO_COPY: usize = 4096;
 /// Returns whether any of them has a further one.
 pub type Prefetch = fn(u8, &mut [Approach]) -> bool;
 
-/// Answers requests from their keys' values, up to one that it leaves to the handler. Returns how many are done.
-pub type Glance = fn(&[Approach], &Config, &mut Reply) -> usize;
+/// Answers so many of the first requests from their keys' values, up to one that it leaves to the handler.
+/// Returns how many are done.
+pub type Glance = fn(&[Approach], usize, &Config, &mut Reply) -> usize;
 
 /// A request on its way into a value.
 pub struct Approach<'a> {
@@ -67,18 +73,32 @@ impl<'a> Approach<'a> {
     }
 }
 
-/// Fetches for requests that are about to be answered in turn.
-#[inline(always)]
-pub(super) fn take_all_steps(prefetch: Prefetch, approaches: &mut [Approach]) {
-    let mut step = 0;
-    while prefetch(step, approaches) {
-        step += 1;
+/// Which approaches have which prefetch. Neighbours with one take each step in one call.
+#[derive(Default)]
+pub(super) struct Prefetches(ArrayVec<(Prefetch, Range<usize>), BATCH>);
+
+impl Prefetches {
+    #[inline(always)]
+    pub fn add(&mut self, prefetch: Prefetch, approaches: Range<usize>) {
+        match self.0.last_mut() {
+            Some((last, earlier))
+                if fn_addr_eq(*last, prefetch) && earlier.end == approaches.start =>
+            {
+                earlier.end = approaches.end
+            }
+            _ => self.0.push((prefetch, approaches)),
+        }
     }
-    for approach in approaches.iter_mut() {
-        approach.wanted.prefetch_first_line();
-    }
-    for approach in approaches.iter().take(LEAD) {
-        approach.wanted.prefetch();
+
+    /// Takes each step for all of them before the next.
+    #[inline(always)]
+    pub fn take_steps(&mut self, approaches: &mut [Approach]) {
+        let mut step = 0;
+        while !self.0.is_empty() {
+            self.0
+                .retain(|(prefetch, range)| prefetch(step, &mut approaches[range.clone()]));
+            step += 1;
+        }
     }
 }
 
@@ -86,6 +106,7 @@ pub(super) fn take_all_steps(prefetch: Prefetch, approaches: &mut [Approach]) {
 #[inline(always)]
 pub fn answer_each(
     approaches: &[Approach],
+    count: usize,
     config: &Config,
     reply: &mut Reply,
     answer: impl Fn(&Approach, &Config, &mut Reply) -> Option<()>,
@@ -93,7 +114,7 @@ pub fn answer_each(
     /// The locks are given up once the replies have taken this many bytes.
     const MOST_BYTES: usize = 16 * QUICK_TO_COPY;
     let start = reply.buffered();
-    for (index, approach) in approaches.iter().enumerate() {
+    for (index, approach) in approaches[..count].iter().enumerate() {
         if let Some(later) = approaches.get(index + LEAD) {
             later.wanted.prefetch();
         }
@@ -101,7 +122,7 @@ pub fn answer_each(
             return index;
         }
     }
-    approaches.len()
+    count
 }
 
 /// A [`Prefetch`] made of one for a single request. Each of the first steps gets a loop of its own.

@@ -138,23 +138,23 @@ pub fn count_call(client: &ClientState, resolved: &Resolved, nanoseconds: u64) {
     }
 }
 
-/// Accounts for short requests of one row that have run together. Each gets an equal share of their time.
+/// Accounts for short requests that have run together. Each gets an equal share of their time.
 #[inline(always)]
 pub fn count_stretch(client: &mut ClientState, requests: &[Resolved]) {
-    let Some(first) = requests.first() else {
+    if requests.is_empty() {
         return;
-    };
+    }
     let clock = &client.node.clock;
     let started = std::mem::replace(&mut client.tick, clock.ticks());
-    let nanoseconds = clock.nanoseconds(started, client.tick);
-    let calls = requests.len() as u64;
-    client.stats.count(first.command.id, Count::Calls, calls);
-    client
-        .stats
-        .count(first.command.id, Count::Nanoseconds, nanoseconds);
-    if nanoseconds >= calls * client.notable_nanoseconds {
+    let share = clock.nanoseconds(started, client.tick) / requests.len() as u64;
+    for alike in requests.chunk_by(Resolved::has_row_of) {
+        let (id, calls) = (alike[0].command.id, alike.len() as u64);
+        client.stats.count(id, Count::Calls, calls);
+        client.stats.count(id, Count::Nanoseconds, calls * share);
+    }
+    if share >= client.notable_nanoseconds {
         for resolved in requests {
-            observe::note_duration(client, first.command, resolved.request, nanoseconds / calls);
+            observe::note_duration(client, resolved.command, resolved.request, share);
         }
     }
 }

@@ -1,14 +1,11 @@
 //! Prefetching for a pipeline, so that the cache misses of its commands overlap.
 
-use std::ops::Range;
-use std::ptr::fn_addr_eq;
-
 use arrayvec::ArrayVec;
 
-use super::approach::{Approach, LEAD, Prefetch};
+use super::approach::{Approach, LEAD, Prefetches};
 use super::spec::{Flags, Resolved};
 use crate::keyspace::Keyspace;
-use crate::memory::LOOKUPS;
+use crate::memory::{LOOKUPS, Wanted};
 use crate::resp::BATCH;
 use crate::table::Hash;
 use crate::types::Value;
@@ -77,8 +74,7 @@ impl Group<'_, '_> {
         keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |fetched| {
             let mut approaches = ArrayVec::<_, BATCH>::new();
             let mut owners = ArrayVec::<_, BATCH>::new();
-            // Neighbours with one prefetch take each step in one call.
-            let mut stretches = ArrayVec::<(Prefetch, Range<usize>), BATCH>::new();
+            let mut prefetches = Prefetches::default();
             for (key, resolved) in &mut self.targets {
                 let Some(fetched) = &fetched[*key] else {
                     continue;
@@ -93,20 +89,11 @@ impl Group<'_, '_> {
                 if matches!(value, Value::Packed(..)) {
                     continue;
                 }
-                let at = approaches.len();
-                match stretches.last_mut() {
-                    Some((last, stretch)) if fn_addr_eq(*last, prefetch) => stretch.end = at + 1,
-                    _ => stretches.push((prefetch, at..at + 1)),
-                }
+                prefetches.add(prefetch, approaches.len()..approaches.len() + 1);
                 approaches.push(Approach::new(resolved.request, Some(value.view())));
                 owners.push(&mut **resolved);
             }
-            let mut step = 0;
-            while !stretches.is_empty() {
-                stretches
-                    .retain(|(prefetch, stretch)| prefetch(step, &mut approaches[stretch.clone()]));
-                step += 1;
-            }
+            prefetches.take_steps(&mut approaches);
             for (resolved, approach) in owners.iter_mut().zip(&approaches) {
                 resolved.hint = approach.state;
                 resolved.wanted = approach.wanted;
@@ -121,12 +108,18 @@ impl Group<'_, '_> {
 #[inline]
 pub fn prefetch(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
     prefetch_all(keyspace, db, window, batch);
+    start_fetching(batch, |resolved| &mut resolved.wanted);
+}
+
+/// Call before running the first of some requests, with what each has left to be fetched.
+#[inline(always)]
+pub fn start_fetching<T>(requests: &mut [T], wanted: impl Fn(&mut T) -> &mut Wanted) {
     // Scattered lines wait for their addresses to be translated, which overlaps best in a tight loop.
-    for resolved in batch.iter_mut() {
-        resolved.wanted.prefetch_first_line();
+    for request in requests.iter_mut() {
+        wanted(request).prefetch_first_line();
     }
-    for resolved in batch.iter().take(LEAD) {
-        resolved.wanted.prefetch();
+    for request in requests.iter_mut().take(LEAD) {
+        wanted(request).prefetch();
     }
 }
 

@@ -1,8 +1,8 @@
 //! From a parsed request to its reply.
 //!
 //! A `session` finds each request's `spec` in the `catalog`. Its `batch` passes the request through
-//! `admission`, locks its keys, and has `execute` run its handler. The rows and handlers themselves
-//! are in `commands`.
+//! `admission`, locks its keys, and has `execute` run its handler. A pipeline's stretches of short
+//! commands have quicker ways, in `glances` and `streaks`. The rows and handlers themselves are in `commands`.
 
 pub mod admission;
 pub mod approach;

@@ -153,7 +153,6 @@ impl Session {
         output_limit: usize,
     ) -> usize {
         let node = self.client.node;
-        let db = self.context.settings.db_index;
         let is_pipeline = known.len() >= WORTH_OVERLAPPING;
         let started = node.clock.ticks();
         self.client.tick = started;
@@ -168,18 +167,7 @@ impl Session {
             }
             _ => {
                 batch.output_limit = output_limit;
-                let mut done = 0;
-                if is_pipeline {
-                    done = batch.run_glances(known, window, looks_ahead, reply);
-                }
-                if done == 0 || reply.len() <= output_limit {
-                    let rest = &mut known[done..];
-                    if looks_ahead && rest.len() >= WORTH_OVERLAPPING {
-                        prefetch(&node.keyspace, db, window, rest);
-                        batch.client.tick = node.clock.ticks();
-                    }
-                    done += batch.run(rest, reply);
-                }
+                let done = run_known(batch, known, window, looks_ahead, reply);
                 batch.client.count_lookups(&mut batch.keys);
                 window.adapt(batch.keys.has_met_busy_lock());
                 done
@@ -236,4 +224,26 @@ impl Session {
         self.client.stop_listening();
         self.with_batch(|batch| batch.unwatch())
     }
+}
+
+/// Answers what a glance can, and then fetches for the rest and runs those. Returns how many are done.
+#[inline(always)]
+fn run_known(
+    batch: &mut Batch,
+    known: &mut [Resolved],
+    window: Window,
+    looks_ahead: bool,
+    reply: &mut Reply,
+) -> usize {
+    let answered = batch.run_glances(known, window, looks_ahead, reply);
+    if answered > 0 && reply.len() > batch.output_limit {
+        return answered;
+    }
+    let rest = &mut known[answered..];
+    if looks_ahead && rest.len() >= WORTH_OVERLAPPING {
+        let node = batch.client.node;
+        prefetch(&node.keyspace, batch.keys.settings.db_index, window, rest);
+        batch.client.tick = node.clock.ticks();
+    }
+    answered + batch.run(rest, reply)
 }

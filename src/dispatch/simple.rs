@@ -20,7 +20,7 @@ impl Resolved<'_> {
     /// Whether it is simple, and has the same row as another.
     #[inline(always)]
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        std::ptr::eq(self.command, other.command) && self.is_simple()
+        self.has_row_of(other) && self.is_simple()
     }
 }
 

@@ -235,6 +235,11 @@ impl<'a> Resolved<'a> {
     }
 
     #[inline(always)]
+    pub fn has_row_of(&self, other: &Self) -> bool {
+        std::ptr::eq(self.command, other.command)
+    }
+
+    #[inline(always)]
     pub fn only_key(&self) -> Option<Key<'a>> {
         Some(Key {
             hash: self.hash?,

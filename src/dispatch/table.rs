@@ -99,7 +99,9 @@ macro_rules! rows {
     (@optional $function:expr) => { Some($function) };
     (@glance) => { None };
     (@glance $answer:expr) => {
-        Some(|approaches, config, reply| $crate::dispatch::approach::answer_each(approaches, config, reply, $answer))
+        Some(|approaches, count, config, reply| {
+            $crate::dispatch::approach::answer_each(approaches, count, config, reply, $answer)
+        })
     };
     ($($name:literal $arity:literal [$($flag:ident)*] [$($keys:expr),*] $handler:expr, $(prefetch $prefetch:expr,)? $(glance $glance:expr,)? $(streak $streak:expr,)? $syntax:literal $summary:literal;)+) => {
         &[$($crate::dispatch::table::Row {

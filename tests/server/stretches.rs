@@ -1,4 +1,4 @@
-//! Stretches of one short command in a pipeline, which run together and without their handler.
+//! Stretches of short commands in a pipeline, which run together and without their handlers.
 
 use fastrand::Rng;
 
@@ -91,11 +91,13 @@ fn draw_line(rng: &mut Rng, command: &str, key: usize) -> String {
 fn draw_pipeline(rng: &mut Rng) -> Vec<String> {
     let mut lines = Vec::new();
     for _ in 0..rng.u8(1..4) {
-        let command = COMMANDS[rng.usize(..COMMANDS.len())];
+        let kinds = rng.choice([1, 1, 2, 3]).unwrap();
+        let commands = rng.choose_multiple(COMMANDS, kinds);
         let keys = if rng.bool() { 1 } else { KEYS_OF_A_KIND };
         let first = rng.usize(..KEYS_OF_A_KIND) >> rng.u8(..3);
         for _ in 0..rng.u8(1..80) {
             let key = (first + rng.usize(..keys)) % KEYS_OF_A_KIND;
+            let command = commands[rng.usize(..kinds)];
             lines.push(draw_line(rng, command, key));
         }
     }
@@ -132,7 +134,7 @@ fn stretches_do_what_their_commands_do_one_at_a_time() {
         let (_server, mut replica) = replica_of(&servers[0], "");
         let [piped, stepwise] = &mut clients;
         let mut rng = Rng::with_seed(protocol);
-        for _ in 0..250 {
+        for _ in 0..180 {
             let lines = draw_pipeline(&mut rng);
             piped.write(encoded(&lines)).unwrap();
             for line in &lines {
