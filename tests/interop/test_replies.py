@@ -64,16 +64,19 @@ def test_random_commands_get_the_same_replies_and_events(start, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_pipelined_stretches_get_the_same_replies(start, seed):
     servers = [start(kind) for kind in ("tallybit", "redis")]
-    for server in servers:
-        server.client.call("HELLO", 2 + seed % 2)
     generator = Generator(seed)
     for _ in range(600):
         pipeline = [*generator.stretch(), ["DEL", generator.draw("key")]]
-        for server in servers:
-            server.client.sock.sendall(b"".join(encode(*command) for command in pipeline))
+        # One that has sent an odd request would go without glances for a while.
+        clients = [Client(server.port) for server in servers]
+        for client in clients:
+            client.call("HELLO", 2 + seed % 2)
+            client.sock.sendall(b"".join(encode(*command) for command in pipeline))
         for command in pipeline:
-            ours, theirs = (server.client.read() for server in servers)
+            ours, theirs = (client.read() for client in clients)
             assert comparable(command, ours) == comparable(command, theirs), str(command)[:300]
+        for client in clients:
+            client.close()
     assert contents(servers[0]) == contents(servers[1])
 
 

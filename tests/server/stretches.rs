@@ -132,9 +132,12 @@ fn stretches_do_what_their_commands_do_one_at_a_time() {
             client.expect(&format!("HELLO {protocol}"));
         }
         let (_server, mut replica) = replica_of(&servers[0], "");
-        let [piped, stepwise] = &mut clients;
+        let [_, stepwise] = &mut clients;
         let mut rng = Rng::with_seed(protocol);
         for _ in 0..180 {
+            // One that has sent an odd request would go without glances for a while.
+            let mut piped = servers[0].client();
+            piped.expect(&format!("HELLO {protocol}"));
             let lines = draw_pipeline(&mut rng);
             piped.write(encoded(&lines)).unwrap();
             for line in &lines {
@@ -271,6 +274,8 @@ fn a_stretch_meets_the_same_gates_as_one_command() {
         assert_eq!(refusals.matches("out of range").count(), 8);
     }
 
+    // Those refusals have paused the first client's glances.
+    let mut client = server.client();
     client.expect("MULTI");
     assert_eq!(stretch(&mut client, "GET k{}"), ["+QUEUED"; 8].join(" "));
     client.expect("DISCARD");
