@@ -6,7 +6,6 @@ use arrayvec::ArrayVec;
 use super::admission::admit;
 use super::approach::{Approach, Prefetches};
 use super::batch::Batch;
-use super::client_state::Replies;
 use super::execute::count_stretch;
 use super::lookahead::{Window, start_fetching};
 use super::spec::{Flags, Resolved};
@@ -68,20 +67,23 @@ impl Batch<'_> {
 
     /// Whether the client may run such requests, and nobody wants to hear of each.
     fn may_glance(&mut self, first: &Resolved, reply: &Reply) -> bool {
-        let client = &mut *self.client;
-        client.refresh(self.keys.settings);
-        let is_plain = client.transaction.is_none()
-            && client.replies == Replies::On
-            && !client.is_confined
-            && !client.conditions.intersects(Condition::OBSERVED)
-            && !self.keys.settings.event_classes.has(Event::MISS.0)
-            && self.turn.is_none();
+        self.client.refresh(self.keys.settings);
+        let is_plain = self.answers_at_once()
+            && !self.client.is_confined
+            && !self.client.conditions.intersects(Condition::OBSERVED)
+            && !self.keys.settings.event_classes.has(Event::MISS.0);
         let Resolved {
             command, request, ..
         } = *first;
         is_plain
             && matches!(
-                admit(client, &mut self.keys, command, request, reply.protocol),
+                admit(
+                    self.client,
+                    &mut self.keys,
+                    command,
+                    request,
+                    reply.protocol
+                ),
                 Ok(None)
             )
     }

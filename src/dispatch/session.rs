@@ -236,10 +236,10 @@ fn run_known(
     reply: &mut Reply,
 ) -> usize {
     let answered = batch.run_glances(known, window, looks_ahead, reply);
-    if answered > 0 && reply.len() > batch.output_limit {
+    let rest = &mut known[answered..];
+    if answered > 0 && !batch.goes_on(rest, reply) {
         return answered;
     }
-    let rest = &mut known[answered..];
     if looks_ahead && rest.len() >= WORTH_OVERLAPPING {
         let node = batch.client.node;
         prefetch(&node.keyspace, batch.keys.settings.db_index, window, rest);

@@ -28,8 +28,13 @@ impl Batch<'_> {
     /// Whether a simple request would run at once, and be answered.
     #[inline(always)]
     pub(super) fn is_way_clear(&self) -> bool {
-        self.client.is_unhindered()
-            && self.client.transaction.is_none()
+        self.client.is_unhindered() && self.answers_at_once()
+    }
+
+    /// Whether a request that is admitted would be neither queued nor muted, and has not waited for a turn.
+    #[inline(always)]
+    pub(super) fn answers_at_once(&self) -> bool {
+        self.client.transaction.is_none()
             && self.client.replies == Replies::On
             && self.turn.is_none()
     }

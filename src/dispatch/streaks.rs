@@ -46,11 +46,8 @@ impl Batch<'_> {
     fn lock_next(&mut self, rest: &[Resolved]) -> bool {
         self.keys.unlock();
         keep_ahead(&self.client.node.keyspace, rest);
-        let key = rest[0].only_key().expect("a simple request has one");
         // Pauses and changes of role take every lock, so with this lock this check is final.
-        self.keys
-            .lock_to_write(key, &rest[0].sighting, false)
-            .is_ok()
+        self.lock(&rest[0], false).is_ok()
             && self.client.node.conditions.get() == self.client.conditions
     }
 
