@@ -124,6 +124,13 @@ impl AddFlags {
         changes
     }
 
+    /// The same for a request's only entry.
+    #[inline(always)]
+    fn add(self, set: &mut SortedSet, entry: Entry, hint: u64, packing: Packing) -> Changes {
+        set.expect(1, packing);
+        self.add_all(set, std::iter::once(entry), hint, packing)
+    }
+
     /// Returns the new score unless the flags refuse it, and the number of changes. A NaN is not stored.
     #[inline(always)]
     fn increment(
@@ -195,8 +202,7 @@ fn only_entry(args: Args<'_>) -> Option<Entry<'_>> {
 fn zadd_in_streak(set: &mut SortedSet, mut edit: Edit) -> Option<usize> {
     let flags = AddFlags::take(&mut edit.args).ok()?;
     let entry = only_entry(edit.args).filter(|_| !flags.contains(AddFlags::INCR))?;
-    set.expect(1, edit.packing);
-    let changes = flags.add_all(set, std::iter::once(entry), edit.hint, edit.packing);
+    let changes = flags.add(set, entry, edit.hint, edit.packing);
     edit.reply.integer(flags.reported(changes));
     Some(changes.added + changes.updated)
 }
@@ -211,8 +217,7 @@ fn add_one(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
     let mut changes = Changes::default();
     call.keys
         .edit(key, ZADD, |set: &mut SortedSet| -> Outcome<usize> {
-            set.expect(1, packing);
-            changes = flags.add_all(set, std::iter::once(entry), hint, packing);
+            changes = flags.add(set, entry, hint, packing);
             Ok(changes.added + changes.updated)
         })?;
     Ok(changes)
