@@ -76,13 +76,8 @@ impl<'a> Entries<'a> {
 
     /// A short range, which is counted from the start of this node.
     #[inline]
-    pub(super) fn near(list: &'a Skiplist, mut node: u32, range: Range<usize>, from: End) -> Self {
-        let mut index = from.first(&range);
-        while let Some(rest) = index.checked_sub(list.span(node))
-            && let Some(next) = list.next(node)
-        {
-            (node, index) = (next, rest);
-        }
+    pub(super) fn near(list: &'a Skiplist, node: u32, range: Range<usize>, from: End) -> Self {
+        let (node, index) = list.walk(node, from.first(&range));
         Self {
             block: list.block(node),
             index,

@@ -164,18 +164,23 @@ impl Skiplist {
         if hint == HEAD || self.block_if_any(hint).len() == 0 {
             return self.node_at(rank);
         }
-        let mut node = hint;
-        let mut first = self.rank_of(hint);
+        let first = self.rank_of(hint);
         if !(first..first + SHORT_WALK).contains(&rank) {
             return self.node_at(rank);
         }
-        while first + self.span(node) <= rank
+        let (node, index) = self.walk(hint, rank - first);
+        (node, rank - index)
+    }
+
+    /// The node and the index of the entry that lies so many after a node's first, by way of each node between.
+    #[inline(always)]
+    pub fn walk(&self, mut node: u32, mut index: usize) -> (u32, usize) {
+        while let Some(rest) = index.checked_sub(self.span(node))
             && let Some(next) = self.next(node)
         {
-            first += self.span(node);
-            node = next;
+            (node, index) = (next, rest);
         }
-        (node, first)
+        (node, index)
     }
 
     /// The node before the one that starts at this rank, which may be the head.
