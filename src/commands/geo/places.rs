@@ -3,7 +3,7 @@
 use crate::commands::prelude::*;
 use crate::commands::zset::prefetch::{first_member, last_path};
 use crate::types::zset::geo::Point;
-use crate::types::zset::{Member, SortedSet};
+use crate::types::zset::{Entry, Member, SortedSet};
 
 pub const ROWS: &[Row] = rows! {
     "geoadd" -5 [WRITE DENYOOM] [CHANGE] geoadd, prefetch last_path,
@@ -74,7 +74,10 @@ fn geoadd(call: &mut Call) -> Outcome {
     )?;
     let mut places = Vec::new();
     while !call.args.is_empty() {
-        places.push((parse_point(call)?.score(), Member::new(call.word()?)));
+        places.push(Entry {
+            score: parse_point(call)?.score(),
+            member: Member::new(call.word()?),
+        });
     }
     let packing = call.keys.settings.packing;
     let mut added = 0;
@@ -84,16 +87,14 @@ fn geoadd(call: &mut Call) -> Outcome {
         Event::zset("zadd"),
         |set: &mut SortedSet| -> Outcome<usize> {
             set.expect(places.len(), packing);
-            for (score, member) in places {
-                set.upsert(member, packing, |old| {
-                    match old {
-                        None if may_add => added += 1,
-                        Some(old) if may_move && old != score => moved += 1,
-                        _ => return None,
-                    }
-                    Some(score)
-                });
-            }
+            set.upsert_all(places.into_iter(), packing, |old, score| {
+                match old {
+                    None if may_add => added += 1,
+                    Some(old) if may_move && old != score => moved += 1,
+                    _ => return None,
+                }
+                Some(score)
+            });
             Ok(added + moved)
         },
     )?;

@@ -100,27 +100,29 @@ impl AddFlags {
         (!is_refused).then_some(new)
     }
 
-    /// `hint` is for every member.
+    /// The same, unless the member has that score already. Counts the change.
+    #[inline(always)]
+    fn change(self, old: Option<f64>, given: f64, changes: &mut Changes) -> Option<f64> {
+        let new = self.decide(old, given).filter(|&new| old != Some(new))?;
+        if old.is_some() {
+            changes.updated += 1;
+        } else {
+            changes.added += 1;
+        }
+        Some(new)
+    }
+
     #[inline(always)]
     fn add_all<'a>(
         self,
         set: &mut SortedSet,
         entries: impl Iterator<Item = Entry<'a>>,
-        hint: u64,
         packing: Packing,
     ) -> Changes {
         let mut changes = Changes::default();
-        for Entry { score, member } in entries {
-            set.upsert(member.with_hint(hint), packing, |old| {
-                let new = self.decide(old, score).filter(|&new| old != Some(new))?;
-                if old.is_some() {
-                    changes.updated += 1;
-                } else {
-                    changes.added += 1;
-                }
-                Some(new)
-            });
-        }
+        set.upsert_all(entries, packing, |old, given| {
+            self.change(old, given, &mut changes)
+        });
         changes
     }
 
@@ -128,7 +130,11 @@ impl AddFlags {
     #[inline(always)]
     fn add(self, set: &mut SortedSet, entry: Entry, hint: u64, packing: Packing) -> Changes {
         set.expect(1, packing);
-        self.add_all(set, std::iter::once(entry), hint, packing)
+        let mut changes = Changes::default();
+        set.upsert(entry.member.with_hint(hint), packing, |old| {
+            self.change(old, entry.score, &mut changes)
+        });
+        changes
     }
 
     /// Returns the new score unless the flags refuse it, and the number of changes. A NaN is not stored.
@@ -159,7 +165,7 @@ impl AddFlags {
     ) -> Changes {
         let repeats;
         (*set, repeats) = SortedSet::from_unsorted(entries);
-        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), 0, packing);
+        let Changes { updated, .. } = self.add_all(set, repeats.into_iter(), packing);
         Changes {
             added: set.view().len(),
             updated,
@@ -243,7 +249,7 @@ fn add_many(call: &mut Call, key: Key, flags: AddFlags) -> Outcome<Changes> {
                 changes = flags.fill(set, entries, packing);
             } else {
                 set.expect(entries.len(), packing);
-                changes = flags.add_all(set, entries, 0, packing);
+                changes = flags.add_all(set, entries, packing);
             }
             Ok(changes.added + changes.updated)
         })?;

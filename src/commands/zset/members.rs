@@ -2,7 +2,7 @@
 
 use foldhash::{HashSet, HashSetExt};
 
-use super::prefetch::{first_member, first_path};
+use super::prefetch::{first_member, first_path, first_rank};
 use super::replies::write_entries;
 use crate::commands::elements::Draw;
 use crate::commands::prelude::*;
@@ -16,10 +16,10 @@ pub const ROWS: &[Row] = rows! {
     "zscore" 3 [READONLY FAST] [READ] zscore, prefetch first_member, glance glance_at_score,
         "key member" "Returns a member's score.";
     "zmscore" -3 [READONLY FAST] [READ] zmscore, "key member [member ...]" "Returns several members' scores.";
-    "zrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Min), prefetch first_path,
+    "zrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Min), prefetch first_rank,
         glance |approach, _, reply| glance_at_rank(approach, End::Min, reply),
         "key member [WITHSCORE]" "Returns a member's rank, from the lowest score.";
-    "zrevrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Max), prefetch first_path,
+    "zrevrank" -3 [READONLY FAST] [READ] |call| rank(call, End::Max), prefetch first_rank,
         glance |approach, _, reply| glance_at_rank(approach, End::Max, reply),
         "key member [WITHSCORE]" "Returns a member's rank, from the highest score.";
     "zrandmember" -2 [READONLY] [READ] zrandmember, "key [count [WITHSCORES]]" "Returns random members.";

@@ -5,15 +5,17 @@ use arrayvec::ArrayVec;
 use crate::commands::prelude::*;
 use crate::resp::BATCH;
 use crate::text::parse_integer;
-use crate::types::zset::{Descent, End, EndProbe, Member, MemberProbe, RangeProbe, SortedSet};
+use crate::types::zset::{
+    Descent, End, EndProbe, Member, MemberProbe, RangeProbe, SortedSet, SortedSetRef,
+};
 
-/// Finds the member that `position` says where to read. With `NEEDS_PATH`, the command also needs the
-/// way to the member's node.
+/// Finds the member that `position` says where to read. `then` fetches what else the command needs.
 #[inline(always)]
-fn member<const NEEDS_PATH: bool>(
+fn member(
     step: u8,
     approaches: &mut [Approach],
     position: impl Fn(Args) -> usize,
+    then: impl Fn(MemberProbe, SortedSetRef),
 ) -> bool {
     one_by_one(
         step,
@@ -32,8 +34,8 @@ fn member<const NEEDS_PATH: bool>(
             };
             let goes_on = probe.step(step, set, &mut approach.wanted);
             approach.state = probe.0;
-            if NEEDS_PATH && !goes_on {
-                probe.prefetch_path(set);
+            if !goes_on {
+                then(probe, set);
             }
             goes_on
         },
@@ -41,16 +43,25 @@ fn member<const NEEDS_PATH: bool>(
 }
 
 pub fn first_member(step: u8, approaches: &mut [Approach]) -> bool {
-    member::<false>(step, approaches, |_| 2)
+    member(step, approaches, |_| 2, |_, _| {})
+}
+
+pub fn first_rank(step: u8, approaches: &mut [Approach]) -> bool {
+    member(step, approaches, |_| 2, MemberProbe::prefetch_rank)
 }
 
 pub fn first_path(step: u8, approaches: &mut [Approach]) -> bool {
-    member::<true>(step, approaches, |_| 2)
+    member(step, approaches, |_| 2, MemberProbe::prefetch_spans)
 }
 
 #[inline(never)]
 pub fn last_path(step: u8, approaches: &mut [Approach]) -> bool {
-    member::<true>(step, approaches, |request| request.len() - 1)
+    member(
+        step,
+        approaches,
+        |request| request.len() - 1,
+        MemberProbe::prefetch_spans,
+    )
 }
 
 /// The same for `ZADD`. If its first few members are new, so are most others, and a search for their

@@ -248,6 +248,10 @@ impl Cut for Before<'_> {
         }
     }
 
+    fn member_among(&self, score: f64) -> Option<Member<'_>> {
+        self.0.member_among(score)
+    }
+
     fn score(&self) -> Option<f64> {
         Some(self.0.score)
     }

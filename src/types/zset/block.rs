@@ -281,7 +281,7 @@ impl<'a> Block<'a> {
     }
 
     /// The length of the text of the first `count` members.
-    #[inline]
+    #[inline(always)]
     pub(super) fn text_before(&self, count: usize) -> usize {
         match count.checked_sub(1) {
             Some(last) if self.has_short_text() => self.short_text_end(last),

@@ -101,6 +101,17 @@ impl Layout {
         )
     }
 
+    /// The same layout, which has these widths. With those known, an edit takes half the steps.
+    #[inline(always)]
+    fn of_likes(self, score_width: u8) -> Self {
+        Self {
+            slot_width: 4,
+            score_width,
+            has_text: false,
+            ..self
+        }
+    }
+
     /// The distance from the base of a score that has one.
     #[inline(always)]
     fn distance(self, score: f64) -> u64 {
@@ -222,13 +233,7 @@ pub fn part(block: Block, range: Range<usize>) -> SharedBytes {
 #[inline]
 pub fn insert(buffer: &mut SharedBytes, index: usize, entry: Entry, hash: Option<Hash>) {
     let layout = Block::new(buffer).layout;
-    // With their widths known, the layouts of likes take half the steps.
-    let of_likes = |score_width| Layout {
-        slot_width: 4,
-        score_width,
-        has_text: false,
-        ..layout
-    };
+    let of_likes = |score_width| layout.of_likes(score_width);
     match (layout.slot_width, layout.score_width) {
         (4, 1) => insert_as(buffer, of_likes(1), index, entry, None),
         (4, 2) => insert_as(buffer, of_likes(2), index, entry, None),
@@ -305,11 +310,22 @@ fn insert_with_new_layout(buffer: &mut SharedBytes, index: usize, entry: Entry) 
 }
 
 pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
-    let block = Block::new(buffer);
-    let layout = block.layout;
-    if range.len() == block.len() {
-        return buffer.truncate(0);
+    let layout = Block::new(buffer).layout;
+    match (layout.slot_width, layout.score_width) {
+        _ if range.len() == layout.len.into() => buffer.truncate(0),
+        (4, 1) => remove_as(buffer, layout.of_likes(1), range),
+        (4, 2) => remove_as(buffer, layout.of_likes(2), range),
+        _ => remove_as(buffer, layout, range),
     }
+}
+
+/// `layout` is the block's, and some entries are left.
+#[inline(always)]
+fn remove_as(buffer: &mut SharedBytes, layout: Layout, range: Range<usize>) {
+    let block = Block {
+        bytes: buffer,
+        layout,
+    };
     let text = layout.text_at() + block.text_before(range.start)
         ..layout.text_at() + block.text_before(range.end);
     let slots = layout.slot_at(range.start)..layout.slot_at(range.end);
@@ -319,17 +335,15 @@ pub fn remove(buffer: &mut SharedBytes, range: Range<usize>) {
         let later = range.end..layout.len.into();
         shift_ends(bytes, layout, later, (text.len() as u64).wrapping_neg());
     }
-    let mut kept = slots.start;
-    for part in [
-        slots.end..scores.start,
-        scores.end..text.start,
-        text.end..bytes.len(),
-    ] {
-        if !part.is_empty() {
-            bytes.copy_within(part.clone(), kept);
-            kept += part.len();
-        }
+    bytes.copy_within(slots.end..scores.start, slots.start);
+    let mut removed = slots.len();
+    bytes.copy_within(scores.end..text.start, scores.start - removed);
+    removed += scores.len();
+    if layout.has_text {
+        bytes.copy_within(text.end.., text.start - removed);
+        removed += text.len();
     }
+    let kept = bytes.len() - removed;
     bytes[..2].copy_from_slice(&(layout.len - range.len() as u16).to_le_bytes());
     buffer.truncate(kept);
 }

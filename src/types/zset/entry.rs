@@ -66,6 +66,18 @@ impl<'a> Member<'a> {
         self.text(&mut MemberText::default()).to_vec()
     }
 
+    /// The first eight bytes of its text, with zeros after a shorter one. Members whose prefixes differ are in
+    /// the order of those.
+    #[inline(never)]
+    pub(super) fn prefix(self) -> u64 {
+        let buffer = &mut MemberText::default();
+        let mut prefix = [0; 8];
+        for (place, &byte) in prefix.iter_mut().zip(self.text(buffer)) {
+            *place = byte;
+        }
+        u64::from_be_bytes(prefix)
+    }
+
     pub fn text_len(self) -> usize {
         match self {
             Self::Id(id) => digits(id),
@@ -182,6 +194,11 @@ pub trait Cut {
     /// Whether an entry lies before the cut. Reading the member may miss the cache.
     fn follows<'a>(&self, score: f64, member: impl FnOnce() -> Member<'a>) -> bool;
 
+    /// The member that it lies next to, if members decide which entries with this score lie before it.
+    fn member_among(&self, _score: f64) -> Option<Member<'_>> {
+        None
+    }
+
     /// The id that it lies just after, among the entries with its score.
     fn id(&self) -> Option<u64> {
         None
@@ -202,6 +219,11 @@ impl Cut for Entry<'_> {
         } else {
             score < self.score
         }
+    }
+
+    #[inline(always)]
+    fn member_among(&self, score: f64) -> Option<Member<'_>> {
+        (score == self.score).then_some(self.member)
     }
 
     #[inline(always)]
@@ -256,6 +278,14 @@ impl Cut for LexCut<'_> {
             Self::Before(bound) => member() < bound,
             Self::After(bound) => member() <= bound,
             Self::End => true,
+        }
+    }
+
+    #[inline(always)]
+    fn member_among(&self, _: f64) -> Option<Member<'_>> {
+        match *self {
+            Self::Before(bound) | Self::After(bound) => Some(bound),
+            Self::Start | Self::End => None,
         }
     }
 }

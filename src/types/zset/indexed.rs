@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use super::block::Block;
 use super::block_edit;
 use super::entry::{AsEntry, Cut, Entry, Member, Sought};
-use super::skiplist::{Path, Skiplist};
+use super::skiplist::{HEAD, Skiplist};
 use crate::table::{Hash, Listed, NodeIndex};
 
 /// A fuller block splits. One that was filled in order is left with 80 entries, which as likes just
@@ -20,7 +20,8 @@ pub const BLOCK_ENTRIES: usize = 88;
 pub const BLOCK_TEXT: usize = 4096;
 /// Entries that arrive in order land among this many at one end, ties being in any order.
 const FRONTIER: usize = 8;
-const LONG_LIST: usize = 64 * BLOCK_ENTRIES;
+/// A list with fewer entries is soon in the cache.
+pub const LONG_LIST: usize = 64 * BLOCK_ENTRIES;
 
 #[derive(Clone)]
 pub struct Indexed {
@@ -62,8 +63,9 @@ impl Indexed {
     pub fn from_sorted<'a, E: AsEntry<'a>>(entries: impl ExactSizeIterator<Item = E>) -> Self {
         let mut list = Skiplist::default();
         let mut members = Vec::with_capacity(entries.len());
+        let mut node = HEAD;
         let mut add_block = |batch: &[E]| {
-            let node = list.insert_after(&list.seek_rank(usize::MAX), block_edit::build(batch));
+            node = list.insert_after(node, block_edit::build(batch));
             members.extend(
                 batch
                     .iter()
@@ -148,28 +150,29 @@ impl Indexed {
     }
 
     pub fn count_before(&self, cut: &impl Cut) -> usize {
-        self.count_at(&self.list.seek(cut), cut)
+        let (node, rank) = self.list.seek(cut);
+        rank + self.count_within(node, cut)
     }
 
     /// The ranks between two cuts, of which there are none if those cross. A short range takes only one search.
     pub fn ranks_between<C: Cut>(&self, [low, high]: &[C; 2]) -> Range<usize> {
-        let path = self.list.seek(low);
-        let start = self.count_at(&path, low);
-        if self.list.is_next_before(path.node(), high) {
+        let (node, rank) = self.list.seek(low);
+        let start = rank + self.count_within(node, low);
+        if self.list.is_next_before(node, high) {
             return start..self.count_before(high);
         }
-        start..path.rank() + self.list.block(path.node()).count_before(high)
+        start..rank + self.list.block(node).count_before(high)
     }
 
-    /// The entries before a cut that lies in the path's node.
+    /// How many of a node's entries lie before the cut.
     #[inline]
-    fn count_at(&self, path: &Path, cut: &impl Cut) -> usize {
-        let block = self.list.block(path.node());
+    fn count_within(&self, node: u32, cut: &impl Cut) -> usize {
+        let block = self.list.block(node);
         // A search among the members would wait for one line of their text after another.
         if cut.score().is_none() && self.list.len() >= LONG_LIST && block.text_len() <= BLOCK_TEXT {
             block.want_text().prefetch();
         }
-        path.rank() + block.count_before(cut)
+        block.count_before(cut)
     }
 
     #[inline]
@@ -185,32 +188,40 @@ impl Indexed {
         if let Some((node, index)) = old
             && self.list.encloses(node, score)
         {
-            return self
-                .list
-                .reorder(node, |block| block_edit::rescore(block, index, entry));
+            return self.list.edit(node, |block| {
+                block_edit::rescore(block, index, entry);
+                index == 0
+            });
         }
-        // The destination is found first, so that fetching it overlaps with leaving the old place.
-        let mut path = self.list.seek_to_insert(&entry);
+        if let Some((node, _)) = old {
+            self.list.prefetch_upper_spans(node);
+        }
+        let mut destination = self.list.seek_to_insert(&entry);
+        let indexed_at = old.map(|_| destination);
         if let Some((node, index)) = old {
-            self.list.prefetch_block(path.node());
-            if self.cut_out(&self.list.way_to(node), index..index + 1) {
-                path = self.list.seek(&entry);
+            // Fetching the new place overlaps with leaving the old one.
+            self.list.prefetch_node(destination);
+            self.list.prefetch_spans(destination);
+            self.index.relocate(hash, node, destination);
+            self.list.prefetch_block(destination);
+            self.list.prefetch_upper_spans(destination);
+            if self.cut_out(node, index..index + 1) {
+                destination = self.list.seek_to_insert(&entry);
             }
         }
-        self.insert(hash, entry, &path, old.map(|(node, _)| node));
+        self.insert(hash, entry, destination, indexed_at);
     }
 
-    /// Adds an entry at the end of `path`, which needs no ranks. The table already lists
-    /// it under `indexed_at`, if given.
-    fn insert(&mut self, hash: Hash, entry: Entry, path: &Path, indexed_at: Option<u32>) {
-        let mut node = path.node();
+    /// Adds an entry that belongs in a node. The table already lists it under `indexed_at`, if given.
+    fn insert(&mut self, hash: Hash, entry: Entry, mut node: u32, indexed_at: Option<u32>) {
         let mut index = 0;
         if self.list.len() == 0 || self.needs_own_node(node, entry) {
             node = self.add_node(node, entry);
         } else {
-            self.list.edit(path, |block| {
+            self.list.edit(node, |block| {
                 index = Block::new(block).count_before(&entry);
                 block_edit::insert(block, index, entry, Some(hash));
+                index == 0
             });
         }
         match indexed_at {
@@ -220,7 +231,7 @@ impl Indexed {
         }
         let block = self.list.block(node);
         if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
-            self.split(&self.list.seek_node(node), index);
+            self.split(node, index);
         }
     }
 
@@ -239,8 +250,7 @@ impl Indexed {
 
     #[cold]
     fn add_node(&mut self, after: u32, entry: Entry) -> u32 {
-        let path = self.list.seek_node(after);
-        let node = self.list.insert_after(&path, block_edit::build(&[entry]));
+        let node = self.list.insert_after(after, block_edit::build(&[entry]));
         self.index.allow_nodes(self.list.arena_len());
         node
     }
@@ -248,8 +258,7 @@ impl Indexed {
     /// Splits a block after an insertion at `inserted`. At either end of the set the split is
     /// uneven, so that entries arriving in order leave full blocks behind.
     #[cold]
-    fn split(&mut self, path: &Path, inserted: usize) {
-        let node = path.node();
+    fn split(&mut self, node: u32, inserted: usize) {
         let block = self.list.block(node);
         let len = block.len();
         let edge = FRONTIER.min(len / 2);
@@ -272,8 +281,11 @@ impl Indexed {
         if at > len / 2 && self.list.len() >= LONG_LIST {
             high.reserve(low.len());
         }
-        self.list.edit(path, |block| *block = low);
-        let new = self.list.insert_after(path, high);
+        self.list.edit(node, |block| {
+            *block = low;
+            false
+        });
+        let new = self.list.insert_after(node, high);
         self.index.allow_nodes(self.list.arena_len());
         moved
             .iter()
@@ -297,7 +309,7 @@ impl Indexed {
             return false;
         };
         self.index.remove(hash, node);
-        self.cut_out(&self.list.way_to(node), index..index + 1);
+        self.cut_out(node, index..index + 1);
         true
     }
 
@@ -308,26 +320,25 @@ impl Indexed {
         let mut is_kept = vec![true; if sweep { self.list.arena_len() } else { 0 }];
         let mut left = ranks.len();
         while left > 0 {
-            let path = self.list.seek_rank(ranks.start);
-            let node = path.node();
+            let (node, rank) = self.list.node_at(ranks.start);
             let block = self.list.block(node);
-            let first = ranks.start - path.rank();
+            let first = ranks.start - rank;
             let part = first..block.len().min(first + left);
             if part.len() < block.len() {
                 left -= part.len();
                 unlist(&mut self.index, node, block, part.clone());
-                self.cut_out(&path, part);
+                self.cut_out(node, part);
                 continue;
             }
-            // One path leads to each of the whole blocks in turn.
-            let before = self.list.seek_before(ranks.start);
-            while let Some(node) = self.list.next(before.node())
+            // Whole blocks follow one another, and so need no further search.
+            let before = self.list.previous(node).unwrap_or(HEAD);
+            while let Some(node) = self.list.next(before)
                 && self.list.span(node) <= left
             {
                 if let Some(next) = self.list.next(node) {
                     self.list.prefetch_head(next);
                 }
-                let removed = self.list.remove_after(&before);
+                let removed = self.list.remove(node);
                 let block = Block::new(&removed);
                 left -= block.len();
                 if sweep {
@@ -343,51 +354,57 @@ impl Indexed {
     }
 
     /// Takes entries out of the list, and merges what little may remain with a neighbour.
-    /// Returns whether any node may have gone. The path needs no ranks.
-    fn cut_out(&mut self, path: &Path, range: Range<usize>) -> bool {
-        let node = path.node();
-        if range.len() == self.list.block(node).len() {
-            self.list.remove_after(&self.list.way_before(node));
+    /// Returns whether a node has gone.
+    #[inline]
+    fn cut_out(&mut self, node: u32, range: Range<usize>) -> bool {
+        let left = self.list.span(node) - range.len();
+        if left == 0 {
+            self.list.remove(node);
             return true;
         }
-        self.list.edit(path, |block| {
+        let is_first = range.start == 0;
+        self.list.edit(node, |block| {
             block_edit::remove(block, range);
             block.trim();
+            is_first
         });
+        left < BLOCK_ENTRIES / 3 && self.join_neighbour(node)
+    }
+
+    /// Returns whether one had room.
+    #[inline(never)]
+    fn join_neighbour(&mut self, node: u32) -> bool {
         let block = self.list.block(node);
         let has_room = |&other: &u32| {
             let other = self.list.block(other);
             block.len() + other.len() <= BLOCK_ENTRIES * 3 / 4
                 && block.text_len() + other.text_len() <= BLOCK_TEXT * 3 / 4
         };
-        if block.len() >= BLOCK_ENTRIES / 3 {
+        if let Some(previous) = self.list.previous(node).filter(has_room) {
+            self.absorb(previous, node);
+        } else if let Some(next) = self.list.next(node).filter(has_room) {
+            self.absorb(node, next);
+        } else {
             return false;
-        }
-        if self.list.previous(node).filter(has_room).is_some() {
-            self.absorb_next(&self.list.way_before(node));
-        } else if self.list.next(node).filter(has_room).is_some() {
-            self.absorb_next(path);
         }
         true
     }
 
     #[cold]
-    fn absorb_next(&mut self, path: &Path) {
-        let Some(next) = self.list.next(path.node()) else {
-            return;
-        };
-        let high = self.list.remove_after(path);
+    fn absorb(&mut self, node: u32, next: u32) {
+        let high = self.list.remove(next);
         let high = Block::new(&high);
         let hashes = || (0..high.len()).map(|index| high.member(index).hash());
         hashes().for_each(|hash| self.index.prefetch_bucket(hash));
-        hashes().for_each(|hash| self.index.relocate(hash, next, path.node()));
-        self.list.edit(path, |buffer| {
+        hashes().for_each(|hash| self.index.relocate(hash, next, node));
+        self.list.edit(node, |buffer| {
             let low = Block::new(buffer);
             let entries: Vec<Entry> = low
                 .entries(0..low.len())
                 .chain(high.entries(0..high.len()))
                 .collect();
             *buffer = block_edit::build(&entries);
+            false
         });
     }
 

@@ -70,13 +70,23 @@ impl MemberProbe {
         }
     }
 
-    /// After all the steps, also fetches what finding the member's rank, or moving it, will read.
+    /// After all the steps, also fetches what finding the member's rank will read.
     #[inline(always)]
-    pub fn prefetch_path(self, set: SortedSetRef) {
+    pub fn prefetch_rank(self, set: SortedSetRef) {
         if let View::Large(set) = set
             && self.0 != Self::MISSING
         {
             set.list().prefetch_path(self.0 as u32);
+        }
+    }
+
+    /// The same for moving or removing it.
+    #[inline(always)]
+    pub fn prefetch_spans(self, set: SortedSetRef) {
+        if let View::Large(set) = set
+            && self.0 != Self::MISSING
+        {
+            set.list().prefetch_spans(self.0 as u32);
         }
     }
 
@@ -116,7 +126,7 @@ impl EndProbe {
             1 => {
                 let (node, _) = list.node_at(end.ranks(0..1, 0..list.len()).start);
                 list.prefetch_node(node);
-                list.prefetch_path(node);
+                list.prefetch_spans(node);
                 self.0 = node.into();
             }
             2 => list.prefetch_block(self.0 as u32),

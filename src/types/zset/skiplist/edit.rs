@@ -1,46 +1,34 @@
 //! Changing, adding and removing nodes, with their links and towers kept true.
 
-use std::ops::Range;
-
-use super::{HEAD, Link, MAX_HEIGHT, Node, Path, Skiplist, Tower};
+use super::{HEAD, Link, MAX_HEIGHT, Node, Skiplist, Tower};
 use crate::memory::SharedBytes;
 use crate::types::zset::block::Block;
 
+/// A list with fewer links is soon in the cache, blocks and all, and so keeps no prefixes.
+const WORTH_PREFIXES: usize = 64;
+
 impl Skiplist {
-    /// Changes a node's block, which must keep its place in the order and at least one entry.
-    #[inline]
-    pub fn edit(&mut self, path: &Path, edit: impl FnOnce(&mut SharedBytes)) {
-        let growth = self.edit_node(path.node(), edit);
-        self.add_to_spans(path, 0..self.levels, growth);
-    }
-
-    /// The same for an edit that keeps the block's length, and so needs no path.
-    #[inline]
-    pub fn reorder(&mut self, node: u32, edit: impl FnOnce(&mut SharedBytes)) {
-        let growth = self.edit_node(node, edit);
-        debug_assert_eq!(growth, 0);
-    }
-
-    /// Returns how many more entries the node has, which wraps for fewer.
+    /// Changes a node's block, which must keep its place in the order and at least one entry. `edit` returns
+    /// whether the first of those may be another now, or have another score.
     #[inline(always)]
-    fn edit_node(&mut self, number: u32, edit: impl FnOnce(&mut SharedBytes)) -> usize {
+    pub fn edit(&mut self, number: u32, edit: impl FnOnce(&mut SharedBytes) -> bool) {
         let node = &mut self.nodes[number];
-        let block = Block::new(&node.block);
-        let (len_before, score_before) = (block.len(), block.score(0));
-        edit(&mut node.block);
+        let len_before = Block::new(&node.block).len();
+        let has_new_start = edit(&mut node.block);
         node.note_columns();
-        let block = Block::new(&node.block);
-        let score = block.score(0);
-        let growth = block.len().wrapping_sub(len_before);
-        if score != score_before {
-            self.announce_score(number, score);
+        let growth = Block::new(&node.block).len().wrapping_sub(len_before);
+        if growth != 0 {
+            self.add_to_spans(number, 0, growth);
         }
-        growth
+        if has_new_start {
+            self.announce_start(number);
+        }
     }
 
-    /// Gives a node's new first score to the links that lead to it.
+    /// Gives a node's first score to the links that lead to it, and notes its first member's prefix.
     #[inline(never)]
-    fn announce_score(&mut self, node: u32, score: f64) {
+    fn announce_start(&mut self, node: u32) {
+        let score = self.block(node).score(0);
         let links = self.links.make_mut();
         let tower = self.towers[node as usize];
         let mut before = tower.back() as usize;
@@ -50,87 +38,161 @@ impl Skiplist {
             }
             links[before + level].next_score = score;
         }
+        self.note_prefix(node);
     }
 
-    /// Accounts for `growth` more entries, which wraps for fewer, under these levels of the path.
-    #[inline]
-    fn add_to_spans(&mut self, path: &Path, levels: Range<usize>, growth: usize) {
+    /// A search ends in the first node whatever its prefix, which spares pops and trims the work.
+    #[inline(always)]
+    fn note_prefix(&mut self, node: u32) {
+        if !self.prefixes.is_empty() && self.previous(node).is_some() {
+            let prefix = self.block(node).member(0).prefix();
+            self.prefixes.make_mut()[node as usize] = prefix;
+        }
+    }
+
+    /// Accounts for `growth` more entries, which wraps for fewer, in one link and those above it.
+    #[inline(always)]
+    fn add_to_spans(&mut self, node: u32, level: usize, growth: usize) {
         let links = self.links.make_mut();
-        for level in levels {
-            let span = &mut links[path.nodes[level] as usize + level].span;
-            *span = span.wrapping_add(growth as u32);
+        let parents = &self.parents[..links.len()];
+        let mut link = node as usize + level;
+        for _ in level..self.levels {
+            links[link].span = links[link].span.wrapping_add(growth as u32);
+            link = parents[link] as usize;
         }
         self.len = self.len.wrapping_add(growth);
     }
 
-    /// Adds a node right after the path's, and returns its number.
-    pub fn insert_after(&mut self, path: &Path, block: SharedBytes) -> u32 {
-        self.finger[0] = HEAD;
-        let draw = if self.next(path.node()).is_none() {
-            self.appended = self.appended.wrapping_add(1);
-            self.appended
-        } else {
-            fastrand::u32(..)
-        };
-        let height = (draw.trailing_zeros() as usize / 2 + 1).min(MAX_HEIGHT);
+    /// The last node, not after this one, that reaches above one of its levels.
+    fn higher(&self, node: u32, level: usize) -> u32 {
+        self.parents[node as usize + level] - (level as u32 + 1)
+    }
+
+    /// The entries from the start of one node to that of a later one. Both reach this level.
+    fn distance(&self, mut from: u32, to: u32, level: usize) -> u32 {
+        let mut distance = 0;
+        while from != to {
+            let link = self.links[from as usize + level];
+            distance += link.span;
+            from = link.next;
+        }
+        distance
+    }
+
+    /// Makes one of a node's upper links the parent of those that it passes over.
+    fn adopt(&mut self, node: u32, level: usize) {
+        let parent = node as usize + level;
+        let parents = self.parents.make_mut();
+        let mut child = node;
+        loop {
+            let link = child as usize + level - 1;
+            parents[link] = parent as u32;
+            child = self.links[link].next;
+            if child == self.links[parent].next {
+                return;
+            }
+        }
+    }
+
+    /// Adds a node after another, or after the head, and returns its number.
+    pub fn insert_after(&mut self, previous: u32, block: SharedBytes) -> u32 {
+        let height = self.draw_height(previous);
         for level in self.levels..height {
             self.links.make_mut()[level].span = self.len as u32;
         }
         self.levels = self.levels.max(height);
 
         let node = self.take_tower(height);
-        let rank = path.ranks[0] + self.block(path.node()).len() as u32;
         let len = Block::new(&block).len();
         let score = Block::new(&block).score(0);
-        let links = self.links.make_mut();
+        let mut before = previous;
+        let mut reach = self.span(previous) as u32;
         for level in 0..height {
-            let before = &mut links[path.nodes[level] as usize + level];
-            let reach = rank - path.ranks[level];
-            let link = Link {
-                span: before.span - reach + len as u32,
-                ..*before
-            };
-            *before = Link {
+            if let Some(below) = level.checked_sub(1) {
+                before = self.higher(before, below);
+                reach = self.distance(before, node, below);
+            }
+            let links = self.links.make_mut();
+            let old = links[before as usize + level];
+            links[before as usize + level] = Link {
                 next_score: score,
                 next: node,
                 span: reach,
             };
-            links[node as usize + level] = link;
+            links[node as usize + level] = Link {
+                span: old.span - reach + len as u32,
+                ..old
+            };
+            self.link_back(node, level);
         }
-        self.towers.make_mut()[node as usize] = Tower::new(path.nodes[height - 1], height);
-        (0..height).for_each(|level| self.link_back(node, level));
-        self.add_to_spans(path, height..self.levels, len);
+        self.towers.make_mut()[node as usize] = Tower::new(before, height);
+        (1..height).for_each(|level| self.adopt(node, level));
+        let above = self.higher(before, height - 1);
+        self.parents.make_mut()[node as usize + height - 1] = above + height as u32;
+        self.add_to_spans(above, height, len);
+
         let mut new = Node {
             block,
-            previous: path.node(),
+            previous,
             columns: 0,
         };
         new.note_columns();
         self.nodes[node] = new;
         self.nodes[self.links[node as usize].next].previous = node;
+        self.note_prefix(node);
+        if self.prefixes.is_empty() && self.links.len() >= WORTH_PREFIXES {
+            self.start_prefixes();
+        }
         node
     }
 
-    /// Takes out the node right after the path's.
-    pub fn remove_after(&mut self, path: &Path) -> SharedBytes {
-        self.finger[0] = HEAD;
-        let node = self.links[path.node() as usize].next;
-        let block = std::mem::take(&mut self.nodes[node]).block;
+    fn draw_height(&mut self, previous: u32) -> usize {
+        let draw = if self.next(previous).is_none() {
+            self.appended = self.appended.wrapping_add(1);
+            self.appended
+        } else {
+            fastrand::u32(..)
+        };
+        (draw.trailing_zeros() as usize / 2 + 1).min(MAX_HEIGHT)
+    }
+
+    #[cold]
+    fn start_prefixes(&mut self) {
+        self.prefixes.resize(self.links.len(), 0);
+        let mut node = HEAD;
+        while let Some(next) = self.next(node) {
+            node = next;
+            self.note_prefix(node);
+        }
+    }
+
+    /// Takes a node out, and returns its block.
+    pub fn remove(&mut self, node: u32) -> SharedBytes {
+        self.finger = HEAD;
+        let Node {
+            block, previous, ..
+        } = std::mem::take(&mut self.nodes[node]);
         let height = self.towers[node as usize].height();
         let len = Block::new(&block).len();
-        let links = self.links.make_mut();
+        let mut before = previous;
         for level in 0..height {
+            let links = self.links.make_mut();
             let link = links[node as usize + level];
-            let before = &mut links[path.nodes[level] as usize + level];
-            *before = Link {
-                span: before.span + link.span - len as u32,
+            let old = &mut links[before as usize + level];
+            *old = Link {
+                span: old.span + link.span - len as u32,
                 ..link
             };
+            self.link_back(before, level);
+            if level > 0 {
+                self.adopt(before, level);
+            }
+            before = self.higher(before, level);
         }
-        self.nodes[links[node as usize].next].previous = path.node();
-        links[node as usize].next = std::mem::replace(&mut self.unused[height - 1], node);
-        (0..height).for_each(|level| self.link_back(path.nodes[level], level));
-        self.add_to_spans(path, height..self.levels, len.wrapping_neg());
+        self.add_to_spans(before, height, len.wrapping_neg());
+        let link = &mut self.links.make_mut()[node as usize];
+        self.nodes[link.next].previous = previous;
+        link.next = std::mem::replace(&mut self.unused[height - 1], node);
         block
     }
 
@@ -155,7 +217,11 @@ impl Skiplist {
             "ranks run out first"
         );
         self.links.resize(node + height, Link::default());
+        self.parents.resize(node + height, 0);
         self.towers.resize(node + height, Tower::default());
+        if !self.prefixes.is_empty() {
+            self.prefixes.resize(node + height, 0);
+        }
         (0..height).for_each(|_| self.nodes.0.push(Node::default()));
         node as u32
     }

@@ -7,6 +7,8 @@
 mod descent;
 mod edit;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::ops::{Index, IndexMut, Range};
 
@@ -18,7 +20,7 @@ use crate::table::Directory;
 
 /// One node in four reaches each next level, so this serves 16 million blocks.
 const MAX_HEIGHT: usize = 12;
-const HEAD: u32 = 0;
+pub const HEAD: u32 = 0;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
@@ -94,29 +96,16 @@ impl IndexMut<u32> for Nodes {
     }
 }
 
-/// The way to a node: at each level, the last node not after it, and that node's first rank.
-#[derive(Clone, Default)]
-pub struct Path {
-    nodes: [u32; MAX_HEIGHT],
-    ranks: [u32; MAX_HEIGHT],
-}
-
-impl Path {
-    pub fn node(&self) -> u32 {
-        self.nodes[0]
-    }
-
-    /// The rank of the node's first entry.
-    pub fn rank(&self) -> usize {
-        self.ranks[0] as usize
-    }
-}
-
 #[derive(Clone)]
 pub struct Skiplist {
     links: SharedVec<Link>,
+    /// For each link, the one on the next level that passes over it. Those are the spans that an entry counts in.
+    parents: SharedVec<u32>,
     /// By their nodes' numbers, and apart from the links so that they stay in the cache.
     towers: SharedVec<Tower>,
+    /// The prefix of each node's first member, so that a search among equal scores seldom opens a block. A short
+    /// list has none.
+    prefixes: SharedVec<u64>,
     nodes: Nodes,
     /// For each height, the first of a chain of unused towers.
     unused: [u32; MAX_HEIGHT],
@@ -125,22 +114,24 @@ pub struct Skiplist {
     /// Counts nodes added at the end, from a secret start. Taking their heights from it spaces the
     /// towers evenly, which shortens a search by a third.
     appended: u32,
-    /// The way to the latest insertion, until a node comes or goes. Likes arrive roughly in order
-    /// of time, so the next one mostly belongs there too.
-    finger: [u32; MAX_HEIGHT],
+    /// The node of the latest insertion, or the head. Likes arrive roughly in order of time, so the next
+    /// one mostly belongs there too.
+    finger: u32,
 }
 
 impl Default for Skiplist {
     fn default() -> Self {
         Self {
             links: [Link::default(); MAX_HEIGHT][..].into(),
+            parents: (1..=MAX_HEIGHT as u32).collect(),
             towers: [Tower::default(); MAX_HEIGHT][..].into(),
+            prefixes: SharedVec::new(),
             nodes: Nodes([Node::default()].into_iter().collect()),
             unused: [HEAD; MAX_HEIGHT],
             levels: 1,
             len: 0,
             appended: fastrand::u32(..),
-            finger: [HEAD; MAX_HEIGHT],
+            finger: HEAD,
         }
     }
 }
@@ -158,7 +149,9 @@ impl Skiplist {
 
     pub fn heap_bytes(&self) -> usize {
         self.links.heap_bytes()
+            + self.parents.heap_bytes()
             + self.towers.heap_bytes()
+            + self.prefixes.heap_bytes()
             + self.nodes.0.heap_bytes()
             + self.nodes.0.estimate(|node| node.block.heap_bytes())
     }
@@ -207,12 +200,30 @@ impl Skiplist {
         self.links.prefetch(self.levels);
     }
 
-    /// Fetches the first steps of [`Self::seek_node`].
+    /// Fetches the first steps of [`Self::rank_of`].
     #[inline(always)]
     pub fn prefetch_path(&self, node: u32) {
         self.towers.prefetch_item(node as usize);
         self.links.prefetch_item(node as usize);
         self.links.prefetch_item((node as usize).wrapping_sub(4));
+    }
+
+    /// Fetches the first steps of counting an entry more or less in a node.
+    #[inline(always)]
+    pub fn prefetch_spans(&self, node: u32) {
+        self.parents.prefetch_item(node as usize);
+        self.links.prefetch_item(node as usize);
+        self.links.prefetch_item((node as usize).wrapping_sub(4));
+    }
+
+    /// Fetches the next steps of that.
+    #[inline(always)]
+    pub fn prefetch_upper_spans(&self, node: u32) {
+        let parent = self.parents[node as usize] as usize;
+        let grandparent = self.parents[parent] as usize;
+        self.links.prefetch_item(parent);
+        self.links.prefetch_item(grandparent);
+        self.parents.prefetch_item(grandparent);
     }
 
     /// Fetches what [`Self::prefetch_block`] will read.

@@ -1,14 +1,14 @@
-//! Finding a node by score, by rank or by its number, and the way to it.
+//! Finding a node by score or by rank, and its rank by its number.
 
-use super::{HEAD, MAX_HEIGHT, Path, Skiplist, Tower};
+use super::{HEAD, Skiplist};
 use crate::types::zset::entry::{Cut, Entry};
 
 impl Skiplist {
-    /// Descends to the last node that `enter` accepts by its number, first score and first rank.
+    /// Descends to the last node that `enter` accepts by its number, first score and first rank. Returns that
+    /// number and rank.
     #[inline(always)]
-    fn descend(&self, enter: impl Fn(u32, f64, usize) -> bool) -> Path {
+    fn descend(&self, mut enter: impl FnMut(u32, f64, usize) -> bool) -> (u32, usize) {
         let links = &self.links[..];
-        let mut path = Path::default();
         let mut node = HEAD;
         let mut rank = 0;
         for level in (0..self.levels).rev() {
@@ -19,17 +19,35 @@ impl Skiplist {
                 node = link.next;
                 rank += link.span;
             }
-            path.nodes[level] = node;
-            path.ranks[level] = rank;
         }
-        path
+        (node, rank as usize)
     }
 
-    /// The last node that starts before the cut, or else the first node.
+    /// Whether a node with this first score starts before the cut. `prefix` keeps that of the cut's member.
+    #[inline(always)]
+    fn starts_before(
+        &self,
+        node: u32,
+        score: f64,
+        cut: &impl Cut,
+        prefix: &mut Option<u64>,
+    ) -> bool {
+        if let Some(member) = cut.member_among(score)
+            && let Some(&first) = self.prefixes.get(node as usize)
+            && let prefix = *prefix.get_or_insert_with(|| member.prefix())
+            && first != prefix
+        {
+            return first < prefix;
+        }
+        cut.follows(score, || self.first_member(node))
+    }
+
+    /// The last node that starts before the cut, or else the first node, and its first rank.
     #[inline]
-    pub fn seek(&self, cut: &impl Cut) -> Path {
+    pub fn seek(&self, cut: &impl Cut) -> (u32, usize) {
+        let mut prefix = None;
         self.descend(|node, score, rank| {
-            cut.follows(score, || self.first_member(node)) || rank == 0
+            self.starts_before(node, score, cut, &mut prefix) || rank == 0
         })
     }
 
@@ -37,7 +55,7 @@ impl Skiplist {
     #[inline]
     pub fn is_next_before(&self, node: u32, cut: &impl Cut) -> bool {
         let link = self.links[node as usize];
-        link.next != HEAD && cut.follows(link.next_score, || self.first_member(link.next))
+        link.next != HEAD && self.starts_before(link.next, link.next_score, cut, &mut None)
     }
 
     /// Whether an entry with this score belongs in a node, whatever its member.
@@ -49,95 +67,41 @@ impl Skiplist {
             && self.block(node).score(0) < score
     }
 
-    /// As [`Self::seek`], but the path has no ranks.
+    /// The node that [`Self::seek`] would find.
     #[inline]
-    pub fn seek_to_insert(&mut self, entry: &Entry) -> Path {
-        if !self.encloses(self.finger[0], entry.score) {
+    pub fn seek_to_insert(&mut self, entry: &Entry) -> u32 {
+        if !self.encloses(self.finger, entry.score) {
             self.move_finger(entry);
         }
-        Path {
-            nodes: self.finger,
-            ranks: [0; MAX_HEIGHT],
-        }
+        self.finger
     }
 
     #[inline(never)]
     fn move_finger(&mut self, entry: &Entry) {
-        let path =
-            self.descend(|node, score, _| entry.follows(score, || self.block(node).member(0)));
-        self.finger = match path.node() {
-            HEAD => self.way_to(self.links[HEAD as usize].next).nodes,
-            _ => path.nodes,
+        let mut prefix = None;
+        let (node, _) =
+            self.descend(|node, score, _| self.starts_before(node, score, entry, &mut prefix));
+        self.finger = match node {
+            HEAD => self.links[HEAD as usize].next,
+            node => node,
         };
-    }
-
-    /// Goes back to the head, and returns the node's first rank. `visit` gets each node on the way, the
-    /// level at which it is reached, and the entries from its start to that of the first.
-    #[inline(always)]
-    fn climb(&self, mut node: u32, mut visit: impl FnMut(u32, usize, u32)) -> u32 {
-        let links = &self.links[..];
-        let towers = &self.towers[..];
-        let mut distance = 0;
-        while node != HEAD {
-            let tower = towers[node as usize];
-            let level = tower.height() - 1;
-            node = tower.back();
-            distance += links[node as usize + level].span;
-            visit(node, level, distance);
-        }
-        distance
     }
 
     /// The rank of a node's first entry.
     #[inline]
-    pub fn rank_of(&self, node: u32) -> usize {
-        self.climb(node, |_, _, _| {}) as usize
-    }
-
-    #[inline]
-    pub fn seek_node(&self, target: u32) -> Path {
-        // Each node is written for all the levels above, which spares a guess at its height.
-        let mut nodes = [target; 2 * MAX_HEIGHT];
-        let mut distances = [0; 2 * MAX_HEIGHT];
-        let rank = self.climb(target, |node, level, distance| {
-            nodes[level + 1..][..MAX_HEIGHT].fill(node);
-            distances[level + 1..][..MAX_HEIGHT].fill(distance);
-        });
-        Path {
-            nodes: std::array::from_fn(|level| nodes[level]),
-            ranks: std::array::from_fn(|level| rank - distances[level]),
-        }
-    }
-
-    /// The same without ranks, for which it reads no links.
-    #[inline]
-    pub fn way_to(&self, target: u32) -> Path {
+    pub fn rank_of(&self, mut node: u32) -> usize {
+        let links = &self.links[..];
         let towers = &self.towers[..];
-        let mut nodes = [target; (1 << Tower::HEIGHT_BITS) + MAX_HEIGHT];
-        let mut node = target;
+        let mut rank = 0;
         while node != HEAD {
             let tower = towers[node as usize];
             node = tower.back();
-            nodes[tower.height()..][..MAX_HEIGHT].fill(node);
+            rank += links[node as usize + tower.height() - 1].span;
         }
-        Path {
-            nodes: std::array::from_fn(|level| nodes[level]),
-            ranks: [0; MAX_HEIGHT],
-        }
+        rank as usize
     }
 
-    /// The same for the node before this one, which may be the head.
-    pub fn way_before(&self, node: u32) -> Path {
-        self.way_to(self.nodes[node].previous)
-    }
-
-    /// The node that holds this rank, or else the last node.
-    #[inline]
-    pub fn seek_rank(&self, rank: usize) -> Path {
-        self.descend(|_, _, first| first <= rank)
-    }
-
-    /// The end of [`Self::seek_rank`]'s path and its first rank, found by the spans alone.
+    /// The node that holds this rank, or else the last node, and its first rank.
     #[inline]
     pub fn node_at(&self, rank: usize) -> (u32, usize) {
         let links = &self.links[..];
@@ -181,10 +145,5 @@ impl Skiplist {
             (node, index) = (next, rest);
         }
         (node, index)
-    }
-
-    /// The node before the one that starts at this rank, which may be the head.
-    pub fn seek_before(&self, rank: usize) -> Path {
-        self.descend(|_, _, first| first < rank)
     }
 }
