@@ -13,6 +13,8 @@ pub struct Edit<'a> {
     pub args: Args<'a>,
     /// What the row's prefetch has left, or zero.
     pub hint: u64,
+    /// Its number in the streak.
+    pub turn: usize,
     pub config: &'a Config,
     pub packing: Packing,
     pub reply: &'a mut Reply,
@@ -26,7 +28,7 @@ pub fn edit_each<T: Typed>(
     requests: &[Resolved],
     config: &Config,
     reply: &mut Reply,
-    edit: impl Fn(&mut T, Edit) -> Option<usize>,
+    mut edit: impl FnMut(&mut T, Edit) -> Option<usize>,
 ) -> (usize, u64) {
     const { assert!(BATCH <= u64::BITS as usize) };
     let key = requests[0].only_key().expect("a simple request has one");
@@ -45,6 +47,7 @@ pub fn edit_each<T: Typed>(
                 let request = Edit {
                     args: resolved.request.after(2),
                     hint: resolved.hint,
+                    turn: done,
                     config,
                     packing,
                     reply,

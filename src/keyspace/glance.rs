@@ -16,7 +16,7 @@ pub struct Found<'a> {
     /// For each read, the number of its key.
     numbers: ArrayVec<u8, BATCH>,
     /// Those of the first keys.
-    values: ArrayVec<Option<ValueRef<'a>>, LOOKUPS>,
+    values: ArrayVec<Option<ValueRef<'a>>, BATCH>,
 }
 
 impl<'a> Found<'a> {
@@ -35,8 +35,8 @@ impl<'a> Found<'a> {
 }
 
 impl LockedKeys<'_> {
-    /// Shows `read` what the first of up to [`BATCH`] reads find. It stops before a key that is busy, due, or
-    /// beyond `most_keys`. `read` returns how many it has done, and so does this. Call it without locks.
+    /// Shows `read` what the first of up to [`BATCH`] reads find. It stops before a key that is busy or due, or
+    /// beyond `most_keys` unless those are all in the cache and the full window. `read` returns how many it has done, and so does this. Call it without locks.
     #[inline]
     pub fn glance<'k>(
         &mut self,
@@ -47,21 +47,21 @@ impl LockedKeys<'_> {
         let db = self.settings.db_index;
         let mut locks = Locks::new(self.keyspace);
         let mut found = Found::default();
-        let keys = locks.try_share(reads, most_keys, &mut found.numbers);
+        let keys = locks.try_share(db, reads, most_keys, &mut found.numbers);
         self.locks.has_met_busy_lock |= locks.has_met_busy_lock;
 
         // The keys whose use has to be noted, by their numbers.
-        let mut unmarked = ArrayVec::<_, LOOKUPS>::new();
+        let mut unmarked = ArrayVec::<_, BATCH>::new();
         let mut likely = [None; LOOKUPS];
         locks.fetch_if_many(db, &keys, &mut likely);
-        for (number, (&key, likely)) in keys.iter().zip(&likely).enumerate() {
+        for (number, &key) in keys.iter().enumerate() {
             let shard = shard_of(key.hash);
             let Some(part) = locks.held.get(shard).dbs.get(db) else {
                 found.values.push(None);
                 continue;
             };
-            let record = match *likely {
-                Some((place, item)) if key.is(item.key()) => Some((place, item)),
+            let record = match likely.get(number) {
+                Some(&Some((place, item))) if key.is(item.key()) => Some((place, item)),
                 _ => part.get(key),
             };
             if let Some((place, item)) = record {
@@ -76,7 +76,7 @@ impl LockedKeys<'_> {
         }
 
         let done = read(&found);
-        let mut uses = [0; LOOKUPS];
+        let mut uses = [0; BATCH];
         let mut misses = 0;
         if !unmarked.is_empty() || found.values.iter().any(Option::is_none) {
             for &number in &found.numbers[..done] {
@@ -101,10 +101,11 @@ impl Locks<'_> {
     #[inline(always)]
     fn try_share<'k>(
         &mut self,
+        db: usize,
         reads: impl Iterator<Item = Key<'k>>,
         most_keys: usize,
         numbers: &mut ArrayVec<u8, BATCH>,
-    ) -> ArrayVec<Key<'k>, LOOKUPS> {
+    ) -> ArrayVec<Key<'k>, BATCH> {
         let mut keys = ArrayVec::<Key, _>::new();
         // The number of each shard's latest key.
         let mut latest = [u8::MAX; LOCKS];
@@ -121,7 +122,8 @@ impl Locks<'_> {
             let shard = shard_of(key.hash);
             let known = keys.get(usize::from(latest[shard]));
             if !known.is_some_and(|known| known.hash == key.hash && known.is(key.name)) {
-                if keys.len() == most_keys {
+                // Keys that need no fetching take up none of the lookups in flight.
+                if keys.len() == most_keys && (most_keys < LOOKUPS || self.has_many(db, keys[0])) {
                     break;
                 } else if known.is_none() && !self.held.try_add(shard, Access::Shared) {
                     self.has_met_busy_lock = true;
@@ -135,8 +137,14 @@ impl Locks<'_> {
         keys
     }
 
-    /// Fetches keys, and lists what are probably their records, unless the database is small enough to stay in
-    /// the cache.
+    /// Whether a database is too large to stay in the cache, to judge by the shard of one key.
+    #[inline(always)]
+    fn has_many(&self, db: usize, key: Key) -> bool {
+        let part = self.held.get(shard_of(key.hash)).dbs.get(db);
+        part.is_some_and(|part| part.len() * LOCKS > SOON_CACHED)
+    }
+
+    /// Fetches keys of such a database, and lists what are probably their records.
     #[inline(always)]
     fn fetch_if_many<'s>(
         &'s self,
@@ -145,8 +153,7 @@ impl Locks<'_> {
         likely: &mut [Option<(Place, Item<'s>)>; LOOKUPS],
     ) {
         if let [first, _, ..] = keys
-            && let Some(part) = self.held.get(shard_of(first.hash)).dbs.get(db)
-            && part.len() * LOCKS > SOON_CACHED
+            && self.has_many(db, *first)
         {
             let hashes = keys.iter().map(|key| key.hash);
             self.prefetch::<LOOKUPS>(db, hashes, 0, |number, place, item| {

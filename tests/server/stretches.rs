@@ -151,6 +151,31 @@ fn stretches_do_what_their_commands_do_one_at_a_time() {
     }
 }
 
+#[test]
+fn streaks_that_move_members_of_a_long_board_do_the_same() {
+    let servers = [(); 2].map(|()| Server::started("").0);
+    let [mut piped, mut stepwise] = servers.each_ref().map(Server::client);
+    for client in [&mut piped, &mut stepwise] {
+        client.load(likes("board0", 0..70_000));
+    }
+    let (_server, mut replica) = replica_of(&servers[0], "");
+    let mut rng = Rng::with_seed(1);
+    for command in COMMANDS
+        .iter()
+        .filter(|command| command.contains("{score}"))
+    {
+        for _ in 0..60 {
+            let lines = Vec::from_iter((0..40).map(|_| draw_line(&mut rng, command, 0)));
+            piped.write(encoded(&lines)).unwrap();
+            for line in &lines {
+                assert_eq!(piped.read(), stepwise.call(line), "{line}");
+            }
+        }
+    }
+    assert!(piped.contents() == stepwise.contents());
+    assert_catches_up(&mut piped, &mut replica);
+}
+
 /// Sends a command eight times in one piece, with each number in place of `{}`.
 fn send_stretch(client: &mut Client, command: &str) {
     let line = |number: usize| command.replace("{}", &number.to_string());

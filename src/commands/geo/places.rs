@@ -87,14 +87,18 @@ fn geoadd(call: &mut Call) -> Outcome {
         Event::zset("zadd"),
         |set: &mut SortedSet| -> Outcome<usize> {
             set.expect(places.len(), packing);
-            set.upsert_all(places.into_iter(), packing, |old, score| {
-                match old {
-                    None if may_add => added += 1,
-                    Some(old) if may_move && old != score => moved += 1,
-                    _ => return None,
-                }
-                Some(score)
-            });
+            set.upsert_all(
+                places.into_iter(),
+                packing,
+                |old, score| {
+                    old.map_or(may_add, |old| may_move && old != score)
+                        .then_some(score)
+                },
+                |old| match old {
+                    None => added += 1,
+                    Some(_) => moved += 1,
+                },
+            );
             Ok(added + moved)
         },
     )?;

@@ -1,5 +1,6 @@
 //! Sorted sets.
 
+mod add_flags;
 mod adding;
 mod algebra;
 mod members;
@@ -7,6 +8,7 @@ mod pops;
 pub(super) mod prefetch;
 mod ranges;
 mod replies;
+mod streaks;
 
 use super::prelude::*;
 pub use prefetch::first_member;

@@ -337,6 +337,17 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// The score of an entry, if it has this member.
+    #[inline(always)]
+    pub fn score_if_at(&self, index: usize, member: Member) -> Option<f64> {
+        let like = match self.width_of_likes() {
+            Some(1) => self.likes::<1>(index..index + 1).next()?,
+            Some(2) => self.likes::<2>(index..index + 1).next()?,
+            _ => return (self.member(index) == member).then(|| self.score(index)),
+        };
+        (like.member == member).then_some(like.score)
+    }
+
     pub fn entries(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Entry<'a>> {
         range.map(move |index| self.entry(index))
     }

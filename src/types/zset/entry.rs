@@ -139,12 +139,18 @@ impl PartialOrd for Member<'_> {
 pub struct Sought<'a> {
     pub member: Member<'a>,
     pub hint: u64,
+    /// Where it has last been seen in the block of that hint.
+    pub(super) index: Option<u8>,
 }
 
 impl<'a> Member<'a> {
     #[inline(always)]
     pub fn with_hint(self, hint: u64) -> Sought<'a> {
-        Sought { member: self, hint }
+        Sought {
+            member: self,
+            hint,
+            index: None,
+        }
     }
 }
 

@@ -1,8 +1,5 @@
 //! Entries on their way into a new set.
 
-use std::ops::Range;
-
-use super::block::Block;
 use super::entry::{AsEntry, Entry, Member};
 use super::set::{SortedSet, SortedSetRef};
 use super::sorting::sort_entries;
@@ -74,23 +71,13 @@ impl<'a, K: Kept<'a>> Scored<K> {
     }
 }
 
-/// Replaces `entries` with some of a block's.
-#[inline(always)]
-pub fn read_batch<'a, K: Kept<'a>>(
-    block: &Block<'a>,
-    range: Range<usize>,
-    entries: &mut Vec<Scored<K>>,
-) {
-    entries.clear();
-    block.append_to(entries, range, Scored::new);
-}
-
 /// Shows `visit` the entries of a set, some at a time.
 #[inline(always)]
 pub fn in_batches<'a, K: Kept<'a>>(set: SortedSetRef<'a>, mut visit: impl FnMut(&[Scored<K>])) {
     let mut entries = Vec::new();
     set.iter().for_each_block(|block, range| {
-        read_batch(block, range, &mut entries);
+        entries.clear();
+        block.append_to(&mut entries, range, Scored::new);
         entries.chunks(BATCH).for_each(&mut visit);
     });
 }

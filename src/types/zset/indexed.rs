@@ -125,15 +125,18 @@ impl Indexed {
 
     /// Looks in the node of the hint first, which takes no table, and for an id no hash.
     #[inline(always)]
-    fn find_sought(
-        &self,
-        Sought { member, hint }: Sought,
-        hash: Option<Hash>,
-    ) -> Option<Place<'_>> {
-        if let Ok(node @ 1..) = u32::try_from(hint)
-            && let Some(place) = Place::within(node, self.list.block_if_any(node), member, hash)
-        {
-            return Some(place);
+    fn find_sought(&self, sought: Sought, hash: Option<Hash>) -> Option<Place<'_>> {
+        let member = sought.member;
+        if let Ok(node @ 1..) = u32::try_from(sought.hint) {
+            let block = self.list.block_if_any(node);
+            if let Some(index) = sought.index.map(usize::from)
+                && index < block.len()
+                && block.member(index) == member
+            {
+                return Some(Place { node, block, index });
+            } else if let Some(place) = Place::within(node, block, member, hash) {
+                return Some(place);
+            }
         }
         self.find(hash.unwrap_or_else(|| member.hash()), member)
     }
@@ -175,6 +178,28 @@ impl Indexed {
         block.count_before(cut)
     }
 
+    /// The score that `decide` would give a member, if its new place takes a search. Notes its present place.
+    #[inline(always)]
+    pub fn distant_score(
+        &self,
+        sought: &mut Sought,
+        decide: impl FnOnce(Option<f64>) -> Option<f64>,
+    ) -> Option<f64> {
+        let found = self.find_sought(*sought, None);
+        sought.index = found.map(|place| place.index as u8);
+        let score = decide(found.map(Place::score))?;
+        let is_near = match found {
+            Some(place) => self.list.encloses(place.node, score),
+            None => self.list.at_finger(score).is_some(),
+        };
+        (!is_near).then_some(score)
+    }
+
+    #[inline(always)]
+    pub fn point_at(&mut self, node: u32) {
+        self.list.point_at(node);
+    }
+
     #[inline]
     pub fn upsert(&mut self, sought: Sought, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
         let member = sought.member;
@@ -183,33 +208,44 @@ impl Indexed {
         let Some(score) = decide(found.map(Place::score)) else {
             return;
         };
-        let old = found.map(|place| (place.node, place.index));
         let entry = Entry { score, member };
-        if let Some((node, index)) = old
-            && self.list.encloses(node, score)
-        {
-            return self.list.edit(node, |block| {
-                block_edit::rescore(block, index, entry);
-                index == 0
-            });
+        match found {
+            None => {
+                let node = self.list.at_finger(score);
+                let node = node.unwrap_or_else(|| self.list.move_finger(&entry));
+                self.insert(hash, entry, node, None);
+            }
+            Some(Place { node, index, .. }) if self.list.encloses(node, score) => {
+                self.list.edit(node, |block| {
+                    block_edit::rescore(block, index, entry);
+                    index == 0
+                });
+            }
+            Some(Place { node, index, .. }) => self.move_member(hash, entry, node, index),
         }
-        if let Some((node, _)) = old {
-            self.list.prefetch_upper_spans(node);
-        }
-        let mut destination = self.list.seek_to_insert(&entry);
-        let indexed_at = old.map(|_| destination);
-        if let Some((node, index)) = old {
-            // Fetching the new place overlaps with leaving the old one.
+    }
+
+    /// Takes a member from its place in a node to that of its new entry. Fetching the one overlaps with leaving
+    /// the other.
+    #[inline]
+    fn move_member(&mut self, hash: Hash, entry: Entry, node: u32, index: usize) {
+        self.list.prefetch_upper_spans(node);
+        let listed_at = if let Some(destination) = self.list.at_finger(entry.score) {
+            self.index.relocate(hash, node, destination);
+            destination
+        } else {
+            let destination = self.list.move_finger(&entry);
             self.list.prefetch_node(destination);
             self.list.prefetch_spans(destination);
             self.index.relocate(hash, node, destination);
-            self.list.prefetch_block(destination);
-            self.list.prefetch_upper_spans(destination);
-            if self.cut_out(node, index..index + 1) {
-                destination = self.list.seek_to_insert(&entry);
-            }
-        }
-        self.insert(hash, entry, destination, indexed_at);
+            self.list.prefetch_destination(destination);
+            destination
+        };
+        let destination = match self.cut_out(node, index..index + 1) {
+            true => self.list.move_finger(&entry),
+            false => listed_at,
+        };
+        self.insert(hash, entry, destination, Some(listed_at));
     }
 
     /// Adds an entry that belongs in a node. The table already lists it under `indexed_at`, if given.

@@ -23,6 +23,7 @@ mod source;
 mod tests;
 mod top;
 mod totals;
+mod upserts;
 
 pub use algebra::{
     Aggregate, Weighted, count_intersection, difference, intersection, top_of_intersection,
@@ -37,3 +38,4 @@ pub use skiplist::Descent;
 pub use sorting::sort_entries;
 pub use source::{Source, count_one_by_one};
 pub use top::Top;
+pub use upserts::Upserts;

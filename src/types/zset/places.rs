@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 
 use super::block::Block;
 use super::entry::Member;
-use super::gathered::{Kept, Scored, read_batch};
+use super::gathered::{Kept, Scored};
 use super::set::SortedSetRef;
 use crate::memory::prefetch;
 use crate::table::{BATCH, ScratchBuilder, ScratchIndex};
@@ -33,10 +33,14 @@ impl<'a> Places<'a> {
         });
         let index = ScratchIndex::with_numbers(set.len(), batches.len() * STRIDE);
         let mut builder = ScratchBuilder::new(index);
-        let mut entries = Vec::<Scored<K>>::new();
+        let mut members = Vec::<K>::new();
         for (number, (block, range)) in batches.iter().enumerate() {
-            read_batch(block, range.clone(), &mut entries);
-            builder.add(number * STRIDE, entries.iter().map(Scored::hash));
+            members.clear();
+            block.append_to(&mut members, range.clone(), |entry| K::new(entry.member));
+            builder.add(
+                number * STRIDE,
+                members.iter().map(|kept| kept.member().hash()),
+            );
         }
         Self {
             batches,
@@ -76,7 +80,6 @@ impl<'a> Places<'a> {
     #[inline(always)]
     fn score_at(&self, number: usize, member: Member) -> Option<f64> {
         let (block, range) = &self.batches[number / STRIDE];
-        let at = range.start + number % STRIDE;
-        (block.member(at) == member).then(|| block.score(at))
+        block.score_if_at(range.start + number % STRIDE, member)
     }
 }

@@ -3,19 +3,17 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use arrayvec::ArrayVec;
 use foldhash::{HashSet, HashSetExt};
 use triomphe::Arc;
 
 use super::block::Block;
 use super::block_edit;
 use super::entry::{AsEntry, Cut, Entry, Member, Sought};
-use super::indexed::{BLOCK_TEXT, Indexed, LONG_LIST};
-use super::probe::MemberProbe;
+use super::indexed::{BLOCK_TEXT, Indexed};
 use super::range::{End, Entries};
 use super::sorting::sort_entries;
 use crate::config::Packing;
-use crate::memory::{LOOKUPS, SharedBytes, WORTH_OVERLAPPING};
+use crate::memory::SharedBytes;
 use crate::types::{Form, View};
 
 /// A block counts its entries in 16 bits, and a much longer one would be slow to search.
@@ -188,33 +186,6 @@ impl SortedSet {
         }
         if is_outgrown {
             block_edit::mark_outgrown(bytes);
-        }
-    }
-
-    /// The same for several entries in turn, where `decide` also gets each one's score. In a long list, their
-    /// cache misses overlap.
-    #[inline(always)]
-    pub fn upsert_all<'m>(
-        &mut self,
-        mut entries: impl Iterator<Item = Entry<'m>>,
-        packing: Packing,
-        mut decide: impl FnMut(Option<f64>, f64) -> Option<f64>,
-    ) {
-        loop {
-            let batch: ArrayVec<_, LOOKUPS> = entries.by_ref().take(LOOKUPS).collect();
-            let mut probes = [MemberProbe::default(); LOOKUPS];
-            if batch.len() >= WORTH_OVERLAPPING && self.view().len() >= LONG_LIST {
-                for (probe, entry) in probes.iter_mut().zip(&batch) {
-                    *probe = MemberProbe::new(entry.member);
-                }
-                MemberProbe::fetch_all(&mut probes[..batch.len()], self.view());
-            }
-            for (&Entry { score, member }, probe) in batch.iter().zip(probes) {
-                self.upsert(member.with_hint(probe.0), packing, |old| decide(old, score));
-            }
-            if !batch.is_full() {
-                return;
-            }
         }
     }
 

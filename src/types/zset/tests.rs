@@ -168,6 +168,60 @@ fn edits_and_queries_agree_with_a_sorted_vector() {
 }
 
 #[test]
+fn upserts_that_are_planned_together_do_what_they_do_one_at_a_time() {
+    const LEN: u64 = upserts::WORTH_ROUTES as u64 + 1000;
+    for seed in 0..4 {
+        let rng = &mut Rng::with_seed(seed);
+        let texts: Vec<_> = (0..LEN)
+            .map(|_| random_member(rng, seed, 1 << 14))
+            .collect();
+        let entry = |id: u64| Entry {
+            score: (id / 3) as f64,
+            member: Member::Id(id),
+        };
+        let mut entries: Vec<_> = (0..LEN).map(entry).collect();
+        sort_entries(&mut entries);
+        let mut together = SortedSet::from_sorted(&entries, Packing::default());
+        let mut in_turn = together.clone();
+        let decide = |old: Option<f64>, given: f64| {
+            Some(old.unwrap_or(0.0) + given).filter(|new| !new.is_nan())
+        };
+        for _ in 0..300 {
+            // Members from one narrow range meet again, and leave nodes empty that others were bound for.
+            let first = rng.u64(..LEN);
+            let spread = 1 << rng.u8(1..17);
+            let step = rng.f64() * 200.0;
+            let len = rng.usize(..200);
+            let draw = |_| Entry {
+                score: match rng.u16(..500) {
+                    0 => f64::INFINITY,
+                    1 => f64::NEG_INFINITY,
+                    2..250 => (step - 100.0).round(),
+                    _ => f64::from(rng.i32(-9000..9000)),
+                },
+                member: match rng.u8(..8) {
+                    0 => Member::new(&texts[rng.usize(..texts.len())]),
+                    _ => Member::Id(first + rng.u64(..spread)),
+                },
+            };
+            let entries: Vec<_> = (0..len).map(draw).collect();
+            let [mut replaced, mut expected] = [Vec::new(), Vec::new()];
+            let note = |old| replaced.push(old);
+            together.upsert_all(entries.iter().copied(), Packing::default(), decide, note);
+            for Entry { score, member } in entries {
+                in_turn.upsert(member, Packing::default(), |old| {
+                    decide(old, score).inspect(|_| expected.push(old))
+                });
+            }
+            assert_eq!(replaced, expected);
+        }
+        let model = owned(in_turn.view().iter());
+        assert!(model.is_sorted());
+        check(rng, &together, &model);
+    }
+}
+
+#[test]
 fn a_set_that_has_lost_most_members_is_about_as_small_as_a_new_one() {
     const LEN: usize = 30_000;
     const KEPT: usize = 300;

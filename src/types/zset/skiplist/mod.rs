@@ -6,6 +6,7 @@
 
 mod descent;
 mod edit;
+mod routes;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod tests;
 use std::ops::{Index, IndexMut, Range};
 
 pub use self::descent::Descent;
+pub use self::routes::Route;
 use super::block::Block;
 use super::entry::Member;
 use crate::memory::{SharedBytes, SharedVec, Wanted};
@@ -22,13 +24,24 @@ use crate::table::Directory;
 const MAX_HEIGHT: usize = 12;
 pub const HEAD: u32 = 0;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Link {
     /// The first score of the next node, so that a search seldom reads a node that it does not enter.
+    /// Without one it is infinite, and so below no score.
     next_score: f64,
     next: u32,
     /// The entries from the start of this node to the start of the next, or to the end.
     span: u32,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        Self {
+            next_score: f64::INFINITY,
+            next: HEAD,
+            span: 0,
+        }
+    }
 }
 
 /// A tower's height, and the nearest tower before it that is at least as high. Following those leads
@@ -248,6 +261,21 @@ impl Skiplist {
     #[inline(always)]
     pub fn prefetch_block(&self, node: u32) {
         self.want_block(node).prefetch();
+    }
+
+    /// The same for any number.
+    #[inline(always)]
+    pub fn prefetch_block_if_any(&self, node: u32) {
+        if (1..self.arena_len()).contains(&(node as usize)) {
+            self.prefetch_block(node);
+        }
+    }
+
+    /// Fetches the rest of what an insertion will read, after the node and its spans.
+    #[inline(always)]
+    pub fn prefetch_destination(&self, node: u32) {
+        self.prefetch_block(node);
+        self.prefetch_upper_spans(node);
     }
 
     #[inline]

@@ -67,17 +67,29 @@ impl Skiplist {
             && self.block(node).score(0) < score
     }
 
-    /// The node that [`Self::seek`] would find.
-    #[inline]
-    pub fn seek_to_insert(&mut self, entry: &Entry) -> u32 {
-        if !self.encloses(self.finger, entry.score) {
-            self.move_finger(entry);
-        }
-        self.finger
+    /// The node at the finger, if an entry with this score belongs there.
+    #[inline(always)]
+    pub fn at_finger(&self, score: f64) -> Option<u32> {
+        self.encloses(self.finger, score).then_some(self.finger)
     }
 
+    /// Whether all the scores at the finger are equal. Members decide the places among such.
+    pub fn is_among_ties(&self) -> bool {
+        self.finger != HEAD
+            && self.block(self.finger).score(0) == self.links[self.finger as usize].next_score
+    }
+
+    /// Puts the finger on a node. Any number is safe.
+    #[inline(always)]
+    pub fn point_at(&mut self, node: u32) {
+        if self.block_if_any(node).len() > 0 {
+            self.finger = node;
+        }
+    }
+
+    /// Puts the finger on the node that [`Self::seek`] would find, and returns that.
     #[inline(never)]
-    fn move_finger(&mut self, entry: &Entry) {
+    pub fn move_finger(&mut self, entry: &Entry) -> u32 {
         let mut prefix = None;
         let (node, _) =
             self.descend(|node, score, _| self.starts_before(node, score, entry, &mut prefix));
@@ -85,6 +97,7 @@ impl Skiplist {
             HEAD => self.links[HEAD as usize].next,
             node => node,
         };
+        self.finger
     }
 
     /// The rank of a node's first entry.
