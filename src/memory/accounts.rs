@@ -47,6 +47,7 @@ impl Stripe {
 
 pub const STRIPES: usize = 16;
 static COUNTS: [Stripe; STRIPES] = [const { Stripe::new() }; STRIPES];
+static HAS_COMPUTED: AtomicBool = AtomicBool::new(false);
 static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -132,6 +133,11 @@ pub fn in_pages() -> usize {
     total(|stripe| stripe.get(Count::Pages))
 }
 
+/// Whether any work has taken [`Scratch`] since the last call.
+pub fn take_has_computed() -> bool {
+    HAS_COMPUTED.swap(false, Relaxed)
+}
+
 /// Memory that a command took for its work and its reply. It counts as lasting from when this is
 /// dropped, if it has not been freed.
 #[derive(Default)]
@@ -145,6 +151,7 @@ impl Scratch {
         self.0 = self
             .0
             .wrapping_add(SCRATCH_TAKEN.replace(outer).unwrap_or(0));
+        HAS_COMPUTED.store(true, Relaxed);
         result
     }
 }

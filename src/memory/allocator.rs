@@ -43,6 +43,24 @@ pub fn start_background_purge() {
     }
 }
 
+/// Stops free memory from returning to the system by itself, or returns it and lets it again.
+pub fn keep_free_pages(keeps: bool) {
+    const NEVER: isize = -1;
+    // SAFETY: both controls have this type.
+    let outcome = unsafe {
+        raw::read::<isize>(b"opt.dirty_decay_ms\0").and_then(|usual| {
+            raw::write(
+                b"arena.0.dirty_decay_ms\0",
+                if keeps { NEVER } else { usual },
+            )
+        })
+    };
+    outcome.expect("jemalloc has these controls");
+    if !keeps {
+        purge_allocator();
+    }
+}
+
 /// Gives the system all free memory now, rather than over the next seconds.
 pub fn purge() {
     return_spares();

@@ -14,11 +14,12 @@ mod shared_vec;
 mod streaming;
 
 pub use accounts::{
-    Pages, STRIPES, Scratch, claim_stripe, give_up_stripe, in_pages, lasting, own_stripe, used,
+    Pages, STRIPES, Scratch, claim_stripe, give_up_stripe, in_pages, lasting, own_stripe,
+    take_has_computed, used,
 };
 pub use allocator::{
-    AllocatorStats, allocator_report, empty_thread_cache, good_size, moved_in_round, purge,
-    purge_allocator, start_background_purge,
+    AllocatorStats, allocator_report, empty_thread_cache, good_size, keep_free_pages,
+    moved_in_round, purge, purge_allocator, start_background_purge,
 };
 pub use frame_pool::{FRAME_BYTES, pooled_bytes, trim_frames};
 pub use frames::{Frame, FrameBytes};

@@ -8,6 +8,7 @@ mod housekeeping;
 mod listeners;
 mod logging;
 mod process;
+mod retention;
 mod tidying;
 mod waiting;
 mod wire;

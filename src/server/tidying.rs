@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 
 use super::buffers;
+use super::retention::Retention;
 use crate::keyspace::DefragmentCursor;
 use crate::memory::{self, AllocatorStats};
 use crate::node::{Condition, Node};
@@ -28,6 +29,7 @@ pub struct Tidier {
     /// What the latest pass could not get rid of.
     lasting_waste: usize,
     pass: Option<DefragmentCursor>,
+    retention: Retention,
 }
 
 fn waste() -> usize {
@@ -47,6 +49,7 @@ impl Tidier {
             examined_at: 0,
             lasting_waste: waste(),
             pass: None,
+            retention: Retention::default(),
         }
     }
 
@@ -57,7 +60,15 @@ impl Tidier {
         }
     }
 
+    /// Gives back all free memory, unless heavy commands are using it. It goes back after those.
+    fn purge(&self) {
+        if !self.retention.is_keeping() {
+            memory::purge_allocator();
+        }
+    }
+
     pub fn step(&mut self, node: &Node) {
+        self.retention.step();
         let commands = node.stats.commands_processed();
         let recent = commands.abs_diff(std::mem::replace(&mut self.commands, commands));
         if recent > QUIET_COMMANDS || node.conditions.get().contains(Condition::LOADING) {
@@ -72,7 +83,7 @@ impl Tidier {
             });
             memory::empty_thread_cache();
         } else if self.quiet_steps == STEPS_TO_REST + 1 {
-            memory::purge_allocator();
+            self.purge();
         }
         if self.pass.is_none() {
             if memory::used().abs_diff(self.examined_at) < LEAST_WASTE / 8 {
@@ -100,7 +111,7 @@ impl Tidier {
             if !is_worth_a_pass(self.examined_at.saturating_sub(memory::used())) {
                 self.lasting_waste = waste();
             }
-            memory::purge_allocator();
+            self.purge();
         }
     }
 }
