@@ -7,7 +7,7 @@ use super::error::{CommandError, Outcome, ensure};
 use super::interruption::Delay;
 use super::permission::permit;
 use super::scripts::flags_of;
-use super::spec::{Command, Flags};
+use super::spec::{Command, Flags, Resolved};
 use crate::config::Endpoint;
 use crate::keyspace::LockedKeys;
 use crate::node::{Condition, EvictionResult};
@@ -152,6 +152,16 @@ fn make_room(
 
 fn log_bytes(request: Args) -> usize {
     request.bytes() + request.len() * LOG_BYTES_PER_WORD + LOG_BYTES_SPARE
+}
+
+/// Whether memory and the log have plenty of room for some requests, so that neither would hold one back.
+#[inline]
+pub fn has_room_for(client: &ClientState, requests: &[Resolved], now: i64) -> bool {
+    let (node, conditions) = (client.node, client.conditions);
+    let bytes = requests.iter().map(|resolved| log_bytes(resolved.request));
+    (!conditions.contains(Condition::MEMORY_LIMITED) || node.has_memory_to_spare(&client.config))
+        && (!conditions.contains(Condition::LOGGING)
+            || node.persistence.log.has_room(2 * bytes.sum::<usize>(), now))
 }
 
 /// Checks that a write of about `bytes` can be kept and passed on.

@@ -32,6 +32,8 @@ pub struct Batch<'a> {
     pub time_read_at: u64,
     /// Until one of them has left a request to its handler.
     pub tries_streaks: bool,
+    /// Until memory or the log has been found short of room.
+    pub has_room: bool,
 }
 
 impl Batch<'_> {
@@ -42,7 +44,7 @@ impl Batch<'_> {
         let mut rest = requests;
         while let Some(first) = rest.first() {
             self.client.refresh(self.keys.settings);
-            let done = if first.is_simple() && self.is_way_clear() {
+            let done = if first.is_simple() && self.is_way_clear() && self.has_room_for_one(first) {
                 self.run_simple(rest, reply)
             } else {
                 self.run_first(rest, reply)

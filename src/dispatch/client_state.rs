@@ -255,10 +255,15 @@ impl ClientState {
     /// Whether nothing about it or the server keeps any command from running.
     #[inline(always)]
     pub fn is_unhindered(&self) -> bool {
+        self.is_unhindered_but_for(Condition::empty())
+    }
+
+    #[inline(always)]
+    pub fn is_unhindered_but_for(&self, allowed: Condition) -> bool {
         self.is_authenticated
             && !self.is_confined
             && !self.is_subscriber()
-            && self.conditions.is_clear()
+            && self.conditions.is_clear_but_for(allowed)
     }
 
     #[inline]

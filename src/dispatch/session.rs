@@ -193,6 +193,7 @@ impl Session {
             output_limit: usize::MAX,
             time_read_at: self.client.tick,
             tries_streaks: true,
+            has_room: true,
             client: &mut self.client,
             handlers: self.handlers,
             turn: &mut self.turn,

@@ -1,12 +1,14 @@
 //! Most of a pipeline is requests with one key each. Those leave their client as it was, so a client
 //! with nothing in its way is admitted once for all of them.
 
+use super::admission::has_room_for;
 use super::batch::Batch;
 use super::client_state::Replies;
 use super::execute::invoke;
 use super::interruption::Delay;
 use super::lookahead::keep_ahead;
-use super::spec::Resolved;
+use super::spec::{Flags, Resolved};
+use crate::node::Condition;
 use crate::resp::Reply;
 
 impl Resolved<'_> {
@@ -25,10 +27,27 @@ impl Resolved<'_> {
 }
 
 impl Batch<'_> {
-    /// Whether a simple request would run at once, and be answered.
+    /// Whether a simple request would run at once and be answered, if there is room for what it writes.
     #[inline(always)]
     pub(super) fn is_way_clear(&self) -> bool {
-        self.client.is_unhindered() && self.answers_at_once()
+        self.client.is_unhindered_but_for(Condition::LIMITS) && self.answers_at_once()
+    }
+
+    /// Whether there is plenty. If not, each request goes through the whole gate.
+    #[inline(always)]
+    pub(super) fn has_room_for(&mut self, requests: &[Resolved]) -> bool {
+        if !self.client.conditions.intersects(Condition::LIMITS) {
+            return true;
+        }
+        self.has_room = self.has_room && has_room_for(self.client, requests, self.keys.now());
+        self.has_room
+    }
+
+    /// The same for one request, which needs none if it only reads.
+    #[inline(always)]
+    pub(super) fn has_room_for_one(&mut self, resolved: &Resolved) -> bool {
+        !resolved.command.is(Flags::WRITE | Flags::DENYOOM)
+            || self.has_room_for(std::slice::from_ref(resolved))
     }
 
     /// Whether a request that is admitted would be neither queued nor muted, and has not waited for a turn.
@@ -75,7 +94,8 @@ impl Batch<'_> {
                 break;
             }
             rest = later;
-            if !later.first().is_some_and(Resolved::is_simple) || !self.goes_on(later, reply) {
+            let may_run = |next: &Resolved| next.is_simple() && self.has_room_for_one(next);
+            if !later.first().is_some_and(may_run) || !self.goes_on(later, reply) {
                 break;
             }
         }

@@ -21,7 +21,7 @@ impl Batch<'_> {
     ) -> usize {
         let is_alike = |next: &&Resolved| next.is_like(&requests[0]);
         let alike = &requests[..requests.iter().take_while(is_alike).count()];
-        if alike.len() < WORTH_OVERLAPPING {
+        if alike.len() < WORTH_OVERLAPPING || !self.has_room_for(alike) {
             return 0;
         }
         let mut done = 0;

@@ -31,7 +31,7 @@ impl Batch<'_> {
         reply: &mut Reply,
     ) -> Option<usize> {
         let (multi, queue, exec) = split(requests)?;
-        if !self.is_way_clear() || self.client.watched.is_some() {
+        if !self.is_way_clear() || self.client.watched.is_some() || !self.has_room_for(queue) {
             return None;
         }
         let client = &mut *self.client;

@@ -17,8 +17,8 @@ use super::frame_pool::return_spares;
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// Freed memory returns to the system within a second. There is one arena, so that a heavy command
-/// reuses the pages of the one before it, whichever thread ran that. Its small sizes have four locks each.
+/// Freed memory returns to the system within a second, unless it is kept. There is one arena, so that a heavy
+/// command reuses the pages of the one before it, whichever thread ran that. Its small sizes have four locks each.
 // SAFETY: jemalloc reads this symbol as a pointer to a C string, and nothing else defines it.
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 = &b"dirty_decay_ms:1000,muzzy_decay_ms:0,narenas:1,bin_shards:1-14336:4\0"[0];

@@ -37,9 +37,17 @@ impl Condition {
         .union(Self::STOPPING)
         .union(Self::REPLICA);
 
+    /// These hold a command back only if there is no room for what it writes.
+    pub const LIMITS: Self = Self::MEMORY_LIMITED.union(Self::LOGGING);
+
     #[inline]
     pub fn is_clear(self) -> bool {
-        !self.intersects(Self::all())
+        self.is_clear_but_for(Self::empty())
+    }
+
+    #[inline]
+    pub fn is_clear_but_for(self, allowed: Self) -> bool {
+        !self.intersects(Self::all().difference(allowed))
     }
 }
 

@@ -15,6 +15,9 @@ const SLICE: Duration = Duration::from_micros(500);
 /// run ahead of eviction.
 const SNAPSHOT_MARGIN: usize = 4;
 const EVICTION_MARGIN: usize = 32;
+/// What has to be free for a batch of short writes to go unchecked: this fraction of the limit, and these bytes.
+const SPARE_FRACTION: usize = 16;
+const SPARE_BYTES: usize = 4 << 20;
 
 pub enum EvictionResult {
     Enough,
@@ -42,6 +45,13 @@ impl Node {
 
     fn is_over(&self, limit: usize) -> bool {
         self.excess(limit) > 0
+    }
+
+    /// Whether a batch of short writes would all find memory below the limit.
+    #[inline]
+    pub fn has_memory_to_spare(&self, config: &Config) -> bool {
+        let limit = config.maxmemory.0;
+        memory::lasting() + SPARE_BYTES.max(limit / SPARE_FRACTION) <= limit
     }
 
     /// Whether writes should wait for memory that is being freed, or that a snapshot holds.

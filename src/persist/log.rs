@@ -157,8 +157,23 @@ impl Log {
     #[inline]
     pub fn admit(&self, bytes: usize, now: i64) -> Result<(), LogFailure> {
         self.health()?;
+        if self.has_reserved(bytes, now) {
+            Ok(())
+        } else {
+            self.reserve(bytes)
+        }
+    }
+
+    /// Whether that check would pass without asking the disk for more.
+    #[inline]
+    pub fn has_room(&self, bytes: usize, now: i64) -> bool {
+        !self.is_failing.load(Relaxed) && self.has_reserved(bytes, now)
+    }
+
+    #[inline]
+    fn has_reserved(&self, bytes: usize, now: i64) -> bool {
         if !self.is_attached() {
-            return Ok(());
+            return true;
         }
         let (limit, read_at) = &self.size_limit;
         if read_at.load(Relaxed) != now {
@@ -168,12 +183,7 @@ impl Log {
             );
             read_at.store(now, Relaxed);
         }
-        let end = self.end_after(bytes);
-        if end <= self.reserved.load(Relaxed).min(limit.load(Relaxed)) {
-            Ok(())
-        } else {
-            self.reserve(bytes)
-        }
+        self.end_after(bytes) <= self.reserved.load(Relaxed).min(limit.load(Relaxed))
     }
 
     fn end_after(&self, bytes: usize) -> u64 {

@@ -1,8 +1,9 @@
 //! Stretches of short commands in a pipeline, which run together and without their handlers.
 
 use fastrand::Rng;
+use rlimit::Resource;
 
-use crate::harness::{Client, Server, likes, wait_until};
+use crate::harness::{Client, Server, assert_has, likes, wait_until};
 use crate::pipelines::encoded;
 use crate::replication::{assert_catches_up, replica_of};
 
@@ -123,8 +124,9 @@ fn statistics(client: &mut Client) -> Vec<String> {
 
 #[test]
 fn stretches_do_what_their_commands_do_one_at_a_time() {
-    for (protocol, other_keys) in [(2, 0), (3, 5000)] {
-        let servers = [(); 2].map(|()| Server::started("").0);
+    let limited = "--appendonly yes --maxmemory 1gb";
+    for (protocol, other_keys, flags) in [(2, 0, ""), (3, 5000, ""), (2, 0, limited)] {
+        let mut servers = [flags, ""].map(|flags| Server::started(flags).0);
         let mut clients = servers.each_ref().map(Server::client);
         for client in &mut clients {
             client.load((0..other_keys).map(|key| format!("SET other{key} 1")));
@@ -148,6 +150,9 @@ fn stretches_do_what_their_commands_do_one_at_a_time() {
         assert_eq!(statistics(&mut piped), statistics(&mut stepwise));
         assert!(piped.contents() == stepwise.contents());
         assert_catches_up(&mut piped, &mut replica);
+        if flags == limited {
+            assert!(servers[0].start().contents() == stepwise.contents());
+        }
     }
 }
 
@@ -329,6 +334,48 @@ fn a_stretch_meets_the_same_gates_as_one_command() {
             .count(),
         8
     );
+}
+
+/// Adds long members thirty at a time, with these lines around them, until one is refused. Returns how many
+/// were taken, and that refusal.
+fn add_until_refused(client: &mut Client, around: [&str; 2]) -> (i64, String) {
+    let mut added = 0;
+    for batch in 0.. {
+        let add = |turn| format!("SADD fans {batch}:{turn}:{}", "m".repeat(4000));
+        let [before, after] = around.map(|line| line.lines().map(String::from));
+        let lines = Vec::from_iter(before.chain((0..30).map(add)).chain(after));
+        client.write(encoded(&lines)).unwrap();
+        let replies = Vec::from_iter(lines.iter().map(|_| client.read()));
+        added += replies.concat().matches(":1").count() as i64;
+        if let Some(refusal) = replies.into_iter().find(|reply| reply.starts_with('-')) {
+            return (added, refusal);
+        }
+    }
+    unreachable!()
+}
+
+#[test]
+fn writes_that_are_admitted_together_stop_at_maxmemory_and_at_the_end_of_the_disk() {
+    const LIMIT: usize = 8 << 20;
+    for around in [["", ""], ["MULTI", "EXEC"]] {
+        let (_server, mut client) = Server::started(&format!("--maxmemory {LIMIT}"));
+        let (added, refusal) = add_until_refused(&mut client, around);
+        assert_has(refusal, "OOM command");
+        assert_eq!(client.number("SCARD fans"), added);
+        assert!(
+            (LIMIT / 8000..LIMIT / 4000).contains(&(added as usize)),
+            "{added}"
+        );
+
+        let (mut server, mut client) = Server::started("--appendonly yes");
+        client.expect("SET first 1");
+        server.limit(Resource::FSIZE, 1_000_000);
+        let (added, refusal) = add_until_refused(&mut client, around);
+        assert_has(refusal, "MISCONF");
+        assert!(added > 150, "{added}");
+        assert_eq!(client.number("SCARD fans"), added);
+        assert_eq!(server.start().number("SCARD fans"), added);
+    }
 }
 
 #[test]

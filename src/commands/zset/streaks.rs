@@ -6,6 +6,7 @@ use super::add_flags::AddFlags;
 use crate::commands::prelude::*;
 use crate::dispatch::spec::Resolved;
 use crate::keyspace::LockedKeys;
+use crate::memory::WORTH_OVERLAPPING;
 use crate::resp::BATCH;
 use crate::text::parse_double;
 use crate::types::zset::{Entry, Member, SortedSet, Sought, Upserts};
@@ -45,6 +46,19 @@ fn upsert_each(
     run: impl Fn(&mut SortedSet, AddFlags, Sought, f64, Edit) -> Option<usize>,
 ) -> (usize, u64) {
     const { assert!(BATCH <= Upserts::MOST) };
+    if requests.len() < WORTH_OVERLAPPING {
+        return edit_each(
+            keys,
+            requests,
+            config,
+            reply,
+            #[inline(always)]
+            |set: &mut SortedSet, edit| {
+                let (flags, Entry { score, member }) = parse(edit.args)?;
+                run(set, flags, member.with_hint(edit.hint), score, edit)
+            },
+        );
+    }
     let mut flags = ArrayVec::<_, BATCH>::new();
     let mut upserts = Upserts::default();
     for resolved in requests {
