@@ -11,6 +11,9 @@ use crate::resp::{Args, BATCH, Reply};
 use crate::text::is_keyword;
 use crate::types::{Typed, ValueRef, View};
 
+/// The requests that are fetched for, and then run, at a time. Handlers read so much that what had been fetched
+/// for more would leave the nearest cache.
+pub const PIECE: usize = 32;
 /// In commands: how far ahead of its turn a block of several lines is fetched.
 pub(super) const LEAD: usize = 4;
 /// A request that reads or writes a longer value is left to its handler, and so is timed by itself.

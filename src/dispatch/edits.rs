@@ -1,10 +1,10 @@
 //! What a row gives the dispatcher, so that neighbours with one key can change its value in one go.
 
-use super::approach::LEAD;
+use super::approach::{LEAD, PIECE};
 use super::spec::Resolved;
 use crate::config::{Config, Packing};
 use crate::keyspace::{Event, LockedKeys};
-use crate::resp::{Args, BATCH, Reply};
+use crate::resp::{Args, Reply};
 use crate::types::{Typed, WrongType};
 
 /// One request of a streak.
@@ -30,7 +30,7 @@ pub fn edit_each<T: Typed>(
     reply: &mut Reply,
     mut edit: impl FnMut(&mut T, Edit) -> Option<usize>,
 ) -> (usize, u64) {
-    const { assert!(BATCH <= u64::BITS as usize) };
+    const { assert!(PIECE <= u64::BITS as usize) };
     let key = requests[0].only_key().expect("a simple request has one");
     let packing = keys.settings.packing;
     let (mut done, mut changed) = (0, 0);

@@ -2,11 +2,10 @@
 
 use arrayvec::ArrayVec;
 
-use super::approach::{Approach, LEAD, Prefetches};
+use super::approach::{Approach, LEAD, PIECE, Prefetches};
 use super::spec::{Flags, Resolved};
 use crate::keyspace::Keyspace;
 use crate::memory::{LOOKUPS, Wanted};
-use crate::resp::BATCH;
 use crate::table::Hash;
 use crate::types::Value;
 
@@ -53,7 +52,7 @@ struct Group<'a, 'r> {
     /// A bit for each key whose value is likely to get longer.
     growing: u32,
     /// Each request that has one key, with the number of that.
-    targets: ArrayVec<(usize, &'a mut Resolved<'r>), BATCH>,
+    targets: ArrayVec<(usize, &'a mut Resolved<'r>), PIECE>,
 }
 
 impl Group<'_, '_> {
@@ -72,8 +71,8 @@ impl Group<'_, '_> {
 
     fn fetch(&mut self, keyspace: &Keyspace, db: usize) {
         keyspace.try_prefetch::<MOST_KEYS>(db, &self.keys, self.growing, |fetched| {
-            let mut approaches = ArrayVec::<_, BATCH>::new();
-            let mut owners = ArrayVec::<_, BATCH>::new();
+            let mut approaches = ArrayVec::<_, PIECE>::new();
+            let mut owners = ArrayVec::<_, PIECE>::new();
             let mut prefetches = Prefetches::default();
             for (key, resolved) in &mut self.targets {
                 let Some(fetched) = &fetched[*key] else {
@@ -105,6 +104,7 @@ impl Group<'_, '_> {
     }
 }
 
+/// For up to [`PIECE`] requests.
 #[inline]
 pub fn prefetch(keyspace: &Keyspace, db: usize, window: Window, batch: &mut [Resolved]) {
     prefetch_all(keyspace, db, window, batch);

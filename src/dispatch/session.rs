@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 
+use super::approach::PIECE;
 use super::batch::Batch;
 use super::call::Handler;
 use super::client_state::{ClientState, Origin};
@@ -227,7 +228,8 @@ impl Session {
     }
 }
 
-/// Answers what a glance can, and then fetches for the rest and runs those. Returns how many are done.
+/// Answers what a glance can, and then fetches for a piece of the rest and runs that. It goes on so while that is
+/// quick. Returns how many are done.
 #[inline(always)]
 fn run_known(
     batch: &mut Batch,
@@ -236,15 +238,28 @@ fn run_known(
     looks_ahead: bool,
     reply: &mut Reply,
 ) -> usize {
-    let answered = batch.run_glances(known, window, looks_ahead, reply);
-    let rest = &mut known[answered..];
-    if answered > 0 && !batch.goes_on(rest, reply) {
-        return answered;
+    let started = batch.time_read_at;
+    let mut done = 0;
+    loop {
+        let answered = batch.run_glances(&known[done..], window, looks_ahead, reply);
+        done += answered;
+        let end = known.len().min(done + PIECE);
+        let piece = &mut known[done..end];
+        if answered > 0 && !batch.goes_on(piece, reply) {
+            return done;
+        }
+        if looks_ahead && piece.len() >= WORTH_OVERLAPPING {
+            let node = batch.client.node;
+            prefetch(&node.keyspace, batch.keys.settings.db_index, window, piece);
+            batch.client.tick = node.clock.ticks();
+        }
+        done += batch.run(piece, reply);
+        if done < end
+            || end == known.len()
+            || !batch.goes_on(&[], reply)
+            || batch.time_read_at != started
+        {
+            return done;
+        }
     }
-    if looks_ahead && rest.len() >= WORTH_OVERLAPPING {
-        let node = batch.client.node;
-        prefetch(&node.keyspace, batch.keys.settings.db_index, window, rest);
-        batch.client.tick = node.clock.ticks();
-    }
-    answered + batch.run(rest, reply)
 }

@@ -6,10 +6,10 @@ use arrayvec::ArrayVec;
 use super::args::Args;
 use crate::text::are_same;
 
-/// Enough requests at a time for their cache misses to overlap.
-pub const BATCH: usize = 32;
+/// As many requests as one glance answers with their cache misses overlapping.
+pub const BATCH: usize = 64;
 /// Room for the words of most batches.
-pub const BATCH_WORDS: usize = 8 * BATCH;
+pub const BATCH_WORDS: usize = 5 * BATCH;
 /// The bytes that an empty argument takes.
 const SHORTEST_BULK: usize = b"$0\r\n\r\n".len();
 

@@ -251,12 +251,15 @@ impl Indexed {
     /// Adds an entry that belongs in a node. The table already lists it under `indexed_at`, if given.
     fn insert(&mut self, hash: Hash, entry: Entry, mut node: u32, indexed_at: Option<u32>) {
         let mut index = 0;
+        let mut is_overfull = false;
         if self.list.len() == 0 || self.needs_own_node(node, entry) {
             node = self.add_node(node, entry);
         } else {
             self.list.edit(node, |block| {
                 index = Block::new(block).count_before(&entry);
                 block_edit::insert(block, index, entry, Some(hash));
+                let block = Block::new(block);
+                is_overfull = block.len() > BLOCK_ENTRIES || block.text_len() > BLOCK_TEXT;
                 index == 0
             });
         }
@@ -265,8 +268,7 @@ impl Indexed {
             Some(old) if old != node => self.index.relocate(hash, old, node),
             Some(_) => {}
         }
-        let block = self.list.block(node);
-        if block.len() > BLOCK_ENTRIES || (block.len() > 1 && block.text_len() > BLOCK_TEXT) {
+        if is_overfull {
             self.split(node, index);
         }
     }
