@@ -115,6 +115,11 @@ impl<T, A: Account> SharedVec<T, A> {
         good_size(Self::HEAD + capacity * size_of::<T>())
     }
 
+    /// The capacity of a vector that is made for so many items.
+    pub fn room_with(len: usize) -> usize {
+        (Self::bytes_for(len) - Self::HEAD) / size_of::<T>()
+    }
+
     #[inline(always)]
     fn header(&self) -> &Header {
         // SAFETY: it is the static header, or that of an allocation which this vector keeps alive.

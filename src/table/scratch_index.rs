@@ -4,7 +4,7 @@
 use super::hash::Hash;
 use crate::memory::{LANES, Word, matching_words, prefetch};
 
-/// Half of a sorted set's full block.
+/// Over half of a sorted set's block that has been filled in order.
 pub const BATCH: usize = 44;
 /// Items in a line, on average and at most.
 const LOAD: usize = 10;

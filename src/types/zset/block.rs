@@ -13,7 +13,7 @@ use std::hint::cold_path;
 use std::ops::Range;
 
 use super::entry::{Entry, Member};
-use crate::memory::{Wanted, prefetch_all};
+use crate::memory::{SharedBytes, Wanted, prefetch_all};
 use crate::text::Uuid;
 
 pub(super) const HEADER: usize = 12;
@@ -264,6 +264,15 @@ impl<'a> Block<'a> {
     fn short_text_end(&self, index: usize) -> usize {
         let [_, low, high] = self.bytes[HEADER..].as_chunks().0[index];
         u16::from_le_bytes([low, high]).into()
+    }
+
+    /// How many entries like its own fit the allocation that `len` of them would get.
+    pub fn room_with(&self, len: usize) -> usize {
+        if self.layout.has_text {
+            return len;
+        }
+        let width = usize::from(self.layout.slot_width + self.layout.score_width);
+        (SharedBytes::room_with(HEADER + len * width) - HEADER) / width
     }
 
     #[inline]

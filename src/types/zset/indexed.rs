@@ -13,9 +13,10 @@ use super::entry::{AsEntry, Cut, Entry, Member, Sought};
 use super::skiplist::{HEAD, Skiplist};
 use crate::table::{Hash, Listed, NodeIndex};
 
-/// A fuller block splits. One that was filled in order is left with 80 entries, which as likes just
-/// fill one of the allocator's sizes.
-pub const BLOCK_ENTRIES: usize = 88;
+/// A fuller block splits.
+pub const BLOCK_ENTRIES: usize = 92;
+/// One that was filled in order is left with so many entries, and as many more as its allocation has room for.
+const FILLED: usize = 80;
 /// So does a block with more text, to bound the bytes that one insertion moves.
 pub const BLOCK_TEXT: usize = 4096;
 /// Entries that arrive in order land among this many at one end, ties being in any order.
@@ -72,7 +73,7 @@ impl Indexed {
                     .map(|entry| Listed::new(entry.entry().member.hash(), node)),
             );
         };
-        let mut batch = ArrayVec::<_, { BLOCK_ENTRIES - FRONTIER }>::new();
+        let mut batch = ArrayVec::<_, FILLED>::new();
         let mut text = 0;
         for entry in entries {
             batch.push(entry);
@@ -301,7 +302,7 @@ impl Indexed {
         let len = block.len();
         let edge = FRONTIER.min(len / 2);
         let at = match (self.list.previous(node), self.list.next(node)) {
-            (_, None) if inserted >= len - edge => (len - edge).min(BLOCK_ENTRIES - FRONTIER),
+            (_, None) if inserted >= len - edge => (len - edge).min(block.room_with(FILLED)),
             (None, _) if inserted < edge => edge,
             _ => len / 2,
         };

@@ -192,7 +192,8 @@ impl Skiplist {
         self.add_to_spans(before, height, len.wrapping_neg());
         let link = &mut self.links.make_mut()[node as usize];
         self.nodes[link.next].previous = previous;
-        link.next = std::mem::replace(&mut self.unused[height - 1], node);
+        let unused = self.unused.get_or_insert_with(|| Box::new([HEAD; _]));
+        link.next = std::mem::replace(&mut unused[height - 1], node);
         block
     }
 
@@ -206,9 +207,11 @@ impl Skiplist {
     }
 
     fn take_tower(&mut self, height: usize) -> u32 {
-        let node = self.unused[height - 1];
-        if node != HEAD {
-            self.unused[height - 1] = self.links[node as usize].next;
+        if let Some(unused) = &mut self.unused
+            && let node = unused[height - 1]
+            && node != HEAD
+        {
+            unused[height - 1] = self.links[node as usize].next;
             return node;
         }
         let node = self.links.len();

@@ -120,8 +120,8 @@ pub struct Skiplist {
     /// list has none.
     prefixes: SharedVec<u64>,
     nodes: Nodes,
-    /// For each height, the first of a chain of unused towers.
-    unused: [u32; MAX_HEIGHT],
+    /// For each height, the first of a chain of unused towers. Most lists never have one.
+    unused: Option<Box<[u32; MAX_HEIGHT]>>,
     levels: usize,
     len: usize,
     /// Counts nodes added at the end, from a secret start. Taking their heights from it spaces the
@@ -140,7 +140,7 @@ impl Default for Skiplist {
             towers: [Tower::default(); MAX_HEIGHT][..].into(),
             prefixes: SharedVec::new(),
             nodes: Nodes([Node::default()].into_iter().collect()),
-            unused: [HEAD; MAX_HEIGHT],
+            unused: None,
             levels: 1,
             len: 0,
             appended: fastrand::u32(..),
