@@ -36,7 +36,8 @@ impl<'a> Found<'a> {
 
 impl LockedKeys<'_> {
     /// Shows `read` what the first of up to [`BATCH`] reads find. It stops before a key that is busy or due, or
-    /// beyond `most_keys` unless those are all in the cache and the full window. `read` returns how many it has done, and so does this. Call it without locks.
+    /// beyond `most_keys`. A small database has no such limit while that is the widest window. `read` returns how
+    /// many it has done, and so does this. Call it without locks.
     #[inline]
     pub fn glance<'k>(
         &mut self,

@@ -4,14 +4,14 @@ use smallvec::SmallVec;
 
 use super::add_flags::{AddFlags, Changes};
 use super::prefetch::{added_member, last_path};
-use super::streaks::streak;
+use super::streaks::{ZADD_STREAK, ZINCRBY_STREAK};
 use crate::commands::prelude::*;
 use crate::types::zset::{Entry, Member, SortedSet};
 
 pub const ROWS: &[Row] = rows! {
-    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member, streak streak::<false>,
+    "zadd" -4 [WRITE DENYOOM FAST LENGTHENS] [CHANGE] zadd, prefetch added_member, streak ZADD_STREAK,
         "key [NX | XX] [GT | LT] [CH] [INCR] score member [score member ...]" "Adds members, or changes their scores.";
-    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path, streak streak::<true>,
+    "zincrby" 4 [WRITE DENYOOM FAST] [EXCHANGE] zincrby, prefetch last_path, streak ZINCRBY_STREAK,
         "key increment member" "Adds to a member's score.";
 };
 

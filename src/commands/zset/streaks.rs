@@ -5,11 +5,14 @@ use arrayvec::ArrayVec;
 use super::add_flags::AddFlags;
 use crate::commands::prelude::*;
 use crate::dispatch::approach::PIECE;
-use crate::dispatch::spec::Resolved;
+use crate::dispatch::spec::{Resolved, Streak};
 use crate::keyspace::LockedKeys;
 use crate::memory::WORTH_OVERLAPPING;
 use crate::text::parse_double;
 use crate::types::zset::{Entry, Member, SortedSet, Sought, Upserts};
+
+pub const ZADD_STREAK: Streak = streak::<false>;
+pub const ZINCRBY_STREAK: Streak = streak::<true>;
 
 /// A request's flags, its score and its member, if that is short and there is no other.
 #[inline(always)]
@@ -50,7 +53,7 @@ fn upsert<const IS_ZINCRBY: bool>(
     Some(changes.added + changes.updated)
 }
 
-pub fn streak<const IS_ZINCRBY: bool>(
+fn streak<const IS_ZINCRBY: bool>(
     keys: &mut LockedKeys,
     requests: &[Resolved],
     config: &Config,

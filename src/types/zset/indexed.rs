@@ -15,10 +15,10 @@ use crate::table::{Hash, Listed, NodeIndex};
 
 /// A fuller block splits.
 pub const BLOCK_ENTRIES: usize = 92;
-/// One that was filled in order is left with so many entries, and as many more as its allocation has room for.
-const FILLED: usize = 80;
 /// So does a block with more text, to bound the bytes that one insertion moves.
 pub const BLOCK_TEXT: usize = 4096;
+/// A block that was filled in order is left with so many entries, and as many more as its allocation has room for.
+const FILLED: usize = 80;
 /// Entries that arrive in order land among this many at one end, ties being in any order.
 const FRONTIER: usize = 8;
 /// A list with fewer entries is soon in the cache.

@@ -41,7 +41,7 @@ impl Skiplist {
         self.note_prefix(node);
     }
 
-    /// A search ends in the first node whatever its prefix, which spares pops and trims the work.
+    /// A search enters the first node whatever its prefix, which spares pops and trims the work.
     #[inline(always)]
     fn note_prefix(&mut self, node: u32) {
         if !self.prefixes.is_empty() && self.previous(node).is_some() {

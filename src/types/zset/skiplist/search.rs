@@ -90,13 +90,7 @@ impl Skiplist {
     /// Puts the finger on the node that [`Self::seek`] would find, and returns that.
     #[inline(never)]
     pub fn move_finger(&mut self, entry: &Entry) -> u32 {
-        let mut prefix = None;
-        let (node, _) =
-            self.descend(|node, score, _| self.starts_before(node, score, entry, &mut prefix));
-        self.finger = match node {
-            HEAD => self.links[HEAD as usize].next,
-            node => node,
-        };
+        (self.finger, _) = self.seek(entry);
         self.finger
     }
 

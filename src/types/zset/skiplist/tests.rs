@@ -82,6 +82,29 @@ fn links_and_prefixes_stay_true_while_members_move_among_equal_scores() {
 }
 
 #[test]
+fn members_find_their_places_after_the_lowest_have_been_trimmed() {
+    const TIES: u64 = 500;
+    let rng = &mut Rng::with_seed(1);
+    fastrand::seed(1);
+    // Within each score, the prefixes rise from the lowest again.
+    let id = |place: u64, serial: u64| Member::Id(10_000_000 + place * 1000 + serial);
+    let mut set = Indexed::from_sorted((0..20_000u32).map(u64::from).map(|number| Entry {
+        score: (number / TIES) as f64,
+        member: id(number % TIES, number / TIES),
+    }));
+    for serial in 100..500 {
+        set.remove_ranks(0..rng.usize(1..60));
+        let first = set.list().next(HEAD).unwrap();
+        let score = set.list().block(first).score(0);
+        let member = id(rng.u64(..TIES), serial);
+        set.upsert(member.into(), |_| Some(score));
+        let (rank, _) = set.rank(member.into()).unwrap();
+        assert_eq!(set.count_before(&Entry { score, member }), rank + 1);
+    }
+    check_links(set.list());
+}
+
+#[test]
 fn members_with_unlike_prefixes_are_in_the_order_of_those() {
     let rng = &mut Rng::with_seed(1);
     let odd = [&b""[..], b"\0", b"1\0", b"12345678", b"123456789", b"\xff"];
