@@ -128,21 +128,27 @@ impl Indexed {
     #[inline(always)]
     fn find_sought(&self, sought: Sought, hash: Option<Hash>) -> Option<Place<'_>> {
         let member = sought.member;
-        if let Ok(node @ 1..) = u32::try_from(sought.hint) {
-            let block = self.list.block_if_any(node);
-            if let Some(index) = sought.index.map(usize::from)
-                && index < block.len()
-                && block.member(index) == member
-            {
-                return Some(Place { node, block, index });
-            } else if let Some(place) = Place::within(node, block, member, hash) {
-                return Some(place);
-            }
+        if let Ok(node @ 1..) = u32::try_from(sought.hint)
+            && let Some(place) = Place::within(node, self.list.block_if_any(node), member, hash)
+        {
+            return Some(place);
         }
         self.find(hash.unwrap_or_else(|| member.hash()), member)
     }
 
-    #[inline]
+    /// The place where a member has last been seen, if it is still there.
+    #[inline(always)]
+    fn find_again(&self, sought: Sought) -> Option<Place<'_>> {
+        let (node, index) = (sought.hint as u32, usize::from(sought.index?));
+        let block = self.list.block_if_any(node);
+        (index < block.len() && block.member(index) == sought.member).then_some(Place {
+            node,
+            block,
+            index,
+        })
+    }
+
+    #[inline(always)]
     pub fn score(&self, sought: Sought) -> Option<f64> {
         self.find_sought(sought, None).map(Place::score)
     }
@@ -205,7 +211,10 @@ impl Indexed {
     pub fn upsert(&mut self, sought: Sought, decide: impl FnOnce(Option<f64>) -> Option<f64>) {
         let member = sought.member;
         let hash = member.hash();
-        let found = self.find_sought(sought, Some(hash));
+        let found = match self.find_again(sought) {
+            None => self.find_sought(sought, Some(hash)),
+            found => found,
+        };
         let Some(score) = decide(found.map(Place::score)) else {
             return;
         };
