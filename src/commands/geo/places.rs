@@ -1,6 +1,7 @@
 //! Adding places, and asking about them by name.
 
 use crate::commands::prelude::*;
+use crate::commands::zset::add_flags::{AddFlags, Changes};
 use crate::commands::zset::prefetch::{first_member, last_path};
 use crate::types::zset::geo::Point;
 use crate::types::zset::{Entry, Member, SortedSet};
@@ -56,20 +57,20 @@ pub fn write_distance(reply: &mut Reply, distance: f64) {
 
 fn geoadd(call: &mut Call) -> Outcome {
     let key = call.key()?;
-    let mut may_add = true;
-    let mut may_move = true;
-    let mut counts_moves = false;
+    let mut flags = AddFlags::empty();
     loop {
         match call.args.get(0).map(Keyword::new).as_deref() {
-            Some(b"NX") => may_move = false,
-            Some(b"XX") => may_add = false,
-            Some(b"CH") => counts_moves = true,
+            Some(b"NX") => flags |= AddFlags::NX,
+            Some(b"XX") => flags |= AddFlags::XX,
+            Some(b"CH") => flags |= AddFlags::CH,
             _ => break,
         }
         call.args.next();
     }
     ensure(
-        !call.args.is_empty() && call.args.len().is_multiple_of(3) && (may_add || may_move),
+        !call.args.is_empty()
+            && call.args.len().is_multiple_of(3)
+            && !flags.contains(AddFlags::NX | AddFlags::XX),
         CommandError::Syntax,
     )?;
     let mut places = Vec::new();
@@ -80,30 +81,17 @@ fn geoadd(call: &mut Call) -> Outcome {
         });
     }
     let packing = call.keys.settings.packing;
-    let mut added = 0;
-    let mut moved = 0;
+    let mut changes = Changes::default();
     call.keys.edit(
         key,
         Event::zset("zadd"),
         |set: &mut SortedSet| -> Outcome<usize> {
             set.expect(places.len(), packing);
-            set.upsert_all(
-                places.into_iter(),
-                packing,
-                |old, score| {
-                    old.map_or(may_add, |old| may_move && old != score)
-                        .then_some(score)
-                },
-                |old| match old {
-                    None => added += 1,
-                    Some(_) => moved += 1,
-                },
-            );
-            Ok(added + moved)
+            changes = flags.add_all(set, places.into_iter(), packing);
+            Ok(changes.added + changes.updated)
         },
     )?;
-    call.reply
-        .integer(if counts_moves { added + moved } else { added });
+    call.reply.integer(flags.reported(changes));
     Ok(())
 }
 

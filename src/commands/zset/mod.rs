@@ -1,6 +1,6 @@
 //! Sorted sets.
 
-mod add_flags;
+pub mod add_flags;
 mod adding;
 mod algebra;
 mod members;

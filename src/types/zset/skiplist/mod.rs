@@ -213,20 +213,25 @@ impl Skiplist {
         self.links.prefetch(self.levels);
     }
 
+    /// Fetches a node's link, and those just before it.
+    #[inline(always)]
+    fn prefetch_nearest_links(&self, node: u32) {
+        self.links.prefetch_item(node as usize);
+        self.links.prefetch_item((node as usize).wrapping_sub(4));
+    }
+
     /// Fetches the first steps of [`Self::rank_of`].
     #[inline(always)]
     pub fn prefetch_path(&self, node: u32) {
         self.towers.prefetch_item(node as usize);
-        self.links.prefetch_item(node as usize);
-        self.links.prefetch_item((node as usize).wrapping_sub(4));
+        self.prefetch_nearest_links(node);
     }
 
     /// Fetches the first steps of counting an entry more or less in a node.
     #[inline(always)]
     pub fn prefetch_spans(&self, node: u32) {
         self.parents.prefetch_item(node as usize);
-        self.links.prefetch_item(node as usize);
-        self.links.prefetch_item((node as usize).wrapping_sub(4));
+        self.prefetch_nearest_links(node);
     }
 
     /// Fetches the next steps of that.
